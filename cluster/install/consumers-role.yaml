@@ -1,0 +1,28 @@
+# What a TokenConsumer needs to roll a workload and see its old pods go. A package cannot carry a role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: provider-coder-consumers
+rules:
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [get, list, watch, patch]
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: provider-coder-consumers
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: provider-coder-consumers
+subjects:
+- kind: ServiceAccount
+  name: provider-coder
+  namespace: ${CROSSPLANE_NAMESPACE}

@@ -1,0 +1,46 @@
+apiVersion: pkg.crossplane.io/v1beta1
+kind: DeploymentRuntimeConfig
+metadata:
+  name: provider-coder
+spec:
+  # Crossplane would name the account after each revision, and no binding could follow it.
+  serviceAccountTemplate:
+    metadata:
+      name: provider-coder
+  deploymentTemplate:
+    spec:
+      replicas: 1
+      selector: {}
+      template:
+        spec:
+          containers:
+          - name: package-runtime
+            env:
+            # The old and the new pod overlap in a rollout, even with one replica.
+            - name: LEADER_ELECTION
+              value: "true"
+            ports:
+            - name: metrics
+              containerPort: 8080
+            - name: health
+              containerPort: 8081
+            livenessProbe:
+              httpGet:
+                path: /healthz
+                port: health
+            readinessProbe:
+              httpGet:
+                path: /readyz
+                port: health
+---
+# The Provider is created by Crossplane as a dependency, so it cannot carry a runtimeConfigRef.
+apiVersion: pkg.crossplane.io/v1beta1
+kind: ImageConfig
+metadata:
+  name: provider-coder
+spec:
+  matchImages:
+  - prefix: ${REGISTRY}/provider-coder
+  runtime:
+    configRef:
+      name: provider-coder

@@ -1,0 +1,118 @@
+// Command packager builds the Provider, Function and Configuration packages without Docker, and
+// the kustomization that installs them. It runs from the root of the repository.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"golang.org/x/sync/errgroup"
+)
+
+// The kinds of package. Each names a folder of package/ and, if it has a runtime, its binary.
+const (
+	provider      = "provider"
+	function      = "function"
+	configuration = "configuration"
+)
+
+type options struct {
+	release
+	architectures []string
+	binaries      string
+	output        string
+	push          bool
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.registry, "registry", "", "Registry and path that the packages are published under.")
+	flag.StringVar(&o.version, "version", "", "Semantic version of the packages.")
+	flag.StringVar(&o.namespace, "crossplane-namespace", "crossplane-system", "Namespace that Crossplane runs in.")
+	flag.StringVar(&o.binaries, "binaries", "_output/bin", "Folder with a folder of binaries for each architecture.")
+	flag.StringVar(&o.output, "output", "_output", "Folder for the packages and the kustomization.")
+	flag.BoolVar(&o.push, "push", false, "Push the packages instead of writing them to files.")
+	architectures := flag.String("architectures", "amd64", "Architectures, separated by spaces.")
+	flag.Parse()
+	o.architectures = strings.Fields(*architectures)
+
+	if err := run(context.Background(), o); err != nil {
+		fmt.Fprintln(os.Stderr, "packager:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, o options) error {
+	if err := o.validate(); err != nil {
+		return err
+	}
+	if len(o.architectures) == 0 {
+		return errors.New("cannot build packages for no architecture")
+	}
+
+	// The Configuration goes last, so that a registry never holds it without its dependencies.
+	var runtimes errgroup.Group
+	runtimes.Go(func() error { return deliver(ctx, o, provider) })
+	runtimes.Go(func() error { return deliver(ctx, o, function) })
+	if err := runtimes.Wait(); err != nil {
+		return err
+	}
+	if err := deliver(ctx, o, configuration); err != nil {
+		return err
+	}
+	return o.stampFolder("cluster/install", filepath.Join(o.output, "install"))
+}
+
+// deliver builds one package for every architecture, and pushes or saves it.
+func deliver(ctx context.Context, o options, kind string) error {
+	tag, err := o.tag(kind)
+	if err != nil {
+		return err
+	}
+	index := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
+	for _, arch := range o.architectures {
+		platform := v1.Platform{OS: "linux", Architecture: arch}
+		image, err := build(ctx, o, kind, platform)
+		if err != nil {
+			return fmt.Errorf("cannot build %s for %s: %w", tag, arch, err)
+		}
+		if !o.push {
+			if err := save(filepath.Join(o.output, "packages", arch, kind+"-coder.xpkg"), tag, image); err != nil {
+				return err
+			}
+		}
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &platform}})
+	}
+	if !o.push {
+		return nil
+	}
+	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+		return fmt.Errorf("cannot push %s: %w", tag, err)
+	}
+	fmt.Println("Pushed", tag)
+	return nil
+}
+
+func save(path string, tag name.Tag, image v1.Image) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return fmt.Errorf("cannot create the output folder: %w", err)
+	}
+	if err := tarball.WriteToFile(path, tag, image); err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	fmt.Println("Wrote", path)
+	return nil
+}

@@ -1,0 +1,14 @@
+apiVersion: apiextensions.crossplane.io/v1
+kind: Composition
+metadata:
+  name: controlplanes.coder.crossplane.io
+spec:
+  compositeTypeRef:
+    apiVersion: coder.crossplane.io/v1alpha1
+    kind: ControlPlane
+  mode: Pipeline
+  pipeline:
+  - step: operator-access
+    functionRef:
+      # Crossplane names a dependency after its repository path, so `make package` fills this in.
+      name: ${FUNCTION}

@@ -1,0 +1,143 @@
+#!/usr/bin/env bash
+# Installs pinned tools into a cache outside the checkout, and prints the folders to put on PATH.
+#
+#   install.sh sandbox | lint
+set -euo pipefail
+shopt -s inherit_errexit
+
+here=$(cd "$(dirname "$0")" && pwd)
+# PostgreSQL does not run as root, and no other user can read root's home.
+if [ "$(id -u)" = 0 ]; then caches=/var/cache; else caches=${XDG_CACHE_HOME:-$HOME/.cache}; fi
+cache=${SANDBOX_CACHE:-$caches/provider-coder}
+folders=()
+
+say() { echo "==> $*" >&2; }
+
+need() {
+	command -v "$1" >/dev/null && return
+	echo "cannot find $1. $2" >&2
+	exit 1
+}
+
+# cached NAME PINS COMMAND... runs COMMAND to fill $dir, unless it has done so for these pins.
+cached() {
+	local name=$1 pins=$2
+	shift 2
+	dir=$cache/$name-$(sha256sum <<<"$pins" | cut -c1-12)
+	if [ ! -e "$dir/complete" ]; then
+		(
+			flock -n 9 || { say "Waiting for another install of $name" && flock 9; }
+			[ -e "$dir/complete" ] && exit
+			rm -rf "$dir"
+			mkdir -p "$dir/bin"
+			"$@" >&2
+			touch "$dir/complete"
+		) 9>"$dir.lock"
+	fi
+	folders+=("$dir/bin")
+}
+
+# from_conda PACKAGES PROGRAMS links only the programs named, so that the rest shadow nothing.
+from_conda() {
+	need micromamba "It installs $1 from conda-forge. Get it from your package manager (such as 'brew install micromamba'), or see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+	say "Installing $1 into $dir"
+	# shellcheck disable=SC2086 # One word for each package.
+	micromamba create --quiet --yes --prefix "$dir/env" --override-channels --channel conda-forge $1
+	for program in $2; do ln -s "$dir/env/bin/$program" "$dir/bin/"; done
+}
+
+conda_tools() { cached "$1" "$2 $3" from_conda "$2" "$3"; }
+
+# from_go NAME MODULE PROGRAM LDFLAGS DATA builds the tool of tools/NAME, and copies the folder
+# DATA of its module to $dir/data.
+from_go() {
+	cd "$here/tools/$1"
+	GOTOOLCHAIN=go$(awk '$1 == "go" {print $2}' go.mod)
+	export GOTOOLCHAIN CGO_ENABLED=0 GOWORK=off
+	say "Building $1 into $dir. This happens once, and takes 4 to 8 minutes on two cores."
+	go build -v -trimpath -ldflags "-s -w $4" -o "$dir/bin/$3" "$2/cmd/$1" 2>&1 | while read -r line; do
+		case $line in
+		"go: downloading "*) fetched=$((${fetched:-0} + 1)) ;;
+		*" "*) echo "$line" ;;
+		*) built=$((${built:-0} + 1)) ;;
+		esac
+		if ((SECONDS >= ${next:=$((SECONDS + 15))})); then
+			echo "    $1: ${fetched:-0} modules downloaded, ${built:-0} packages compiled"
+			next=$((SECONDS + 15))
+		fi
+	done
+	cp -R --no-preserve=mode "$(go list -m -f '{{.Dir}}' "$2")/$5" "$dir/data"
+}
+
+go_tool() { cached "$1" "$* $(cat "$here/tools/$1/go.mod")" from_go "$@"; }
+
+# from_debian PROGRAM PACKAGE... unpacks the first package that exists, with the libraries that
+# this machine lacks. Installing it would need root, and would start its service.
+from_debian() {
+	local program=$1 package library
+	local apt=(-o "Dir::State::Lists=$dir/apt/lists" -o "Dir::Cache=$dir/apt" -o "APT::Sandbox::User=$(id -un)")
+	shift
+	say "Unpacking $program into $dir"
+	mkdir -p "$dir/apt/lists/partial"
+	cd "$dir/apt"
+	apt-get "${apt[@]}" -qq update
+	for package; do
+		[[ $(apt-cache "${apt[@]}" show "$package" 2>/dev/null) == *Filename:* ]] && break
+	done
+	apt-get "${apt[@]}" -qq download "$package"
+	for library in $(apt-cache "${apt[@]}" depends "$package" | awk '$1 == "Depends:" && $2 ~ /^lib/ && $2 !~ /^libjs/ {print $2}'); do
+		[[ $(dpkg-query -W -f '${Status}' "$library" 2>/dev/null) == *" installed"* ]] || apt-get "${apt[@]}" -qq download "$library"
+	done
+	for package in ./*.deb; do dpkg-deb --extract "$package" "$dir/root"; done
+	cd "$dir"
+	rm -rf apt
+	printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' \
+		"$dir/root/usr/lib/$(uname -m)-linux-gnu" "$(find "$dir/root/usr" -path "*bin/$program")" >"bin/$program"
+	chmod +x "bin/$program"
+}
+
+# Only some tests need these programs, so the sandbox starts without them.
+debian_tool() {
+	if command -v "$1" >/dev/null; then
+		return
+	elif command -v apt-get >/dev/null; then
+		cached "$1" "$* $(cat /etc/os-release)" from_debian "$@"
+	else
+		say "Cannot find $1. Install it with your package manager, or the tests that use it will fail."
+	fi
+}
+
+if [ "$(uname -s)" != Linux ]; then
+	echo "cannot run on $(uname -s): the sandbox is made of Linux namespaces. Use a Linux virtual machine." >&2
+	exit 1
+fi
+need go "Get it from https://go.dev/dl/"
+need flock "It is in the package util-linux."
+umask 022
+mkdir -p "$cache"
+
+case ${1:-} in
+lint)
+	conda_tools golangci-lint golangci-lint=2.12.2 golangci-lint
+	;;
+sandbox)
+	need setpriv "It is in the package util-linux."
+	need unshare "It is in the package util-linux."
+	conda_tools kubernetes "etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3" \
+		"etcd kube-apiserver kube-controller-manager kube-scheduler kubectl"
+	conda_tools postgresql postgresql=17.10 \
+		"initdb pg_basebackup pg_ctl pg_dump pg_isready pg_restore postgres psql"
+	debian_tool pgbouncer pgbouncer
+	debian_tool promtool promtool prometheus
+	# Not named crossplane, which is the name of Crossplane's command-line client.
+	go_tool crossplane github.com/crossplane/crossplane/v2 crossplane-core \
+		"-X github.com/crossplane/crossplane-runtime/v2/pkg/version.version=$(awk '$1 == "github.com/crossplane/crossplane/v2" {print $2}' "$here/tools/crossplane/go.mod")" cluster
+	go_tool coder github.com/coder/coder/v2 coder -checklinkname=0 coderd/database/migrations
+	;;
+*)
+	echo "usage: $0 sandbox | lint" >&2
+	exit 2
+	;;
+esac
+
+(IFS=: && echo "${folders[*]}")

@@ -1,0 +1,162 @@
+package kubelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+// The ports that packages listen on in a cluster.
+const (
+	metricsPort = 8080
+	healthPort  = 8081
+	grpcPort    = 9443
+
+	// Each pod has a loopback address of its own, but Crossplane's RBAC manager takes 8080 on all of them.
+	portShift = 10000
+
+	pollInterval  = 100 * time.Millisecond
+	probeInterval = 2 * time.Second
+	podTimeout    = 15 * time.Second
+)
+
+// address is where the container listens for what would be this port in a cluster.
+func (c *container) address(port int) string {
+	return net.JoinHostPort(c.ip, strconv.Itoa(port+portShift))
+}
+
+func (k *kubelet) nextAddress() string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.addresses++
+	return fmt.Sprintf("127.100.%d.%d", k.addresses/250, k.addresses%250+1)
+}
+
+// functionHost is the name under which Crossplane calls a pod, if it is a function's.
+func functionHost(pod *corev1.Pod) string {
+	function := pod.Labels["pkg.crossplane.io/function"]
+	if function == "" {
+		return ""
+	}
+	return function + "." + pod.Namespace
+}
+
+// exposeFunction stands in for the Service of a function and its DNS name.
+func (k *kubelet) exposeFunction(ctx context.Context, host string) error {
+	k.mu.Lock()
+	exposed := k.services[host]
+	k.services[host] = true
+	k.mu.Unlock()
+	if exposed {
+		return nil
+	}
+
+	ip := k.nextAddress()
+	hosts, err := os.OpenFile(k.HostsFile, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return fmt.Errorf("cannot open the hosts file: %w", err)
+	}
+	_, err = fmt.Fprintln(hosts, ip, host)
+	if err := errors.Join(err, hosts.Close()); err != nil {
+		return fmt.Errorf("cannot add %s to the hosts file: %w", host, err)
+	}
+	return k.forward(ctx, net.JoinHostPort(ip, strconv.Itoa(grpcPort)), grpcPort, func(c *container) bool { return functionHost(c.pod) == host })
+}
+
+func (k *kubelet) exposeProviderMetrics(ctx context.Context) error {
+	return k.forward(ctx, k.ProviderMetrics, metricsPort, func(c *container) bool { return c.kind() == "provider" })
+}
+
+// forward passes connections on to the oldest container that matches.
+func (k *kubelet) forward(ctx context.Context, address string, port int, match func(*container) bool) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("cannot listen on %s: %w", address, err)
+	}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				k.Log.Printf("cannot accept connections on %s: %v", address, err)
+				return
+			}
+			go k.connect(ctx, client, port, match)
+		}
+	}()
+	return nil
+}
+
+// connect waits out a restart, which spares the client its own, longer, back-off.
+func (k *kubelet) connect(ctx context.Context, client net.Conn, port int, match func(*container) bool) {
+	defer client.Close()
+	var server net.Conn
+	if err := wait.PollUntilContextTimeout(ctx, pollInterval, podTimeout, true, func(context.Context) (bool, error) {
+		if c := k.oldest(match); c != nil {
+			server, _ = net.Dial("tcp", c.address(port)) // It is refused until the process listens.
+		}
+		return server != nil, nil
+	}); err != nil {
+		k.Log.Printf("cannot find a pod that listens for %s", client.LocalAddr())
+		return
+	}
+	// Either side's error just ends the connection.
+	go func() {
+		_, _ = io.Copy(server, client)
+		server.Close()
+	}()
+	_, _ = io.Copy(client, server)
+}
+
+// probe keeps the container's readiness current until the context ends.
+func (k *kubelet) probe(ctx context.Context, c *container) {
+	for {
+		ready := c.isReady(ctx)
+		if ready != c.state().ready {
+			k.update(c, func(s *state) { s.ready = ready })
+		}
+		interval := pollInterval
+		if ready {
+			interval = probeInterval
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+		}
+	}
+}
+
+func (c *container) isReady(ctx context.Context) bool {
+	spec := c.pod.Spec.Containers[0]
+	if spec.ReadinessProbe == nil || spec.ReadinessProbe.HTTPGet == nil {
+		return true
+	}
+	get := spec.ReadinessProbe.HTTPGet
+	port := get.Port.IntValue()
+	for _, named := range spec.Ports {
+		if named.Name == get.Port.String() {
+			port = int(named.ContainerPort)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, podTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address(port)+get.Path, nil)
+	if err != nil {
+		return false
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode < http.StatusBadRequest
+}

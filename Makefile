@@ -1,0 +1,103 @@
+# Where the packages are published. The default is the registry inside the sandbox.
+REGISTRY ?= 127.0.0.1:5000/sandbox
+VERSION ?= v0.0.0-dev
+# amd64, arm64 or both.
+PLATFORMS ?= amd64
+CROSSPLANE_NAMESPACE ?= crossplane-system
+SANDBOX ?= true
+
+export CGO_ENABLED := 0
+# In GOFLAGS so that tests, linters and builds share one build cache.
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS 2>/dev/null)) -trimpath
+# Unexpanded, so that RUN can use the variables of the sandbox.
+override RUN := $(value RUN)
+export RUN
+
+comma := ,
+ARCHITECTURES := $(patsubst linux_%,%,$(notdir $(subst $(comma), ,$(PLATFORMS))))
+MODULE := github.com/crossplane-contrib/provider-coder
+SUITES := ./test/sql/... ./test/e2e/...
+IN_SANDBOX := exec cluster/sandbox/run.sh
+PACKAGER := _output/tools/packager -registry '$(REGISTRY)' -version '$(VERSION)' \
+	-architectures '$(ARCHITECTURES)' -crossplane-namespace '$(CROSSPLANE_NAMESPACE)'
+
+# $(call binaries,architecture,version,folder)
+binaries = GOOS=linux GOARCH=$(1) go build -ldflags '-s -w -X $(MODULE)/internal/version.Version=$(2)' \
+	-o $(3)/$(1)/ ./cmd/provider ./cmd/function
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help generate check-generated lint vet unit test demo bench uptest sandbox package publish \
+	binaries packager registry-is-set sandbox-tools sandbox-binaries sandbox-build
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
+
+generate: ## Regenerate what comes from the API types.
+	go generate ./apis/...
+
+check-generated: ## Fail if generating would change a file.
+	@cluster/check-generated.sh
+
+lint: ## Run golangci-lint on all code, tests included.
+	@tools=$$(cluster/sandbox/install.sh lint) && PATH="$$tools:$$PATH" && set -x && \
+		golangci-lint run ./... && cd cluster && golangci-lint run ./...
+
+vet: ## Run go vet on all code.
+	go vet ./...
+	go -C cluster vet ./...
+
+unit: ## Run the unit tests and a short fuzz.
+	go test ./apis/... ./cmd/... ./internal/...
+	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime 10s ./internal/clients/coder
+	go -C cluster test ./...
+
+test: unit sandbox-build ## Run the unit tests, then the SQL and end-to-end tests in a sandbox. Takes TESTFLAGS.
+	go list -export -deps -test $(SUITES) >/dev/null
+	TAP=1 POD_ENV='DEBUG=true POLL_INTERVAL=1h' $(IN_SANDBOX) \
+		go test -count=1 -p 1 -parallel 8 -timeout 30m $(SUITES) $(TESTFLAGS)
+
+demo: sandbox-build ## Mint a token, move the database, and watch the old token stop working.
+	@$(IN_SANDBOX) cluster/test/demo.sh
+
+bench: sandbox-build ## Run the benchmark in a sandbox. Takes BENCHFLAGS.
+	go list -export -deps ./test/bench >/dev/null
+	TAP=0 $(IN_SANDBOX) go run ./test/bench $(BENCHFLAGS)
+
+ifeq ($(SANDBOX),false)
+uptest:
+	cluster/test/uptest.sh
+else
+uptest: sandbox-build ## Run uptest from PATH in a sandbox, or on your own cluster with SANDBOX=false.
+	@$(IN_SANDBOX) cluster/test/uptest.sh
+endif
+
+sandbox: sandbox-build ## Open a shell in a sandbox, or run RUN in one.
+	@$(IN_SANDBOX)
+
+package: binaries packager ## Build the packages into _output. Takes REGISTRY, VERSION and PLATFORMS.
+	$(PACKAGER)
+
+publish: registry-is-set binaries packager ## Push the packages to REGISTRY, and write _output/install.
+	$(PACKAGER) -push
+
+registry-is-set:
+	$(if $(filter file,$(origin REGISTRY)),$(error cannot publish without REGISTRY=<host>/<path>))
+
+binaries:
+	$(foreach arch,$(ARCHITECTURES),$(call binaries,$(arch),$(VERSION),_output/bin) &&) true
+
+packager:
+	@go -C cluster build -ldflags '-s -w' -o ../_output/tools/ ./packager
+
+sandbox-tools:
+	@cluster/sandbox/install.sh sandbox >/dev/null
+
+sandbox-binaries:
+	@echo '==> Building the provider and the function. The first build takes a few minutes.' >&2
+	@$(call binaries,$(shell go env GOHOSTARCH),v0.0.1,_output/sandbox/bin)
+
+# There is no network in the sandbox, so every module is downloaded before it starts.
+sandbox-build: sandbox-tools sandbox-binaries packager
+	@go mod download
+	@go -C cluster build -ldflags '-s -w' -o ../_output/tools/ ./sandbox

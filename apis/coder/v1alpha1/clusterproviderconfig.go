@@ -1,0 +1,85 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// A ClusterProviderConfig leads the OperatorTokens of the namespaces that it
+// grants to Coder's database, without showing them its credentials.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:scope=Cluster,categories={crossplane,provider,coder}
+// +kubebuilder:printcolumn:name="READY",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].status"
+// +kubebuilder:printcolumn:name="REASON",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].reason"
+// +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.deploymentID"
+// +kubebuilder:printcolumn:name="SCHEMA",type=integer,JSONPath=".status.schemaVersion"
+// +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=".metadata.creationTimestamp"
+// +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].message",priority=1
+type ClusterProviderConfig struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec ClusterProviderConfigSpec `json:"spec"`
+	// +optional
+	Status ProviderConfigStatus `json:"status,omitzero"`
+}
+
+// ClusterProviderConfigSpec is the wanted state of a ClusterProviderConfig.
+type ClusterProviderConfigSpec struct {
+	// How to reach Coder's database.
+	Database ClusterDatabase `json:"database"`
+
+	ConfigOptions `json:",inline"`
+
+	// Who may have tokens. An empty list allows nobody. Withdrawing a grant
+	// revokes the tokens that it allowed.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	Grants []Grant `json:"grants,omitempty"`
+}
+
+// A ClusterDatabase is reached with Secrets of any namespace.
+type ClusterDatabase struct {
+	// The Secret with the connection string. Without a key, url and uri are
+	// tried, and then separate keys for host, port, user and password.
+	SecretRef ClusterSecretKeyReference `json:"secretRef"`
+
+	DatabaseOverrides `json:",inline"`
+
+	// The authorities that may sign the server's certificate. The key is
+	// ca.crt unless another is given.
+	// +optional
+	CASecretRef *ClusterSecretKeyReference `json:"caSecretRef,omitempty"`
+
+	// A client certificate, in the keys tls.crt and tls.key.
+	// +optional
+	ClientCertSecretRef *ClusterSecretReference `json:"clientCertSecretRef,omitempty"`
+}
+
+// A Grant lets namespaces have tokens.
+type Grant struct {
+	// Names of namespaces, or * for all.
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$`
+	Namespaces []string `json:"namespaces"`
+
+	// Tokens there must ask for exactly this user. Without it they may ask for
+	// any user, owners too.
+	// +optional
+	User *User `json:"user,omitempty"`
+}
+
+// ClusterProviderConfigList is a list of ClusterProviderConfigs.
+//
+// +kubebuilder:object:root=true
+type ClusterProviderConfigList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []ClusterProviderConfig `json:"items"`
+}

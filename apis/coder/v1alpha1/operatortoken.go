@@ -1,0 +1,155 @@
+package v1alpha1
+
+import (
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// An OperatorToken is a Coder API token that is minted, renewed and revoked in
+// Coder's database. Its external name is the ID of the current token.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories={crossplane,managed,coder}
+// +kubebuilder:printcolumn:name="SYNCED",type=string,JSONPath=".status.conditions[?(@.type=='Synced')].status"
+// +kubebuilder:printcolumn:name="READY",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].status"
+// +kubebuilder:printcolumn:name="REASON",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].reason"
+// +kubebuilder:printcolumn:name="TOKEN-ID",type=string,JSONPath=".status.atProvider.id"
+// +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.atProvider.deploymentID"
+// +kubebuilder:printcolumn:name="EXPIRES",type=string,JSONPath=".status.atProvider.expiresAt"
+// +kubebuilder:printcolumn:name="RENEWS",type=string,JSONPath=".status.atProvider.renewalTime"
+// +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=".metadata.creationTimestamp"
+// +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].message",priority=1
+type OperatorToken struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec OperatorTokenSpec `json:"spec"`
+	// +optional
+	Status OperatorTokenStatus `json:"status,omitzero"`
+}
+
+// OperatorTokenSpec is the wanted state of an OperatorToken.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.writeConnectionSecretToRef) || self.managementPolicies.all(p, p == 'Observe')",message="writeConnectionSecretToRef is required unless managementPolicies is [Observe]"
+type OperatorTokenSpec struct {
+	// The config that leads to Coder's database.
+	// +optional
+	// +kubebuilder:default={kind: ClusterProviderConfig, name: default}
+	ProviderConfigRef ConfigReference `json:"providerConfigRef,omitzero"`
+
+	// The Secret in which the current token is published. Required unless the
+	// resource only observes.
+	// +optional
+	WriteConnectionSecretToRef *SecretReference `json:"writeConnectionSecretToRef,omitempty"`
+
+	// Labels and annotations for the published Secret.
+	// +optional
+	SecretTemplate SecretTemplate `json:"secretTemplate,omitzero"`
+
+	// What the provider may do: everything, everything but Delete, Observe
+	// alone, or nothing, which pauses the resource.
+	// +optional
+	// +kubebuilder:default={"*"}
+	ManagementPolicies ManagementPolicies `json:"managementPolicies,omitzero"`
+
+	// The token.
+	// +optional
+	// +kubebuilder:default={}
+	ForProvider OperatorTokenParameters `json:"forProvider"`
+}
+
+// ManagementPolicies are the sets of Crossplane's management actions under
+// which a token can be kept valid, or left alone.
+//
+// +listType=atomic
+// +kubebuilder:validation:MaxItems=6
+// +kubebuilder:validation:XValidation:rule="self.all(p, p == '*') || self.all(p, p == 'Observe') || (!('*' in self) && 'Observe' in self && 'Create' in self && 'Update' in self)",message="must be ['*'], [Observe], [] or hold all of Observe, Create and Update"
+type ManagementPolicies []xpv2.ManagementAction
+
+// A ConfigReference names a ProviderConfig or a ClusterProviderConfig.
+type ConfigReference struct {
+	// The config's kind.
+	// +kubebuilder:validation:Enum=ProviderConfig;ClusterProviderConfig
+	Kind string `json:"kind"`
+
+	// The config's name.
+	Name ObjectName `json:"name"`
+}
+
+// OperatorTokenStatus is a report. Nothing is minted or revoked because of it.
+type OperatorTokenStatus struct {
+	xpv2.ManagedResourceStatus `json:",inline"`
+
+	// What was seen at the last look.
+	// +optional
+	AtProvider OperatorTokenObservation `json:"atProvider,omitzero"`
+}
+
+// OperatorTokenObservation describes the current token and those it replaced.
+type OperatorTokenObservation struct {
+	// The ID of the current token.
+	ID string `json:"id,omitempty"`
+	// The deployment that the tokens belong to.
+	DeploymentID string `json:"deploymentID,omitempty"`
+	// Coder's ID for the token's user.
+	UserID string `json:"userID,omitempty"`
+	// When the current token was minted.
+	CreatedAt *metav1.Time `json:"createdAt,omitempty"`
+	// When the current token expires.
+	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
+	// When the current token will be replaced.
+	RenewalTime *metav1.Time `json:"renewalTime,omitempty"`
+	// The latest revokeAt that is confirmed at every address of the deployment.
+	RevokedThrough *metav1.Time `json:"revokedThrough,omitempty"`
+	// The UID of the published Secret.
+	SecretUID types.UID `json:"secretUID,omitempty"`
+	// What holds the current token.
+	HeldBy []string `json:"heldBy,omitempty"`
+	// Replaced tokens that are not revoked yet, oldest first.
+	Retiring []RetiringToken `json:"retiring,omitempty"`
+	// The fingerprint of the connection that was looked at.
+	ObservedConnection string `json:"observedConnection,omitempty"`
+
+	// The user of the current token.
+	User *ObservedUser `json:"user,omitempty"`
+	// The scopes of the current token.
+	Scopes []string `json:"scopes,omitempty"`
+	// The allow list of the current token.
+	AllowList []string `json:"allowList,omitempty"`
+	// The duration in force.
+	Duration string `json:"duration,omitempty"`
+	// The renewBefore in force.
+	RenewBefore string `json:"renewBefore,omitempty"`
+	// The overlap in force.
+	Overlap string `json:"overlap,omitempty"`
+}
+
+// An ObservedUser is a user as Coder's database has it.
+type ObservedUser struct {
+	// The username.
+	Name string `json:"name"`
+	// The site-wide roles.
+	Roles []string `json:"roles,omitempty"`
+}
+
+// A RetiringToken is no longer current, and is not yet known to be revoked.
+type RetiringToken struct {
+	// The token's ID.
+	ID string `json:"id"`
+	// When its overlap ends. Absent until its successor is published.
+	RevokeAfter *metav1.Time `json:"revokeAfter,omitempty"`
+	// What holds it, directly or through an earlier token.
+	HeldBy []string `json:"heldBy,omitempty"`
+}
+
+// OperatorTokenList is a list of OperatorTokens.
+//
+// +kubebuilder:object:root=true
+type OperatorTokenList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []OperatorToken `json:"items"`
+}

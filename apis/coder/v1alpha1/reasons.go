@@ -1,0 +1,56 @@
+package v1alpha1
+
+import xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+
+// TypeHealthy is false on an OperatorToken while something stands in the way of
+// a mint or a revocation, even if the published token still works.
+const TypeHealthy xpv2.ConditionType = "Healthy"
+
+// Reasons why a database cannot be used.
+const (
+	ReasonConfigNotFound       xpv2.ConditionReason = "ProviderConfigNotFound"
+	ReasonNotGranted           xpv2.ConditionReason = "NotGranted"
+	ReasonSecretNotFound       xpv2.ConditionReason = "SecretNotFound"
+	ReasonSecretKeyNotFound    xpv2.ConditionReason = "SecretKeyNotFound"
+	ReasonInvalidURL           xpv2.ConditionReason = "InvalidURL"
+	ReasonConnecting           xpv2.ConditionReason = "Connecting"
+	ReasonUnreachable          xpv2.ConditionReason = "Unreachable"
+	ReasonAuthenticationFailed xpv2.ConditionReason = "AuthenticationFailed"
+	ReasonTLSFailed            xpv2.ConditionReason = "TLSFailed"
+	ReasonDatabaseNotFound     xpv2.ConditionReason = "DatabaseNotFound"
+	ReasonMissingPrivilege     xpv2.ConditionReason = "MissingPrivilege"
+	ReasonStandby              xpv2.ConditionReason = "Standby"
+	ReasonNotCoderDatabase     xpv2.ConditionReason = "NotCoderDatabase"
+	ReasonNotMigrated          xpv2.ConditionReason = "NotMigrated"
+	ReasonSchemaTooOld         xpv2.ConditionReason = "SchemaTooOld"
+	ReasonDatabaseError        xpv2.ConditionReason = "DatabaseError"
+	ReasonDeploymentMismatch   xpv2.ConditionReason = "DeploymentMismatch"
+	ReasonCoderUnreachable     xpv2.ConditionReason = "CoderUnreachable"
+	ReasonCoderMismatch        xpv2.ConditionReason = "CoderMismatch"
+)
+
+// Reasons why a token cannot be minted, published or revoked.
+const (
+	ReasonInvalidSpec         xpv2.ConditionReason = "InvalidSpec"
+	ReasonUnknownScope        xpv2.ConditionReason = "UnknownScope"
+	ReasonUnknownRole         xpv2.ConditionReason = "UnknownRole"
+	ReasonUnknownOrganization xpv2.ConditionReason = "UnknownOrganization"
+	ReasonUnknownResourceType xpv2.ConditionReason = "UnknownResourceType"
+	ReasonUserConflict        xpv2.ConditionReason = "UserConflict"
+	ReasonUserSuspended       xpv2.ConditionReason = "UserSuspended"
+	ReasonSecretConflict      xpv2.ConditionReason = "SecretConflict"
+	ReasonMintLimited         xpv2.ConditionReason = "MintLimited"
+	ReasonAwaitingSecret      xpv2.ConditionReason = "AwaitingSecret"
+	ReasonTokenNotFound       xpv2.ConditionReason = "TokenNotFound"
+	ReasonRetiring            xpv2.ConditionReason = "Retiring"
+	ReasonRevocationPending   xpv2.ConditionReason = "RevocationPending"
+	ReasonRecordUnreadable    xpv2.ConditionReason = "RecordUnreadable"
+)
+
+// Reasons why a TokenConsumer is not ready.
+const (
+	ReasonTokenNotPublished xpv2.ConditionReason = "TokenNotPublished"
+	ReasonWorkloadNotFound  xpv2.ConditionReason = "WorkloadNotFound"
+	ReasonRollingOut        xpv2.ConditionReason = "RollingOut"
+	ReasonForbidden         xpv2.ConditionReason = "Forbidden"
+)

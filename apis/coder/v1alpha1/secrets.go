@@ -1,0 +1,54 @@
+package v1alpha1
+
+// The keys of a published Secret. A token's own Secret has the first three.
+const (
+	KeyToken             = "token"
+	KeyTokenID           = "tokenID"
+	KeyDeploymentID      = "deploymentID"
+	KeyCoderSessionToken = "CODER_SESSION_TOKEN"
+	KeyURL               = "url"
+	KeyCoderURL          = "CODER_URL"
+)
+
+// Labels on the Secrets that the provider and the function write.
+const (
+	// LabelTokenID is the ID of the token in a Secret. Any Secret that has it
+	// holds that token.
+	LabelTokenID = "coder.crossplane.io/token-id"
+	// LabelRole says what a Secret is for: RoleToken, RolePublished or RoleRecord.
+	LabelRole = "coder.crossplane.io/role"
+	// LabelControlPlane is on everything that belongs to one ControlPlane.
+	LabelControlPlane = "coder.crossplane.io/control-plane"
+)
+
+// The values of LabelRole.
+const (
+	// RoleToken is the immutable Secret of one token. Holds are put on it.
+	RoleToken = "token"
+	// RolePublished is a Secret that always has the current token.
+	RolePublished = "published"
+	// RoleRecord is a revocation record, in the provider's namespace.
+	RoleRecord = "record"
+)
+
+// Annotations that the provider and the function write.
+const (
+	// AnnotationOwner marks a Secret as ours: <kind>/<name> of its resource.
+	AnnotationOwner = "coder.crossplane.io/owner"
+	// AnnotationIssuedAt puts the token Secrets of one resource in order.
+	AnnotationIssuedAt = "coder.crossplane.io/issued-at"
+	// AnnotationReplacedAt is on a published Secret whose name is no longer wanted.
+	AnnotationReplacedAt = "coder.crossplane.io/replaced-at"
+	// AnnotationTemplateKeys lists the keys that came from secretTemplate.
+	AnnotationTemplateKeys = "coder.crossplane.io/template-keys"
+	// AnnotationRetire, when "true" on an OperatorToken, stops it minting and
+	// retires its last token like any other. The function sets it after a move.
+	AnnotationRetire = "coder.crossplane.io/retire"
+)
+
+// HoldPrefix starts each finalizer that holds a token. The holder's name follows.
+const HoldPrefix = "hold.coder.crossplane.io/"
+
+// RolloutPrefix starts the pod template annotation in which a TokenConsumer
+// writes the token's ID. The holder's name follows.
+const RolloutPrefix = "token.coder.crossplane.io/"

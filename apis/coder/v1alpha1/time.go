@@ -1,0 +1,69 @@
+package v1alpha1
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Durations and times are kept as the user wrote them. One stored value that
+// cannot be decoded would stop the listing of its whole kind, and a value
+// written back in another spelling would fight the tool that applied it.
+
+// A Duration is a span such as 30d, 720h or 1h30m.
+//
+// +kubebuilder:validation:MaxLength=32
+// +kubebuilder:validation:XValidation:rule="self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')",message="must be a duration such as 30d, 720h, 1h30m or 90s"
+type Duration string
+
+// Parse returns the span. A day is 24 hours.
+func (d Duration) Parse() (time.Duration, error) {
+	days, rest, hasDays := strings.Cut(string(d), "d")
+	if !hasDays {
+		days, rest = "0", days
+	}
+	n, dayErr := strconv.ParseUint(days, 10, 14)
+	span, err := time.ParseDuration("0s" + rest)
+	total := time.Duration(n)*24*time.Hour + span
+	if d == "" || dayErr != nil || err != nil || total < 0 {
+		return 0, fmt.Errorf("%q is not a duration such as 30d, 720h or 1h30m", string(d))
+	}
+	return total, nil
+}
+
+// NewDuration spells a span without its trailing zero units.
+func NewDuration(d time.Duration) Duration {
+	s := d.String()
+	if strings.HasSuffix(s, "m0s") {
+		s = strings.TrimSuffix(s, "0s")
+	}
+	if strings.HasSuffix(s, "h0m") {
+		s = strings.TrimSuffix(s, "0m")
+	}
+	return Duration(s)
+}
+
+// A Time is an RFC 3339 time such as 2027-01-31T09:00:00Z.
+//
+// +kubebuilder:validation:MaxLength=40
+// +kubebuilder:validation:Format=date-time
+// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$`
+type Time string
+
+// Parse returns the start of the second that t names, or the zero time if t is empty.
+func (t Time) Parse() (time.Time, error) {
+	if t == "" {
+		return time.Time{}, nil
+	}
+	at, err := time.Parse(time.RFC3339, string(t))
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%q is not a time such as 2027-01-31T09:00:00Z", string(t))
+	}
+	return at.UTC().Truncate(time.Second), nil
+}
+
+// NewTime spells the second in which t falls.
+func NewTime(t time.Time) Time {
+	return Time(t.UTC().Format(time.RFC3339))
+}

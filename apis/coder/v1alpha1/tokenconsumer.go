@@ -1,0 +1,71 @@
+package v1alpha1
+
+import (
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// A TokenConsumer rolls a workload when its token is replaced, and keeps the
+// old token valid until the last old pod is gone.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories={crossplane,coder}
+// +kubebuilder:printcolumn:name="READY",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].status"
+// +kubebuilder:printcolumn:name="REASON",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].reason"
+// +kubebuilder:printcolumn:name="TOKEN-ID",type=string,JSONPath=".status.appliedTokenID"
+// +kubebuilder:printcolumn:name="KIND",type=string,JSONPath=".spec.workloadRef.kind"
+// +kubebuilder:printcolumn:name="WORKLOAD",type=string,JSONPath=".spec.workloadRef.name"
+// +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=".metadata.creationTimestamp"
+// +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].message",priority=1
+type TokenConsumer struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec TokenConsumerSpec `json:"spec"`
+	// +optional
+	Status TokenConsumerStatus `json:"status,omitzero"`
+}
+
+// TokenConsumerSpec ties a workload to the Secret that it reads.
+type TokenConsumerSpec struct {
+	// The published Secret that the workload reads.
+	SecretRef SecretReference `json:"secretRef"`
+
+	// The workload, in the same namespace.
+	WorkloadRef WorkloadReference `json:"workloadRef"`
+}
+
+// A WorkloadReference names a workload in the same namespace.
+type WorkloadReference struct {
+	// The workload's API version.
+	// +optional
+	// +kubebuilder:default="apps/v1"
+	// +kubebuilder:validation:Enum="apps/v1"
+	APIVersion string `json:"apiVersion,omitempty"`
+
+	// The workload's kind.
+	// +kubebuilder:validation:Enum=Deployment;StatefulSet;DaemonSet
+	Kind string `json:"kind"`
+
+	// The workload's name.
+	Name ObjectName `json:"name"`
+}
+
+// TokenConsumerStatus says which token a workload runs with.
+type TokenConsumerStatus struct {
+	xpv2.ConditionedStatus `json:",inline"`
+
+	// The ID of the last token that the workload rolled out completely.
+	AppliedTokenID string `json:"appliedTokenID,omitempty"`
+}
+
+// TokenConsumerList is a list of TokenConsumers.
+//
+// +kubebuilder:object:root=true
+type TokenConsumerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []TokenConsumer `json:"items"`
+}

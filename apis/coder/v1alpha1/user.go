@@ -1,0 +1,51 @@
+package v1alpha1
+
+// DefaultOrganization stands for Coder's default organization, whatever its name.
+const DefaultOrganization = "default"
+
+// An empty list of roles must survive a round trip, or the API server would
+// put the default, owner, in its place. Hence omitzero and not omitempty.
+
+// A User is a Coder system user that the provider creates. It cannot log in.
+type User struct {
+	// The username.
+	// +optional
+	// +kubebuilder:default=crossplane-operator
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*$')",message="must be letters and digits, with single hyphens between them"
+	// +kubebuilder:validation:XValidation:rule="!(self.lowerAscii() in ['me', 'new', 'create', 'prebuilds'])",message="me, new, create and prebuilds are reserved by Coder"
+	Name string `json:"name,omitempty"`
+
+	// Site-wide roles, such as owner, template-admin, user-admin or auditor.
+	// They are set when the user is created and never rewritten.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:default={owner}
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=64
+	Roles []string `json:"roles,omitzero"`
+
+	// The organizations that the user is a member of.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:default={{name: default}}
+	// +kubebuilder:validation:MaxItems=32
+	Organizations []Membership `json:"organizations,omitzero"`
+}
+
+// A Membership makes a user a member of one organization.
+type Membership struct {
+	// The organization's name. "default" is Coder's default organization.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=64
+	Name string `json:"name"`
+
+	// Roles in the organization, such as organization-admin.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=64
+	Roles []string `json:"roles,omitzero"`
+}

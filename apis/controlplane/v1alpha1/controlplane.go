@@ -1,0 +1,158 @@
+package v1alpha1
+
+import (
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	coder "github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+)
+
+// TypeOperatorAccess is the condition that gives the reason for
+// operatorAccessReady. It passes on those of the ProviderConfig and the
+// OperatorToken.
+const TypeOperatorAccess xpv2.ConditionType = "OperatorAccessReady"
+
+// Reasons of a ControlPlane's own.
+const (
+	ReasonDisabled       xpv2.ConditionReason = "Disabled"
+	ReasonMoving         xpv2.ConditionReason = "Moving"
+	ReasonConfigConflict xpv2.ConditionReason = "ProviderConfigConflict"
+)
+
+// A ControlPlane publishes a token for whichever Coder database its Secret
+// leads to, and revokes the old token when that becomes another.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:categories={coder}
+// +kubebuilder:printcolumn:name="REASON",type=string,JSONPath=".status.conditions[?(@.type=='OperatorAccessReady')].reason"
+// +kubebuilder:printcolumn:name="TOKEN-ID",type=string,JSONPath=".status.operatorTokenID"
+// +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.deploymentID"
+// +kubebuilder:printcolumn:name="EXPIRES",type=string,JSONPath=".status.expiresAt"
+// +kubebuilder:printcolumn:name="RENEWS",type=string,JSONPath=".status.renewalTime"
+// +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='OperatorAccessReady')].message",priority=1
+type ControlPlane struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec ControlPlaneSpec `json:"spec"`
+	// +optional
+	Status ControlPlaneStatus `json:"status,omitzero"`
+}
+
+// ControlPlaneSpec is the wanted state of a ControlPlane. Crossplane adds
+// spec.crossplane, so change a stored ControlPlane by patch and not by update.
+type ControlPlaneSpec struct {
+	// How to reach Coder's database.
+	Database coder.Database `json:"database"`
+
+	coder.ServerURLs `json:",inline"`
+
+	// The token, and who uses it.
+	// +optional
+	// +kubebuilder:default={}
+	OperatorAccess OperatorAccess `json:"operatorAccess,omitzero"`
+}
+
+// OperatorAccess describes the token of a ControlPlane.
+type OperatorAccess struct {
+	// Revokes every token and removes the Secret.
+	// +optional
+	// +kubebuilder:default=false
+	Disabled bool `json:"disabled,omitempty"`
+
+	// The name of the published Secret. The default is the ControlPlane's name
+	// followed by -operator-token.
+	// +optional
+	GeneratedTokenSecretName coder.ObjectName `json:"generatedTokenSecretName,omitempty"`
+
+	// Labels and annotations for the published Secret.
+	// +optional
+	SecretTemplate coder.SecretTemplate `json:"secretTemplate,omitzero"`
+
+	// Passed to each OperatorToken.
+	// +optional
+	// +kubebuilder:default={"*"}
+	ManagementPolicies coder.ManagementPolicies `json:"managementPolicies,omitzero"`
+
+	// Passed to each OperatorToken as its forProvider.
+	// +optional
+	// +kubebuilder:default={}
+	Token coder.TokenSettings `json:"token,omitzero"`
+
+	// Workloads that read the Secret. Each gets a TokenConsumer.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	Consumers []coder.WorkloadReference `json:"consumers,omitempty"`
+}
+
+// ControlPlaneStatus is a report. Nothing is minted or revoked because of it.
+type ControlPlaneStatus struct {
+	xpv2.ConditionedStatus `json:",inline"`
+
+	// Whether the Secret named here has a live token of the database that
+	// spec.database leads to.
+	// +optional
+	// +kubebuilder:default=false
+	OperatorAccessReady bool `json:"operatorAccessReady"`
+	// The ID of the published token.
+	OperatorTokenID string `json:"operatorTokenID,omitempty"`
+	// Where the token is published.
+	OperatorTokenSecretRef *TokenSecretReference `json:"operatorTokenSecretRef,omitempty"`
+	// The deployment that the published token belongs to.
+	DeploymentID string `json:"deploymentID,omitempty"`
+	// When the published token expires.
+	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
+	// When the published token will be replaced.
+	RenewalTime *metav1.Time `json:"renewalTime,omitempty"`
+	// The latest revokeAt that is confirmed in every database.
+	RevokedThrough *metav1.Time `json:"revokedThrough,omitempty"`
+	// Each database in which a token may be valid.
+	Databases []DatabaseStatus `json:"databases,omitempty"`
+}
+
+// A TokenSecretReference names a published Secret.
+type TokenSecretReference struct {
+	// The Secret's name.
+	Name string `json:"name"`
+	// The key of the token.
+	Key string `json:"key"`
+	// The Secret's UID, which tells it from another of the same name.
+	UID types.UID `json:"uid"`
+}
+
+// A DatabaseState says what is happening to the tokens in a database.
+//
+// +kubebuilder:validation:Enum=Active;Retiring;Revoking
+type DatabaseState string
+
+// The states of a database.
+const (
+	// DatabaseActive has the published token, or is about to.
+	DatabaseActive DatabaseState = "Active"
+	// DatabaseRetiring has a token that waits for its overlap and its holds.
+	DatabaseRetiring DatabaseState = "Retiring"
+	// DatabaseRevoking has yet to confirm that its tokens are gone.
+	DatabaseRevoking DatabaseState = "Revoking"
+)
+
+// DatabaseStatus reports on one database.
+type DatabaseStatus struct {
+	// The deployment in the database.
+	DeploymentID string `json:"deploymentID"`
+	// What is happening to its tokens.
+	State DatabaseState `json:"state"`
+	// What that is waiting for.
+	Message string `json:"message,omitempty"`
+}
+
+// ControlPlaneList is a list of ControlPlanes.
+//
+// +kubebuilder:object:root=true
+type ControlPlaneList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []ControlPlane `json:"items"`
+}

@@ -1,0 +1,513 @@
+# Generated from apis/controlplane by `make generate`. DO NOT EDIT.
+apiVersion: apiextensions.crossplane.io/v2
+kind: CompositeResourceDefinition
+metadata:
+  name: controlplanes.coder.crossplane.io
+spec:
+  defaultCompositionRef:
+    name: controlplanes.coder.crossplane.io
+  group: coder.crossplane.io
+  names:
+    categories:
+    - coder
+    kind: ControlPlane
+    listKind: ControlPlaneList
+    plural: controlplanes
+    singular: controlplane
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='OperatorAccessReady')].reason
+      name: REASON
+      type: string
+    - jsonPath: .status.operatorTokenID
+      name: TOKEN-ID
+      type: string
+    - jsonPath: .status.deploymentID
+      name: DEPLOYMENT
+      type: string
+    - jsonPath: .status.expiresAt
+      name: EXPIRES
+      type: string
+    - jsonPath: .status.renewalTime
+      name: RENEWS
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='OperatorAccessReady')].message
+      name: MESSAGE
+      priority: 1
+      type: string
+    name: v1alpha1
+    referenceable: true
+    schema:
+      openAPIV3Schema:
+        description: |-
+          A ControlPlane publishes a token for whichever Coder database its Secret
+          leads to, and revokes the old token when that becomes another.
+        properties:
+          spec:
+            description: |-
+              ControlPlaneSpec is the wanted state of a ControlPlane. Crossplane adds
+              spec.crossplane, so change a stored ControlPlane by patch and not by update.
+            properties:
+              database:
+                description: How to reach Coder's database.
+                properties:
+                  caSecretRef:
+                    description: |-
+                      The authorities that may sign the server's certificate. The key is
+                      ca.crt unless another is given.
+                    properties:
+                      key:
+                        description: The key to read.
+                        maxLength: 253
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a Kubernetes name: lower-case letters,
+                            digits, hyphens and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - name
+                    type: object
+                  clientCertSecretRef:
+                    description: A client certificate, in the keys tls.crt and tls.key.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a Kubernetes name: lower-case letters,
+                            digits, hyphens and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - name
+                    type: object
+                  name:
+                    description: The database's name. It overrides the Secret.
+                    maxLength: 63
+                    type: string
+                  secretRef:
+                    description: |-
+                      The Secret with the connection string. Without a key, url and uri are
+                      tried, and then separate keys for host, port, user and password.
+                    properties:
+                      key:
+                        description: The key to read.
+                        maxLength: 253
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a Kubernetes name: lower-case letters,
+                            digits, hyphens and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - name
+                    type: object
+                  sslMode:
+                    description: |-
+                      PostgreSQL's sslmode. It overrides the Secret. Where neither has one it
+                      is require, as for Coder.
+                    enum:
+                    - disable
+                    - allow
+                    - prefer
+                    - require
+                    - verify-ca
+                    - verify-full
+                    type: string
+                required:
+                - secretRef
+                type: object
+              operatorAccess:
+                default: {}
+                description: The token, and who uses it.
+                properties:
+                  consumers:
+                    description: Workloads that read the Secret. Each gets a TokenConsumer.
+                    items:
+                      description: A WorkloadReference names a workload in the same
+                        namespace.
+                      properties:
+                        apiVersion:
+                          default: apps/v1
+                          description: The workload's API version.
+                          enum:
+                          - apps/v1
+                          type: string
+                        kind:
+                          description: The workload's kind.
+                          enum:
+                          - Deployment
+                          - StatefulSet
+                          - DaemonSet
+                          type: string
+                        name:
+                          description: The workload's name.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a Kubernetes name: lower-case letters,
+                              digits, hyphens and dots'
+                            rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  disabled:
+                    default: false
+                    description: Revokes every token and removes the Secret.
+                    type: boolean
+                  generatedTokenSecretName:
+                    description: |-
+                      The name of the published Secret. The default is the ControlPlane's name
+                      followed by -operator-token.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a Kubernetes name: lower-case letters, digits,
+                        hyphens and dots'
+                      rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  managementPolicies:
+                    default:
+                    - '*'
+                    description: Passed to each OperatorToken.
+                    items:
+                      description: |-
+                        A ManagementAction represents an action that the Crossplane controllers
+                        can take on an external resource.
+                      enum:
+                      - Observe
+                      - Create
+                      - Update
+                      - Delete
+                      - LateInitialize
+                      - '*'
+                      type: string
+                    maxItems: 6
+                    type: array
+                    x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: must be ['*'], [Observe], [] or hold all of Observe,
+                        Create and Update
+                      rule: self.all(p, p == '*') || self.all(p, p == 'Observe') ||
+                        (!('*' in self) && 'Observe' in self && 'Create' in self &&
+                        'Update' in self)
+                  secretTemplate:
+                    description: Labels and annotations for the published Secret.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          description: An AnnotationValue is the value of an annotation.
+                          maxLength: 2048
+                          type: string
+                        description: Annotations to add.
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: keys under coder.crossplane.io/ are reserved
+                          rule: self.all(k, !k.startsWith('coder.crossplane.io/'))
+                        - message: each key must be an annotation key, such as note
+                            or example.org/note
+                          rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                      labels:
+                        additionalProperties:
+                          description: A LabelValue is the value of a label.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be letters, digits, -, _ and ., and start
+                              and end with a letter or digit
+                            rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$')
+                        description: Labels to add.
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: keys under coder.crossplane.io/ are reserved
+                          rule: self.all(k, !k.startsWith('coder.crossplane.io/'))
+                        - message: each key must be a label key, such as team or example.org/team
+                          rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                    type: object
+                  token:
+                    default: {}
+                    description: Passed to each OperatorToken as its forProvider.
+                    properties:
+                      allowList:
+                        default:
+                        - '*:*'
+                        description: |-
+                          The resources that the token may touch, each as type:UUID. Either part
+                          may be *. A change rotates the token.
+                        items:
+                          maxLength: 100
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be type:UUID, such as template:* or *:*
+                            rule: self.matches('^([*]|[a-z][a-z0-9_]*):([*]|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$')
+                        maxItems: 128
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      duration:
+                        default: 168h
+                        description: How long each token lives, from 30s to 3650d.
+                          Use does not extend it.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 30d, 720h, 1h30m or
+                            90s
+                          rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                      overlap:
+                        description: |-
+                          How long a replaced token stays valid when nothing holds it. The default
+                          is 24h, or half of renewBefore if that is less.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 30d, 720h, 1h30m or
+                            90s
+                          rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                      renewBefore:
+                        description: |-
+                          How long before its expiry a token is replaced. The default is a third
+                          of duration.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 30d, 720h, 1h30m or
+                            90s
+                          rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                      revokeAt:
+                        description: |-
+                          Revokes tokens created up to this time, whatever holds them, and
+                          publishes a new one. Removing the field afterwards undoes nothing.
+                        format: date-time
+                        maxLength: 40
+                        pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                        type: string
+                      rotateAt:
+                        description: Replaces tokens created up to this time, with
+                          overlap and holds.
+                        format: date-time
+                        maxLength: 40
+                        pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                        type: string
+                      scopes:
+                        default:
+                        - coder:all
+                        description: Coder's API key scopes. A change rotates the
+                          token.
+                        items:
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        maxItems: 128
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      user:
+                        default: {}
+                        description: The user that owns the token. Another name rotates
+                          the token.
+                        properties:
+                          name:
+                            default: crossplane-operator
+                            description: The username.
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be letters and digits, with single hyphens
+                                between them
+                              rule: self.matches('^[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*$')
+                            - message: me, new, create and prebuilds are reserved
+                                by Coder
+                              rule: '!(self.lowerAscii() in [''me'', ''new'', ''create'',
+                                ''prebuilds''])'
+                          organizations:
+                            default:
+                            - name: default
+                            description: The organizations that the user is a member
+                              of.
+                            items:
+                              description: A Membership makes a user a member of one
+                                organization.
+                              properties:
+                                name:
+                                  description: The organization's name. "default"
+                                    is Coder's default organization.
+                                  maxLength: 64
+                                  minLength: 1
+                                  type: string
+                                roles:
+                                  description: Roles in the organization, such as
+                                    organization-admin.
+                                  items:
+                                    maxLength: 64
+                                    minLength: 1
+                                    type: string
+                                  maxItems: 16
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                              required:
+                              - name
+                              type: object
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          roles:
+                            default:
+                            - owner
+                            description: |-
+                              Site-wide roles, such as owner, template-admin, user-admin or auditor.
+                              They are set when the user is created and never rewritten.
+                            items:
+                              maxLength: 64
+                              minLength: 1
+                              type: string
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .duration
+                      message: duration must be at least 30s
+                      rule: '((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                        self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                        + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())
+                        >= 30'
+                    - fieldPath: .duration
+                      message: duration must be at most 3650d
+                      rule: '((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                        self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                        + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())
+                        <= 3650 * 86400'
+                    - fieldPath: .renewBefore
+                      message: renewBefore must be at least 1s
+                      rule: '!has(self.renewBefore) || ((self.renewBefore.contains(''d'')
+                        ? int(self.renewBefore.substring(0, self.renewBefore.indexOf(''d'')))
+                        * 86400 : 0) + duration(''0s'' + self.renewBefore.substring(self.renewBefore.indexOf(''d'')
+                        + 1)).getSeconds()) >= 1'
+                    - fieldPath: .renewBefore
+                      message: renewBefore must be shorter than duration
+                      rule: '!has(self.renewBefore) || ((self.renewBefore.contains(''d'')
+                        ? int(self.renewBefore.substring(0, self.renewBefore.indexOf(''d'')))
+                        * 86400 : 0) + duration(''0s'' + self.renewBefore.substring(self.renewBefore.indexOf(''d'')
+                        + 1)).getSeconds()) < ((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                        self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                        + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
+                    - fieldPath: .overlap
+                      message: overlap must not be longer than duration
+                      rule: '!has(self.overlap) || ((self.overlap.contains(''d'')
+                        ? int(self.overlap.substring(0, self.overlap.indexOf(''d'')))
+                        * 86400 : 0) + duration(''0s'' + self.overlap.substring(self.overlap.indexOf(''d'')
+                        + 1)).getSeconds()) <= ((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                        self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                        + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
+                type: object
+              url:
+                description: Coder's address. It is published beside the token and
+                  never called.
+                maxLength: 2048
+                type: string
+                x-kubernetes-validations:
+                - message: must be an http or https URL without credentials, query
+                    or fragment
+                  rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+              verifyURL:
+                description: |-
+                  Ready only while the Coder at this address reports the database's
+                  deployment ID.
+                maxLength: 2048
+                type: string
+                x-kubernetes-validations:
+                - message: must be an http or https URL without credentials, query
+                    or fragment
+                  rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+            required:
+            - database
+            type: object
+          status:
+            description: ControlPlaneStatus is a report. Nothing is minted or revoked
+              because of it.
+            properties:
+              databases:
+                description: Each database in which a token may be valid.
+                items:
+                  description: DatabaseStatus reports on one database.
+                  properties:
+                    deploymentID:
+                      description: The deployment in the database.
+                      type: string
+                    message:
+                      description: What that is waiting for.
+                      type: string
+                    state:
+                      description: What is happening to its tokens.
+                      enum:
+                      - Active
+                      - Retiring
+                      - Revoking
+                      type: string
+                  required:
+                  - deploymentID
+                  - state
+                  type: object
+                type: array
+              deploymentID:
+                description: The deployment that the published token belongs to.
+                type: string
+              expiresAt:
+                description: When the published token expires.
+                format: date-time
+                type: string
+              operatorAccessReady:
+                default: false
+                description: |-
+                  Whether the Secret named here has a live token of the database that
+                  spec.database leads to.
+                type: boolean
+              operatorTokenID:
+                description: The ID of the published token.
+                type: string
+              operatorTokenSecretRef:
+                description: Where the token is published.
+                properties:
+                  key:
+                    description: The key of the token.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  uid:
+                    description: The Secret's UID, which tells it from another of
+                      the same name.
+                    type: string
+                required:
+                - key
+                - name
+                - uid
+                type: object
+              renewalTime:
+                description: When the published token will be replaced.
+                format: date-time
+                type: string
+              revokedThrough:
+                description: The latest revokeAt that is confirmed in every database.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true

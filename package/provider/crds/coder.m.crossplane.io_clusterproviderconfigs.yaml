@@ -1,0 +1,371 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.20.1
+  name: clusterproviderconfigs.coder.m.crossplane.io
+spec:
+  group: coder.m.crossplane.io
+  names:
+    categories:
+    - crossplane
+    - provider
+    - coder
+    kind: ClusterProviderConfig
+    listKind: ClusterProviderConfigList
+    plural: clusterproviderconfigs
+    singular: clusterproviderconfig
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: READY
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: REASON
+      type: string
+    - jsonPath: .status.deploymentID
+      name: DEPLOYMENT
+      type: string
+    - jsonPath: .status.schemaVersion
+      name: SCHEMA
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: AGE
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: MESSAGE
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          A ClusterProviderConfig leads the OperatorTokens of the namespaces that it
+          grants to Coder's database, without showing them its credentials.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: ClusterProviderConfigSpec is the wanted state of a ClusterProviderConfig.
+            properties:
+              database:
+                description: How to reach Coder's database.
+                properties:
+                  caSecretRef:
+                    description: |-
+                      The authorities that may sign the server's certificate. The key is
+                      ca.crt unless another is given.
+                    properties:
+                      key:
+                        description: The key to read.
+                        maxLength: 253
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a Kubernetes name: lower-case letters,
+                            digits, hyphens and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      namespace:
+                        description: The Secret's namespace.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a namespace's name
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  clientCertSecretRef:
+                    description: A client certificate, in the keys tls.crt and tls.key.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a Kubernetes name: lower-case letters,
+                            digits, hyphens and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      namespace:
+                        description: The Secret's namespace.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a namespace's name
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  name:
+                    description: The database's name. It overrides the Secret.
+                    maxLength: 63
+                    type: string
+                  secretRef:
+                    description: |-
+                      The Secret with the connection string. Without a key, url and uri are
+                      tried, and then separate keys for host, port, user and password.
+                    properties:
+                      key:
+                        description: The key to read.
+                        maxLength: 253
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a Kubernetes name: lower-case letters,
+                            digits, hyphens and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      namespace:
+                        description: The Secret's namespace.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a namespace's name
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  sslMode:
+                    description: |-
+                      PostgreSQL's sslmode. It overrides the Secret. Where neither has one it
+                      is require, as for Coder.
+                    enum:
+                    - disable
+                    - allow
+                    - prefer
+                    - require
+                    - verify-ca
+                    - verify-full
+                    type: string
+                required:
+                - secretRef
+                type: object
+              grants:
+                description: |-
+                  Who may have tokens. An empty list allows nobody. Withdrawing a grant
+                  revokes the tokens that it allowed.
+                items:
+                  description: A Grant lets namespaces have tokens.
+                  properties:
+                    namespaces:
+                      description: Names of namespaces, or * for all.
+                      items:
+                        maxLength: 63
+                        pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    user:
+                      description: |-
+                        Tokens there must ask for exactly this user. Without it they may ask for
+                        any user, owners too.
+                      properties:
+                        name:
+                          default: crossplane-operator
+                          description: The username.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be letters and digits, with single hyphens
+                              between them
+                            rule: self.matches('^[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*$')
+                          - message: me, new, create and prebuilds are reserved by
+                              Coder
+                            rule: '!(self.lowerAscii() in [''me'', ''new'', ''create'',
+                              ''prebuilds''])'
+                        organizations:
+                          default:
+                          - name: default
+                          description: The organizations that the user is a member
+                            of.
+                          items:
+                            description: A Membership makes a user a member of one
+                              organization.
+                            properties:
+                              name:
+                                description: The organization's name. "default" is
+                                  Coder's default organization.
+                                maxLength: 64
+                                minLength: 1
+                                type: string
+                              roles:
+                                description: Roles in the organization, such as organization-admin.
+                                items:
+                                  maxLength: 64
+                                  minLength: 1
+                                  type: string
+                                maxItems: 16
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - name
+                            type: object
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        roles:
+                          default:
+                          - owner
+                          description: |-
+                            Site-wide roles, such as owner, template-admin, user-admin or auditor.
+                            They are set when the user is created and never rewritten.
+                          items:
+                            maxLength: 64
+                            minLength: 1
+                            type: string
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      type: object
+                  required:
+                  - namespaces
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
+              reconciliationPolicy:
+                description: The back-off after failures. The default runs from 1s
+                  to 30s.
+                properties:
+                  exponentialFailureRateLimiter:
+                    description: |-
+                      ExponentialFailureRateLimiter, when set, overrides the parameters of the
+                      exponential failure rate limiter used to schedule retries for the
+                      managed resource that this policy applies to.
+                    properties:
+                      baseDelay:
+                        description: BaseDelay is the initial delay between retries.
+                        type: string
+                        x-kubernetes-validations:
+                        - message: baseDelay must be at least 1s
+                          rule: duration(self) >= duration('1s')
+                      maxDelay:
+                        description: MaxDelay is the maximum delay between retries.
+                        type: string
+                        x-kubernetes-validations:
+                        - message: maxDelay must be at least 60s
+                          rule: duration(self) >= duration('60s')
+                    type: object
+                    x-kubernetes-validations:
+                    - message: maxDelay must be greater than or equal to baseDelay
+                      rule: '!has(self.maxDelay) || !has(self.baseDelay) || duration(self.maxDelay)
+                        >= duration(self.baseDelay)'
+                type: object
+              url:
+                description: Coder's address. It is published beside the token and
+                  never called.
+                maxLength: 2048
+                type: string
+                x-kubernetes-validations:
+                - message: must be an http or https URL without credentials, query
+                    or fragment
+                  rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+              verifyURL:
+                description: |-
+                  Ready only while the Coder at this address reports the database's
+                  deployment ID.
+                maxLength: 2048
+                type: string
+                x-kubernetes-validations:
+                - message: must be an http or https URL without credentials, query
+                    or fragment
+                  rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+            required:
+            - database
+            type: object
+          status:
+            description: ProviderConfigStatus says what a config leads to.
+            properties:
+              conditions:
+                description: Conditions of the resource.
+                items:
+                  description: A Condition that may apply to a resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        LastTransitionTime is the last time this condition transitioned from one
+                        status to another.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        A Message containing details about this condition's last transition from
+                        one status to another, if any.
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        ObservedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: A Reason for this condition's last transition from
+                        one status to another.
+                      type: string
+                    status:
+                      description: Status of this condition; is it currently True,
+                        False, or Unknown?
+                      type: string
+                    type:
+                      description: |-
+                        Type of this condition. At most one of each condition type may apply to
+                        a resource at any point in time.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              deploymentID:
+                description: The ID of the Coder deployment in the database.
+                type: string
+              observedConnection:
+                description: |-
+                  A fingerprint of the connection that this status is about. It is keyed
+                  by the Secret's UID, so it says nothing about the password.
+                type: string
+              schemaVersion:
+                description: The last migration that Coder has applied to it.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

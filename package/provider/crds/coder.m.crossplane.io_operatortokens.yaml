@@ -1,0 +1,536 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.20.1
+  name: operatortokens.coder.m.crossplane.io
+spec:
+  group: coder.m.crossplane.io
+  names:
+    categories:
+    - crossplane
+    - managed
+    - coder
+    kind: OperatorToken
+    listKind: OperatorTokenList
+    plural: operatortokens
+    singular: operatortoken
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Synced')].status
+      name: SYNCED
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: READY
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: REASON
+      type: string
+    - jsonPath: .status.atProvider.id
+      name: TOKEN-ID
+      type: string
+    - jsonPath: .status.atProvider.deploymentID
+      name: DEPLOYMENT
+      type: string
+    - jsonPath: .status.atProvider.expiresAt
+      name: EXPIRES
+      type: string
+    - jsonPath: .status.atProvider.renewalTime
+      name: RENEWS
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: AGE
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Healthy')].message
+      name: MESSAGE
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          An OperatorToken is a Coder API token that is minted, renewed and revoked in
+          Coder's database. Its external name is the ID of the current token.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: OperatorTokenSpec is the wanted state of an OperatorToken.
+            properties:
+              forProvider:
+                default: {}
+                description: The token.
+                properties:
+                  allowList:
+                    default:
+                    - '*:*'
+                    description: |-
+                      The resources that the token may touch, each as type:UUID. Either part
+                      may be *. A change rotates the token.
+                    items:
+                      maxLength: 100
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be type:UUID, such as template:* or *:*
+                        rule: self.matches('^([*]|[a-z][a-z0-9_]*):([*]|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$')
+                    maxItems: 128
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  deploymentID:
+                    description: |-
+                      The Coder deployment that the token is for. Without it, the first
+                      deployment in which a token is minted or adopted is kept. Immutable.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  duration:
+                    default: 168h
+                    description: How long each token lives, from 30s to 3650d. Use
+                      does not extend it.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30d, 720h, 1h30m or 90s
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                  overlap:
+                    description: |-
+                      How long a replaced token stays valid when nothing holds it. The default
+                      is 24h, or half of renewBefore if that is less.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30d, 720h, 1h30m or 90s
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                  renewBefore:
+                    description: |-
+                      How long before its expiry a token is replaced. The default is a third
+                      of duration.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30d, 720h, 1h30m or 90s
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                  revokeAt:
+                    description: |-
+                      Revokes tokens created up to this time, whatever holds them, and
+                      publishes a new one. Removing the field afterwards undoes nothing.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  rotateAt:
+                    description: Replaces tokens created up to this time, with overlap
+                      and holds.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  scopes:
+                    default:
+                    - coder:all
+                    description: Coder's API key scopes. A change rotates the token.
+                    items:
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    maxItems: 128
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  user:
+                    default: {}
+                    description: The user that owns the token. Another name rotates
+                      the token.
+                    properties:
+                      name:
+                        default: crossplane-operator
+                        description: The username.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be letters and digits, with single hyphens
+                            between them
+                          rule: self.matches('^[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*$')
+                        - message: me, new, create and prebuilds are reserved by Coder
+                          rule: '!(self.lowerAscii() in [''me'', ''new'', ''create'',
+                            ''prebuilds''])'
+                      organizations:
+                        default:
+                        - name: default
+                        description: The organizations that the user is a member of.
+                        items:
+                          description: A Membership makes a user a member of one organization.
+                          properties:
+                            name:
+                              description: The organization's name. "default" is Coder's
+                                default organization.
+                              maxLength: 64
+                              minLength: 1
+                              type: string
+                            roles:
+                              description: Roles in the organization, such as organization-admin.
+                              items:
+                                maxLength: 64
+                                minLength: 1
+                                type: string
+                              maxItems: 16
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - name
+                          type: object
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      roles:
+                        default:
+                        - owner
+                        description: |-
+                          Site-wide roles, such as owner, template-admin, user-admin or auditor.
+                          They are set when the user is created and never rewritten.
+                        items:
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: deploymentID cannot be changed, added or removed; create
+                    another OperatorToken
+                  rule: 'has(self.deploymentID) ? has(oldSelf.deploymentID) && self.deploymentID
+                    == oldSelf.deploymentID : !has(oldSelf.deploymentID)'
+                - fieldPath: .duration
+                  message: duration must be at least 30s
+                  rule: '((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                    self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                    + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())
+                    >= 30'
+                - fieldPath: .duration
+                  message: duration must be at most 3650d
+                  rule: '((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                    self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                    + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())
+                    <= 3650 * 86400'
+                - fieldPath: .renewBefore
+                  message: renewBefore must be at least 1s
+                  rule: '!has(self.renewBefore) || ((self.renewBefore.contains(''d'')
+                    ? int(self.renewBefore.substring(0, self.renewBefore.indexOf(''d'')))
+                    * 86400 : 0) + duration(''0s'' + self.renewBefore.substring(self.renewBefore.indexOf(''d'')
+                    + 1)).getSeconds()) >= 1'
+                - fieldPath: .renewBefore
+                  message: renewBefore must be shorter than duration
+                  rule: '!has(self.renewBefore) || ((self.renewBefore.contains(''d'')
+                    ? int(self.renewBefore.substring(0, self.renewBefore.indexOf(''d'')))
+                    * 86400 : 0) + duration(''0s'' + self.renewBefore.substring(self.renewBefore.indexOf(''d'')
+                    + 1)).getSeconds()) < ((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                    self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                    + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
+                - fieldPath: .overlap
+                  message: overlap must not be longer than duration
+                  rule: '!has(self.overlap) || ((self.overlap.contains(''d'') ? int(self.overlap.substring(0,
+                    self.overlap.indexOf(''d''))) * 86400 : 0) + duration(''0s'' +
+                    self.overlap.substring(self.overlap.indexOf(''d'') + 1)).getSeconds())
+                    <= ((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                    self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                    + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
+              managementPolicies:
+                default:
+                - '*'
+                description: |-
+                  What the provider may do: everything, everything but Delete, Observe
+                  alone, or nothing, which pauses the resource.
+                items:
+                  description: |-
+                    A ManagementAction represents an action that the Crossplane controllers
+                    can take on an external resource.
+                  enum:
+                  - Observe
+                  - Create
+                  - Update
+                  - Delete
+                  - LateInitialize
+                  - '*'
+                  type: string
+                maxItems: 6
+                type: array
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: must be ['*'], [Observe], [] or hold all of Observe, Create
+                    and Update
+                  rule: self.all(p, p == '*') || self.all(p, p == 'Observe') || (!('*'
+                    in self) && 'Observe' in self && 'Create' in self && 'Update'
+                    in self)
+              providerConfigRef:
+                default:
+                  kind: ClusterProviderConfig
+                  name: default
+                description: The config that leads to Coder's database.
+                properties:
+                  kind:
+                    description: The config's kind.
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
+                  name:
+                    description: The config's name.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a Kubernetes name: lower-case letters, digits,
+                        hyphens and dots'
+                      rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                required:
+                - kind
+                - name
+                type: object
+              secretTemplate:
+                description: Labels and annotations for the published Secret.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      description: An AnnotationValue is the value of an annotation.
+                      maxLength: 2048
+                      type: string
+                    description: Annotations to add.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: keys under coder.crossplane.io/ are reserved
+                      rule: self.all(k, !k.startsWith('coder.crossplane.io/'))
+                    - message: each key must be an annotation key, such as note or
+                        example.org/note
+                      rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                  labels:
+                    additionalProperties:
+                      description: A LabelValue is the value of a label.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be letters, digits, -, _ and ., and start and
+                          end with a letter or digit
+                        rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$')
+                    description: Labels to add.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: keys under coder.crossplane.io/ are reserved
+                      rule: self.all(k, !k.startsWith('coder.crossplane.io/'))
+                    - message: each key must be a label key, such as team or example.org/team
+                      rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                type: object
+              writeConnectionSecretToRef:
+                description: |-
+                  The Secret in which the current token is published. Required unless the
+                  resource only observes.
+                properties:
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a Kubernetes name: lower-case letters, digits,
+                        hyphens and dots'
+                      rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                required:
+                - name
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: writeConnectionSecretToRef is required unless managementPolicies
+                is [Observe]
+              rule: has(self.writeConnectionSecretToRef) || self.managementPolicies.all(p,
+                p == 'Observe')
+          status:
+            description: OperatorTokenStatus is a report. Nothing is minted or revoked
+              because of it.
+            properties:
+              atProvider:
+                description: What was seen at the last look.
+                properties:
+                  allowList:
+                    description: The allow list of the current token.
+                    items:
+                      type: string
+                    type: array
+                  createdAt:
+                    description: When the current token was minted.
+                    format: date-time
+                    type: string
+                  deploymentID:
+                    description: The deployment that the tokens belong to.
+                    type: string
+                  duration:
+                    description: The duration in force.
+                    type: string
+                  expiresAt:
+                    description: When the current token expires.
+                    format: date-time
+                    type: string
+                  heldBy:
+                    description: What holds the current token.
+                    items:
+                      type: string
+                    type: array
+                  id:
+                    description: The ID of the current token.
+                    type: string
+                  observedConnection:
+                    description: The fingerprint of the connection that was looked
+                      at.
+                    type: string
+                  overlap:
+                    description: The overlap in force.
+                    type: string
+                  renewBefore:
+                    description: The renewBefore in force.
+                    type: string
+                  renewalTime:
+                    description: When the current token will be replaced.
+                    format: date-time
+                    type: string
+                  retiring:
+                    description: Replaced tokens that are not revoked yet, oldest
+                      first.
+                    items:
+                      description: A RetiringToken is no longer current, and is not
+                        yet known to be revoked.
+                      properties:
+                        heldBy:
+                          description: What holds it, directly or through an earlier
+                            token.
+                          items:
+                            type: string
+                          type: array
+                        id:
+                          description: The token's ID.
+                          type: string
+                        revokeAfter:
+                          description: When its overlap ends. Absent until its successor
+                            is published.
+                          format: date-time
+                          type: string
+                      required:
+                      - id
+                      type: object
+                    type: array
+                  revokedThrough:
+                    description: The latest revokeAt that is confirmed at every address
+                      of the deployment.
+                    format: date-time
+                    type: string
+                  scopes:
+                    description: The scopes of the current token.
+                    items:
+                      type: string
+                    type: array
+                  secretUID:
+                    description: The UID of the published Secret.
+                    type: string
+                  user:
+                    description: The user of the current token.
+                    properties:
+                      name:
+                        description: The username.
+                        type: string
+                      roles:
+                        description: The site-wide roles.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - name
+                    type: object
+                  userID:
+                    description: Coder's ID for the token's user.
+                    type: string
+                type: object
+              conditions:
+                description: Conditions of the resource.
+                items:
+                  description: A Condition that may apply to a resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        LastTransitionTime is the last time this condition transitioned from one
+                        status to another.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        A Message containing details about this condition's last transition from
+                        one status to another, if any.
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        ObservedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: A Reason for this condition's last transition from
+                        one status to another.
+                      type: string
+                    status:
+                      description: Status of this condition; is it currently True,
+                        False, or Unknown?
+                      type: string
+                    type:
+                      description: |-
+                        Type of this condition. At most one of each condition type may apply to
+                        a resource at any point in time.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastHandledReconcileAt:
+                description: |-
+                  LastHandledReconcileAt holds the value of the most recent
+                  reconcile-requested-at annotation token that the controller has
+                  processed. Users can compare this to the annotation to determine
+                  whether a reconcile request has been handled.
+                type: string
+              observedGeneration:
+                description: |-
+                  ObservedGeneration is the latest metadata.generation
+                  which resulted in either a ready state, or stalled due to error
+                  it can not recover from without human intervention.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -70,7 +70,11 @@ func (k *kubelet) startContainer(ctx context.Context, key string, pod *corev1.Po
 func (k *kubelet) supervise(ctx context.Context, c *container) {
 	for ctx.Err() == nil {
 		result, err := k.runOnce(ctx, c)
-		k.Log.Printf("%s: %s ended: %v", c.key, c.kind(), err)
+		if result != nil {
+			k.Log.Printf("%s: %s ended: %s", c.key, c.kind(), result)
+		} else {
+			k.Log.Printf("%s: %v", c.key, err)
+		}
 		if ctx.Err() != nil {
 			break
 		}

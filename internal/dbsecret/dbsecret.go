@@ -9,8 +9,10 @@ import (
 	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
 // Content is a connection string, or else its parts.
@@ -62,4 +64,9 @@ func Fingerprint(s *corev1.Secret, key string, o v1alpha1.DatabaseOverrides, ver
 	// Strings always encode, and a hash accepts every write.
 	_ = json.NewEncoder(mac).Encode([]string{c.String, c.Host, c.Port, c.User, c.Password, c.Database, c.SSLMode, o.Name, o.SSLMode, string(verify)})
 	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// NotFound is the problem of a config whose Secret does not exist.
+func NotFound(name types.NamespacedName) *problem.Problem {
+	return problem.New(v1alpha1.ReasonSecretNotFound, "there is no Secret %s; create it, or name another under spec.database", name)
 }

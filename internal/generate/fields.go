@@ -79,7 +79,8 @@ func typeOf(s extv1.JSONSchemaProps) string {
 
 func defaultOf(s extv1.JSONSchemaProps, required bool) string {
 	switch {
-	case s.Default != nil && string(s.Default.Raw) != "{}":
+	case s.Default != nil && (s.Type != "object" || len(s.Required) > 0):
+		// Any other object's default only brings out those of its fields.
 		return "`" + strings.Trim(string(s.Default.Raw), `"`) + "`"
 	case required:
 		return "required"

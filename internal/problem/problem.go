@@ -2,6 +2,7 @@
 package problem
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -50,4 +51,13 @@ func (p *Problem) Condition(t xpv2.ConditionType) xpv2.Condition {
 	}
 	c.Type = t
 	return c
+}
+
+// FromCondition returns nil if c is true, and otherwise why it is not. A
+// condition that is missing belongs to a resource that is still being created.
+func FromCondition(c xpv2.Condition) *Problem {
+	if c.Status == corev1.ConditionTrue {
+		return nil
+	}
+	return &Problem{Reason: cmp.Or(c.Reason, xpv2.ReasonCreating), Message: c.Message}
 }

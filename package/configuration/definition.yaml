@@ -238,7 +238,8 @@ spec:
                           rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
                     type: object
                   token:
-                    default: {}
+                    default:
+                      duration: 168h
                     description: Passed to each OperatorToken as its forProvider.
                     properties:
                       allowList:

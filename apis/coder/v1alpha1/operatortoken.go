@@ -56,7 +56,7 @@ type OperatorTokenSpec struct {
 
 	// The token.
 	// +optional
-	// +kubebuilder:default={}
+	// +kubebuilder:default={duration: "168h"}
 	ForProvider OperatorTokenParameters `json:"forProvider"`
 }
 

@@ -83,7 +83,8 @@ type ServerURLs struct {
 type ConfigOptions struct {
 	ServerURLs `json:",inline"`
 
-	// The back-off after failures. The default runs from 1s to 30s.
+	// The back-off after failures. By default it starts at 1s, and grows to 10s
+	// for a database that cannot be used and to 30s for anything else.
 	// +optional
 	ReconciliationPolicy *upjet.ReconciliationPolicy `json:"reconciliationPolicy,omitempty"`
 }

@@ -77,7 +77,7 @@ type OperatorAccess struct {
 
 	// Passed to each OperatorToken as its forProvider.
 	// +optional
-	// +kubebuilder:default={}
+	// +kubebuilder:default={duration: "168h"}
 	Token coder.TokenSettings `json:"token,omitzero"`
 
 	// Workloads that read the Secret. Each gets a TokenConsumer.

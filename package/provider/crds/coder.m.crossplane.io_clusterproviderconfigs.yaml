@@ -251,8 +251,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               reconciliationPolicy:
-                description: The back-off after failures. The default runs from 1s
-                  to 30s.
+                description: |-
+                  The back-off after failures. By default it starts at 1s, and grows to 10s
+                  for a database that cannot be used and to 30s for anything else.
                 properties:
                   exponentialFailureRateLimiter:
                     description: |-

@@ -75,7 +75,8 @@ spec:
             description: OperatorTokenSpec is the wanted state of an OperatorToken.
             properties:
               forProvider:
-                default: {}
+                default:
+                  duration: 168h
                 description: The token.
                 properties:
                   allowList:

@@ -142,8 +142,9 @@ spec:
                 - secretRef
                 type: object
               reconciliationPolicy:
-                description: The back-off after failures. The default runs from 1s
-                  to 30s.
+                description: |-
+                  The back-off after failures. By default it starts at 1s, and grows to 10s
+                  for a database that cannot be used and to 30s for anything else.
                 properties:
                   exponentialFailureRateLimiter:
                     description: |-

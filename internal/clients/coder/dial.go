@@ -1,0 +1,107 @@
+package coder
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+)
+
+// ApplicationName is how the provider appears in pg_stat_activity.
+const ApplicationName = "provider-coder"
+
+const (
+	connectTimeout = 4 * time.Second
+	// A server chooses the size of its messages, and anyone can name a server.
+	maxMessageSize = 1 << 20
+)
+
+func dial(ctx context.Context, c Connection) (*pgx.Conn, error) {
+	// pgx makes configs only by parsing. What it took from the environment is
+	// replaced below.
+	cfg, err := pgx.ParseConfig("host=unset port=1 user=unset password=unset sslmode=disable sslcertmode=allow target_session_attrs=any")
+	if err != nil {
+		return nil, err
+	}
+	cfg.Database, cfg.User, cfg.Password = c.Database, c.User, string(c.Password)
+	cfg.SSLNegotiation, cfg.ChannelBinding, cfg.RequireAuth = c.SSLNegotiation, cmp.Or(c.ChannelBinding, "prefer"), ""
+	cfg.ConnectTimeout, cfg.MaxProtocolMessageBodyLen = connectTimeout, maxMessageSize
+	cfg.RuntimeParams = map[string]string{"application_name": ApplicationName, "client_encoding": "UTF8", "DateStyle": "ISO"}
+	if c.Options != "" {
+		cfg.RuntimeParams["options"] = c.Options
+	}
+	// Named statements do not survive a pooler in transaction mode.
+	cfg.DefaultQueryExecMode, cfg.StatementCacheCapacity, cfg.DescriptionCacheCapacity = pgx.QueryExecModeExec, 0, 0
+	if len(c.Hosts) > 1 {
+		cfg.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
+	}
+
+	var attempts []*pgconn.FallbackConfig
+	for _, h := range c.Hosts {
+		configs, err := tlsConfigs(c, h.Name)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range configs {
+			attempts = append(attempts, &pgconn.FallbackConfig{Host: h.dialName(), Port: h.Port, TLSConfig: t})
+		}
+	}
+	cfg.Host, cfg.Port, cfg.TLSConfig, cfg.Fallbacks = attempts[0].Host, attempts[0].Port, attempts[0].TLSConfig, attempts[1:]
+	return pgx.ConnectConfig(ctx, cfg)
+}
+
+// tlsConfigs returns what to try for one host, in order. Nil is no TLS.
+func tlsConfigs(c Connection, host string) ([]*tls.Config, error) {
+	if c.SSLMode == "disable" {
+		return []*tls.Config{nil}, nil
+	}
+	t := &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12}
+	if c.SSLNegotiation == "direct" {
+		t.NextProtos = []string{"postgresql"}
+	}
+	if c.CA != "" {
+		t.RootCAs = x509.NewCertPool()
+		if !t.RootCAs.AppendCertsFromPEM([]byte(c.CA)) {
+			return nil, problem.New(v1alpha1.ReasonTLSFailed, "cannot read the CA certificate: database.caSecretRef must lead to certificates in PEM form")
+		}
+	}
+	if c.ClientCert != "" {
+		pair, err := tls.X509KeyPair([]byte(c.ClientCert), []byte(c.ClientKey))
+		if err != nil {
+			return nil, problem.New(v1alpha1.ReasonTLSFailed, "cannot read the client certificate: database.clientCertSecretRef must lead to a certificate and its key in PEM form")
+		}
+		t.Certificates = []tls.Certificate{pair}
+	}
+
+	// Only verify-full checks the name. As in libpq, a CA makes require check
+	// the chain.
+	t.InsecureSkipVerify = c.SSLMode != "verify-full"
+	if c.SSLMode == "verify-ca" || c.SSLMode == "require" && c.CA != "" {
+		t.VerifyConnection = func(s tls.ConnectionState) error { return verifyChain(s.PeerCertificates, t.RootCAs) }
+	}
+	switch c.SSLMode {
+	case "allow":
+		return []*tls.Config{nil, t}, nil
+	case "prefer":
+		return []*tls.Config{t, nil}, nil
+	}
+	return []*tls.Config{t}, nil
+}
+
+func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
+	opts := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
+	for _, cert := range chain[1:] {
+		opts.Intermediates.AddCert(cert)
+	}
+	if _, err := chain[0].Verify(opts); err != nil {
+		return &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package coder
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+)
+
+// A Mint asks for one token. The database is given only the hash of its secret.
+type Mint struct {
+	Access
+
+	Owner, ID, Hash string
+	// The times are by the database's clock, in whole microseconds.
+	CreatedAt, ExpiresAt time.Time
+}
+
+// Mint inserts a token, and its user if there is none.
+func (c *Client) Mint(ctx context.Context, conn Connection, deploymentID string, m Mint) (Row, error) {
+	row := Row{
+		ID: m.ID, Name: RowName(m.Owner, m.ID), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt,
+		Scopes: Set(m.Scopes), AllowList: Set(m.AllowList),
+	}
+	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) (err error) {
+		if err := t.lockOwner(ctx, m.Owner); err != nil {
+			return err
+		}
+		if row.User, err = t.ensureUser(ctx, m.Access); err != nil {
+			return err
+		}
+		_, err = t.Exec(ctx, insertKeySQL, row.ID, row.Hash, row.User.ID, row.Name, row.CreatedAt, row.ExpiresAt, row.Scopes, row.AllowList)
+		return err
+	})
+	return row, err
+}
+
+// Coder pushes a token's expiry out whenever less than lifetime_seconds minus
+// an hour is left. With 3599 that never happens, so the expiry is hard.
+const insertKeySQL = `
+INSERT INTO api_keys (id, hashed_secret, user_id, token_name, login_type, lifetime_seconds,
+                      last_used, created_at, updated_at, expires_at, scopes, allow_list)
+VALUES ($1, decode($2, 'hex'), $3::uuid, $4, 'token', 3599,
+        '0001-01-01 00:00:00+00', $5, $5, $6, $7::text[]::api_key_scope[], $8::text[])`
+
+// lockOwner waits for the owner's other writes. An insert whose commit is still
+// on its way, from a process that has since died, would be invisible otherwise.
+func (t *tx) lockOwner(ctx context.Context, owner string) error {
+	_, err := t.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))`, ApplicationName, owner)
+	return err
+}
+
+// Coder does not check users.deleted when it authenticates. The lock makes a
+// deletion wait for our commit, and so remove the new token with the others.
+const lockUserSQL = `SELECT FROM users WHERE lower(username) = lower($1) AND NOT deleted FOR SHARE`
+
+func (t *tx) ensureUser(ctx context.Context, a Access) (*Account, error) {
+	locked, err := t.Exec(ctx, lockUserSQL, a.User.Name)
+	if err == nil && locked.RowsAffected() == 0 {
+		if err = t.createUser(ctx, a); err == nil {
+			_, err = t.Exec(ctx, lockUserSQL, a.User.Name)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	l, err := t.list(ctx, Query{Users: []string{a.User.Name}})
+	if err != nil {
+		return nil, err
+	}
+	account := l.Accounts[strings.ToLower(a.User.Name)]
+	if account == nil {
+		return nil, problem.New(v1alpha1.ReasonUserConflict, "another user has the email address of user %q; choose another user.name", a.User.Name)
+	}
+	if p := account.Refuses(a.User); p != nil {
+		return nil, p
+	}
+	return account, nil
+}
+
+// A system user does not count as Coder's first user, and cannot log in.
+const insertUserSQL = `
+INSERT INTO users (id, username, email, name, hashed_password, login_type, status, is_system, rbac_roles, created_at, updated_at)
+VALUES (gen_random_uuid(), $1::text, lower($1::text) || $2, 'Managed by provider-coder', '', 'none', 'active', true, $3::text[], now(), now())
+ON CONFLICT DO NOTHING
+RETURNING id::text`
+
+const insertMemberSQL = `
+INSERT INTO organization_members (user_id, organization_id, roles, created_at, updated_at)
+VALUES ($1::uuid, $2::uuid, $3::text[], now(), now())
+ON CONFLICT DO NOTHING`
+
+func (t *tx) createUser(ctx context.Context, a Access) error {
+	organizations, err := t.check(ctx, a)
+	if err != nil {
+		return err
+	}
+	var id string
+	err = t.QueryRow(ctx, insertUserSQL, a.User.Name, emailDomain, siteRoles(a.User.Roles)).Scan(&id)
+	if errors.Is(err, pgx.ErrNoRows) {
+		// Someone else was first. The caller judges what they made.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, o := range organizations {
+		if _, err := t.Exec(ctx, insertMemberSQL, id, o.ID, a.User.rolesIn(o.Membership)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

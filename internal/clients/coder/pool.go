@@ -1,0 +1,169 @@
+package coder
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	// MaxConnections is the most that are open to one address. A server counts
+	// a closed one for a moment longer, so it may see one more.
+	MaxConnections = 3
+
+	idleTimeout = 10 * time.Second
+	// A session outlives a changed password or DNS record. This bounds how long.
+	maxLifetime = time.Minute
+)
+
+// A Client runs transactions in any number of databases. The zero value is
+// ready for use.
+//
+// pgxpool keeps a pool for each set of credentials. A Client keeps one for each
+// address, so that many configs for one database share the limit, and hands out
+// a session only for the credentials that opened it.
+type Client struct {
+	mu    sync.Mutex
+	pools map[string]*pool
+}
+
+type pool struct {
+	// busy has an element for each session in use or being opened.
+	busy chan struct{}
+	// users counts those who hold a session or wait for one.
+	users int
+	idle  []*session
+}
+
+type session struct {
+	*pgx.Conn
+
+	key    ConnectionKey
+	opened time.Time
+	expiry *time.Timer
+}
+
+// withSession calls use with a session, and says whether that was used before.
+func (c *Client) withSession(ctx context.Context, conn Connection, use func(s *pgx.Conn, reused bool) error) error {
+	address, key := conn.Address(), conn.Key()
+	p := c.enter(address)
+	defer c.leave(address, p)
+	select {
+	case p.busy <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+
+	s, surplus := c.takeIdle(p, key)
+	if surplus != nil {
+		surplus.close()
+	}
+	reused := s != nil
+	defer func() { c.release(address, p, s) }()
+	if !reused {
+		opened, err := dial(ctx, conn)
+		if err != nil {
+			return err
+		}
+		s = &session{Conn: opened, key: key, opened: time.Now()}
+	}
+	return use(s.Conn, reused)
+}
+
+func (c *Client) enter(address string) *pool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pools == nil {
+		c.pools = map[string]*pool{}
+	}
+	p := c.pools[address]
+	if p == nil {
+		p = &pool{busy: make(chan struct{}, MaxConnections)}
+		c.pools[address] = p
+	}
+	p.users++
+	return p
+}
+
+func (c *Client) leave(address string, p *pool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p.users--; p.users == 0 && len(p.idle) == 0 {
+		delete(c.pools, address)
+	}
+}
+
+// takeIdle returns the newest idle session with this key, or else one that must
+// be closed to make room.
+func (c *Client) takeIdle(p *pool, key ConnectionKey) (match, surplus *session) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, s := range slices.Backward(p.idle) {
+		if s.key == key {
+			return p.take(i), nil
+		}
+	}
+	if len(p.idle)+len(p.busy) > MaxConnections {
+		return nil, p.take(0)
+	}
+	return nil, nil
+}
+
+func (p *pool) take(i int) *session {
+	s := p.idle[i]
+	p.idle = slices.Delete(p.idle, i, i+1)
+	s.expiry.Stop()
+	return s
+}
+
+// release gives back a place in the pool, and the session if one was opened.
+func (c *Client) release(address string, p *pool, s *session) {
+	if s != nil && (s.IsClosed() || s.PgConn().TxStatus() != 'I' || time.Since(s.opened) > maxLifetime) {
+		s.close()
+		s = nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	<-p.busy
+	if s != nil {
+		s.expiry = time.AfterFunc(idleTimeout, func() { c.closeIdle(address, func(idle *session) bool { return idle == s }) })
+		p.idle = append(p.idle, s)
+	}
+}
+
+func (c *Client) closeIdle(address string, pick func(*session) bool) {
+	p := c.enter(address)
+	defer c.leave(address, p)
+	var picked []*session
+	c.mu.Lock()
+	for i := len(p.idle) - 1; i >= 0; i-- {
+		if pick(p.idle[i]) {
+			picked = append(picked, p.take(i))
+		}
+	}
+	c.mu.Unlock()
+	for _, s := range picked {
+		s.close()
+	}
+}
+
+// Close closes every idle session.
+func (c *Client) Close() {
+	c.mu.Lock()
+	addresses := slices.Collect(maps.Keys(c.pools))
+	c.mu.Unlock()
+	for _, address := range addresses {
+		c.closeIdle(address, func(*session) bool { return true })
+	}
+}
+
+func (s *session) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	// The socket is closed whether or not the server heard the goodbye.
+	_ = s.Close(ctx)
+}

@@ -1,0 +1,149 @@
+package coder
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/crossplane-contrib/provider-coder/internal/dbsecret"
+)
+
+const (
+	maxStringLength = 64 << 10
+	maxHosts        = 8
+)
+
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]{0,252}$`)
+
+// A Source is what a user gave to describe a database.
+type Source struct {
+	Content dbsecret.Content
+	// Namespace is where a bare service name resolves.
+	Namespace string
+
+	// These take the place of what Content says.
+	Database, SSLMode, CA, ClientCert, ClientKey string
+}
+
+// Parse turns a Source into a Connection, reading it as Coder would. Parameters
+// that only tune a client, such as connect_timeout, are ignored.
+func Parse(src Source) (Connection, error) {
+	p, err := paramsOf(src.Content)
+	if err != nil {
+		return Connection{}, err
+	}
+	c := Connection{
+		Database:       cmp.Or(src.Database, p["dbname"], p["user"]),
+		User:           p["user"],
+		Password:       []byte(p["password"]),
+		SSLMode:        cmp.Or(src.SSLMode, p["sslmode"], "require"),
+		SSLNegotiation: p["sslnegotiation"],
+		ChannelBinding: p["channel_binding"],
+		CA:             src.CA,
+		ClientCert:     src.ClientCert,
+		ClientKey:      src.ClientKey,
+		SearchPath:     p["search_path"],
+		Options:        p["options"],
+	}
+	if p["sslinline"] == "true" {
+		c.CA = cmp.Or(c.CA, p["sslrootcert"])
+		if c.ClientCert == "" {
+			c.ClientCert, c.ClientKey = p["sslcert"], p["sslkey"]
+		}
+	}
+	if p["sslrootcert"] == "system" {
+		c.SSLMode = cmp.Or(src.SSLMode, p["sslmode"], "verify-full")
+	}
+	if err := refuseFiles(p, c); err != nil {
+		return Connection{}, err
+	}
+	if c.Hosts, err = hostsOf(p, src.Namespace); err != nil {
+		return Connection{}, err
+	}
+	switch {
+	case c.User == "":
+		return Connection{}, invalid("it names no user")
+	case !slices.Contains([]string{"disable", "allow", "prefer", "require", "verify-ca", "verify-full"}, c.SSLMode):
+		return Connection{}, invalid("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")
+	case strings.Contains(c.User+c.Database+c.Options+c.SearchPath+p["password"], "\x00"):
+		return Connection{}, invalid("it has a NUL character")
+	}
+	return c, nil
+}
+
+func paramsOf(c dbsecret.Content) (params, error) {
+	if len(c.String) > maxStringLength {
+		return nil, invalid("it is longer than %d bytes", maxStringLength)
+	}
+	if c.String != "" {
+		return parseString(c.String)
+	}
+	p := params{
+		"host":     strings.TrimSpace(c.Host),
+		"port":     strings.TrimSpace(c.Port),
+		"user":     strings.TrimSpace(c.User),
+		"dbname":   strings.TrimSpace(c.Database),
+		"sslmode":  strings.TrimSpace(c.SSLMode),
+		"password": strings.TrimRight(c.Password, "\r\n"),
+	}
+	// An RDS endpoint has the port in it.
+	if host, port, err := net.SplitHostPort(p["host"]); err == nil {
+		p["host"] = host
+		p.fallBack("port", port)
+	}
+	return p, nil
+}
+
+// refuseFiles stops at a file that the connection would need. Such a path is in
+// Coder's pod, and here it would name the provider's own files. Ignoring it
+// could weaken TLS without a word.
+func refuseFiles(p params, c Connection) error {
+	usesTLS := c.SSLMode != "disable"
+	switch {
+	case p["service"] != "" || p["servicefile"] != "":
+		return invalid("service refers to a file, which the provider does not read; give the host, user and password")
+	case p["passfile"] != "" && len(c.Password) == 0:
+		return invalid("passfile names a file, which the provider does not read; give the password")
+	case usesTLS && p["sslrootcert"] != "" && p["sslrootcert"] != "system" && c.CA == "":
+		return invalid("sslrootcert names a file, which the provider does not read; set database.caSecretRef")
+	case usesTLS && p["sslcert"]+p["sslkey"] != "" && c.ClientCert == "":
+		return invalid("sslcert and sslkey name files, which the provider does not read; set database.clientCertSecretRef")
+	}
+	return nil
+}
+
+func hostsOf(p params, namespace string) ([]Host, error) {
+	names, ports := strings.Split(cmp.Or(p["host"], p["hostaddr"]), ","), strings.Split(p["port"], ",")
+	if len(names) > maxHosts {
+		return nil, invalid("it names more than %d hosts", maxHosts)
+	}
+	if len(ports) != 1 && len(ports) != len(names) {
+		return nil, invalid("it must have one port, or one for each host")
+	}
+	hosts := make([]Host, len(names))
+	for i, name := range names {
+		port, err := strconv.ParseUint(cmp.Or(ports[i%len(ports)], "5432"), 10, 16)
+		if err != nil || port == 0 {
+			return nil, invalid("a port must be a number from 1 to 65535")
+		}
+		h := Host{Name: strings.ToLower(strings.Trim(name, "[]")), Port: uint16(port)}
+		ip, err := netip.ParseAddr(h.Name)
+		switch {
+		case name == "":
+			return nil, invalid("it names no host")
+		case name[0] == '/' || name[0] == '@':
+			return nil, invalid("it names a Unix socket, which the provider does not use; give a host name")
+		case err == nil && ip.Zone() == "", h.Name == "localhost":
+		case !hostName.MatchString(h.Name):
+			return nil, invalid("a host must be a DNS name or an IP address")
+		case !strings.Contains(h.Name, "."):
+			h.Namespace = namespace
+		}
+		hosts[i] = h
+	}
+	return hosts, nil
+}

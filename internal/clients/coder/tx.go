@@ -1,0 +1,212 @@
+package coder
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+)
+
+const (
+	// OldestSchema is the migration that gave api_keys its scopes and allow list.
+	OldestSchema = 373
+
+	// Timeout bounds one call, from waiting for a session to the commit.
+	Timeout = 8 * time.Second
+
+	// Coder takes its migration lock for a moment at every start, with or
+	// without anything to migrate. These retries keep that out of any status.
+	lockRetries    = 5
+	lockRetryDelay = 200 * time.Millisecond
+
+	maxDeploymentIDLength = 128
+)
+
+// Identity is what a database says about itself.
+type Identity struct {
+	DeploymentID  string
+	SchemaVersion int64
+	// MissingPrivileges are the documented grants that the role lacks.
+	MissingPrivileges string
+}
+
+// Expect returns a problem unless the database has this deployment. An empty
+// deploymentID expects any.
+func (id Identity) Expect(deploymentID string, at Connection) *problem.Problem {
+	if deploymentID == "" || id.DeploymentID == deploymentID {
+		return nil
+	}
+	return problem.New(v1alpha1.ReasonDeploymentMismatch,
+		"the database at %s has deployment %s and not %s; lead the config back to that one, or create another OperatorToken", at, id.DeploymentID, deploymentID)
+}
+
+// Unprivileged returns a problem if the role lacks a documented grant.
+func (id Identity) Unprivileged() *problem.Problem {
+	if id.MissingPrivileges == "" {
+		return nil
+	}
+	return problem.New(v1alpha1.ReasonMissingPrivilege, "the database role lacks privileges; grant it %s", id.MissingPrivileges)
+}
+
+// A tx is a transaction in a database whose identity has been checked.
+type tx struct {
+	*pgx.Conn
+	Identity
+
+	// skew is how far the database's clock is ahead of ours, at least.
+	skew time.Duration
+}
+
+type access string
+
+const (
+	readOnly  access = "READ ONLY"
+	readWrite access = "READ WRITE"
+)
+
+var (
+	errMigrating    = problem.New(v1alpha1.ReasonNotMigrated, "Coder is migrating its database; the provider goes on when it has finished")
+	errStaleSession = errors.New("an idle session was closed by the server")
+)
+
+// transact is the only way to the database: work runs after the deployment ID
+// has been read, in the same transaction, on a primary.
+func (c *Client) transact(ctx context.Context, conn Connection, deploymentID string, mode access, work func(context.Context, *tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	for locked := 0; ; {
+		t := &tx{}
+		err := c.withSession(ctx, conn, func(s *pgx.Conn, reused bool) error {
+			t.Conn = s
+			err := t.begin(ctx, conn, deploymentID, mode)
+			if err != nil && reused && s.IsClosed() && ctx.Err() == nil {
+				return errStaleSession
+			}
+			if err == nil {
+				err = work(ctx, t)
+			}
+			return t.end(ctx, err)
+		})
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, errStaleSession):
+		case errors.Is(err, errMigrating) && locked < lockRetries:
+			locked++
+			select {
+			case <-time.After(lockRetryDelay):
+			case <-ctx.Done():
+				return errMigrating
+			}
+		default:
+			return explain(err, conn, t.Identity)
+		}
+	}
+}
+
+// The settings are local to the transaction, so they are safe behind a pooler.
+// The timeouts bound how long Coder can wait for a lock of ours. The planner
+// settings keep api_keys from being scanned when one user has most of its rows.
+const settingsSQL = `
+SELECT set_config('statement_timeout', '5s', true),
+       set_config('lock_timeout', '2s', true),
+       set_config('idle_in_transaction_session_timeout', '5s', true),
+       set_config('enable_seqscan', 'off', true),
+       set_config('jit', 'off', true),
+       set_config('search_path', coalesce(nullif($1, ''), current_setting('search_path')), true)`
+
+// The lock is the one that Coder migrates under. It is taken before any table
+// is touched, and never waited for.
+const guardSQL = `
+SELECT pg_is_in_recovery(),
+       pg_try_advisory_xact_lock_shared(1037453835920848937),
+       to_regclass('schema_migrations') IS NOT NULL AND to_regclass('site_configs') IS NOT NULL AND to_regclass('api_keys') IS NOT NULL,
+       ARRAY(SELECT privilege || CASE privilege WHEN 'UPDATE' THEN ' (updated_at)' ELSE '' END || ' ON ' || relation
+             FROM (VALUES ('schema_migrations', 'SELECT'), ('site_configs', 'SELECT'), ('organizations', 'SELECT'), ('custom_roles', 'SELECT'),
+                          ('api_keys', 'SELECT'), ('api_keys', 'INSERT'), ('api_keys', 'DELETE'),
+                          ('users', 'SELECT'), ('users', 'INSERT'), ('users', 'UPDATE'), ('user_status_changes', 'INSERT'),
+                          ('organization_members', 'SELECT'), ('organization_members', 'INSERT')) AS needed (relation, privilege)
+             WHERE NOT CASE privilege WHEN 'DELETE' THEN has_table_privilege(to_regclass(relation), privilege)
+                                      ELSE has_any_column_privilege(to_regclass(relation), privilege) END)`
+
+const identitySQL = `
+SELECT coalesce((SELECT value FROM site_configs WHERE key = 'deployment_id'), ''),
+       coalesce((SELECT max(version) FROM schema_migrations), 0),
+       clock_timestamp()`
+
+func (t *tx) begin(ctx context.Context, conn Connection, deploymentID string, mode access) error {
+	var standby, locked, hasTables bool
+	var missing []string
+	batch := &pgx.Batch{}
+	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED " + string(mode))
+	batch.Queue(settingsSQL, conn.SearchPath)
+	batch.Queue(guardSQL).QueryRow(func(r pgx.Row) error { return r.Scan(&standby, &locked, &hasTables, &missing) })
+	if err := t.SendBatch(ctx, batch).Close(); err != nil {
+		return err
+	}
+	t.MissingPrivileges = strings.Join(missing, ", ")
+	switch {
+	case standby:
+		return standbyAt(conn)
+	case !locked:
+		return errMigrating
+	case !hasTables:
+		return t.explainMissingTables(ctx, conn)
+	}
+
+	var now time.Time
+	if err := t.QueryRow(ctx, identitySQL).Scan(&t.DeploymentID, &t.SchemaVersion, &now); err != nil {
+		return err
+	}
+	t.skew = time.Until(now)
+	switch {
+	case t.SchemaVersion < OldestSchema:
+		return problem.New(v1alpha1.ReasonSchemaTooOld, "the database at %s is at migration %d, and the provider needs %d or later; upgrade Coder", conn, t.SchemaVersion, OldestSchema)
+	case t.DeploymentID == "":
+		return problem.New(v1alpha1.ReasonNotMigrated, "the database at %s has no deployment ID yet; Coder writes one when it first starts", conn)
+	case len(t.DeploymentID) > maxDeploymentIDLength:
+		return problem.New(v1alpha1.ReasonNotCoderDatabase, "the deployment ID in the database at %s is not one that Coder writes", conn)
+	}
+	if p := t.Expect(deploymentID, conn); p != nil {
+		return p
+	}
+	return nil
+}
+
+// end commits, or rolls back if the work failed.
+func (t *tx) end(ctx context.Context, failure error) error {
+	if failure != nil {
+		// If this fails too, the pool closes the session, which does the same.
+		_, _ = t.Exec(ctx, "ROLLBACK")
+		return failure
+	}
+	_, err := t.Exec(ctx, "COMMIT")
+	return err
+}
+
+// Tables of extensions do not make a database someone else's.
+const otherTablesSQL = `
+SELECT coalesce(min(n.nspname::text) FILTER (WHERE c.relname = 'site_configs' AND NOT pg_table_is_visible(c.oid)), ''),
+       count(*) FILTER (WHERE c.relname <> 'schema_migrations' AND n.nspname = ANY (current_schemas(false)))
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p') AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e')`
+
+func (t *tx) explainMissingTables(ctx context.Context, conn Connection) error {
+	var schema string
+	var tables int
+	if err := t.QueryRow(ctx, otherTablesSQL).Scan(&schema, &tables); err != nil {
+		return err
+	}
+	switch {
+	case schema != "":
+		return problem.New(v1alpha1.ReasonNotMigrated, "the database at %s has Coder's tables only in schema %q; put it on the search_path and grant USAGE on it, or wait for Coder to migrate", conn, schema)
+	case tables > 0:
+		return problem.New(v1alpha1.ReasonNotCoderDatabase, "the database at %s has tables, but not Coder's; check the Secret, or set database.name", conn)
+	}
+	return problem.New(v1alpha1.ReasonNotMigrated, "the database at %s is empty; start Coder on it, or set database.name to the one that Coder uses", conn)
+}

@@ -1,0 +1,58 @@
+// Package function is the composition function of a ControlPlane. It does no
+// I/O: observe.go reads the request, compose.go and move.go decide what should
+// exist, and status.go reports.
+package function
+
+import (
+	"context"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
+	"github.com/crossplane/function-sdk-go/response"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+)
+
+// idleTTL is how long Crossplane may leave a composite alone. Everything that
+// the function reads wakes it sooner.
+const idleTTL = 10 * time.Minute
+
+// A Function composes ControlPlanes, and any composite with the same spec.
+type Function struct {
+	fnv1.UnimplementedFunctionRunnerServiceServer
+
+	Log logging.Logger
+	Now func() time.Time
+}
+
+// RunFunction never fails and never returns a fatal result, which would leave
+// the composite ready. When it cannot decide, it keeps all that exists.
+func (f *Function) RunFunction(_ context.Context, req *fnv1.RunFunctionRequest) (*fnv1.RunFunctionResponse, error) {
+	rsp := response.To(req, idleTTL)
+	in, err := observeComposite(req, f.Now())
+	if err == nil {
+		rsp.Requirements = in.requirements()
+		err = in.observeResources(req)
+	}
+	if err == nil {
+		out := compose(in)
+		if err = out.writeTo(rsp); err == nil && !out.wake.IsZero() {
+			rsp.Meta.Ttl = durationpb.New(min(idleTTL, max(time.Second, out.wake.Sub(in.now))))
+		}
+	}
+	if err != nil {
+		why := problem.From(err)
+		if why == nil {
+			why = problem.New(v1alpha1.ReasonInvalidSpec, "%v", err)
+		}
+		if why.Reason != xpv2.ReasonCreating {
+			f.Log.Info("Keeping everything as it is", "namespace", in.xr.Namespace, "name", in.xr.Name, "error", why.Message)
+		}
+		keepObserved(req, rsp, in, why)
+	}
+	return rsp, nil
+}

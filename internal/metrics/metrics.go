@@ -1,0 +1,135 @@
+// Package metrics has the provider's own Prometheus metrics.
+package metrics
+
+import (
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("provider_coder_"+name, help, labels, nil)
+}
+
+var (
+	expiry      = describe("token_expiry_timestamp_seconds", "When the last token that an OperatorToken published expires.", "namespace", "name")
+	renewal     = describe("token_renewal_timestamp_seconds", "When that token is due to be replaced.", "namespace", "name")
+	holdAge     = describe("token_oldest_hold_age_seconds", "For how long holds have kept a replaced token past its overlap.", "namespace", "name")
+	pending     = describe("token_revocations_pending", "Tokens that should be revoked and are not confirmed to be.", "namespace", "name")
+	mints       = describe("token_mints_total", "Tokens minted.", "namespace", "name", "cause")
+	revocations = describe("token_revocations_total", "Rows revoked. It names no resource, since its last revocation ends one.", "cause")
+	reachable   = describe("database_reachable", "Whether a config's Coder database could be read at the last look.", "kind", "namespace", "name")
+)
+
+// Metrics is a collector whose series go away with their resources. The zero
+// value is not ready for use.
+type Metrics struct {
+	mu          sync.Mutex
+	tokens      map[types.NamespacedName]*token
+	revocations map[string]float64
+	reachable   map[Config]bool
+}
+
+// Token is the state of one OperatorToken. Zero times have no series.
+type Token struct {
+	ExpiresAt, RenewsAt time.Time
+	// HeldSince is when the overlap of the oldest held token ended.
+	HeldSince time.Time
+	Pending   int
+}
+
+type token struct {
+	Token
+
+	mints map[string]float64
+}
+
+// Config names a ProviderConfig or a ClusterProviderConfig.
+type Config struct {
+	types.NamespacedName
+
+	Kind string
+}
+
+// New returns Metrics with no series.
+func New() *Metrics {
+	return &Metrics{tokens: map[types.NamespacedName]*token{}, revocations: map[string]float64{}, reachable: map[Config]bool{}}
+}
+
+func (m *Metrics) change(do func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	do()
+}
+
+func (m *Metrics) token(name types.NamespacedName) *token {
+	if m.tokens[name] == nil {
+		m.tokens[name] = &token{mints: map[string]float64{}}
+	}
+	return m.tokens[name]
+}
+
+// UpdateToken changes the state of an OperatorToken.
+func (m *Metrics) UpdateToken(name types.NamespacedName, update func(*Token)) {
+	m.change(func() { update(&m.token(name).Token) })
+}
+
+// Minted counts a mint.
+func (m *Metrics) Minted(name types.NamespacedName, cause string) {
+	m.change(func() { m.token(name).mints[cause]++ })
+}
+
+// Revoked counts a revocation.
+func (m *Metrics) Revoked(cause string) { m.change(func() { m.revocations[cause]++ }) }
+
+// ForgetToken removes the series of an OperatorToken.
+func (m *Metrics) ForgetToken(name types.NamespacedName) { m.change(func() { delete(m.tokens, name) }) }
+
+// SetReachable notes whether a config's database could be read.
+func (m *Metrics) SetReachable(c Config, ok bool) { m.change(func() { m.reachable[c] = ok }) }
+
+// ForgetConfig removes the series of a config.
+func (m *Metrics) ForgetConfig(c Config) { m.change(func() { delete(m.reachable, c) }) }
+
+// Describe implements prometheus.Collector.
+func (m *Metrics) Describe(to chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{expiry, renewal, holdAge, pending, mints, revocations, reachable} {
+		to <- d
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (m *Metrics) Collect(to chan<- prometheus.Metric) {
+	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
+		to <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name, t := range m.tokens {
+		if !t.ExpiresAt.IsZero() {
+			gauge(expiry, float64(t.ExpiresAt.Unix()), name.Namespace, name.Name)
+			gauge(renewal, float64(t.RenewsAt.Unix()), name.Namespace, name.Name)
+		}
+		var held time.Duration
+		if !t.HeldSince.IsZero() {
+			held = max(0, time.Since(t.HeldSince))
+		}
+		gauge(holdAge, held.Seconds(), name.Namespace, name.Name)
+		gauge(pending, float64(t.Pending), name.Namespace, name.Name)
+		for cause, n := range t.mints {
+			to <- prometheus.MustNewConstMetric(mints, prometheus.CounterValue, n, name.Namespace, name.Name, cause)
+		}
+	}
+	for cause, n := range m.revocations {
+		to <- prometheus.MustNewConstMetric(revocations, prometheus.CounterValue, n, cause)
+	}
+	for c, ok := range m.reachable {
+		value := 0.0
+		if ok {
+			value = 1
+		}
+		gauge(reachable, value, c.Kind, c.Namespace, c.Name)
+	}
+}

@@ -12,14 +12,24 @@ import (
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
 	"github.com/crossplane/function-sdk-go/response"
 	"google.golang.org/protobuf/types/known/durationpb"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
-// idleTTL is how long Crossplane may leave a composite alone. Everything that
-// the function reads wakes it sooner.
-const idleTTL = 10 * time.Minute
+const (
+	// idleTTL is how long Crossplane may leave a composite alone. Everything that
+	// the function reads wakes it sooner.
+	idleTTL = time.Minute
+
+	// After a burst of changes, Crossplane's circuit breaker drops a composite's
+	// events for five minutes, and half a minute more. A revocation cannot wait
+	// for that, so the function then asks for the rate that the breaker allows.
+	breakerCondition = "Responsive"
+	breakerTTL       = time.Second
+	breakerSpan      = 6 * time.Minute
+)
 
 // A Function composes ControlPlanes, and any composite with the same spec.
 type Function struct {
@@ -40,9 +50,8 @@ func (f *Function) RunFunction(_ context.Context, req *fnv1.RunFunctionRequest) 
 	}
 	if err == nil {
 		out := compose(in)
-		if err = out.writeTo(rsp); err == nil && !out.wake.IsZero() {
-			rsp.Meta.Ttl = durationpb.New(min(idleTTL, max(time.Second, out.wake.Sub(in.now))))
-		}
+		rsp.Meta.Ttl = durationpb.New(in.ttl(out.wake))
+		err = out.writeTo(rsp)
 	}
 	if err != nil {
 		why := problem.From(err)
@@ -55,4 +64,15 @@ func (f *Function) RunFunction(_ context.Context, req *fnv1.RunFunctionRequest) 
 		keepObserved(req, rsp, in, why)
 	}
 	return rsp, nil
+}
+
+// ttl returns when to run again, given the time that the output waits for, if any.
+func (in *input) ttl(wake time.Time) time.Duration {
+	if c := in.xr.Status.GetCondition(breakerCondition); c.Status == corev1.ConditionFalse && in.now.Sub(c.LastTransitionTime.Time) < breakerSpan {
+		return breakerTTL
+	}
+	if wake.IsZero() {
+		return idleTTL
+	}
+	return min(idleTTL, max(breakerTTL, wake.Sub(in.now)))
 }

@@ -93,7 +93,7 @@ func (m *move) verify() *problem.Problem {
 	}
 	m.fingerprint = dbsecret.Fingerprint(m.databaseSecret, db.SecretRef.Key, db.DatabaseOverrides, m.xr.Spec.VerifyURL)
 	if m.config == nil || !m.composable(m.config) || m.config.Status.ObservedConnection != m.fingerprint {
-		return problem.New(v1alpha1.ReasonConnecting, "waiting for the ProviderConfig to look at the database in Secret %q", db.SecretRef.Name)
+		return m.underWay()
 	}
 	return problem.FromCondition(m.config.Status.GetCondition(xpv2.TypeReady))
 }
@@ -148,18 +148,24 @@ func (m *move) findServing() *database {
 	return m.find(func(db *database) bool { return active(db) && db.current() != nil })
 }
 
+// underWay has the same words for every step that needs no help. Each change of
+// status counts towards the composite's circuit breaker.
+func (m *move) underWay() *problem.Problem {
+	reason := xpv2.ReasonCreating
+	if m.named != nil {
+		reason = controlplane.ReasonMoving
+	}
+	return problem.New(reason, "publishing a token for the database in Secret %q", m.xr.Spec.Database.SecretRef.Name)
+}
+
 // whyNotUsable says why a database's token cannot be published as ready.
 func (m *move) whyNotUsable(db *database) *problem.Problem {
-	waiting := problem.New(xpv2.ReasonCreating, "waiting for a token of deployment %s", m.config.Status.DeploymentID)
-	if m.serving != nil && m.serving != db {
-		waiting.Reason = controlplane.ReasonMoving
-	}
 	if db == nil || db.state != controlplane.DatabaseActive || db.resource == nil || db.resource.Status.AtProvider.ObservedConnection != m.fingerprint {
-		return waiting
+		return m.underWay()
 	}
 	p := problem.FromCondition(db.resource.GetCondition(xpv2.TypeReady))
 	if p.Has(xpv2.ReasonCreating) || p.Has(v1alpha1.ReasonRetiring) || p == nil && db.current() == nil {
-		return waiting
+		return m.underWay()
 	}
 	return p
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -55,13 +54,10 @@ func (m *move) whyNotReady() *problem.Problem {
 	if p := m.whyNotUsable(m.target); p != nil {
 		return p
 	}
-	switch m.namedSource() {
-	case m.target:
-		return nil
-	case nil:
-		return problem.New(xpv2.ReasonCreating, "publishing the token in Secret %q", m.secretName)
+	if m.namedSource() != m.target {
+		return m.underWay()
 	}
-	return problem.New(controlplane.ReasonMoving, "switching Secret %q to deployment %s", m.secretName, m.target.id)
+	return nil
 }
 
 func (m *move) secretConflict() bool {

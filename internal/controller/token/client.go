@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
@@ -74,6 +75,9 @@ func (w statusWriter) Update(ctx context.Context, o client.Object, opts ...clien
 	if err := w.quiet.Get(ctx, key, stored); err != nil {
 		return client.IgnoreNotFound(err)
 	}
+	if ready, ok := ctx.Value(readyKey{}).(*xpv2.Condition); ok && ready.Type != "" {
+		cr.SetConditions(*ready)
+	}
 	// A condition that changed and changed back within the pass has not changed.
 	for i, c := range cr.Status.Conditions {
 		if was := stored.GetCondition(c.Type); was.Equal(c) {
@@ -90,6 +94,22 @@ func (w statusWriter) Update(ctx context.Context, o client.Object, opts ...clien
 	w.quiet.written.Store(key, write{version: cr.ResourceVersion, at: time.Now()})
 	w.quiet.connector.announce(stored, cr)
 	return nil
+}
+
+// After Create the managed reconciler says Creating, to learn better in the next
+// pass. A token is ready when Create returns, so the pass hands its own condition
+// to the status writer. Each write saved is also an event that a ControlPlane's
+// circuit breaker does not count.
+type readyKey struct{}
+
+func withRoomForReady(ctx context.Context) context.Context {
+	return context.WithValue(ctx, readyKey{}, &xpv2.Condition{})
+}
+
+func keepReady(ctx context.Context, cr *v1alpha1.OperatorToken) {
+	if ready, ok := ctx.Value(readyKey{}).(*xpv2.Condition); ok {
+		*ready = cr.GetCondition(xpv2.TypeReady)
+	}
 }
 
 // announce leaves one event for each refusal, once that is in the status.

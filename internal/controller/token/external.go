@@ -93,6 +93,10 @@ func (p *pass) Observe(ctx context.Context, cr *v1alpha1.OperatorToken) (managed
 	// Create is for the first attempt only. It annotates the resource before and
 	// after, which would turn a back-off into a loop.
 	first := p.plan.Mint != nil && p.plan.Mint.Cause == plan.CauseInitial && meta.GetExternalCreatePending(cr).IsZero()
+	if first {
+		// The annotation before Create stores this too, which saves a write.
+		meta.AddFinalizer(cr, managed.FinalizerName)
+	}
 	return managed.ExternalObservation{
 		ResourceExists:   !first,
 		ResourceUpToDate: !p.plan.Writes() && p.plan.ExternalName == meta.GetExternalName(cr) && p.plan.Report.Unhealthy == nil,
@@ -117,9 +121,11 @@ func (p *pass) connecting() bool {
 }
 
 // Create mints the first token.
-func (p *pass) Create(ctx context.Context, _ *v1alpha1.OperatorToken) (managed.ExternalCreation, error) {
+func (p *pass) Create(ctx context.Context, cr *v1alpha1.OperatorToken) (managed.ExternalCreation, error) {
 	p.creating = true
-	return managed.ExternalCreation{}, p.carryOut(ctx)
+	err := p.carryOut(ctx)
+	keepReady(ctx, cr)
+	return managed.ExternalCreation{}, err
 }
 
 // Update rotates, mends and revokes.

@@ -91,7 +91,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		r.Monitor.Keep(who)
 		r.Secrets.Track(who)
 	}
-	return r.managed.Reconcile(ctx, req)
+	return r.managed.Reconcile(withRoomForReady(ctx), req)
 }
 
 // reconciliationPolicy never fails, since upjet would then skip the reconcile.

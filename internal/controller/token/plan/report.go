@@ -50,7 +50,7 @@ func (s *state) report() Report {
 	var pending []*token
 	for _, t := range s.tokens {
 		if t == s.current && t.due == "" {
-			r.Current = &Current{ID: t.ID, CreatedAt: t.CreatedAt, ExpiresAt: t.expiry(), HeldBy: t.heldBy, Row: t.row}
+			r.Current = &Current{ID: t.ID, CreatedAt: t.CreatedAt, ExpiresAt: t.expiry(), HeldBy: s.withoutFollowers(t.heldBy), Row: t.row}
 			if !s.Spec.Retire {
 				r.Current.RenewsAt = s.renewal(t)
 				continue
@@ -68,6 +68,13 @@ func (s *state) report() Report {
 	r.Pending = len(pending)
 	r.Unhealthy = s.whyUnhealthy(pending)
 	return r
+}
+
+// withoutFollowers leaves out published Secrets. That they have the current token is no news.
+func (s *state) withoutFollowers(heldBy []string) []string {
+	return slices.DeleteFunc(slices.Clone(heldBy), func(holder string) bool {
+		return slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Follows && c.holder() == holder })
+	})
 }
 
 func (s *state) whyNotReady() *problem.Problem {

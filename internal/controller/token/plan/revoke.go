@@ -85,13 +85,15 @@ func (s *state) findHolds() {
 		}
 		for _, c := range s.Copies {
 			if s.covers(c, t) {
-				t.heldBy = append(t.heldBy, "Secret/"+c.Name)
+				t.heldBy = append(t.heldBy, c.holder())
 			}
 		}
 		slices.Sort(t.heldBy)
 		t.heldBy = slices.Compact(t.heldBy)
 	}
 }
+
+func (c Copy) holder() string { return "Secret/" + c.Name }
 
 // covers reports whether a copy has the token or an earlier one.
 func (s *state) covers(c Copy, t *token) bool {

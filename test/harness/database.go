@@ -1,0 +1,194 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/crossplane-contrib/provider-coder/internal/apikey"
+)
+
+// A Database is one database in the sandbox's PostgreSQL, seen by its superuser.
+type Database struct {
+	Name, URL    string
+	DeploymentID string
+	// CoderURL is set if a Coder server runs on the database.
+	CoderURL string
+
+	w    *World
+	pool *pgxpool.Pool
+}
+
+// URLOf returns the superuser's URL for a database.
+func URLOf(name string) string {
+	u := must(url.Parse(Getenv("PG_A_URL")))
+	u.Path = "/" + name
+	return u.String()
+}
+
+// Admin returns the superuser's way to the database postgres.
+var Admin = sync.OnceValue(func() *pgxpool.Pool { return must(pgxpool.New(context.Background(), URLOf("postgres"))) })
+
+// A returns the database of Coder A, which all tests share.
+func (w *World) A() *Database { return w.shared("A") }
+
+// B returns the database of Coder B, which all tests share.
+func (w *World) B() *Database { return w.shared("B") }
+
+func (w *World) shared(which string) *Database {
+	db := w.open(strings.TrimPrefix(must(url.Parse(Getenv("PG_"+which+"_URL"))).Path, "/"))
+	db.CoderURL = Getenv("CODER_" + which + "_URL")
+	db.Migrated()
+	return db
+}
+
+// EmptyDatabase returns a new database that Coder has never run on.
+func (w *World) EmptyDatabase() *Database { return w.newDatabase("template0") }
+
+// Database returns a new deployment, with the schema that Coder itself migrated.
+func (w *World) Database() *Database {
+	db := w.newDatabase("coder_template")
+	db.Exec(`UPDATE site_configs SET value = $1 WHERE key = 'deployment_id'`, uuid.NewString())
+	db.Migrated()
+	return db
+}
+
+func (w *World) newDatabase(template string) *Database {
+	w.Helper()
+	name := "test_" + strings.ReplaceAll(uuid.NewString(), "-", "")[:12]
+	_, err := Admin().Exec(w.Context(), fmt.Sprintf("CREATE DATABASE %s TEMPLATE %s", name, template))
+	w.Must(err)
+	w.Defer(func() {
+		if !w.Failed() {
+			_, err := Admin().Exec(w.Context(), fmt.Sprintf("DROP DATABASE %s WITH (FORCE)", name))
+			w.Must(err)
+		}
+	})
+	return w.open(name)
+}
+
+func (w *World) open(name string) *Database {
+	db := &Database{Name: name, URL: URLOf(name), w: w, pool: must(pgxpool.New(w.Context(), URLOf(name)))}
+	w.Defer(db.pool.Close)
+	return db
+}
+
+// Migrated reads the deployment ID, and from then on the database must be free of
+// the World's rows at its end. An EmptyDatabase needs the call once it has a schema.
+func (db *Database) Migrated() {
+	db.w.Helper()
+	db.DeploymentID = Value[string](db, `SELECT value FROM site_configs WHERE key = 'deployment_id'`)
+	db.w.databases = append(db.w.databases, db)
+}
+
+// Pool returns the superuser's connections.
+func (db *Database) Pool() *pgxpool.Pool { return db.pool }
+
+// Exec runs SQL.
+func (db *Database) Exec(sql string, args ...any) {
+	db.w.Helper()
+	_, err := db.pool.Exec(db.w.Context(), sql, args...)
+	db.w.Must(err)
+}
+
+// Value returns the one value that a query selects.
+func Value[T any](db *Database, sql string, args ...any) (value T) {
+	db.w.Helper()
+	db.w.Must(db.pool.QueryRow(db.w.Context(), sql, args...).Scan(&value))
+	return value
+}
+
+// Rows returns the IDs of the tokens of the World's users, oldest first.
+func (db *Database) Rows() []string {
+	db.w.Helper()
+	return Value[[]string](db, `SELECT ARRAY(SELECT k.id FROM api_keys k JOIN users u ON u.id = k.user_id WHERE starts_with(u.username, $1) ORDER BY k.created_at)`, db.w.User())
+}
+
+// HasOnly returns an error unless the World's rows are these tokens, oldest first.
+func (db *Database) HasOnly(tokens ...string) error {
+	ids := make([]string, len(tokens))
+	for i, token := range tokens {
+		ids[i] = ID(token)
+	}
+	return Equal("rows in "+db.Name, db.Rows(), ids)
+}
+
+// Dump returns what pg_dump makes of the database.
+func (db *Database) Dump(args ...string) string {
+	db.w.Helper()
+	dump, err := db.w.Run("", "pg_dump", append(args, db.URL)...)
+	db.w.Must(err)
+	return dump
+}
+
+// Load runs a script with psql, in one transaction.
+func (db *Database) Load(script string, args ...string) {
+	db.w.Helper()
+	_, err := db.w.Run(script, "psql", append(args, "--quiet", "--single-transaction", "--set=ON_ERROR_STOP=1", "--file=-", db.URL)...)
+	db.w.Must(err)
+}
+
+// Restore returns a new database with a dump in it.
+func (w *World) Restore(dump string) *Database {
+	w.Helper()
+	db := w.EmptyDatabase()
+	db.Load(dump)
+	db.Migrated()
+	return db
+}
+
+// Accepts returns an error unless a token is valid. It asks Coder, if one runs
+// on the database, and otherwise looks for a live row with the token's hash.
+func (db *Database) Accepts(token string) error {
+	valid, err := db.Valid(token)
+	return errors.Join(err, Expect(valid, "%s refuses token %s", db.Name, ID(token)))
+}
+
+// Refuses is the opposite of Accepts.
+func (db *Database) Refuses(token string) error {
+	valid, err := db.Valid(token)
+	return errors.Join(err, Expect(!valid, "%s accepts token %s", db.Name, ID(token)))
+}
+
+// Valid says whether a token is valid. Any goroutine may call it.
+func (db *Database) Valid(token string) (bool, error) {
+	key, ok := apikey.Parse([]byte(token))
+	if !ok {
+		return false, fmt.Errorf("%d characters are not a token", len(token))
+	}
+	if db.CoderURL != "" {
+		status, _, err := db.Call(http.MethodGet, "/api/v2/users/me", token, "")
+		return status == http.StatusOK, errors.Join(err, Expect(status == http.StatusOK || status == http.StatusUnauthorized, "Coder answers %d", status))
+	}
+	err := db.pool.QueryRow(db.w.Context(), `SELECT FROM api_keys WHERE id = $1 AND hashed_secret = decode($2, 'hex') AND expires_at > now()`, key.ID(), key.Hash()).Scan()
+	if errors.Is(err, pgx.ErrNoRows) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Call sends a request to the database's Coder, and returns the status and body.
+func (db *Database) Call(method, path, token, body string) (int, string, error) {
+	req, err := http.NewRequestWithContext(db.w.Context(), method, db.CoderURL+path, strings.NewReader(body))
+	if err != nil {
+		return 0, "", err
+	}
+	req.Header.Set("Coder-Session-Token", token)
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return 0, "", err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(resp.Body)
+	return resp.StatusCode, string(answer), err
+}

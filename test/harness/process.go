@@ -1,0 +1,119 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Path returns the path of a file in the repository.
+func Path(name string) string { return filepath.Join(Getenv("SANDBOX_CHECKOUT"), name) }
+
+// FreeAddress returns an address on loopback that nothing listens on.
+func FreeAddress() string {
+	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer l.Close()
+	return l.Addr().String()
+}
+
+// Start runs a server until the returned function is called, or the World has ended.
+func (w *World) Start(cmd *exec.Cmd) (stop func()) {
+	w.Helper()
+	w.Must(cmd.Start())
+	stop = sync.OnceFunc(func() {
+		// It may have ended by itself, and how it ends is of no interest.
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+	w.Defer(stop)
+	return stop
+}
+
+// Serve starts a real Coder on the database, which migrates it if need be.
+func (db *Database) Serve(address string) (stop func()) {
+	db.w.Helper()
+	dir := must(os.MkdirTemp("", "coder"))
+	db.w.Defer(func() { db.w.Must(os.RemoveAll(dir)) })
+	db.CoderURL = "http://" + address
+	cmd := exec.Command("coder", "server", "--no-open")
+	cmd.Env = append(os.Environ(), "CODER_PG_CONNECTION_URL="+db.URL, "CODER_HTTP_ADDRESS="+address, "CODER_ACCESS_URL="+db.CoderURL,
+		"CODER_CONFIG_DIR="+dir, "CODER_CACHE_DIRECTORY="+filepath.Join(dir, "cache"))
+	stop = db.w.Start(cmd)
+	db.w.Eventually("Coder serves", func() error {
+		status, _, err := db.Call(http.MethodGet, "/api/v2/buildinfo", "", "")
+		return errors.Join(err, Equal("status", status, http.StatusOK))
+	})
+	db.Migrated()
+	return func() {
+		stop()
+		db.CoderURL = ""
+	}
+}
+
+// PID returns the process of "PROVIDER" or "FUNCTION".
+func PID(which string) int {
+	return must(strconv.Atoi(strings.TrimSpace(string(must(os.ReadFile(Getenv(which + "_PID_FILE")))))))
+}
+
+// Kill ends the process of "PROVIDER" or "FUNCTION" without warning, and waits
+// for the sandbox to restart it. It is for tests that are not parallel.
+func Kill(ctx context.Context, which string) error {
+	pid := PID(which)
+	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		return fmt.Errorf("cannot kill the %s: %w", which, err)
+	}
+	if which == "PROVIDER" {
+		// This only saves the wait for the dead leader's lease to expire.
+		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: ProviderNamespace, Name: "provider-coder"}}
+		if err := Kube().Delete(ctx, lease); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return Poll(ctx, Patience, func() error { return Expect(PID(which) != pid, "the %s has not restarted", which) })
+}
+
+// Metrics are the samples of one scrape, by their names with labels.
+type Metrics map[string]float64
+
+// Scrape reads the metrics of "PROVIDER" or "CROSSPLANE".
+func Scrape(which string) (Metrics, error) {
+	resp, err := http.Get(Getenv(which + "_METRICS_URL"))
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	m := Metrics{}
+	for line := range strings.Lines(string(body)) {
+		if i := strings.LastIndexByte(line, ' '); i > 0 && line[0] != '#' {
+			m[line[:i]], _ = strconv.ParseFloat(strings.TrimSpace(line[i:]), 64)
+		}
+	}
+	return m, err
+}
+
+// Sum adds up the samples that have every one of the parts in their name or
+// labels, and counts them.
+func (m Metrics) Sum(parts ...string) (sum float64, series int) {
+	for key, value := range m {
+		if !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(key, part) }) {
+			sum, series = sum+value, series+1
+		}
+	}
+	return sum, series
+}

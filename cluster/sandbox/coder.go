@@ -8,6 +8,7 @@ import (
 
 // quietCoder keeps a Coder server from looking for a network that is not there.
 var quietCoder = map[string]string{
+	"CODER_API_RATE_LIMIT":                        "-1",
 	"CODER_TELEMETRY_ENABLE":                      "false",
 	"CODER_UPDATE_CHECK":                          "false",
 	"CODER_DERP_SERVER_STUN_ADDRESSES":            "disable",

@@ -21,6 +21,9 @@ type Timings struct {
 	Duration, RenewBefore, Overlap time.Duration
 	// RotateAt and RevokeAt are the starts of the seconds that they name, or zero.
 	RotateAt, RevokeAt time.Time
+
+	// byThirds is set if RenewBefore is the default.
+	byThirds bool
 }
 
 // Of returns the timings of a spec. It fails only on values that admission refuses.
@@ -34,6 +37,7 @@ func Of(s v1alpha1.TokenSettings) (Timings, error) {
 	if t.Overlap = min(defaultOverlap, t.RenewBefore/2); s.Overlap != "" {
 		t.Overlap, errs[2] = s.Overlap.Parse()
 	}
+	t.byThirds = s.RenewBefore == ""
 	t.RotateAt, errs[3] = s.RotateAt.Parse()
 	t.RevokeAt, errs[4] = s.RevokeAt.Parse()
 	return t, errors.Join(errs[:]...)
@@ -43,7 +47,13 @@ func Of(s v1alpha1.TokenSettings) (Timings, error) {
 // cannot make a token outlive its expiry. Each token is early by a share of its
 // own, up to a twentieth, so that tokens created together renew apart.
 func (t Timings) Renewal(id string, createdAt, expiresAt time.Time) time.Time {
-	life := min(t.Duration, expiresAt.Sub(createdAt)) - t.RenewBefore
+	life := min(t.Duration, expiresAt.Sub(createdAt))
+	if t.byThirds {
+		// A third of a longer duration could be more than this token ever had.
+		life -= life / 3
+	} else {
+		life -= t.RenewBefore
+	}
 	if life <= 0 {
 		return createdAt
 	}

@@ -38,6 +38,13 @@ func URLOf(name string) string {
 // Admin returns the superuser's way to the database postgres.
 var Admin = sync.OnceValue(func() *pgxpool.Pool { return must(pgxpool.New(context.Background(), URLOf("postgres"))) })
 
+var sharedPools = sync.OnceValue(func() map[string]*pgxpool.Pool {
+	return map[string]*pgxpool.Pool{
+		"A": must(pgxpool.New(context.Background(), Getenv("PG_A_URL"))),
+		"B": must(pgxpool.New(context.Background(), Getenv("PG_B_URL"))),
+	}
+})
+
 // A returns the database of Coder A, which all tests share.
 func (w *World) A() *Database { return w.shared("A") }
 
@@ -45,8 +52,8 @@ func (w *World) A() *Database { return w.shared("A") }
 func (w *World) B() *Database { return w.shared("B") }
 
 func (w *World) shared(which string) *Database {
-	db := w.open(strings.TrimPrefix(must(url.Parse(Getenv("PG_"+which+"_URL"))).Path, "/"))
-	db.CoderURL = Getenv("CODER_" + which + "_URL")
+	name := strings.TrimPrefix(must(url.Parse(Getenv("PG_"+which+"_URL"))).Path, "/")
+	db := &Database{Name: name, URL: URLOf(name), CoderURL: Getenv("CODER_" + which + "_URL"), w: w, pool: sharedPools()[which]}
 	db.Migrated()
 	return db
 }

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -101,13 +102,14 @@ func tapHandler() http.Handler {
 	})
 }
 
+var resourcePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+/(?:namespaces/([^/]+)/)?([^/]+)(?:/([^/]+))?(/[^/]+)?$`)
+
 func describe(req *http.Request) Request {
 	body, _ := io.ReadAll(req.Body)
 	req.Body = io.NopCloser(bytes.NewReader(body))
 	r := Request{FromProvider: strings.HasPrefix(req.UserAgent(), "provider-coder/"), Method: req.Method, Body: body}
-	if _, path, ok := strings.Cut(req.URL.Path, "/namespaces/"); ok {
-		parts := append(strings.Split(path, "/"), "", "", "")
-		r.Namespace, r.Resource, r.Name = parts[0], strings.TrimSuffix(parts[1]+"/"+parts[3], "/"), parts[2]
+	if m := resourcePath.FindStringSubmatch(req.URL.Path); m != nil {
+		r.Namespace, r.Resource, r.Name = m[1], m[2]+m[4], m[3]
 	}
 	return r
 }

@@ -77,6 +77,10 @@ type World struct {
 	testing.TB
 
 	Namespace string
+	// KeepNamespace ends the World by deleting its resources. Deleting a namespace
+	// costs the API server more than a short test does.
+	KeepNamespace bool
+
 	databases []*Database
 	closers   []func()
 }
@@ -112,8 +116,11 @@ func (w *World) end() {
 	if w.Failed() {
 		w.dump()
 	}
-	err := Kube().Delete(w.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}})
-	if !kerrors.IsConflict(err) {
+	if w.KeepNamespace {
+		for _, kind := range []client.Object{&controlplane.ControlPlane{}, &v1alpha1.OperatorToken{}, &v1alpha1.ProviderConfig{}} {
+			w.Must(Kube().DeleteAllOf(w.Context(), kind, client.InNamespace(w.Namespace)))
+		}
+	} else if err := Kube().Delete(w.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}}); !kerrors.IsConflict(err) {
 		w.Must(client.IgnoreNotFound(err))
 	}
 	if !w.Failed() {

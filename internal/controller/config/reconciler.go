@@ -92,7 +92,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if equality.Semantic.DeepEqual(before, c.Status) {
 		return result, nil
 	}
-	if err := r.API.Status().Update(ctx, c.Object); client.IgnoreNotFound(err) != nil {
+	if err := r.API.Status().Update(ctx, c.Object); err != nil {
 		return reconcile.Result{}, fmt.Errorf("cannot update status: %w", err)
 	}
 	return result, nil

@@ -62,7 +62,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	c.Status.SetConditions(why.Condition(xpv2.TypeReady).WithObservedGeneration(c.Generation))
 	if !equality.Semantic.DeepEqual(before, &c.Status) {
-		if err := r.API.Status().Update(ctx, c); client.IgnoreNotFound(err) != nil {
+		if err := r.API.Status().Update(ctx, c); err != nil {
 			return reconcile.Result{}, fmt.Errorf("cannot update status: %w", err)
 		}
 	}

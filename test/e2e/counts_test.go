@@ -1,0 +1,129 @@
+package e2e
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/monitor"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+// Counts do not depend on the machine, so they are tests. Times are in `make bench`.
+
+// providerRequests counts the provider's requests about a World, until end is called.
+func providerRequests(w *harness.World) (end func() map[string]int) {
+	var mu sync.Mutex
+	counts := map[string]int{}
+	stop := harness.Tap(w, func(r harness.Request, _ func() int) *kerrors.StatusError {
+		mu.Lock()
+		defer mu.Unlock()
+		if r.FromProvider && (r.Namespace == w.Namespace || isRecordOf(w, r)) {
+			counts[r.Method+" "+r.Resource]++
+		}
+		return nil
+	})
+	return func() map[string]int {
+		stop()
+		mu.Lock()
+		defer mu.Unlock()
+		return maps.Clone(counts)
+	}
+}
+
+// isRecordOf reports whether a request writes a revocation record of a World.
+func isRecordOf(w *harness.World, r harness.Request) bool {
+	return r.Namespace == harness.ProviderNamespace && bytes.Contains(r.Body, []byte("/"+w.Namespace+"/"))
+}
+
+func TestTheWritesOfAMintAreCounted(t *testing.T) {
+	w := harness.New(t)
+	w.PointAt(w.A().URL)
+	w.Config()
+	w.AwaitToken(w.Token("first"), "")
+	awaitRest(w)
+
+	end := providerRequests(w)
+	w.AwaitToken(w.Token("second"), "")
+	awaitRest(w)
+	writes := end()
+	maps.DeleteFunc(writes, func(request string, _ int) bool { return strings.HasPrefix(request, http.MethodGet) })
+	w.Must(harness.Equal("writes", writes, map[string]int{
+		"PUT operatortokens":        1, // The finalizer, and that Create is pending.
+		"POST secrets":              3, // The record, the token's Secret and the published one.
+		"PATCH operatortokens":      1, // The external name.
+		"PUT operatortokens/status": 1,
+		"POST events":               1,
+	}))
+}
+
+func TestIdleCostDoesNotGrowWithTokensOrConfigs(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.Database()
+	proxy := w.Proxy(db)
+	w.PointAt(proxy.URL)
+	var most atomic.Int32
+	stop := keepCalling(w, func() error {
+		open, _ := proxy.Connections()
+		most.Store(max(most.Load(), int32(open)))
+		return nil
+	})
+	var tokens []*v1alpha1.OperatorToken
+	for i := range 30 {
+		name := fmt.Sprintf("config-%d", i%10)
+		if i < 10 {
+			w.Config(func(pc *v1alpha1.ProviderConfig) { pc.Name = name })
+		}
+		tokens = append(tokens, w.Token(fmt.Sprintf("token-%d", i), func(t *v1alpha1.OperatorToken) { t.Spec.ProviderConfigRef.Name = v1alpha1.ObjectName(name) }))
+	}
+	renewals := map[int64]bool{}
+	for _, token := range tokens {
+		w.AwaitToken(token, "")
+		renewals[token.Status.AtProvider.RenewalTime.Unix()] = true
+	}
+	before := awaitRest(w)
+	stop()
+	w.Must(harness.Expect(most.Load() <= 4, "%d connections", most.Load()))
+	w.Must(harness.Expect(len(renewals) > len(tokens)/2, "%d tokens renew in only %d different seconds", len(tokens), len(renewals)))
+
+	var mu sync.Mutex
+	var statements []string
+	began, end := time.Now(), providerRequests(w)
+	proxy.Intercept(func(sql string) harness.Fault {
+		mu.Lock()
+		defer mu.Unlock()
+		statements = append(statements, sql)
+		return harness.Pass
+	})
+	// A reconcile with nothing to do is free too.
+	harness.Change(w, tokens[0], func() { tokens[0].Labels = map[string]string{"poke": "once"} })
+	before[fmt.Sprintf("%T %s %s", tokens[0], tokens[0].Name, tokens[0].UID)] = tokens[0].ResourceVersion
+	w.Throughout(3*monitor.SweepInterval, "no object changes", func() error { return harness.Equal("versions", versions(w), before) })
+	proxy.Intercept(nil)
+
+	const statementsPerSweep = 7
+	mu.Lock()
+	defer mu.Unlock()
+	sweeps := int(time.Since(began)/monitor.SweepInterval) + 1
+	w.Must(errors.Join(
+		harness.Equal("requests to the API server", end(), nil),
+		harness.Expect(len(statements) > 0 && len(statements) <= sweeps*statementsPerSweep, "%d statements in at most %d sweeps", len(statements), sweeps),
+		harness.Expect(!strings.Contains(strings.Join(statements, "\n"), "READ WRITE"), "a transaction may write")))
+
+	w.Must(harness.Kube().DeleteAllOf(w.Context(), &v1alpha1.OperatorToken{}, client.InNamespace(w.Namespace)))
+	w.Eventually("the idle pool closes, although the configs stay", func() error {
+		open, _ := proxy.Connections()
+		return errors.Join(w.NoTokenLeft(), harness.Equal("connections", open, 0))
+	})
+}

@@ -1,0 +1,234 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/monitor"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+// What the tests of rotation, moves and deletion share.
+
+const (
+	tokenName = "token"
+	// shortOverlap keeps tests quick, and pastOverlap is well after its end.
+	shortOverlap = v1alpha1.Duration("1s")
+	pastOverlap  = 3 * time.Second
+	// pastSweep is long enough for the provider to look at a database again.
+	pastSweep = monitor.SweepInterval + 2*time.Second
+)
+
+func parallelWorld(t *testing.T) *harness.World {
+	t.Parallel()
+	return harness.New(t)
+}
+
+// A subject is a lone OperatorToken or a ControlPlane, which make the same promises.
+type subject struct {
+	*harness.World
+
+	db *harness.Database
+	// Only one of these is set.
+	lone  *v1alpha1.OperatorToken
+	plane *controlplane.ControlPlane
+}
+
+type settings = v1alpha1.TokenSettings
+
+func withOverlap(d v1alpha1.Duration) func(*settings) { return func(s *settings) { s.Overlap = d } }
+
+func newLone(w *harness.World, db *harness.Database, url string, edit func(*settings)) *subject {
+	w.PointAt(url)
+	w.Config()
+	return &subject{World: w, db: db, lone: w.Token(tokenName, func(t *v1alpha1.OperatorToken) { edit(&t.Spec.ForProvider.TokenSettings) })}
+}
+
+func newPlane(w *harness.World, db *harness.Database, url string, edit func(*settings)) *subject {
+	w.PointAt(url)
+	return &subject{World: w, db: db, plane: w.Plane(func(cp *controlplane.ControlPlane) { edit(&cp.Spec.OperatorAccess.Token) })}
+}
+
+var subjectKinds = map[string]func(*harness.World, *harness.Database, string, func(*settings)) *subject{"OperatorToken": newLone, "ControlPlane": newPlane}
+
+// forBothKinds runs a test on Coder A, once for each kind of subject.
+func forBothKinds(t *testing.T, edit func(*settings), test func(s *subject)) {
+	t.Parallel()
+	for name, create := range subjectKinds {
+		t.Run(name, func(t *testing.T) {
+			w := parallelWorld(t)
+			db := w.A()
+			test(create(w, db, db.URL, edit))
+		})
+	}
+}
+
+func (s *subject) object() client.Object {
+	if s.lone != nil {
+		return s.lone
+	}
+	return s.plane
+}
+
+func (s *subject) secretName() string {
+	if s.lone != nil {
+		return string(s.lone.Spec.WriteConnectionSecretToRef.Name)
+	}
+	return cmp.Or(string(s.plane.Spec.OperatorAccess.GeneratedTokenSecretName), harness.PlaneSecret)
+}
+
+func (s *subject) secret() *corev1.Secret { return harness.Get[corev1.Secret](s.World, s.secretName()) }
+
+// await returns the published token once it is another than not.
+func (s *subject) await(not string) string {
+	s.Helper()
+	if s.lone != nil {
+		return s.AwaitToken(s.lone, not)
+	}
+	return s.AwaitPlane(s.plane, s.db, not)
+}
+
+func (s *subject) change(edit func(*settings)) {
+	s.Helper()
+	if s.lone != nil {
+		harness.Change(s.World, s.lone, func() { edit(&s.lone.Spec.ForProvider.TokenSettings) })
+		return
+	}
+	harness.Change(s.World, s.plane, func() { edit(&s.plane.Spec.OperatorAccess.Token) })
+}
+
+func (s *subject) rotate(old string) string {
+	s.Helper()
+	s.change(func(t *settings) { t.RotateAt = harness.Now() })
+	return s.await(old)
+}
+
+func (s *subject) rename(name v1alpha1.ObjectName) {
+	s.Helper()
+	if s.lone != nil {
+		harness.Change(s.World, s.lone, func() { s.lone.Spec.WriteConnectionSecretToRef.Name = name })
+		return
+	}
+	harness.Change(s.World, s.plane, func() { s.plane.Spec.OperatorAccess.GeneratedTokenSecretName = name })
+}
+
+// moveTo points a ControlPlane at another deployment, and returns its token there.
+func (s *subject) moveTo(db *harness.Database) string {
+	s.Helper()
+	s.db = db
+	s.PointAt(db.URL)
+	return s.await("")
+}
+
+// resourceIn returns the OperatorToken of a deployment. It is empty if there is none.
+func (s *subject) resourceIn(db *harness.Database) *v1alpha1.OperatorToken {
+	for _, t := range s.Tokens() {
+		if t.Status.AtProvider.DeploymentID == db.DeploymentID {
+			return &t
+		}
+	}
+	return &v1alpha1.OperatorToken{}
+}
+
+func (s *subject) resource() *v1alpha1.OperatorToken { return s.resourceIn(s.db) }
+
+// hold holds a token as another operator would, until release is called.
+func (s *subject) hold(token string) (release func()) {
+	s.Helper()
+	secret := s.TokenSecret(s.resource().Name, token)
+	change := func(do func(client.Object, string) bool) {
+		s.Must(client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			if err := harness.Refresh(s.World, secret); err != nil {
+				return err
+			}
+			do(secret, v1alpha1.HoldPrefix+"test")
+			return harness.Kube().Update(s.Context(), secret)
+		})))
+	}
+	change(controllerutil.AddFinalizer)
+	release = sync.OnceFunc(func() { change(controllerutil.RemoveFinalizer) })
+	s.Cleanup(release)
+	return release
+}
+
+// staysValid watches a token until its overlap is well over.
+func (s *subject) staysValid(db *harness.Database, token string) {
+	s.Helper()
+	s.Throughout(pastOverlap, "the token stays valid", func() error { return db.Accepts(token) })
+}
+
+// settlesOn waits until one row is left, and checks that it works.
+func (s *subject) settlesOn(token string) {
+	s.Helper()
+	s.Eventually("one row is left", func() error { return s.db.HasOnly(token) })
+	s.Must(s.db.Accepts(token))
+}
+
+func (s *subject) mints() int { return len(s.Events("Minted")) }
+
+// databases returns the state of each database that a ControlPlane lists.
+func (s *subject) databases() map[string]controlplane.DatabaseStatus {
+	s.Must(harness.Refresh(s.World, s.plane))
+	listed := map[string]controlplane.DatabaseStatus{}
+	for _, db := range s.plane.Status.Databases {
+		listed[db.DeploymentID] = db
+	}
+	return listed
+}
+
+func (s *subject) awaitState(db *harness.Database, state controlplane.DatabaseState, saying string) {
+	s.Helper()
+	s.Eventually("the ControlPlane reports on "+db.Name, func() error {
+		got := s.databases()[db.DeploymentID]
+		return harness.Expect(got.State == state && strings.Contains(got.Message, saying), "got %+v, want %q saying %q", got, state, saying)
+	})
+}
+
+// keepCalling calls a function again and again until the returned one is called,
+// which fails the test if any call failed and returns how many there were.
+func keepCalling(w *harness.World, call func() error) (stop func() int) {
+	ctx, cancel := context.WithCancel(w.Context())
+	var calls int
+	var group errgroup.Group
+	group.Go(func() error {
+		for tick := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-tick {
+			if err := call(); err != nil {
+				return err
+			}
+			calls++
+		}
+		return nil
+	})
+	w.Cleanup(cancel)
+	return func() int {
+		w.Helper()
+		cancel()
+		w.Must(group.Wait())
+		return calls
+	}
+}
+
+// readToken may be called from any goroutine.
+func readToken(w *harness.World, name string) (string, error) {
+	secret := &corev1.Secret{ObjectMeta: w.Meta(name)}
+	err := harness.Refresh(w, secret)
+	return string(secret.Data[v1alpha1.KeyToken]), err
+}
+
+func serverError() *kerrors.StatusError {
+	return kerrors.NewInternalError(errors.New("injected fault"))
+}

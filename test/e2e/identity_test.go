@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	"github.com/google/uuid"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+func TestANewPasswordOrHostNameMintsNothing(t *testing.T) {
+	t.Parallel()
+	for name, create := range subjectKinds {
+		t.Run(name, func(t *testing.T) {
+			w := parallelWorld(t)
+			db, role := w.A(), w.User()
+			login := func(verb, host string) string {
+				password := uuid.NewString()
+				db.Exec(fmt.Sprintf("%s ROLE %s LOGIN SUPERUSER PASSWORD '%s'", verb, role, password))
+				return fmt.Sprintf("postgres://%s:%s@%s:5432/%s?sslmode=disable", role, password, host, db.Name)
+			}
+			s := create(w, db, login("CREATE", "127.0.0.1"), withOverlap(shortOverlap))
+			token := s.await("")
+			for _, host := range []string{"127.0.0.1", "localhost"} {
+				seen := s.resource().Status.AtProvider.ObservedConnection
+				w.PointAt(login("ALTER", host))
+				w.Eventually("the new connection is in use", func() error {
+					return harness.Expect(s.resource().Status.AtProvider.ObservedConnection != seen, "it is not")
+				})
+				w.Must(harness.Expect(s.await("") == token, "another token was minted"))
+			}
+			w.Must(db.HasOnly(token))
+
+			// The first address has an old password now, and must not stand in the way.
+			s.settlesOn(s.rotate(token))
+		})
+	}
+}
+
+// twin returns another deployment that has the very same rows.
+func twin(w *harness.World, db *harness.Database) *harness.Database {
+	other := w.EmptyDatabase()
+	other.Load(db.Dump())
+	other.DeploymentID = uuid.NewString()
+	other.Exec(`UPDATE site_configs SET value = $1 WHERE key = 'deployment_id'`, other.DeploymentID)
+	return other
+}
+
+func TestTheSameURLLeadingElsewhereDeletesNothingThere(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.Database()
+	proxy := w.Proxy(db)
+	s := newLone(w, db, proxy.URL, withOverlap(shortOverlap))
+	token := s.await("")
+	other := twin(w, db)
+
+	proxy.LeadTo(other)
+	w.AwaitReason(s.lone, xpv2.TypeReady, v1alpha1.ReasonDeploymentMismatch)
+	s.change(func(t *settings) { t.RevokeAt = harness.Now() })
+	w.AwaitReason(s.lone, v1alpha1.TypeHealthy, v1alpha1.ReasonDeploymentMismatch)
+	w.Throughout(pastOverlap, "the other deployment is untouched", func() error { return other.HasOnly(token) })
+	w.Delete(s.lone)
+	w.AwaitReason(s.lone, v1alpha1.TypeHealthy, v1alpha1.ReasonRevocationPending)
+
+	proxy.LeadTo(db)
+	w.Eventually("the resource is gone", func() error { return w.Gone(s.lone) })
+	w.Must(errors.Join(db.HasOnly(), other.HasOnly(token)))
+}
+
+func TestASwitchBetweenObserveAndDeleteDeletesNothing(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.Database()
+	proxy := w.Proxy(db)
+	s := newLone(w, db, proxy.URL, withOverlap(shortOverlap))
+	token := s.await("")
+	other := twin(w, db)
+
+	// Observe only reads, so the first transaction that may write is Delete's. The
+	// provider repeats it on a new session, which leads to the other deployment.
+	var switched atomic.Bool
+	proxy.Intercept(func(sql string) harness.Fault {
+		if strings.Contains(sql, "READ WRITE") && !switched.Swap(true) {
+			proxy.LeadTo(other)
+			return harness.Refuse
+		}
+		return harness.Pass
+	})
+	w.Delete(s.lone)
+	w.Eventually("the deletion waits", func() error {
+		err := errors.Join(harness.Refresh(w, s.lone), other.HasOnly(token))
+		message := s.lone.GetCondition(v1alpha1.TypeHealthy).Message
+		return errors.Join(err, harness.Expect(strings.Contains(message, other.DeploymentID), "the message is %q", message))
+	})
+	w.Must(errors.Join(harness.Expect(switched.Load(), "nothing was switched"), db.HasOnly(token)))
+}
+
+func TestAfterAMoveToARestoredDumpTheTokenDiesInBothCopies(t *testing.T) {
+	t.Parallel()
+	for name, create := range subjectKinds {
+		t.Run(name, func(t *testing.T) {
+			w := parallelWorld(t)
+			original := w.Database()
+			s := create(w, original, original.URL, withOverlap(shortOverlap))
+			old := s.await("")
+			restored := w.Restore(original.Dump())
+
+			w.PointAt(restored.URL)
+			w.Eventually("both addresses are remembered", func() error { return harness.Equal("places", len(w.Records()[0].Places), 2) })
+			s.db = restored
+			w.Must(errors.Join(harness.Expect(s.await("") == old, "another token was minted"), restored.Accepts(old)))
+
+			s.settlesOn(s.rotate(old))
+			w.Eventually("the original is cleaned up and forgotten", func() error {
+				return errors.Join(original.HasOnly(), harness.Equal("places", len(w.Records()[0].Places), 1))
+			})
+		})
+	}
+}
+
+func TestAMoveToAnOlderDumpKeepsTheTokenInTheOriginalForItsOverlap(t *testing.T) {
+	w := parallelWorld(t)
+	original := w.Database()
+	restored := w.Restore(original.Dump())
+	s := newLone(w, original, original.URL, withOverlap("1h"))
+	old := s.await("")
+
+	s.db = restored
+	w.PointAt(restored.URL)
+	s.settlesOn(s.await(old))
+	s.staysValid(original, old)
+	s.change(withOverlap(shortOverlap))
+	w.Eventually("the old token is revoked", func() error { return original.HasOnly() })
+}
+
+func TestASilentEarlierAddressDoesNotHoldUpADeletion(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.A()
+	earlier := w.Proxy(db)
+	s := newLone(w, db, earlier.URL, withOverlap(shortOverlap))
+	token := s.await("")
+	w.PointAt(db.URL)
+	w.Eventually("both addresses are remembered", func() error { return harness.Equal("places", len(w.Records()[0].Places), 2) })
+
+	earlier.Down()
+	w.Delete(s.lone)
+	w.Eventually("it is gone, with a warning", func() error {
+		warnings := strings.Join(w.Events("Abandoned"), "\n")
+		return errors.Join(w.NothingLeft(), harness.Expect(strings.Contains(warnings, harness.ID(token)), "the warnings are %q", warnings))
+	})
+}

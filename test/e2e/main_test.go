@@ -1,0 +1,145 @@
+// Package e2e tests the installed packages in the sandbox, as a user would.
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+// TestMain checks over the whole run that secrets stay secret. Objects are
+// followed as they change, since few outlast their tests.
+func TestMain(m *testing.M) {
+	ctx, stop := context.WithCancel(context.Background())
+	leaks := &leakSearch{tokens: map[string]bool{}, passwords: map[string]bool{}, texts: map[string]string{}}
+	if err := leaks.follow(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "cannot follow the cluster:", err)
+		os.Exit(1)
+	}
+	code := m.Run()
+	stop()
+	if err := leaks.search(); err != nil {
+		fmt.Fprintln(os.Stderr, "FAIL: secrets stay secret:", err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+const (
+	// A token is looked for by its secret half, and by as much of its base64.
+	needleLength      = 22
+	minPasswordLength = 8
+)
+
+var (
+	passwordInURL = regexp.MustCompile(`://[^:/]*:(.+)@|password=([^&\s]+)`)
+	longWord      = regexp.MustCompile(`[0-9A-Za-z+/]{22,}`)
+)
+
+type leakSearch struct {
+	mu                sync.Mutex
+	tokens, passwords map[string]bool
+	// texts says where each text was seen.
+	texts map[string]string
+}
+
+func (l *leakSearch) follow(ctx context.Context) error {
+	err := errors.Join(
+		harness.Follow(ctx, &corev1.SecretList{}, l.see), harness.Follow(ctx, &corev1.EventList{}, l.see),
+		harness.Follow(ctx, &v1alpha1.OperatorTokenList{}, l.see), harness.Follow(ctx, &v1alpha1.TokenConsumerList{}, l.see),
+		harness.Follow(ctx, &v1alpha1.ProviderConfigList{}, l.see), harness.Follow(ctx, &v1alpha1.ClusterProviderConfigList{}, l.see),
+		harness.Follow(ctx, &controlplane.ControlPlaneList{}, l.see), harness.Follow(ctx, &appsv1.DeploymentList{}, l.see))
+	go func() {
+		for tick := time.Tick(5 * time.Second); ctx.Err() == nil; <-tick {
+			// The provider may be restarting.
+			series, _ := harness.Scrape("PROVIDER")
+			l.mu.Lock()
+			for name := range series {
+				l.texts[name] = "metrics"
+			}
+			l.mu.Unlock()
+		}
+	}()
+	return err
+}
+
+func (l *leakSearch) see(_ watch.EventType, o client.Object) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s, ok := o.(*corev1.Secret); ok {
+		l.collect(s)
+		s.Data = nil
+	}
+	// kubectl puts there what a test applied.
+	delete(o.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	o.SetManagedFields(nil)
+	o.SetResourceVersion("")
+	text, _ := json.Marshal(o)
+	l.texts[string(text)] = fmt.Sprintf("%T %s/%s", o, o.GetNamespace(), o.GetName())
+}
+
+func (l *leakSearch) collect(s *corev1.Secret) {
+	if key, ok := secrets.Key(s); ok {
+		l.tokens[string(key.Reveal()[len(key.ID())+1:])] = true
+		l.tokens[base64.StdEncoding.EncodeToString(key.Reveal())[16:16+needleLength]] = true
+	}
+	for key, value := range s.Data {
+		found := passwordInURL.FindStringSubmatch(string(value))
+		if strings.HasSuffix(key, "password") {
+			found = []string{"", strings.TrimSpace(string(value))}
+		}
+		for i, password := range found {
+			if i > 0 && len(password) >= minPasswordLength {
+				l.passwords[password], l.passwords[base64.StdEncoding.EncodeToString([]byte(password))] = true, true
+			}
+		}
+	}
+}
+
+func (l *leakSearch) search() (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, name := range []string{"PROVIDER_LOG", "FUNCTION_LOG", "CROSSPLANE_LOG"} {
+		log, readErr := os.ReadFile(harness.Getenv(name))
+		if readErr != nil {
+			return readErr
+		}
+		if name == "PROVIDER_LOG" && !bytes.Contains(log, []byte("DEBUG")) {
+			return errors.New("the provider does not log at debug level; start the sandbox with POD_ENV=DEBUG=true")
+		}
+		l.texts[string(log)] = name
+	}
+	for text, where := range l.texts {
+		for password := range l.passwords {
+			err = errors.Join(err, harness.Expect(!strings.Contains(text, password), "a database password is in %s", where))
+		}
+		for _, word := range longWord.FindAllString(text, -1) {
+			for i := range len(word) - needleLength + 1 {
+				if l.tokens[word[i:i+needleLength]] {
+					err = errors.Join(err, fmt.Errorf("a token is in %s", where))
+				}
+			}
+		}
+	}
+	fmt.Printf("searched %d texts for %d tokens and %d passwords\n", len(l.texts), len(l.tokens)/2, len(l.passwords)/2)
+	return err
+}

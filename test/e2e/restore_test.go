@@ -1,0 +1,168 @@
+package e2e
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+func TestADatabaseRestoredFromAnOlderDump(t *testing.T) {
+	t.Parallel()
+	for name, create := range subjectKinds {
+		t.Run(name, func(t *testing.T) {
+			w := parallelWorld(t)
+			db := w.Database()
+			s := create(w, db, db.URL, withOverlap(shortOverlap))
+			revived := s.await("")
+			dump := db.Dump("--data-only", "--table=api_keys")
+			lost := s.rotate(revived)
+			s.settlesOn(lost)
+
+			db.Load("DELETE FROM api_keys;\n" + dump)
+			token := s.await(lost)
+			w.Must(harness.Expect(token != revived, "the revived token was published"))
+			s.settlesOn(token)
+		})
+	}
+}
+
+// backup returns the World's objects as a backup tool restores them: without
+// UIDs, owners or status. They are grouped by what they are.
+func backup(s *subject) map[string][]client.Object {
+	saved := map[string][]client.Object{}
+	add := func(group string, o client.Object) {
+		o.SetUID("")
+		o.SetResourceVersion("")
+		o.SetOwnerReferences(nil)
+		o.SetManagedFields(nil)
+		saved[group] = append(saved[group], o)
+	}
+	var list corev1.SecretList
+	s.List(&list, client.HasLabels{v1alpha1.LabelRole})
+	for i := range list.Items {
+		add(list.Items[i].Labels[v1alpha1.LabelRole], &list.Items[i])
+	}
+	for _, t := range s.Tokens() {
+		add("resource", &t)
+	}
+	if s.plane != nil {
+		add("plane", harness.Get[controlplane.ControlPlane](s.World, harness.PlaneName))
+		add("plane", harness.Get[v1alpha1.ProviderConfig](s.World, harness.PlaneName))
+	}
+	return saved
+}
+
+// loseCluster removes the objects without the provider having a say, as the loss of etcd would.
+func loseCluster(s *subject) {
+	if s.plane != nil {
+		s.Delete(s.plane, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+		s.Eventually("the ControlPlane is gone", func() error { return s.Gone(s.plane) })
+		s.Delete(&v1alpha1.ProviderConfig{ObjectMeta: s.Meta(harness.PlaneName)})
+	}
+	for _, t := range s.Tokens() {
+		harness.Change(s.World, &t, func() { t.Annotations[meta.AnnotationKeyReconciliationPaused] = "true" })
+		s.AwaitReason(&t, xpv2.TypeSynced, xpv2.ReasonReconcilePaused)
+		harness.Change(s.World, &t, func() { t.Finalizers = nil })
+		s.Delete(&t)
+	}
+	s.Must(harness.Kube().DeleteAllOf(s.Context(), &corev1.Secret{}, client.InNamespace(s.Namespace), client.HasLabels{v1alpha1.LabelRole}))
+}
+
+func forgetRecords(w *harness.World, records []record.Record) {
+	for _, r := range records {
+		w.Delete(r.Secret(harness.ProviderNamespace))
+	}
+}
+
+func restore(s *subject, objects []client.Object) {
+	for _, o := range objects {
+		s.Must(client.IgnoreAlreadyExists(harness.Kube().Create(s.Context(), o)))
+	}
+}
+
+func TestKubernetesObjectsRestoredInAnyOrder(t *testing.T) {
+	t.Parallel()
+	for _, order := range [][]string{
+		{"token", "published", "resource", "plane"},
+		{"published", "resource", "token", "plane"},
+		{"resource", "token", "plane", "published"},
+		{"resource", "plane", "published", "token"},
+		{"token", "plane", "resource", "published"},
+		{"plane", "published", "token", "resource"},
+	} {
+		t.Run(strings.Join(order, "-"), func(t *testing.T) {
+			forBothKinds(t, withOverlap("1h"), func(s *subject) {
+				token := s.await("")
+				saved, records := backup(s), s.Records()
+				loseCluster(s)
+				forgetRecords(s.World, records)
+				// A ControlPlane that comes before every Secret knows of no token, and mints.
+				mayMint := s.plane != nil && order[0] == "plane"
+				for _, group := range order {
+					restore(s, saved[group])
+					s.Throughout(time.Second/2, "the token works", func() error { return s.db.Accepts(token) })
+				}
+
+				now := s.await("")
+				s.Must(errors.Join(s.db.Accepts(token), s.db.Accepts(now), harness.Expect(mayMint || now == token, "another token was minted")))
+				// The adopted token is the resource's in full.
+				s.change(withOverlap(shortOverlap))
+				s.settlesOn(s.rotate(now))
+			})
+		})
+	}
+}
+
+func TestARestoredControlPlaneStillRevokesInItsOldDatabase(t *testing.T) {
+	w := parallelWorld(t)
+	a, b := w.A(), w.B()
+	s := newPlane(w, a, a.URL, withOverlap("1h"))
+	old, token := s.await(""), s.moveTo(b)
+	s.awaitState(a, controlplane.DatabaseRetiring, "revoked after")
+	saved, records := backup(s), w.Records()
+	loseCluster(s)
+	for _, group := range []string{"token", "published", "resource", "plane"} {
+		restore(s, saved[group])
+	}
+
+	w.Must(errors.Join(harness.Expect(s.await("") == token, "another token was minted"), a.Accepts(old)))
+	s.change(withOverlap(shortOverlap))
+	w.Eventually("the old token is revoked", func() error { return errors.Join(a.HasOnly(), harness.Equal("databases", len(s.databases()), 1)) })
+	forgetRecords(w, records)
+}
+
+func TestALeftoverRecordGoesWhenItsTokensHaveExpired(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.Database()
+	s := newLone(w, db, db.URL, func(t *settings) { t.Duration = "30s" })
+	token := s.await("")
+	loseCluster(s)
+	w.Throughout(pastOverlap, "the record stays", func() error { return errors.Join(harness.Equal("records", len(w.Records()), 1), db.Accepts(token)) })
+	w.Eventually("the record goes", func() error { return harness.Equal("records", len(w.Records()), 0) })
+	w.Must(db.Refuses(token))
+	// Coder would purge the expired row.
+	db.Exec(`DELETE FROM api_keys`)
+}
+
+func TestALostRecordIsRebuilt(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.A()
+	s := newLone(w, db, db.URL, withOverlap("1h"))
+	old := s.await("")
+	token := s.rotate(old)
+	forgetRecords(w, w.Records())
+	w.Eventually("the record is back", func() error { return harness.Equal("records", len(w.Records()), 1) })
+	w.Must(db.HasOnly(old, token))
+}

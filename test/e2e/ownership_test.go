@@ -15,6 +15,15 @@ import (
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
+// orphan deletes the ControlPlane and keeps what it composed. A pass of Crossplane
+// that is under way would put the owner references back.
+func (s *subject) orphan() {
+	s.Helper()
+	awaitRest(s.World)
+	s.Delete(s.plane, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+	s.Eventually("the ControlPlane is gone", func() error { return s.Gone(s.plane) })
+}
+
 func TestAnOrphanedSecretIsTakenBackWithoutMinting(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.A()
@@ -22,8 +31,7 @@ func TestAnOrphanedSecretIsTakenBackWithoutMinting(t *testing.T) {
 	token, uid := s.await(""), s.secret().UID
 	w.Must(harness.Equal("the UID in status", s.plane.Status.OperatorTokenSecretRef.UID, uid))
 
-	w.Delete(s.plane, client.PropagationPolicy(metav1.DeletePropagationOrphan))
-	w.Eventually("the ControlPlane is gone", func() error { return w.Gone(s.plane) })
+	s.orphan()
 	s.staysValid(db, token)
 
 	s = newPlane(w, db, db.URL, withOverlap(shortOverlap))

@@ -9,7 +9,6 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -67,8 +66,7 @@ func backup(s *subject) map[string][]client.Object {
 // loseCluster removes the objects without the provider having a say, as the loss of etcd would.
 func loseCluster(s *subject) {
 	if s.plane != nil {
-		s.Delete(s.plane, client.PropagationPolicy(metav1.DeletePropagationOrphan))
-		s.Eventually("the ControlPlane is gone", func() error { return s.Gone(s.plane) })
+		s.orphan()
 		s.Delete(&v1alpha1.ProviderConfig{ObjectMeta: s.Meta(harness.PlaneName)})
 	}
 	for _, t := range s.Tokens() {

@@ -53,14 +53,14 @@ func (db *Database) Serve(address string) (stop func()) {
 	cmd := exec.Command("coder", "server", "--no-open")
 	cmd.Env = append(os.Environ(), "CODER_PG_CONNECTION_URL="+db.URL, "CODER_HTTP_ADDRESS="+address, "CODER_ACCESS_URL="+db.CoderURL,
 		"CODER_CONFIG_DIR="+dir, "CODER_CACHE_DIRECTORY="+filepath.Join(dir, "cache"))
-	stop = db.w.Start(cmd)
+	kill := db.w.Start(cmd)
 	db.w.Eventually("Coder serves", func() error {
 		status, _, err := db.Call(http.MethodGet, "/api/v2/buildinfo", "", "")
 		return errors.Join(err, Equal("status", status, http.StatusOK))
 	})
 	db.Migrated()
 	return func() {
-		stop()
+		kill()
 		db.CoderURL = ""
 	}
 }

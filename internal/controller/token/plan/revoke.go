@@ -108,14 +108,18 @@ func (s *state) startOverlaps() {
 		return slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Follows && s.covers(c, t) })
 	}
 	for _, t := range s.tokens {
-		if s.published && t != s.current && t.dead == "" && s.delivered(t) && t.ReplacedAt.IsZero() && !stillPublished(t) {
+		switch {
+		case t == s.head, t.dead != "", !s.delivered(t):
+		case stillPublished(t):
+			t.ReplacedAt = time.Time{}
+		case t.ReplacedAt.IsZero() && s.published:
 			t.ReplacedAt = s.Now
 		}
 	}
 	switch {
-	case !s.Spec.Retire:
+	case !s.Spec.Retire, slices.ContainsFunc(s.tokens, stillPublished):
 		s.next.RetiredAt = time.Time{}
-	case s.next.RetiredAt.IsZero() && !slices.ContainsFunc(s.tokens, stillPublished):
+	case s.next.RetiredAt.IsZero():
 		s.next.RetiredAt = s.Now
 	}
 }

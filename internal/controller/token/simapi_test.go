@@ -1,0 +1,222 @@
+package token
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/kube"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+// A memoryAPI is as much of an API server as the simulation needs. Stored objects
+// never change, so a copy of the map is a cache as of that moment.
+type memoryAPI struct {
+	client.Client
+
+	objects map[objectKey]client.Object
+	version int
+	now     func() time.Time
+	// attempt decides the fate of each write, and stored sees each that happened.
+	attempt func(do func() error) error
+	stored  func(o client.Object)
+}
+
+type objectKey struct {
+	kind reflect.Type
+	types.NamespacedName
+}
+
+func keyOf(o client.Object) objectKey {
+	return objectKey{reflect.TypeOf(o), client.ObjectKeyFromObject(o)}
+}
+
+func copyOf[T client.Object](o T) T {
+	return o.DeepCopyObject().(T) //nolint:forcetypeassert // A copy has the type of its original.
+}
+
+func assign(to, from client.Object) {
+	reflect.ValueOf(to).Elem().Set(reflect.ValueOf(copyOf(from)).Elem())
+}
+
+func (m *memoryAPI) snapshot() *memoryAPI { return &memoryAPI{objects: maps.Clone(m.objects)} }
+
+// direct runs do without faults, for the simulated user.
+func (m *memoryAPI) direct(do func()) {
+	attempt := m.attempt
+	m.attempt = func(do func() error) error { return do() }
+	do()
+	m.attempt = attempt
+}
+
+func all[T client.Object](m *memoryAPI) []T {
+	var found []T
+	for _, o := range m.objects {
+		if typed, ok := o.(T); ok {
+			found = append(found, typed)
+		}
+	}
+	slices.SortFunc(found, func(a, b T) int { return strings.Compare(string(a.GetUID()), string(b.GetUID())) })
+	return found
+}
+
+func (m *memoryAPI) Get(_ context.Context, name client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+	o := m.objects[objectKey{reflect.TypeOf(into), name}]
+	if o == nil {
+		return kerrors.NewNotFound(schema.GroupResource{}, name.Name)
+	}
+	assign(into, o)
+	return nil
+}
+
+func (m *memoryAPI) List(_ context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	o := (&client.ListOptions{LabelSelector: labels.Everything()}).ApplyOptions(opts)
+	into, ok := list.(*corev1.SecretList)
+	if !ok {
+		return fmt.Errorf("cannot list %T", list)
+	}
+	for _, s := range all[*corev1.Secret](m) {
+		if s.Namespace == o.Namespace && o.LabelSelector.Matches(labels.Set(s.Labels)) && indexFinds(o, s) {
+			into.Items = append(into.Items, *s.DeepCopy())
+		}
+	}
+	return nil
+}
+
+func indexFinds(o *client.ListOptions, s *corev1.Secret) bool {
+	if o.FieldSelector == nil {
+		return true
+	}
+	field := o.FieldSelector.Requirements()[0]
+	if field.Field == byMention {
+		return slices.Contains(mentions(s), field.Value)
+	}
+	return s.Labels[v1alpha1.LabelTokenID] != "" && slices.Contains(kube.SecretIndexes[field.Field](s), field.Value)
+}
+
+func (m *memoryAPI) put(o client.Object) {
+	m.version++
+	o.SetResourceVersion(strconv.Itoa(m.version))
+	if m.objects[keyOf(o)] = copyOf(o); meta.WasDeleted(o) && len(o.GetFinalizers()) == 0 {
+		delete(m.objects, keyOf(o))
+	}
+	m.stored(o)
+}
+
+func (m *memoryAPI) Create(_ context.Context, o client.Object, _ ...client.CreateOption) error {
+	return m.write(o, func(sent, have client.Object) (client.Object, error) {
+		if have != nil {
+			return nil, kerrors.NewAlreadyExists(schema.GroupResource{}, o.GetName())
+		}
+		sent.SetUID(types.UID(fmt.Sprintf("uid-%08d", m.version)))
+		sent.SetCreationTimestamp(metav1.NewTime(m.now()))
+		return sent, nil
+	})
+}
+
+// write stores what change returns, and hands it to the caller unless the answer is lost.
+func (m *memoryAPI) write(o client.Object, change func(sent, have client.Object) (client.Object, error)) error {
+	var next client.Object
+	err := m.attempt(func() (err error) {
+		have := m.objects[keyOf(o)]
+		if next, err = change(copyOf(o), have); err == nil && !equality.Semantic.DeepEqual(next, have) {
+			m.put(next)
+		}
+		return err
+	})
+	if err == nil {
+		assign(o, next)
+	}
+	return err
+}
+
+// edit is write for an object that must exist, at the version given if there is one.
+func (m *memoryAPI) edit(o client.Object, version string, change func(sent, have client.Object) client.Object) error {
+	return m.write(o, func(sent, have client.Object) (client.Object, error) {
+		switch {
+		case have == nil:
+			return nil, kerrors.NewNotFound(schema.GroupResource{}, o.GetName())
+		case version != "" && version != have.GetResourceVersion():
+			return nil, kerrors.NewConflict(schema.GroupResource{}, o.GetName(), errors.New("it has changed"))
+		}
+		return change(sent, copyOf(have)), nil
+	})
+}
+
+func withStatusOf(o, from client.Object) client.Object {
+	if status := reflect.ValueOf(o).Elem().FieldByName("Status"); status.IsValid() {
+		status.Set(reflect.ValueOf(from).Elem().FieldByName("Status"))
+	}
+	return o
+}
+
+func (m *memoryAPI) Update(_ context.Context, o client.Object, _ ...client.UpdateOption) error {
+	return m.edit(o, o.GetResourceVersion(), withStatusOf)
+}
+
+// Patch knows the one patch that the provider sends.
+func (m *memoryAPI) Patch(_ context.Context, o client.Object, patch client.Patch, _ ...client.PatchOption) error {
+	var sent metav1.PartialObjectMetadata
+	data, err := patch.Data(o)
+	if err := errors.Join(err, json.Unmarshal(data, &sent)); err != nil {
+		return err
+	}
+	if have := m.objects[keyOf(o)]; have != nil && have.GetUID() != sent.UID {
+		return kerrors.NewBadRequest("the UID cannot change")
+	}
+	return m.edit(o, "", func(_, have client.Object) client.Object {
+		meta.AddAnnotations(have, sent.Annotations)
+		return have
+	})
+}
+
+func (m *memoryAPI) Delete(_ context.Context, o client.Object, opts ...client.DeleteOption) error {
+	var version string
+	if p := (&client.DeleteOptions{}).ApplyOptions(opts).Preconditions; p != nil {
+		version = *p.ResourceVersion
+	}
+	return m.edit(copyOf(o), version, func(_, have client.Object) client.Object {
+		have.SetDeletionTimestamp(cmp.Or(have.GetDeletionTimestamp(), new(metav1.NewTime(m.now()))))
+		return have
+	})
+}
+
+func (m *memoryAPI) Status() client.SubResourceWriter { return memoryStatus{api: m} }
+
+type memoryStatus struct {
+	client.SubResourceWriter
+
+	api *memoryAPI
+}
+
+func (s memoryStatus) Update(_ context.Context, o client.Object, _ ...client.SubResourceUpdateOption) error {
+	return s.api.edit(o, o.GetResourceVersion(), func(sent, have client.Object) client.Object { return withStatusOf(have, sent) })
+}
+
+// uncachedSecrets reads a config's Secrets from the API.
+type uncachedSecrets struct{ api client.Reader }
+
+func (uncachedSecrets) Track(wake.Waker, ...types.NamespacedName) {}
+
+func (u uncachedSecrets) Get(ctx context.Context, name types.NamespacedName) (*corev1.Secret, error) {
+	return kube.GetSecret(ctx, u.api, name)
+}

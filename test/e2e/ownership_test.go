@@ -97,6 +97,7 @@ func TestSomeoneElsesSecretIsNeverTouched(t *testing.T) {
 			// Now another controller's takes the place of ours, in one step.
 			controller := &corev1.ConfigMap{ObjectMeta: w.Meta("controller")}
 			w.Create(controller)
+			awaitRest(w)
 			ours := s.secret()
 			harness.Change(w, ours, func() {
 				ours.Labels, ours.Annotations = nil, nil
@@ -118,6 +119,7 @@ func TestAnOwnerlessSecretInPlaceOfOursIsNeverTouched(t *testing.T) {
 	db := w.A()
 	s := newPlane(w, db, db.URL, withOverlap(shortOverlap))
 	token, foreign := s.await(""), s.secret()
+	awaitRest(w)
 	harness.Change(w, foreign, func() {
 		foreign.Labels, foreign.Annotations, foreign.OwnerReferences, foreign.Data = nil, nil, nil, nil
 	})

@@ -25,7 +25,7 @@ func TestADatabaseRestoredFromAnOlderDump(t *testing.T) {
 			db := w.Database()
 			s := create(w, db, db.URL, withOverlap(shortOverlap))
 			revived := s.await("")
-			dump := db.Dump("--data-only", "--table=api_keys")
+			dump := db.Dump("--data-only", "--disable-triggers", "--table=api_keys")
 			lost := s.rotate(revived)
 			s.settlesOn(lost)
 

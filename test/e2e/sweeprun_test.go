@@ -60,7 +60,6 @@ type run struct {
 
 func newRun(t *testing.T, point faultPoint, reached func(), restarted *atomic.Bool) *run {
 	w := harness.New(t)
-	w.KeepNamespace = true
 	r := &run{w: w, a: w.A(), b: w.B(), point: point, reached: reached, restarted: restarted, last: map[string]string{}, records: map[string]bool{}}
 	r.toA, r.toB = w.Proxy(r.a), w.Proxy(r.b)
 	checkHistory(w)

@@ -16,8 +16,8 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -77,9 +77,6 @@ type World struct {
 	testing.TB
 
 	Namespace string
-	// KeepNamespace ends the World by deleting its resources. Deleting a namespace
-	// costs the API server more than a short test does.
-	KeepNamespace bool
 
 	databases []*Database
 	closers   []func()
@@ -87,7 +84,7 @@ type World struct {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// New returns a World whose namespace is deleted when the test ends. The test
+// New returns a World whose resources are deleted when the test ends. The test
 // fails if that leaves a row, a record or an object behind.
 func New(t testing.TB) *World {
 	t.Helper()
@@ -116,15 +113,15 @@ func (w *World) end() {
 	if w.Failed() {
 		w.dump()
 	}
-	if w.KeepNamespace {
-		for _, kind := range []client.Object{&controlplane.ControlPlane{}, &v1alpha1.OperatorToken{}, &v1alpha1.ProviderConfig{}} {
-			w.Must(Kube().DeleteAllOf(w.Context(), kind, client.InNamespace(w.Namespace)))
-		}
-	} else if err := Kube().Delete(w.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}}); !kerrors.IsConflict(err) {
-		w.Must(client.IgnoreNotFound(err))
+	// Deleting the namespace itself would cost the API server more than most tests do.
+	for _, kind := range []client.Object{
+		&controlplane.ControlPlane{}, &v1alpha1.OperatorToken{}, &v1alpha1.TokenConsumer{}, &v1alpha1.ProviderConfig{},
+		&appsv1.Deployment{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{},
+	} {
+		w.Must(Kube().DeleteAllOf(w.Context(), kind, client.InNamespace(w.Namespace)))
 	}
 	if !w.Failed() {
-		w.Eventually("deleting the namespace leaves nothing", w.NothingLeft)
+		w.Eventually("deleting the resources leaves nothing", w.NothingLeft)
 	}
 }
 

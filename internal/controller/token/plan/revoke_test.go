@@ -1,0 +1,178 @@
+package plan
+
+import (
+	"testing"
+	"time"
+
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	gocmp "github.com/google/go-cmp/cmp"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/monitor"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+)
+
+func TestWhenATokenIsRevoked(t *testing.T) {
+	runCases(t, map[string]planCase{
+		"DuringOverlap": {"A replaced token stays for its overlap.", "a b", func(*world) {}, outcome{}},
+		"SecretFirst": {
+			"After the overlap its Secret goes, and its row not yet.", "a b",
+			func(w *world) { w.pass(overlap) }, outcome{DeleteSecrets: list("a")},
+		},
+		"ThenRow": {
+			"The row goes once the Secret is gone.", "a b",
+			func(w *world) { w.pass(overlap); w.deleteSecret("a") }, outcome{Revoke: list("a at here: Replaced")},
+		},
+		"SecretDeletedEarly": {"Deleting its Secret does not cut the overlap short.", "a b", func(w *world) { w.deleteSecret("a") }, outcome{}},
+		"LateHold": {
+			"A hold that came just before the Secret's deletion counts.", "a b",
+			func(w *world) { w.pass(overlap); w.secret("a").Terminating, w.secret("a").Holds = true, list("x") }, outcome{},
+		},
+		"OtherFinalizer": {
+			"A finalizer that is no hold keeps no token alive.", "a b",
+			func(w *world) { w.pass(overlap); w.secret("a").Terminating = true }, outcome{Revoke: list("a at here: Replaced")},
+		},
+		"HoldCoversLater": {
+			"A hold covers later tokens, and no earlier one.", "a b c d",
+			func(w *world) { w.pass(overlap); w.secret("b").Holds = list("x") }, outcome{DeleteSecrets: list("a")},
+		},
+		"CopyHolds": {
+			"A Secret labelled with its ID is a hold.", "a b",
+			func(w *world) { w.pass(overlap); w.Copies = []Copy{{Name: "copy", TokenID: id("a")}} }, outcome{},
+		},
+		"MissingTime": {
+			"An overlap whose start was not stored starts now.", "a b",
+			func(w *world) { w.pass(2 * overlap); w.Record.Tokens[0].ReplacedAt = time.Time{} }, outcome{},
+		},
+		"SuccessorNotPublished": {
+			"No overlap starts before the switch.", "a b",
+			func(w *world) {
+				w.Spec.Overlap, w.Record.Tokens[0].ReplacedAt, w.Published[0].Key = 0, time.Time{}, key("a")
+			}, outcome{Publish: list("b as published")},
+		},
+		"Expiry": {
+			"No hold outlasts the expiry.", "a b",
+			func(w *world) {
+				w.Now, w.secret("a").Holds = epoch.Add(lifetime), list("x")
+			}, outcome{Mint: CauseRenewal, Revoke: list("a at here: Expired"), DeleteSecrets: list("a")},
+		},
+		"RevokeAtPending": {"revokeAt waits until its second is over.", "a", func(w *world) { w.Spec.RevokeAt = w.Now }, outcome{}},
+		"RevokeAt": {
+			"revokeAt takes held and current tokens alike.", "a b",
+			func(w *world) { w.Spec.RevokeAt, w.secret("a").Holds = w.Now, list("x"); w.pass(time.Second) },
+			outcome{Mint: CauseRevokeAt, Revoke: list("a at here: RevokeAt", "b at here: RevokeAt"), DeleteSecrets: list("a", "b"), NotReady: xpv2.ReasonCreating},
+		},
+		"RevokeAtRemoved": {
+			"The record remembers a revokeAt that the spec has lost.", "a b",
+			func(w *world) { w.Record.RevokeAt = epoch }, outcome{Revoke: list("a at here: RevokeAt"), DeleteSecrets: list("a")},
+		},
+		"MintInFlight": {"A row without a Secret may be about to get one.", "a", func(w *world) { w.addRow("b", testUID, w.Now) }, outcome{}},
+		"Stray": {
+			"After the grace it is a stray, and needs no overlap.", "a",
+			func(w *world) { w.addRow("b", testUID, w.Now); w.pass(Grace) }, outcome{Revoke: list("b at here: Stray")},
+		},
+		"ForeignRow": {
+			"An external name is no claim to a row.", "a",
+			func(w *world) { w.addRow("b", "another", epoch); w.Spec.ExternalName = id("b"); w.pass(overlap) }, outcome{},
+		},
+		"RevivedRow": {
+			"A token that was seen dead is revoked when a restore brings it back.", "a b",
+			func(w *world) { w.Record.Tokens[0].Revoked, w.secret("a").Holds = true, list("x") },
+			outcome{Revoke: list("a at here: Replaced"), DeleteSecrets: list("a")},
+		},
+		"AnotherDeployment": {
+			"Rows of another deployment are not ours, whatever their names.", "a b",
+			func(w *world) {
+				w.pass(overlap)
+				w.deleteSecret("a")
+				w.Configured.DeploymentID = "another"
+				w.Remembered = []Database{w.Configured}
+			}, outcome{NotReady: v1alpha1.ReasonDeploymentMismatch, Unhealthy: v1alpha1.ReasonDeploymentMismatch},
+		},
+		"EveryAddress": {
+			"A token dies in each copy.", "a b",
+			func(w *world) {
+				rows := w.Configured.Rows
+				w.moveTo(testDeployment)
+				w.Configured.Rows = rows
+				w.pass(overlap)
+				w.deleteSecret("a")
+			}, outcome{Revoke: list("a at here: Replaced", "a at there: Replaced")},
+		},
+		"GrantWithdrawn": {
+			"A withdrawn grant revokes through the record.", "a",
+			func(w *world) {
+				w.Withdrawn, w.Configured = list(id("a")), Database{View: monitor.View{Problem: problem.New(v1alpha1.ReasonNotGranted, "no")}}
+			}, outcome{Revoke: list("a at here: GrantWithdrawn"), DeleteSecrets: list("a"), NotReady: v1alpha1.ReasonNotGranted, Unhealthy: v1alpha1.ReasonNotGranted},
+		},
+		"Retiring": {
+			"The last token of a retiring resource has its overlap too.", "a",
+			func(w *world) { w.moveTo("another"); w.Spec.Retire, w.Record.RetiredAt = true, w.Now }, outcome{NotReady: v1alpha1.ReasonRetiring},
+		},
+		"Retired": {
+			"Then it goes, through the record.", "a",
+			func(w *world) {
+				w.moveTo("another")
+				w.Spec.Retire, w.Record.RetiredAt, w.Record.Tokens[0].Delivered = true, w.Now, true
+				w.pass(overlap)
+				w.deleteSecret("a")
+			}, outcome{Revoke: list("a at here: Replaced"), Unpublish: list(testSecret), NotReady: v1alpha1.ReasonRetiring},
+		},
+	})
+}
+
+func TestAnOverlapWaitsForAControlPlanesSecret(t *testing.T) {
+	w := newWorld("a", "b")
+	w.Copies = []Copy{{Name: "plane", TokenID: id("a"), Follows: true}}
+	w.Record = Decide(&w.Facts).Record
+	w.pass(5 * overlap)
+	w.Copies[0].TokenID = id("b")
+
+	p := Decide(&w.Facts)
+	if diff := gocmp.Diff([]Retiring{{ID: id("a"), RevokeAfter: w.Now.Add(overlap)}}, p.Report.Retiring); diff != "" {
+		t.Errorf("the overlap should run from the switch of that Secret:\n%s", diff)
+	}
+}
+
+func TestRevokedThroughWaitsForEveryAddress(t *testing.T) {
+	w := newWorld("a")
+	w.moveTo(testDeployment)
+	w.Spec.RevokeAt, w.Remembered[0].View = epoch, monitor.View{Problem: down}
+	if r := Decide(&w.Facts).Report; !r.RevokedThrough.IsZero() || r.Pending != 1 || !r.Unhealthy.Has(v1alpha1.ReasonRevocationPending) {
+		t.Errorf("with an earlier address silent: %+v", r)
+	}
+	w.Remembered[0] = database("here")
+	if r := Decide(&w.Facts).Report; !r.RevokedThrough.Equal(epoch) || r.Pending != 0 {
+		t.Errorf("once that has confirmed: %+v", r)
+	}
+}
+
+func TestADeletionWaitsOnlyForItsOwnDatabase(t *testing.T) {
+	type result struct {
+		Databases, Abandoned int
+		Pending              bool
+	}
+	cases := map[string]struct {
+		edit func(*world)
+		want result
+	}{
+		"Reachable":      {func(*world) {}, result{Databases: 1}},
+		"Down":           {(*world).takeDown, result{Pending: true}},
+		"DownButExpired": {func(w *world) { w.takeDown(); w.pass(lifetime) }, result{}},
+		"LeadsElsewhere": {func(w *world) { w.moveTo("another") }, result{Databases: 1}},
+		"EarlierAddressDown": {func(w *world) {
+			w.moveTo(testDeployment)
+			w.Remembered[0].View = monitor.View{Problem: down}
+		}, result{Databases: 1, Abandoned: 1}},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld("a")
+			tc.edit(w)
+			d := DecideTeardown(&w.Facts)
+			if diff := gocmp.Diff(tc.want, result{len(d.Databases), len(d.Abandoned), d.Pending != nil}); diff != "" {
+				t.Errorf("-want, +got:\n%s", diff)
+			}
+		})
+	}
+}

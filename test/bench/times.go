@@ -1,0 +1,185 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/google/uuid"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+func ratio(a, b time.Duration) float64 { return a.Seconds() / b.Seconds() }
+
+func (b *bench) timed(do func() error) time.Duration {
+	began := time.Now()
+	b.must(do())
+	return time.Since(began)
+}
+
+// single takes turns with the floor, so that both see the same machine.
+func (b *bench) single() {
+	f, floor := b.newFleet(asSuperuser), b.floor()
+	var ours, floors []time.Duration
+	for i := range 51 {
+		floors = append(floors, b.timed(func() error { return floor(i) }))
+		ours = append(ours, b.timed(func() error { return errors.Join(f.apply(i), f.await(i)) }))
+		// The pass that follows Ready would be counted against the floor.
+		f.Eventually("the event is written", func() error { return harness.Equal("events", len(f.Events("Minted")), i+1) })
+	}
+	times := ratio(median(ours), median(floors))
+	b.report("Apply to Ready, one OperatorToken, median of 51", times <= 4, "4 × floor", "%s; floor %s; %.1f ×", ms(median(ours)), ms(median(floors)), times)
+	f.dissolve()
+}
+
+// dissolve deletes a fleet's tokens, so that they do not count in later sections.
+func (f *fleet) dissolve() {
+	f.Must(harness.Kube().DeleteAllOf(f.Context(), &v1alpha1.OperatorToken{}, client.InNamespace(f.Namespace)))
+	f.Within(10*time.Minute, "the tokens are gone", f.NoTokenLeft)
+}
+
+// planes counts as ours the time that the provider's controllers and the function
+// spend working. The rest is Crossplane's passes and the delivery of events.
+func (b *bench) planes() {
+	ourSeconds := func() float64 {
+		provider := b.scrape("PROVIDER")
+		tokens, _ := provider.Sum("controller_runtime_reconcile_time_seconds_sum", "operatortoken")
+		configs, _ := provider.Sum("controller_runtime_reconcile_time_seconds_sum", `"providerconfig"`)
+		return tokens + configs + b.sum("CROSSPLANE", "function_run_function_seconds_sum")
+	}
+	times, ours := map[string][]time.Duration{}, map[string]float64{}
+	for range 9 {
+		w := harness.New(b)
+		first, second := w.Database(), w.Database()
+		readyOn := make(chan string, 256)
+		b.must(harness.Follow(b.Context(), &controlplane.ControlPlaneList{}, func(_ watch.EventType, o client.Object) {
+			if cp, ok := o.(*controlplane.ControlPlane); ok && cp.Status.OperatorAccessReady {
+				readyOn <- cp.Status.DeploymentID
+			}
+		}, client.InNamespace(w.Namespace)))
+		measure := func(what string, db *harness.Database, act func()) {
+			before := ourSeconds()
+			times[what] = append(times[what], b.timed(func() error {
+				for act(); <-readyOn != db.DeploymentID; {
+					continue
+				}
+				return nil
+			}))
+			ours[what] += ourSeconds() - before
+		}
+		w.PointAt(first.URL)
+		var cp *controlplane.ControlPlane
+		measure("Apply to `operatorAccessReady`", first, func() { cp = w.Plane() })
+		measure("A move, to ready again", second, func() { w.PointAt(second.URL) })
+		w.Delete(cp)
+		w.Eventually("the ControlPlane is gone", w.NothingLeft)
+	}
+	for _, what := range slices.Sorted(maps.Keys(times)) {
+		var total time.Duration
+		for _, t := range times[what] {
+			total += t
+		}
+		b.mention(what+", median of 9", "%s; Crossplane's own share %.0f%%", ms(median(times[what])), 100*(1-ours[what]/total.Seconds()))
+	}
+	opens := b.sum("CROSSPLANE", "circuit_breaker_opens_total")
+	b.report("Circuit breakers opened by those", opens == 0, "none", "%.0f", opens)
+}
+
+func (b *bench) limitedRole() {
+	f := b.newFleet(func(db *harness.Database) string {
+		role, password := "limited_"+db.Name, uuid.NewString()
+		db.Exec(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s' CONNECTION LIMIT 5", role, password))
+		grants, err := os.ReadFile(harness.Path("cluster/sql/grants.sql"))
+		b.must(err)
+		db.Load(string(grants), "--set=role="+role)
+		return fmt.Sprintf("postgres://%s:%s@127.0.0.1/%s?sslmode=disable", role, password, db.Name)
+	})
+	most := f.sessions()
+	took := f.burst(*small)
+	sessions := most()
+	b.report(fmt.Sprintf("%d tokens under a role limited to 5 connections", *small), sessions <= 4, "converges; 4 connections", "%.1f s; at most %d connections", took.Seconds(), sessions)
+
+	f.dissolve()
+	closed := b.timed(func() error {
+		return harness.Poll(b.Context(), harness.Patience, func() error { return harness.Equal("sessions", f.openSessions(), 0) })
+	})
+	b.report("The pool, once only a config is left", true, "closes", "closed after %.0f s", closed.Seconds())
+}
+
+// compareBurst returns the fleet, and the time for each token.
+func (b *bench) compareBurst(n int) (*fleet, time.Duration) {
+	floor := b.each(n, b.floor())
+	f := b.newFleet(asSuperuser)
+	took := f.burst(n)
+	b.report(fmt.Sprintf("%d OperatorTokens, all Ready", n), ratio(took, floor) <= 3, "3 × floor", "%.1f s; floor %.1f s; %.1f ×", took.Seconds(), floor.Seconds(), ratio(took, floor))
+	return f, took / time.Duration(n)
+}
+
+func (b *bench) smallBurst() {
+	f, each := b.compareBurst(*small)
+	b.smallEach = each
+	b.idleStatements(f, *small)
+	f.dissolve()
+}
+
+func (b *bench) largeBurst() {
+	f, each := b.compareBurst(*large)
+	b.large = f
+	if b.smallEach > 0 {
+		growth := 100 * (ratio(each, b.smallEach) - 1)
+		b.report("Time per token between the two", growth <= 20, "+20%", "%s, then %s; %+.0f%%", ms(b.smallEach), ms(each), growth)
+	}
+}
+
+func (b *bench) hugeBurst() {
+	const databases, each = 10, 1000
+	var fleets []*fleet
+	for range databases {
+		fleets = append(fleets, b.newFleet(asSuperuser))
+	}
+	took := b.each(databases*each, func(i int) error { return fleets[i%databases].apply(i) }) +
+		b.each(databases*each, func(i int) error { return fleets[i%databases].await(i) })
+	memory := b.memory(*idle)
+	b.mention("10,000 tokens over 10 databases", "%.0f s, or %s a token; %.0f MB, or %.0f kB a token", took.Seconds(), ms(took/(databases*each)), memory, (memory-b.idleMB)*1000/(databases*each))
+}
+
+func (b *bench) replacement() {
+	f := b.large
+	var slowest time.Duration
+	for i := range 5 {
+		name := tokenName(i * *large / 5)
+		old := f.Published(name)
+		f.db.Exec(`DELETE FROM api_keys WHERE id = $1`, harness.ID(old))
+		slowest = max(slowest, b.timed(func() error {
+			return harness.Poll(b.Context(), harness.Patience, func() error { return harness.Expect(f.Published(name) != old, "%s is not replaced", name) })
+		}))
+	}
+	b.report(fmt.Sprintf("A token deleted in Coder, among %d, slowest of 5", *large), slowest <= 10*time.Second, "10 s", "replaced in %.1f s", slowest.Seconds())
+}
+
+// restart takes the provider to have observed every token when it reports on each.
+func (b *bench) restart() {
+	f := b.large
+	rows, changes := f.db.Rows(), b.ready.changes.Load()
+	took := b.timed(func() error {
+		// The dead leader's lease is left to expire, as it would be in a cluster.
+		pid := harness.PID("PROVIDER")
+		return errors.Join(syscall.Kill(pid, syscall.SIGKILL), harness.Poll(b.Context(), 5*time.Minute, func() error {
+			m, err := harness.Scrape("PROVIDER")
+			_, observed := m.Sum("provider_coder_token_expiry_timestamp_seconds", f.Namespace)
+			return errors.Join(err, harness.Expect(harness.PID("PROVIDER") != pid, "it has not restarted"), harness.Equal("observed", observed, *large))
+		}))
+	})
+	same, changed := slices.Equal(rows, f.db.Rows()), b.ready.changes.Load()-changes
+	b.report(fmt.Sprintf("Restart after SIGKILL with %d tokens", *large), same && took <= time.Minute, "nothing minted; 60 s",
+		"all observed in %.0f s, with the wait for the lease; same rows: %t; %d resources changed", took.Seconds(), same, changed)
+}

@@ -4,11 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,10 +17,14 @@ import (
 // The crash sweep records the steps of each flow, and then runs the flow twice
 // more for every step: once failing before the step, and once with the step done
 // and its answer lost. From that step on its author can write nothing more, until
-// the provider and the function have been killed and have started again.
+// the provider, or for Crossplane the function, has been killed and has started again.
 
-// sweepWave is how many runs share one kill.
-const sweepWave = 12
+const (
+	// sweepWidth is how many runs are on their way to a fault at once.
+	sweepWidth = 12
+	// sweepGathering is how long a run that has met its fault waits for others to share its kill.
+	sweepGathering = 5 * time.Second
+)
 
 // A flow prepares its subject, and returns what is recorded.
 type flow func(r *run) (act func())
@@ -105,15 +108,15 @@ func TestCrashSweep(t *testing.T) {
 	if t.Failed() {
 		return
 	}
-	// Neighbours in a wave should not all wait for the same thing.
-	rand.New(rand.NewPCG(1, 1)).Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
-	sweep(t, points, func(r *run) {
-		mu.Lock()
-		defer mu.Unlock()
-		if !r.struck {
-			missed = append(missed, r.point)
-		}
-	})
+	for _, author := range []string{"provider", "crossplane"} {
+		sweep(t, slices.DeleteFunc(slices.Clone(points), func(p faultPoint) bool { return p.step.author != author }), func(r *run) {
+			mu.Lock()
+			defer mu.Unlock()
+			if !r.struck {
+				missed = append(missed, r.point)
+			}
+		})
+	}
 
 	// How often a status is written depends on how passes interleave, so a later
 	// write of one may not come again. Every other step must.
@@ -125,32 +128,51 @@ func TestCrashSweep(t *testing.T) {
 	fmt.Printf("the crash sweep struck %d of %d recorded fault points\n", len(points)-len(missed), len(points))
 }
 
-// sweep runs the points in waves. A wave's runs come to rest while the next goes on.
+// sweep runs the points, a few at a time up to their faults. Runs that have met
+// theirs share one kill, and then come to rest while the next ones go on.
 func sweep(t *testing.T, points []faultPoint, done func(*run)) {
-	var all sync.WaitGroup
-	defer all.Wait()
-	for wave := range slices.Chunk(points, sweepWave) {
-		var struck sync.WaitGroup
-		var restarted atomic.Bool
-		for _, point := range wave {
-			struck.Add(1)
-			reached := sync.OnceFunc(struck.Done)
-			all.Go(func() {
-				defer reached()
-				t.Run(point.String(), func(t *testing.T) {
-					r := newRun(t, point, reached, &restarted)
-					act := flows[point.flow](r)
-					r.record(act)
-					done(r)
-				})
-			})
-		}
-		struck.Wait()
-		if wave[0].fault != harness.Pass {
-			if err := errors.Join(harness.Kill(t.Context(), "PROVIDER"), harness.Kill(t.Context(), "FUNCTION")); err != nil {
+	slots, struck := make(chan struct{}, sweepWidth), make(chan func(), len(points))
+	var runs, killer sync.WaitGroup
+	killer.Go(func() {
+		for first := range struck {
+			resumes, gathering := []func(){first}, time.After(sweepGathering)
+			for gathering != nil && len(resumes) < sweepWidth {
+				select {
+				case resume := <-struck:
+					resumes = append(resumes, resume)
+				case <-gathering:
+					gathering = nil
+				}
+			}
+			process := map[string]string{"provider": "PROVIDER", "crossplane": "FUNCTION"}[points[0].step.author]
+			if err := harness.Kill(t.Context(), process); err != nil {
 				t.Error(err)
 			}
+			for _, resume := range resumes {
+				resume()
+			}
 		}
-		restarted.Store(true)
+	})
+	for _, point := range points {
+		slots <- struct{}{}
+		leave := sync.OnceFunc(func() { <-slots })
+		runs.Go(func() {
+			defer leave()
+			t.Run(point.String(), func(t *testing.T) {
+				r := newRun(t, point)
+				r.reached = func() {
+					struck <- func() {
+						r.restarted.Store(true)
+						leave()
+					}
+				}
+				r.record(flows[point.flow](r))
+				done(r)
+				r.Eventually("the process is back", func() error { return harness.Expect(!r.struck || r.restarted.Load(), "it is not") })
+			})
+		})
 	}
+	runs.Wait()
+	close(struck)
+	killer.Wait()
 }

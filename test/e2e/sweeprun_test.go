@@ -43,7 +43,7 @@ type run struct {
 
 	point     faultPoint
 	reached   func()
-	restarted *atomic.Bool
+	restarted atomic.Bool
 	deleting  atomic.Bool
 	// held is a token of A that must stay valid.
 	held atomic.Pointer[string]
@@ -58,9 +58,9 @@ type run struct {
 	checked int
 }
 
-func newRun(t *testing.T, point faultPoint, reached func(), restarted *atomic.Bool) *run {
+func newRun(t *testing.T, point faultPoint) *run {
 	w := harness.New(t)
-	r := &run{w: w, a: w.A(), b: w.B(), point: point, reached: reached, restarted: restarted, last: map[string]string{}, records: map[string]bool{}}
+	r := &run{w: w, a: w.A(), b: w.B(), point: point, last: map[string]string{}, records: map[string]bool{}}
 	r.toA, r.toB = w.Proxy(r.a), w.Proxy(r.b)
 	checkHistory(w)
 	harness.Tap(t, r.onRequest)

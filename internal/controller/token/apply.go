@@ -161,7 +161,7 @@ func (p *pass) revokeIn(ctx context.Context, db *plan.Database, r record.Record,
 	}
 	p.see(db, db.Without(pick))
 	for _, row := range rows {
-		p.revoked(row.ID, db, cmp.Or(causes[row.ID], plan.CauseDeleted))
+		p.revoked(r, row.ID, db.Connection, cmp.Or(causes[row.ID], plan.CauseDeleted))
 	}
 	return nil
 }

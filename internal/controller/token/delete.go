@@ -2,13 +2,16 @@ package token
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/resource"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/kube"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
@@ -63,8 +66,9 @@ func (p *pass) Delete(ctx context.Context, _ *v1alpha1.OperatorToken) (managed.E
 	return managed.ExternalDelete{}, nil
 }
 
-// A finalizer takes the record away with its resource, also under management
-// policies that skip Delete.
+// A finalizer takes the record away with its resource under management policies
+// that skip Delete. One with a grantor stays for the janitor, or such policies
+// would put tokens beyond the reach of their grant.
 type finalizer struct {
 	resource.Finalizer
 
@@ -72,7 +76,12 @@ type finalizer struct {
 }
 
 func (f finalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
-	if err := f.connector.deleteRecord(ctx, o.GetUID()); err != nil {
+	c := f.connector
+	s, err := kube.GetSecret(ctx, c.API, types.NamespacedName{Namespace: c.namespace, Name: record.Name(o.GetUID())})
+	if s != nil && !slices.ContainsFunc(mentions(s), func(key string) bool { return strings.HasPrefix(key, mentionOfGrantor("")) }) {
+		err = c.deleteRecord(ctx, o.GetUID())
+	}
+	if err != nil {
 		return err
 	}
 	return f.Finalizer.RemoveFinalizer(ctx, o)

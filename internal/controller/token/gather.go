@@ -61,7 +61,9 @@ func (p *pass) gather(ctx context.Context, from source) error {
 	if err := p.readClaims(ctx); err != nil {
 		return err
 	}
-	return p.readGrants(ctx)
+	var err error
+	p.facts.Withdrawn, err = p.withdrawn(ctx, p.facts.Record)
+	return err
 }
 
 func (p *pass) readSpec() error {
@@ -160,30 +162,6 @@ func (p *pass) unverified() *problem.Problem {
 		return problem.New(v1alpha1.ReasonConnecting, "waiting for the config to ask the Coder at verifyURL")
 	}
 	return problem.FromCondition(status.GetCondition(xpv2.TypeReady))
-}
-
-// readGrants asks the config that each connection came from, not the one that
-// the spec names now: changing the reference must not save a token.
-func (p *pass) readGrants(ctx context.Context) error {
-	for _, place := range p.facts.Record.Places {
-		if place.Grantor == "" {
-			continue
-		}
-		c, err := config.Get(ctx, p.Cache, v1alpha1.ClusterProviderConfigKind, types.NamespacedName{Name: place.Grantor})
-		if problem.From(err) != nil {
-			// A config that is gone has withdrawn nothing.
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		for _, t := range p.facts.Record.Tokens {
-			if slices.Contains(t.At, place.Connection.Address()) && c.Refuses(p.cr.Namespace, t.User) != nil {
-				p.facts.Withdrawn = append(p.facts.Withdrawn, t.ID)
-			}
-		}
-	}
-	return nil
 }
 
 // tokenIDs returns the ID of each token that anything gathered so far speaks of.

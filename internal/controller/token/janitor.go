@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	crsource "sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -18,23 +21,31 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/kube"
 )
 
-// A janitor removes a record whose resource went without its finalizer, once
-// the tokens have expired. It revokes nothing: that is what a restore looks
-// like, and the restored resource has adopted them.
+// A janitor looks after the records that no reconcile does. It enforces their
+// grants, and removes one whose resource is gone once its tokens have expired.
+// It revokes nothing else: a resource that went without its finalizer is what a
+// restore looks like, and the restored one has adopted the tokens.
 type janitor struct {
 	*connector
 }
 
 func setupJanitor(mgr ctrl.Manager, c *connector, records cache.Cache) error {
-	whenGone := handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, q workqueue.TypedRateLimitingInterface[reconcile.Request]) {
-		q.Add(request(c.namespace, record.Name(e.Object.GetUID())))
-	}}
-	options := c.ForController()
-	options.MaxConcurrentReconciles = 1
+	forToken := func(_ context.Context, o client.Object) []reconcile.Request {
+		return []reconcile.Request{request(c.namespace, record.Name(o.GetUID()))}
+	}
+	forGrantor := func(ctx context.Context, o client.Object) (requests []reconcile.Request) {
+		for _, s := range c.grantedBy(ctx, o) {
+			requests = append(requests, request(s.Namespace, s.Name))
+		}
+		return requests
+	}
+	// An annotation can pause a resource. A change of status is of no interest.
+	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
 	err := ctrl.NewControllerManagedBy(mgr).Named("record-janitor").
 		WatchesRawSource(crsource.Kind(records, &corev1.Secret{}, &handler.TypedEnqueueRequestForObject[*corev1.Secret]{})).
-		Watches(&v1alpha1.OperatorToken{}, whenGone).
-		WithOptions(options).Complete(janitor{c})
+		Watches(&v1alpha1.OperatorToken{}, handler.EnqueueRequestsFromMapFunc(forToken), builder.WithPredicates(edited)).
+		Watches(&v1alpha1.ClusterProviderConfig{}, handler.EnqueueRequestsFromMapFunc(forGrantor)).
+		WithOptions(c.ForController()).Complete(janitor{c})
 	if err != nil {
 		return fmt.Errorf("cannot set up the record janitor: %w", err)
 	}
@@ -51,13 +62,17 @@ func (j janitor) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 		j.Log.Info(unreadable.Message)
 		return reconcile.Result{}, nil
 	}
-	if exists, err := ownerExists(ctx, j.Cache, r); exists || err != nil {
+	cr, exists, err := ownerOf(ctx, j.Cache, r)
+	if err != nil || exists && !paused(cr) && !meta.WasDeleted(cr) && cr.Spec.ManagementPolicies.Allow(xpv2.ManagementActionUpdate) {
 		return reconcile.Result{}, err
 	}
 	if left := r.ExpiresAt().Sub(j.now()); left > 0 {
+		if err := j.enforceGrants(ctx, r); err != nil {
+			return reconcile.Result{}, fmt.Errorf("cannot revoke the tokens of a withdrawn grant: %w", err)
+		}
 		return reconcile.Result{RequeueAfter: left}, nil
 	}
-	if exists, err := ownerExists(ctx, j.API, r); exists || err != nil {
+	if _, exists, err := ownerOf(ctx, j.API, r); exists || err != nil {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{}, kube.DeleteExactly(ctx, j.API, s)

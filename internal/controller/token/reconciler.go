@@ -86,12 +86,16 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	case r.client.behind(cr):
 		return reconcile.Result{RequeueAfter: maxCacheLag}, nil
 	}
-	if gone || meta.IsPaused(cr) || len(cr.Spec.ManagementPolicies) == 0 {
+	if gone || paused(cr) {
 		who := r.queue.For(req.NamespacedName)
 		r.Monitor.Keep(who)
 		r.Secrets.Track(who)
 	}
 	return r.managed.Reconcile(withRoomForReady(ctx), req)
+}
+
+func paused(cr *v1alpha1.OperatorToken) bool {
+	return meta.IsPaused(cr) || len(cr.Spec.ManagementPolicies) == 0
 }
 
 // reconciliationPolicy never fails, since upjet would then skip the reconcile.

@@ -121,7 +121,7 @@ func (p *pass) readClaims(ctx context.Context) error {
 			return err
 		}
 		for _, r := range others {
-			exists, err := ownerExists(ctx, p.Cache, r)
+			_, exists, err := ownerOf(ctx, p.Cache, r)
 			if err != nil {
 				return err
 			}
@@ -133,12 +133,13 @@ func (p *pass) readClaims(ctx context.Context) error {
 	return nil
 }
 
-func ownerExists(ctx context.Context, from client.Reader, r record.Record) (bool, error) {
+// ownerOf returns a record's resource, and whether that still exists.
+func ownerOf(ctx context.Context, from client.Reader, r record.Record) (*v1alpha1.OperatorToken, bool, error) {
 	cr := &v1alpha1.OperatorToken{}
-	if err := from.Get(ctx, types.NamespacedName{Namespace: r.Namespace, Name: r.Name}, cr); client.IgnoreNotFound(err) != nil {
-		return false, fmt.Errorf("cannot get OperatorToken %s/%s: %w", r.Namespace, r.Name, err)
+	if err := from.Get(ctx, types.NamespacedName{Namespace: r.Namespace, Name: r.Name}, cr, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+		return nil, false, fmt.Errorf("cannot get OperatorToken %s/%s: %w", r.Namespace, r.Name, err)
 	}
-	return cr.UID == r.UID, nil
+	return cr, cr.UID == r.UID, nil
 }
 
 func (p *pass) saveRecord(ctx context.Context, r record.Record) error {

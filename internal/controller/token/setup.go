@@ -130,15 +130,13 @@ func (c *connector) forConfig(kind string) handler.MapFunc {
 		for i := range list.Items {
 			requests = append(requests, request(list.Items[i].Namespace, list.Items[i].Name))
 		}
-		if err == nil && kind == v1alpha1.ClusterProviderConfigKind {
-			var granted []corev1.Secret
-			granted, err = kube.ListSecrets(ctx, c.records, c.namespace, byMention, mentionOfGrantor(o.GetName()))
-			for i := range granted {
-				requests = append(requests, forRecord(ctx, &granted[i])...)
-			}
-		}
 		if err != nil {
 			c.Log.Info("Cannot find the OperatorTokens of a config", "error", err)
+		}
+		if kind == v1alpha1.ClusterProviderConfigKind {
+			for _, s := range c.grantedBy(ctx, o) {
+				requests = append(requests, forRecord(ctx, &s)...)
+			}
 		}
 		return requests
 	}

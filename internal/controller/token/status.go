@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/kube"
@@ -101,9 +102,10 @@ func (p *pass) minted(t record.Token, cause plan.Cause) {
 	p.event("Minted", "minted token %s for user %s, valid until %s (%s)", t.ID, t.User.Name, t.ExpiresAt.Format(time.RFC3339), cause)
 }
 
-func (p *pass) revoked(id string, db *plan.Database, cause plan.Cause) {
-	p.Metrics.Revoked(string(cause))
-	p.event("Revoked", "revoked token %s at %s (%s)", id, db.Address(), cause)
+func (c *connector) revoked(r record.Record, id string, at coder.Connection, cause plan.Cause) {
+	c.Metrics.Revoked(string(cause))
+	cr := &v1alpha1.OperatorToken{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name, UID: r.UID}}
+	c.Events.Record(reference(cr), kube.Event{Reason: "Revoked", Message: fmt.Sprintf("revoked token %s at %s (%s)", id, at, cause), Occasion: c.now().String()})
 }
 
 func (p *pass) event(reason, format string, args ...any) {

@@ -78,7 +78,7 @@ sandbox: sandbox-build ## Open a shell in a sandbox, or run RUN in one.
 package: binaries packager ## Build the packages into _output. Takes REGISTRY, VERSION and PLATFORMS.
 	$(PACKAGER)
 
-publish: registry-is-set binaries packager ## Push the packages to REGISTRY, and write _output/install.
+publish: registry-is-set binaries packager ## Push the packages to REGISTRY, and write _output/install and _output/upgrade.
 	$(PACKAGER) -push
 
 registry-is-set:

@@ -12,6 +12,10 @@ spec:
       replicas: 1
       selector: {}
       template:
+        metadata:
+          labels:
+            # Crossplane's own labels depend on the registry's path.
+            app.kubernetes.io/name: provider-coder
         spec:
           containers:
           - name: package-runtime

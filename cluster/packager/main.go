@@ -1,5 +1,5 @@
 // Command packager builds the Provider, Function and Configuration packages without Docker, and
-// the kustomization that installs them. It runs from the root of the repository.
+// the kustomizations that install and upgrade them. It runs from the root of the repository.
 package main
 
 import (
@@ -35,6 +35,7 @@ type options struct {
 	binaries      string
 	output        string
 	push          bool
+	functionOnly  bool
 }
 
 func main() {
@@ -43,8 +44,9 @@ func main() {
 	flag.StringVar(&o.version, "version", "", "Semantic version of the packages.")
 	flag.StringVar(&o.namespace, "crossplane-namespace", "crossplane-system", "Namespace that Crossplane runs in.")
 	flag.StringVar(&o.binaries, "binaries", "_output/bin", "Folder with a folder of binaries for each architecture.")
-	flag.StringVar(&o.output, "output", "_output", "Folder for the packages and the kustomization.")
+	flag.StringVar(&o.output, "output", "_output", "Folder for the packages and the kustomizations.")
 	flag.BoolVar(&o.push, "push", false, "Push the packages instead of writing them to files.")
+	flag.BoolVar(&o.functionOnly, "function-only", false, "Build only the Function. Tests package a function of their own with it.")
 	architectures := flag.String("architectures", "amd64", "Architectures, separated by spaces.")
 	flag.Parse()
 	o.architectures = strings.Fields(*architectures)
@@ -62,6 +64,9 @@ func run(ctx context.Context, o options) error {
 	if len(o.architectures) == 0 {
 		return errors.New("cannot build packages for no architecture")
 	}
+	if o.functionOnly {
+		return deliver(ctx, o, function)
+	}
 
 	// The Configuration goes last, so that a registry never holds it without its dependencies.
 	var runtimes errgroup.Group
@@ -73,7 +78,10 @@ func run(ctx context.Context, o options) error {
 	if err := deliver(ctx, o, configuration); err != nil {
 		return err
 	}
-	return o.stampFolder("cluster/install", filepath.Join(o.output, "install"))
+	if err := o.stampFolder("cluster/install", filepath.Join(o.output, "install")); err != nil {
+		return err
+	}
+	return o.stampFolder("cluster/upgrade", filepath.Join(o.output, "upgrade"))
 }
 
 // deliver builds one package for every architecture, and pushes or saves it.

@@ -46,7 +46,11 @@ func (r release) tag(kind string) (name.Tag, error) {
 
 // stamp reads a file and fills in its placeholders.
 func (r release) stamp(path string) (string, error) {
-	tag, err := r.tag(function)
+	providerTag, err := r.tag(provider)
+	if err != nil {
+		return "", err
+	}
+	functionTag, err := r.tag(function)
 	if err != nil {
 		return "", err
 	}
@@ -58,8 +62,9 @@ func (r release) stamp(path string) (string, error) {
 		"${REGISTRY}", r.registry,
 		"${VERSION}", r.version,
 		"${CROSSPLANE_NAMESPACE}", r.namespace,
-		// The name that Crossplane gives the Function when it installs it as a dependency.
-		"${FUNCTION}", xpkg.ToDNSLabel(tag.RepositoryStr()),
+		// The names that Crossplane gives the packages when it installs them as dependencies.
+		"${PROVIDER}", xpkg.ToDNSLabel(providerTag.RepositoryStr()),
+		"${FUNCTION}", xpkg.ToDNSLabel(functionTag.RepositoryStr()),
 	).Replace(string(text)), nil
 }
 

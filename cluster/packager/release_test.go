@@ -31,6 +31,7 @@ func TestEveryPlaceholderIsFilled(t *testing.T) {
 	for folder, wants := range map[string][]string{
 		"../../package/configuration": {"package: example.com/platform/team/provider-coder\n", "version: v1.2.3\n", "name: platform-team-function-coder\n"},
 		"../install":                  {"package: example.com/platform/team/configuration-coder:v1.2.3\n", "namespace: elsewhere\n"},
+		"../upgrade":                  {"name: platform-team-provider-coder\n", "package: example.com/platform/team/function-coder:v1.2.3\n"},
 	} {
 		text, err := manifests(r, folder)
 		if err != nil {

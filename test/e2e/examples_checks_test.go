@@ -1,0 +1,152 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+// runCLI runs a command with the variables that a container gets from its
+// Secret. The sandbox has the coder CLI, but cannot pull an image with it.
+func (e *exampleRun) runCLI(secret string, command ...string) string {
+	e.Helper()
+	env := []string{"CODER_CONFIG_DIR=" + e.TempDir()}
+	for key, value := range harness.Get[corev1.Secret](e.World, secret).Data {
+		env = append(env, key+"="+string(value))
+	}
+	out, err := e.Run("", "env", append(env, command...)...)
+	e.Must(err)
+	return out
+}
+
+func exampleCronJobRuns(e *exampleRun) {
+	container := harness.Get[batchv1.CronJob](e.World, "inventory").Spec.JobTemplate.Spec.Template.Spec.Containers[0]
+	out := e.runCLI(container.EnvFrom[0].SecretRef.Name, container.Command...)
+	e.Must(harness.Expect(strings.HasPrefix(out, "["), "the job printed %q, and no list of users", out))
+}
+
+func exampleDeploymentRolls(e *exampleRun) {
+	secret := harness.Get[appsv1.Deployment](e.World, "reporter").Spec.Template.Spec.Containers[0].EnvFrom[0].SecretRef.Name
+	e.runCLI(secret, "coder", "users", "list")
+	old := e.Published(secret)
+
+	cp := harness.Get[controlplane.ControlPlane](e.World, "reporter")
+	harness.Change(e.World, cp, func() {
+		cp.Spec.OperatorAccess.Token.RotateAt, cp.Spec.OperatorAccess.Token.Overlap = harness.Now(), "1s"
+	})
+	id := harness.ID(e.AwaitPlane(cp, e.coder, old))
+	e.Eventually("the old token is revoked", func() error { return e.coder.Refuses(old) })
+
+	var pods corev1.PodList
+	e.List(&pods)
+	e.Must(harness.Expect(len(pods.Items) > 0, "there is no pod"))
+	for _, pod := range pods.Items {
+		e.Must(harness.Expect(strings.Contains(fmt.Sprint(pod.Annotations), id), "pod %s outlived its token: %v", pod.Name, pod.Annotations))
+	}
+}
+
+func exampleAddTeam(e *exampleRun) {
+	e.home = harness.New(e.TB)
+	e.replace = append(e.replace, "namespace: team-a", "namespace: "+e.home.Namespace, "[team-a]", "["+e.home.Namespace+"]", "shared-coder", e.Namespace)
+}
+
+func exampleGrantBinds(e *exampleRun) {
+	granted := harness.Get[v1alpha1.OperatorToken](e.home, "automation").Spec
+	owner := e.home.Token("owner", func(t *v1alpha1.OperatorToken) { t.Spec.ProviderConfigRef = granted.ProviderConfigRef })
+	stranger := e.Token("stranger", func(t *v1alpha1.OperatorToken) {
+		t.Spec.ProviderConfigRef, t.Spec.ForProvider = granted.ProviderConfigRef, granted.ForProvider
+	})
+	e.home.AwaitReason(owner, xpv2.TypeReady, v1alpha1.ReasonNotGranted)
+	e.AwaitReason(stranger, xpv2.TypeReady, v1alpha1.ReasonNotGranted)
+}
+
+// exampleAddClusterSecrets writes what CloudNativePG would, whose operator the
+// sandbox cannot run: two Secrets, and a name that resolves in one namespace.
+func exampleAddClusterSecrets(e *exampleRun) {
+	hosts, err := os.OpenFile(harness.Getenv("SANDBOX_HOSTS"), os.O_WRONLY|os.O_APPEND, 0)
+	e.Must(err)
+	_, err = fmt.Fprintf(hosts, "127.0.0.1 coder-db-rw.%s.svc\n", e.Namespace)
+	e.Must(errors.Join(err, hosts.Close()))
+
+	u, err := url.Parse(e.coder.URL)
+	e.Must(err)
+	u.Host, u.RawQuery = "coder-db-rw:5432", ""
+	password, _ := u.User.Password()
+	e.PutSecret("coder-db-app", map[string]string{
+		"uri": u.String(), "host": "coder-db-rw", "port": "5432", "dbname": e.coder.Name, "username": u.User.Username(), "password": password,
+	})
+	ca, err := os.ReadFile(harness.Getenv("PG_CA_CERT"))
+	e.Must(err)
+	e.PutSecret("coder-db-ca", map[string]string{"ca.crt": string(ca)})
+}
+
+func exampleVerifiesServer(e *exampleRun) {
+	cp := harness.Get[controlplane.ControlPlane](e.World, "cnpg")
+	trusted := harness.Get[corev1.Secret](e.World, "coder-db-ca").Data["ca.crt"]
+	other := harness.RESTConfig().CAData
+	if file := harness.RESTConfig().CAFile; file != "" {
+		var err error
+		other, err = os.ReadFile(file)
+		e.Must(err)
+	}
+	e.PutSecret("coder-db-ca", map[string]string{"ca.crt": string(other)})
+	e.AwaitPlaneReason(cp, v1alpha1.ReasonTLSFailed)
+	e.PutSecret("coder-db-ca", map[string]string{"ca.crt": string(trusted)})
+	e.AwaitPlane(cp, e.coder, "")
+}
+
+// exampleAddOtherStep has Crossplane install and run test/harness/otherstep.
+func exampleAddOtherStep(e *exampleRun) {
+	binaries, registry := e.TempDir(), harness.Getenv("SANDBOX_REGISTRY")+"/other"
+	_, err := e.Run("", "go", "-C", harness.Path("."), "build", "-ldflags=-s -w", "-o", filepath.Join(binaries, runtime.GOARCH, "function"), "./test/harness/otherstep")
+	e.Must(err)
+	_, err = e.Run("", "env", "--chdir", harness.Path("."), "_output/tools/packager",
+		"-function-only", "-push", "-registry", registry, "-version", "v0.0.1", "-architectures", runtime.GOARCH, "-binaries", binaries)
+	e.Must(err)
+
+	e.Must(e.Apply(fmt.Sprintf(`{"apiVersion": "pkg.crossplane.io/v1", "kind": "Function", "metadata": {"name": %q}, "spec": {"package": %q}}`,
+		e.Namespace, registry+"/function-coder:v0.0.1")))
+	e.Defer(func() { e.Kubectl("delete", "function/"+e.Namespace, "--cascade=foreground") })
+	e.Kubectl("wait", "function/"+e.Namespace, "--for=condition=Healthy", "--timeout", harness.Patience.String())
+	e.replace = append(e.replace, "name: function-patch-and-transform", "name: "+e.Namespace, "your-path-function-coder", harness.PackageName("function"))
+}
+
+func exampleKeepsOtherSteps(e *exampleRun) {
+	composed := func() (uids []string) {
+		var settings corev1.ConfigMapList
+		var accounts corev1.ServiceAccountList
+		e.List(&settings, client.HasLabels{"crossplane.io/composite"})
+		e.List(&accounts, client.HasLabels{"crossplane.io/composite"})
+		for _, o := range settings.Items {
+			uids = append(uids, string(o.UID))
+		}
+		for _, o := range accounts.Items {
+			uids = append(uids, string(o.UID))
+		}
+		return uids
+	}
+	before := composed()
+	e.Must(harness.Equal("resources of the other steps", len(before), 2))
+
+	// They also outlast a pass in which our function lacks its input.
+	cp := harness.Get[controlplane.ControlPlane](e.World, "extras")
+	e.Delete(harness.Get[corev1.Secret](e.World, "coder-db-url"))
+	e.AwaitPlaneReason(cp, v1alpha1.ReasonSecretNotFound)
+	e.PutSecret("coder-db-url", map[string]string{"url": e.coder.URL})
+	e.AwaitPlane(cp, e.coder, "")
+	e.Must(harness.Equal("resources of the other steps", composed(), before))
+}

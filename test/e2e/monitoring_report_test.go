@@ -1,0 +1,176 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+func TestMonitoringColumns(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	db := w.Database()
+	w.PointAt(db.URL)
+	cp := w.Plane()
+	id := harness.ID(w.AwaitPlane(cp, db, ""))
+	token := w.Tokens()[0]
+	expires, renews := token.Status.AtProvider.ExpiresAt.UTC().Format(time.RFC3339), token.Status.AtProvider.RenewalTime.UTC().Format(time.RFC3339)
+	shows := func(kind string, want map[string]string) {
+		t.Helper()
+		w.Eventually("kubectl get shows the "+kind, func() error {
+			row := monitoringRow(w.Kubectl("get", kind, "--output", "wide"))
+			var err error
+			for column, value := range want {
+				err = errors.Join(err, harness.Expect(strings.Contains(row[column], value), "%s is %q, want %q", column, row[column], value))
+			}
+			return err
+		})
+	}
+	for _, kind := range []string{"controlplanes", "operatortokens"} {
+		shows(kind, map[string]string{"READY": "True", "REASON": "Available", "TOKEN-ID": id, "DEPLOYMENT": db.DeploymentID, "EXPIRES": expires, "RENEWS": renews})
+	}
+	shows("providerconfigs", map[string]string{"READY": "True", "DEPLOYMENT": db.DeploymentID})
+
+	w.PointAt(harness.URLOf("misspelt"))
+	for _, kind := range []string{"controlplanes", "operatortokens", "providerconfigs"} {
+		shows(kind, map[string]string{"READY": "False", "REASON": "DatabaseNotFound", "MESSAGE": "misspelt"})
+	}
+}
+
+// monitoringRow reads a table of one row by the positions of its headings, since a cell may be empty.
+func monitoringRow(table string) map[string]string {
+	head, row, _ := strings.Cut(strings.TrimSpace(table), "\n")
+	cells := map[string]string{}
+	for _, at := range regexp.MustCompile(`\S+\s*`).FindAllStringIndex(head, -1) {
+		end := min(at[1], len(row))
+		if at[1] == len(head) {
+			end = len(row)
+		}
+		cells[strings.TrimSpace(head[at[0]:at[1]])] = strings.TrimSpace(row[min(at[0], end):end])
+	}
+	return cells
+}
+
+func TestMonitoringEvents(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	db := w.Database()
+	w.PointAt(db.URL)
+	w.Config()
+	token := w.Token("token", func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.Overlap = "1s" })
+	first := w.AwaitToken(token, "")
+	harness.Change(w, token, func() { token.Spec.ForProvider.RotateAt = harness.Now() })
+	second := w.AwaitToken(token, first)
+	w.Eventually("the first token is revoked", func() error { return db.HasOnly(second) })
+
+	harness.Change(w, token, func() { token.Spec.ForProvider.Scopes = []string{"no:such"} })
+	w.AwaitReason(token, v1alpha1.TypeHealthy, v1alpha1.ReasonUnknownScope)
+	want := []string{
+		"Normal Minted x1 " + harness.ID(first) + " Initial", "Normal Minted x1 " + harness.ID(second) + " RotateAt",
+		"Normal Revoked x1 " + harness.ID(first) + " Replaced", "Warning UnknownScope x1 " + harness.ID(second),
+	}
+	words := regexp.MustCompile(harness.ID(first) + "|" + harness.ID(second) + "|Initial|RotateAt|Replaced|Deleted")
+	same := func() error {
+		var list corev1.EventList
+		w.List(&list)
+		var got []string
+		for _, e := range list.Items {
+			got = append(got, fmt.Sprintf("%s %s x%d %s", e.Type, e.Reason, e.Count, strings.Join(words.FindAllString(e.Message, -1), " ")))
+		}
+		return harness.Equal("events", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+	}
+	w.Eventually("each step has left one event", same)
+	// Long enough for the refusal to be met again, as retries start at one second.
+	w.Throughout(4*time.Second, "a refusal that lasts leaves no more", same)
+
+	w.Delete(token)
+	want = append(want, "Normal Revoked x1 "+harness.ID(second)+" Deleted")
+	w.Eventually("the deletion has left one event", same)
+}
+
+func TestMonitoringMetrics(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	db := w.Database()
+	proxy := w.Proxy(db)
+	w.PointAt(proxy.URL)
+	config := w.Config()
+	token := w.Token("token", func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.Overlap = "1s" })
+	first := w.AwaitToken(token, "")
+
+	// await waits for a series, or the sum of several, that has every one of the parts.
+	await := func(ok func(float64) bool, parts ...string) {
+		t.Helper()
+		w.Eventually("the metric "+strings.Join(parts, " "), func() error {
+			m, err := harness.Scrape("PROVIDER")
+			sum, series := m.Sum(parts...)
+			return errors.Join(err, harness.Expect(series > 0 && ok(sum), "%d series add up to %v", series, sum))
+		})
+	}
+	is := func(want int64) func(float64) bool { return func(got float64) bool { return got == float64(want) } }
+	positive := func(got float64) bool { return got > 0 }
+	ours := `namespace="` + w.Namespace + `"`
+
+	await(is(token.Status.AtProvider.ExpiresAt.Unix()), "provider_coder_token_expiry_timestamp_seconds{", ours, `name="token"`)
+	await(is(token.Status.AtProvider.RenewalTime.Unix()), "provider_coder_token_renewal_timestamp_seconds{", ours)
+	await(is(1), "provider_coder_token_mints_total{", ours, `cause="Initial"`)
+	await(is(1), "provider_coder_database_reachable{", ours, `kind="ProviderConfig"`)
+	await(is(0), "provider_coder_token_oldest_hold_age_seconds{", ours)
+
+	held := w.TokenSecret("token", first)
+	harness.Change(w, held, func() { held.Finalizers = []string{v1alpha1.HoldPrefix + "test"} })
+	harness.Change(w, token, func() { token.Spec.ForProvider.RotateAt = harness.Now() })
+	w.AwaitToken(token, first)
+	await(is(1), "provider_coder_token_mints_total{", ours, `cause="RotateAt"`)
+	await(positive, "provider_coder_token_oldest_hold_age_seconds{", ours)
+
+	proxy.Down()
+	harness.Change(w, held, func() { held.Finalizers = nil })
+	await(is(1), "provider_coder_token_revocations_pending{", ours)
+	await(is(0), "provider_coder_token_oldest_hold_age_seconds{", ours)
+	await(is(0), "provider_coder_database_reachable{", ours)
+	proxy.LeadTo(db)
+	await(is(0), "provider_coder_token_revocations_pending{", ours)
+	await(is(1), "provider_coder_database_reachable{", ours)
+	await(positive, "provider_coder_token_revocations_total{", `cause="Replaced"`)
+
+	w.AwaitReason(token, xpv2.TypeReady, xpv2.ReasonAvailable)
+	for _, name := range []string{"exists", "ready", "synced", "first_time_to_reconcile_seconds_count", "first_time_to_readiness_seconds_count"} {
+		await(positive, "crossplane_managed_resource_"+name+"{", "OperatorToken")
+	}
+	monitoringNamesAgree(w)
+
+	w.Delete(token)
+	w.Delete(config)
+	await(positive, "crossplane_managed_resource_deletion_seconds_count{", "OperatorToken")
+	w.Eventually("the series go with their resources", func() error {
+		m, err := harness.Scrape("PROVIDER")
+		_, series := m.Sum(ours)
+		return errors.Join(err, harness.Equal("series", series, 0))
+	})
+}
+
+// monitoringNamesAgree compares a scrape that has all our metrics with the manual and the alerts.
+func monitoringNamesAgree(w *harness.World) {
+	w.Helper()
+	m, err := harness.Scrape("PROVIDER")
+	w.Must(err)
+	names := func(text string) []string {
+		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`provider_coder_\w+`).FindAllString(text, -1))))
+	}
+	served := names(fmt.Sprint(m))
+	w.Must(harness.Equal("metrics in docs/monitoring.md", names(w.ReadFile("docs/monitoring.md")), served))
+	for _, name := range names(w.ReadFile("cluster/monitoring/alerts.yaml")) {
+		w.Must(harness.Expect(slices.Contains(served, name), "an alert uses %s, which is not served", name))
+	}
+}

@@ -1,0 +1,92 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Kubectl runs kubectl in the World's namespace, and returns its output.
+func (w *World) Kubectl(args ...string) string {
+	w.Helper()
+	out, err := w.Run("", "kubectl", append([]string{"--namespace", w.Namespace}, args...)...)
+	w.Must(err)
+	return out
+}
+
+// ReadFile returns a file of the repository.
+func (w *World) ReadFile(name string) string {
+	w.Helper()
+	text, err := os.ReadFile(Path(name))
+	w.Must(err)
+	return string(text)
+}
+
+// PackageName returns what Crossplane calls the "provider" or the "function".
+func PackageName(kind string) string {
+	_, path, _ := strings.Cut(Getenv("SANDBOX_REGISTRY"), "/")
+	return path + "-" + kind + "-coder"
+}
+
+// InstalledVersion returns the version that the Configuration asks for.
+func (w *World) InstalledVersion() string {
+	w.Helper()
+	image := w.Kubectl("get", "configuration/configuration-coder", "--output", "jsonpath={.spec.package}")
+	return image[strings.LastIndexByte(image, ':')+1:]
+}
+
+// ProviderPods returns the provider's pods, terminating ones too.
+func (w *World) ProviderPods() []corev1.Pod {
+	w.Helper()
+	var pods corev1.PodList
+	w.Must(Kube().List(w.Context(), &pods, client.InNamespace(ProviderNamespace), client.HasLabels{"pkg.crossplane.io/provider"}))
+	return pods.Items
+}
+
+// Leader returns the name of the pod that holds the provider's lease, or "".
+func (w *World) Leader() string {
+	w.Helper()
+	var lease coordinationv1.Lease
+	w.Must(client.IgnoreNotFound(Kube().Get(w.Context(), types.NamespacedName{Namespace: ProviderNamespace, Name: "provider-coder"}, &lease)))
+	pod, _, _ := strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
+	return pod
+}
+
+// RunProvider sets the provider's replicas and flags as docs/install.md says,
+// and waits for just those pods. It is for tests that are not parallel.
+func (w *World) RunProvider(replicas int, args ...string) {
+	w.Helper()
+	quoted := make([]string, len(args))
+	for i, arg := range args {
+		quoted[i] = fmt.Sprintf("%q", arg)
+	}
+	w.Kubectl("patch", "deploymentruntimeconfig/provider-coder", "--type=json", "--patch", fmt.Sprintf(`[
+		{"op": "add", "path": "/spec/deploymentTemplate/spec/replicas", "value": %d},
+		{"op": "add", "path": "/spec/deploymentTemplate/spec/template/spec/containers/0/args", "value": [%s]}]`, replicas, strings.Join(quoted, ",")))
+	w.Kubectl("annotate", "providerrevisions", "--all", "--overwrite", fmt.Sprintf("edited=%d", time.Now().UnixNano()))
+	w.AwaitProvider(replicas, args...)
+}
+
+// AwaitProvider waits until the provider has so many ready pods with these flags,
+// and no other, and one of them leads.
+func (w *World) AwaitProvider(replicas int, args ...string) {
+	w.Helper()
+	w.Eventually("the provider runs as asked", func() error {
+		pods, leader, led := w.ProviderPods(), w.Leader(), false
+		err := Equal("pods", len(pods), replicas)
+		for _, pod := range pods {
+			ready := pod.DeletionTimestamp == nil && len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
+			err = errors.Join(err, Expect(ready, "pod %s is not ready", pod.Name), Equal("flags", pod.Spec.Containers[0].Args, args))
+			led = led || pod.Name == leader
+		}
+		return errors.Join(err, Expect(led, "the leader is %q", leader))
+	})
+}

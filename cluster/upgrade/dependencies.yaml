@@ -6,6 +6,9 @@ metadata:
   name: ${PROVIDER}
 spec:
   package: ${REGISTRY}/provider-coder:${VERSION}
+  # On a first install from this folder, the Provider is applied before the ImageConfig.
+  runtimeConfigRef:
+    name: provider-coder
 ---
 apiVersion: pkg.crossplane.io/v1
 kind: Function

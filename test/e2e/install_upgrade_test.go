@@ -68,7 +68,6 @@ func TestInstallUpgrade(t *testing.T) {
 }
 
 // installKeepCalling reads each Secret and calls Coder with it, until it is stopped.
-// It stays below the 512 requests a minute that Coder allows a user.
 func installKeepCalling(w *harness.World, db *harness.Database, secrets ...string) (stop func() (int, error)) {
 	var calls int
 	var failures error
@@ -81,7 +80,7 @@ func installKeepCalling(w *harness.World, db *harness.Database, secrets ...strin
 				err := harness.Kube().Get(w.Context(), types.NamespacedName{Namespace: w.Namespace, Name: name}, &s)
 				calls, failures = calls+1, errors.Join(failures, err, db.Accepts(string(s.Data[v1alpha1.KeyToken])))
 			}
-		}, 400*time.Millisecond)
+		}, 250*time.Millisecond)
 	})
 	return func() (int, error) {
 		cancel()

@@ -55,7 +55,7 @@ func run(ctx context.Context, f flags) error {
 	}
 	if err := kube.AwaitKinds(ctx, watcher, log); err != nil {
 		// Only a signal ends the wait, and that is a clean shutdown.
-		return nil //nolint:nilerr // See above.
+		return nil
 	}
 	mgr, err := newManager(ctx, cfg, f)
 	if err != nil {

@@ -96,7 +96,7 @@ func TestARolloutIsNotBelievedOnStaleEvidence(t *testing.T) {
 		harness.Change(s.World, set, func() { set.Spec.UpdateStrategy = to })
 	}
 	deletePods := func(s *subject) {
-		for _, pod := range s.pods("app") {
+		for _, pod := range s.pods() {
 			s.Delete(&pod)
 		}
 	}
@@ -105,8 +105,8 @@ func TestARolloutIsNotBelievedOnStaleEvidence(t *testing.T) {
 		// stall is called once the first token is rolled out.
 		stall func(s *subject) (resume func())
 	}{
-		"TerminatingPod":    {"Deployment", func(s *subject) func() { return s.guard(&s.pods("app")[0]) }},
-		"TerminatingDaemon": {"DaemonSet", func(s *subject) func() { return s.guard(&s.pods("app")[0]) }},
+		"TerminatingPod":    {"Deployment", func(s *subject) func() { return s.guard(&s.pods()[0]) }},
+		"TerminatingDaemon": {"DaemonSet", func(s *subject) func() { return s.guard(&s.pods()[0]) }},
 		"Partition": {"StatefulSet", func(s *subject) func() {
 			set := harness.Get[appsv1.StatefulSet](s.World, "app")
 			strategy(s, set, appsv1.StatefulSetUpdateStrategy{Type: appsv1.RollingUpdateStatefulSetStrategyType, RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}})
@@ -131,7 +131,7 @@ func TestARolloutIsNotBelievedOnStaleEvidence(t *testing.T) {
 		"OldObservedGeneration": {"Deployment", func(s *subject) func() {
 			app := harness.Get[appsv1.Deployment](s.World, "app")
 			harness.Change(s.World, app, func() { app.Spec.Replicas = new(int32(0)) })
-			s.Eventually("no pod is left", func() error { return harness.Equal("pods", len(s.pods("app")), 0) })
+			s.Eventually("no pod is left", func() error { return harness.Equal("pods", len(s.pods()), 0) })
 			return freezeStatus(s, app)
 		}},
 	}
@@ -218,7 +218,7 @@ func TestAConsumerCreatedDuringAnOverlapHoldsTheOldToken(t *testing.T) {
 	s := newLone(w, db, db.URL, withOverlap("1h"))
 	old := s.await("")
 	app := s.deployment("app")
-	w.Eventually("a pod runs", func() error { return harness.Equal("pods", len(s.pods("app")), 1) })
+	w.Eventually("a pod runs", func() error { return harness.Equal("pods", len(s.pods()), 1) })
 	s.pause(app, true)
 	token := s.rotate(old)
 

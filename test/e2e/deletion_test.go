@@ -178,9 +178,9 @@ func TestAnExistingTokenIsObservedByItsExternalName(t *testing.T) {
 	}
 	observer := observe("observer")
 	w.AwaitReason(observer, xpv2.TypeReady, xpv2.ReasonAvailable)
-	seen, real := observer.Status.AtProvider, s.lone.Status.AtProvider
+	seen, owned := observer.Status.AtProvider, s.lone.Status.AtProvider
 	w.Must(errors.Join(
-		harness.Equal("what it sees", []any{seen.ID, seen.UserID, seen.ExpiresAt}, []any{real.ID, real.UserID, real.ExpiresAt}),
+		harness.Equal("what it sees", []any{seen.ID, seen.UserID, seen.ExpiresAt}, []any{owned.ID, owned.UserID, owned.ExpiresAt}),
 		harness.Equal("records", len(w.Records()), 1)))
 	w.Delete(observer)
 	w.Eventually("the observer is gone", func() error { return w.Gone(observer) })

@@ -178,8 +178,6 @@ func (s *subject) settlesOn(token string) {
 	s.Must(s.db.Accepts(token))
 }
 
-func (s *subject) mints() int { return len(s.Events("Minted")) }
-
 // databases returns the state of each database that a ControlPlane lists.
 func (s *subject) databases() map[string]controlplane.DatabaseStatus {
 	s.Must(harness.Refresh(s.World, s.plane))

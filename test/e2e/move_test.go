@@ -28,7 +28,7 @@ func TestReadinessIsFalseWhileTheDatabaseMoves(t *testing.T) {
 
 	s.change(withOverlap(shortOverlap))
 	w.Eventually("the old OperatorToken is collected", func() error { return errors.Join(w.Gone(retiring), harness.Equal("databases", len(s.databases()), 1)) })
-	w.Must(errors.Join(a.Refuses(old), a.HasOnly(), b.HasOnly(token)))
+	w.Must(errors.Join(a.Refuses(old), a.HasOnly(), b.HasOnly(token), harness.Equal("warnings", w.Events(string(v1alpha1.ReasonDeploymentMismatch)), nil)))
 }
 
 func TestNothingIsMintedUntilNotReadyIsStored(t *testing.T) {

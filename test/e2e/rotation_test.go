@@ -50,7 +50,7 @@ func TestTwentyRotationsFailNoRequest(t *testing.T) {
 		for i := range 20 {
 			// Every fifth pod outlives the overlap, so that only the hold saves it.
 			if i%5 == 0 {
-				release := s.guard(&s.pods("app")[0])
+				release := s.guard(&s.pods()[0])
 				old := token
 				token = s.rotate(old)
 				s.staysValid(s.db, old)

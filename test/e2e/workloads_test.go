@@ -51,9 +51,9 @@ func (s *subject) daemonSet(name string) *appsv1.DaemonSet {
 	return set
 }
 
-func (s *subject) pods(name string) []corev1.Pod {
+func (s *subject) pods() []corev1.Pod {
 	var list corev1.PodList
-	s.List(&list, client.MatchingLabels{"app": name})
+	s.List(&list)
 	return list.Items
 }
 

@@ -67,8 +67,8 @@ func Tap(t testing.TB, hook Hook) (end func()) {
 }
 
 func detour(method, to string) {
-	resp := must(http.DefaultClient.Do(must(http.NewRequest(method, Getenv("API_TAP_URL"), strings.NewReader(to)))))
-	resp.Body.Close()
+	resp, err := http.DefaultClient.Do(must(http.NewRequest(method, Getenv("API_TAP_URL"), strings.NewReader(to))))
+	must(resp, err).Body.Close() //nolint:bodyclose // It is closed here.
 }
 
 func tapHandler() http.Handler {

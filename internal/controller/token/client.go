@@ -118,6 +118,10 @@ func (c *connector) announce(before, after *v1alpha1.OperatorToken) {
 	if is.Status != corev1.ConditionFalse || is.Reason == was.Reason || is.Reason == v1alpha1.ReasonConnecting {
 		return
 	}
+	// For a ControlPlane's resource that is how every move begins.
+	if _, composed := after.Labels[v1alpha1.LabelControlPlane]; composed && is.Reason == v1alpha1.ReasonDeploymentMismatch {
+		return
+	}
 	message := is.Message
 	if id := after.Status.AtProvider.ID; id != "" {
 		message += " (the current token is " + id + ")"

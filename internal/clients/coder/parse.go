@@ -23,7 +23,8 @@ func invalid(format string, args ...any) error {
 
 // parseString reads a URL or keyword=value pairs.
 func parseString(s string) (params, error) {
-	s = strings.TrimSpace(s)
+	// A file saved on Windows may start with a byte order mark.
+	s = strings.TrimSpace(strings.TrimPrefix(s, "\ufeff"))
 	for _, scheme := range []string{"postgres://", "postgresql://"} {
 		if len(s) >= len(scheme) && strings.EqualFold(s[:len(scheme)], scheme) {
 			return parseURL(s[len(scheme):])
@@ -82,7 +83,8 @@ func parseLocation(s string) (params, bool) {
 		if strings.Contains(pair, "@") && !slices.Contains([]string{"user", "password", "application_name", "options"}, key) {
 			return nil, false
 		}
-		p[key] = unescape(value, url.QueryUnescape)
+		// Of a repeated parameter, Coder takes the first.
+		p.fallBack(key, unescape(value, url.QueryUnescape))
 	}
 	var hosts, ports []string
 	for entry := range strings.SplitSeq(authority, ",") {

@@ -17,7 +17,12 @@ const (
 	maxHosts        = 8
 )
 
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]{0,252}$`)
+var (
+	hostName = regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]{0,252}$`)
+	// After an empty value or a wrong separator, a name takes in what follows it.
+	// Names are shown in conditions, and what follows may be the password.
+	runOn = regexp.MustCompile(`=|://|[[:cntrl:]]`)
+)
 
 // A Source is what a user gave to describe a database.
 type Source struct {
@@ -37,7 +42,7 @@ func Parse(src Source) (Connection, error) {
 		return Connection{}, err
 	}
 	c := Connection{
-		Database:       cmp.Or(src.Database, p["dbname"], p["user"]),
+		Database:       cmp.Or(src.Database, p["dbname"], p["database"], p["user"]),
 		User:           p["user"],
 		Password:       []byte(p["password"]),
 		SSLMode:        cmp.Or(src.SSLMode, p["sslmode"], "require"),
@@ -64,15 +69,28 @@ func Parse(src Source) (Connection, error) {
 	if c.Hosts, err = hostsOf(p, src.Namespace); err != nil {
 		return Connection{}, err
 	}
-	switch {
-	case c.User == "":
-		return Connection{}, invalid("it names no user")
-	case !slices.Contains([]string{"disable", "allow", "prefer", "require", "verify-ca", "verify-full"}, c.SSLMode):
-		return Connection{}, invalid("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")
-	case strings.Contains(c.User+c.Database+c.Options+c.SearchPath+p["password"], "\x00"):
-		return Connection{}, invalid("it has a NUL character")
+	if err := c.validate(); err != nil {
+		return Connection{}, err
 	}
 	return c, nil
+}
+
+func (c Connection) validate() error {
+	switch {
+	case c.User == "":
+		return invalid("it names no user")
+	case strings.Contains(c.User+c.Database+c.Options+c.SearchPath+string(c.Password), "\x00"):
+		return invalid("it has a NUL character")
+	case runOn.MatchString(c.User), runOn.MatchString(c.Database):
+		return invalid("the name of the user or the database runs into other text; look for an empty value, a wrong separator or a second line")
+	case !slices.Contains([]string{"disable", "allow", "prefer", "require", "verify-ca", "verify-full"}, c.SSLMode):
+		return invalid("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")
+	case !slices.Contains([]string{"", "disable", "prefer", "require"}, c.ChannelBinding):
+		return invalid("channel_binding must be disable, prefer or require")
+	case !slices.Contains([]string{"", "postgres", "direct"}, c.SSLNegotiation):
+		return invalid("sslnegotiation must be postgres or direct")
+	}
+	return nil
 }
 
 func paramsOf(c dbsecret.Content) (params, error) {

@@ -149,6 +149,9 @@ func (f *feed) due() time.Time {
 		switch {
 		case f.problem != nil:
 			wait = min(wait, s.request.Backoff.delay(f.failures))
+		case s.view != nil && s.view.MissingPrivileges != "":
+			// Someone is waiting for a GRANT to take effect.
+			wait = min(wait, SweepInterval)
 		case s.request.Owner == "" && len(s.request.IDs) == 0:
 			wait = min(wait, identityInterval)
 		default:

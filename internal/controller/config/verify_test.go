@@ -1,0 +1,73 @@
+package config
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+)
+
+// private is in every answer, and may be in no message.
+const private = "not-for-the-status"
+
+func TestVerify(t *testing.T) {
+	const ours = `{"deployment_id":"ours"}`
+	once := []string{"GET /coder/api/v2/buildinfo"}
+	cases := map[string]struct {
+		status            int
+		body, header, who string
+		tls               bool
+		want              xpv2.ConditionReason
+		requests          []string
+	}{
+		"SameDeployment":  {status: 200, body: ours, want: xpv2.ReasonAvailable, requests: once},
+		"OtherDeployment": {status: 200, body: `{"deployment_id":"` + private + `"}`, want: v1alpha1.ReasonCoderMismatch, requests: once},
+		"NotJSON":         {status: 200, body: private, want: v1alpha1.ReasonCoderUnreachable, requests: once},
+		"NotCoder":        {status: 200, body: `{}`, want: v1alpha1.ReasonCoderUnreachable, requests: once},
+		"Failure":         {status: 500, body: private, want: v1alpha1.ReasonCoderUnreachable, requests: once},
+		"Redirect":        {status: 307, body: ours, want: v1alpha1.ReasonCoderUnreachable, requests: once},
+		"LargeBody":       {status: 200, body: strings.Repeat(" ", maxBuildInfo) + ours, want: v1alpha1.ReasonCoderUnreachable, requests: once},
+		"LargeHeader":     {status: 200, body: ours, header: strings.Repeat("x", 2*maxBuildInfo), want: v1alpha1.ReasonCoderUnreachable, requests: once},
+		"Credentials":     {status: 200, body: ours, who: "user:" + private + "@", want: v1alpha1.ReasonCoderUnreachable},
+		"UntrustedServer": {status: 200, body: ours, tls: true, want: v1alpha1.ReasonCoderUnreachable},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			var mu sync.Mutex
+			var requests []string
+			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				mu.Lock()
+				defer mu.Unlock()
+				requests = append(requests, r.Method+" "+r.RequestURI+r.Header.Get("Authorization")+r.Header.Get("Cookie")+r.Header.Get("Coder-Session-Token"))
+				w.Header().Set("Location", "/"+private+tc.header)
+				w.WriteHeader(tc.status)
+				fmt.Fprint(w, tc.body)
+			}))
+			server.Config.ErrorLog = log.New(io.Discard, "", 0)
+			if tc.tls {
+				server.StartTLS()
+			} else {
+				server.Start()
+			}
+			base := strings.Replace(server.URL, "://", "://"+tc.who, 1) + "/coder/"
+			got := verify(t.Context(), v1alpha1.URL(base), "ours").Condition(xpv2.TypeReady)
+			server.Close()
+
+			if got.Reason != tc.want || strings.Contains(got.Message, private) {
+				t.Errorf("got %s (%s), want %s and nothing from the answer", got.Reason, got.Message, tc.want)
+			}
+			if diff := cmp.Diff(tc.requests, requests); diff != "" {
+				t.Errorf("requests: -want +got:\n%s", diff)
+			}
+		})
+	}
+}

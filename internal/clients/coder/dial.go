@@ -23,15 +23,20 @@ const (
 	maxMessageSize = 1 << 20
 )
 
+// pgx makes configs only by parsing, and fills each gap from the environment or
+// the home folder. This leaves no gap that could fail or name a file, except
+// PGSERVICE, which no setting overrides and the provider unsets when it starts.
+const blankConfig = `host=unset port=1 user=unset password=unset connect_timeout=0 target_session_attrs=any
+sslmode=disable sslcertmode=allow sslrootcert='' sslcert='' sslkey='' sslnegotiation=postgres
+channel_binding=prefer require_auth='' min_protocol_version=3.0 max_protocol_version=3.0`
+
 func dial(ctx context.Context, c Connection) (*pgx.Conn, error) {
-	// pgx makes configs only by parsing. What it took from the environment is
-	// replaced below.
-	cfg, err := pgx.ParseConfig("host=unset port=1 user=unset password=unset sslmode=disable sslcertmode=allow target_session_attrs=any")
+	cfg, err := pgx.ParseConfig(blankConfig)
 	if err != nil {
 		return nil, err
 	}
 	cfg.Database, cfg.User, cfg.Password = c.Database, c.User, string(c.Password)
-	cfg.SSLNegotiation, cfg.ChannelBinding, cfg.RequireAuth = c.SSLNegotiation, cmp.Or(c.ChannelBinding, "prefer"), ""
+	cfg.SSLNegotiation, cfg.ChannelBinding = c.SSLNegotiation, cmp.Or(c.ChannelBinding, "prefer")
 	cfg.ConnectTimeout, cfg.MaxProtocolMessageBodyLen = connectTimeout, maxMessageSize
 	cfg.RuntimeParams = map[string]string{"application_name": ApplicationName, "client_encoding": "UTF8", "DateStyle": "ISO"}
 	if c.Options != "" {

@@ -192,19 +192,23 @@ func (t *tx) end(ctx context.Context, failure error) error {
 // Tables of extensions do not make a database someone else's.
 const otherTablesSQL = `
 SELECT coalesce(min(n.nspname::text) FILTER (WHERE c.relname = 'site_configs' AND NOT pg_table_is_visible(c.oid)), ''),
+       coalesce(bool_and(has_schema_privilege(n.oid, 'USAGE')) FILTER (WHERE c.relname = 'site_configs'), true),
        count(*) FILTER (WHERE c.relname <> 'schema_migrations' AND n.nspname = ANY (current_schemas(false)))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p') AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e')`
 
 func (t *tx) explainMissingTables(ctx context.Context, conn Connection) error {
 	var schema string
+	var usable bool
 	var tables int
-	if err := t.QueryRow(ctx, otherTablesSQL).Scan(&schema, &tables); err != nil {
+	if err := t.QueryRow(ctx, otherTablesSQL).Scan(&schema, &usable, &tables); err != nil {
 		return err
 	}
 	switch {
+	case schema != "" && !usable:
+		return Identity{MissingPrivileges: "USAGE ON SCHEMA " + pgx.Identifier{schema}.Sanitize()}.Unprivileged()
 	case schema != "":
-		return problem.New(v1alpha1.ReasonNotMigrated, "the database at %s has Coder's tables only in schema %q; put it on the search_path and grant USAGE on it, or wait for Coder to migrate", conn, schema)
+		return problem.New(v1alpha1.ReasonNotMigrated, "the database at %s has Coder's tables only in schema %q; put it on the search_path, or wait for Coder to migrate", conn, schema)
 	case tables > 0:
 		return problem.New(v1alpha1.ReasonNotCoderDatabase, "the database at %s has tables, but not Coder's; check the Secret, or set database.name", conn)
 	}

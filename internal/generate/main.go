@@ -1,5 +1,6 @@
 // Command generate writes what controller-gen cannot: the ControlPlane's XRD,
-// and the field tables in the docs. Its argument is the repository's root.
+// strict times in the CRDs, and the field tables in the docs. Its argument is the
+// repository's root.
 package main
 
 import (
@@ -7,10 +8,20 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 
 	extv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 )
+
+// The API server's date-time admits spellings that metav1.Time cannot decode, and
+// one of them in a status would stop the listing of its whole kind. A marker
+// cannot reach the times in Crossplane's conditions.
+var looseTime = regexp.MustCompile(`( +)format: date-time\n +type: string`)
+
+const strictTime = `${1}format: date-time
+${1}pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$$
+${1}type: string`
 
 func main() {
 	if len(os.Args) != 2 {
@@ -49,6 +60,10 @@ func run(root string) error {
 	for _, path := range paths {
 		data, err := os.ReadFile(path)
 		if err != nil {
+			return err
+		}
+		data = looseTime.ReplaceAll(data, []byte(strictTime))
+		if err := os.WriteFile(path, data, 0o644); err != nil {
 			return err
 		}
 		crd := &extv1.CustomResourceDefinition{}

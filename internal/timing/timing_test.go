@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 )
@@ -28,7 +29,7 @@ func TestOf(t *testing.T) {
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
 			got, err := Of(tc.in)
-			if diff := cmp.Diff(tc.want, got); err != nil || diff != "" {
+			if diff := cmp.Diff(tc.want, got, cmpopts.IgnoreUnexported(Timings{})); err != nil || diff != "" {
 				t.Errorf("Of: %v, -want +got:\n%s", err, diff)
 			}
 		})
@@ -49,6 +50,7 @@ func TestRenewal(t *testing.T) {
 		"EarlyByTenMinutes":    {Timings{Duration: 168 * time.Hour, RenewBefore: 56 * time.Hour}, 168 * time.Hour, 112*time.Hour - 10*time.Minute, 112 * time.Hour},
 		"ShorterDuration":      {Timings{Duration: 30 * time.Minute, RenewBefore: 10 * time.Minute}, 168 * time.Hour, 19 * time.Minute, 20 * time.Minute},
 		"LongerDuration":       {Timings{Duration: 168 * time.Hour, RenewBefore: 10 * time.Minute}, 30 * time.Minute, 19 * time.Minute, 20 * time.Minute},
+		"LongerByThirds":       {Timings{Duration: 168 * time.Hour, RenewBefore: 56 * time.Hour, byThirds: true}, 30 * time.Minute, 19 * time.Minute, 20 * time.Minute},
 		"RenewBeforeAboveLife": {Timings{Duration: 168 * time.Hour, RenewBefore: 56 * time.Hour}, time.Hour, 0, 0},
 	}
 	for name, tc := range cases {

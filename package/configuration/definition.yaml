@@ -267,7 +267,7 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a duration such as 30d, 720h, 1h30m or
                             90s
-                          rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                       overlap:
                         description: |-
                           How long a replaced token stays valid when nothing holds it. The default
@@ -277,7 +277,7 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a duration such as 30d, 720h, 1h30m or
                             90s
-                          rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                       renewBefore:
                         description: |-
                           How long before its expiry a token is replaced. The default is a third
@@ -287,7 +287,7 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a duration such as 30d, 720h, 1h30m or
                             90s
-                          rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                       revokeAt:
                         description: |-
                           Revokes tokens created up to this time, whatever holds them, and
@@ -383,36 +383,43 @@ spec:
                     x-kubernetes-validations:
                     - fieldPath: .duration
                       message: duration must be at least 30s
-                      rule: '((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                      rule: '!self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                        || ((self.duration.contains(''d'') ? int(self.duration.substring(0,
                         self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
                         + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())
                         >= 30'
                     - fieldPath: .duration
                       message: duration must be at most 3650d
-                      rule: '((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                      rule: '!self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                        || ((self.duration.contains(''d'') ? int(self.duration.substring(0,
                         self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
                         + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())
                         <= 3650 * 86400'
                     - fieldPath: .renewBefore
                       message: renewBefore must be at least 1s
-                      rule: '!has(self.renewBefore) || ((self.renewBefore.contains(''d'')
-                        ? int(self.renewBefore.substring(0, self.renewBefore.indexOf(''d'')))
-                        * 86400 : 0) + duration(''0s'' + self.renewBefore.substring(self.renewBefore.indexOf(''d'')
+                      rule: '!has(self.renewBefore) || !self.renewBefore.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                        || ((self.renewBefore.contains(''d'') ? int(self.renewBefore.substring(0,
+                        self.renewBefore.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                        + self.renewBefore.substring(self.renewBefore.indexOf(''d'')
                         + 1)).getSeconds()) >= 1'
                     - fieldPath: .renewBefore
                       message: renewBefore must be shorter than duration
-                      rule: '!has(self.renewBefore) || ((self.renewBefore.contains(''d'')
-                        ? int(self.renewBefore.substring(0, self.renewBefore.indexOf(''d'')))
-                        * 86400 : 0) + duration(''0s'' + self.renewBefore.substring(self.renewBefore.indexOf(''d'')
+                      rule: '!has(self.renewBefore) || !self.renewBefore.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                        || !self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                        || ((self.renewBefore.contains(''d'') ? int(self.renewBefore.substring(0,
+                        self.renewBefore.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                        + self.renewBefore.substring(self.renewBefore.indexOf(''d'')
                         + 1)).getSeconds()) < ((self.duration.contains(''d'') ? int(self.duration.substring(0,
                         self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
                         + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
                     - fieldPath: .overlap
                       message: overlap must not be longer than duration
-                      rule: '!has(self.overlap) || ((self.overlap.contains(''d'')
-                        ? int(self.overlap.substring(0, self.overlap.indexOf(''d'')))
-                        * 86400 : 0) + duration(''0s'' + self.overlap.substring(self.overlap.indexOf(''d'')
-                        + 1)).getSeconds()) <= ((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                      rule: '!has(self.overlap) || !self.overlap.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                        || !self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                        || ((self.overlap.contains(''d'') ? int(self.overlap.substring(0,
+                        self.overlap.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                        + self.overlap.substring(self.overlap.indexOf(''d'') + 1)).getSeconds())
+                        <= ((self.duration.contains(''d'') ? int(self.duration.substring(0,
                         self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
                         + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
                 type: object

@@ -66,6 +66,7 @@ type Grant struct {
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MaxLength=63
 	// +kubebuilder:validation:items:Pattern=`^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$`
+	// +kubebuilder:validation:items:XValidation:rule="self == '*' || !self.contains('*')",message="must be a namespace's name, or * alone"
 	Namespaces []string `json:"namespaces"`
 
 	// Tokens there must ask for exactly this user. Without it they may ask for

@@ -84,7 +84,8 @@ type ConfigOptions struct {
 	ServerURLs `json:",inline"`
 
 	// The back-off after failures. By default it starts at 1s, and grows to 10s
-	// for a database that cannot be used and to 30s for anything else.
+	// for a database that cannot be used and to 30s for anything else. Delays
+	// are in h, m and s: write 24h and not 1d.
 	// +optional
 	ReconciliationPolicy *upjet.ReconciliationPolicy `json:"reconciliationPolicy,omitempty"`
 }

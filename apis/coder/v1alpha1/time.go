@@ -14,7 +14,7 @@ import (
 // A Duration is a span such as 30d, 720h or 1h30m.
 //
 // +kubebuilder:validation:MaxLength=32
-// +kubebuilder:validation:XValidation:rule="self != ” && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')",message="must be a duration such as 30d, 720h, 1h30m or 90s"
+// +kubebuilder:validation:XValidation:rule="size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')",message="must be a duration such as 30d, 720h, 1h30m or 90s"
 type Duration string
 
 // Parse returns the span. A day is 24 hours.

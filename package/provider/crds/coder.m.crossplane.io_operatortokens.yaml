@@ -110,7 +110,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30d, 720h, 1h30m or 90s
-                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   overlap:
                     description: |-
                       How long a replaced token stays valid when nothing holds it. The default
@@ -119,7 +119,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30d, 720h, 1h30m or 90s
-                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   renewBefore:
                     description: |-
                       How long before its expiry a token is replaced. The default is a third
@@ -128,7 +128,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30d, 720h, 1h30m or 90s
-                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   revokeAt:
                     description: |-
                       Revokes tokens created up to this time, whatever holds them, and
@@ -223,33 +223,40 @@ spec:
                     == oldSelf.deploymentID : !has(oldSelf.deploymentID)'
                 - fieldPath: .duration
                   message: duration must be at least 30s
-                  rule: '((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                  rule: '!self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || ((self.duration.contains(''d'') ? int(self.duration.substring(0,
                     self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
                     + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())
                     >= 30'
                 - fieldPath: .duration
                   message: duration must be at most 3650d
-                  rule: '((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                  rule: '!self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || ((self.duration.contains(''d'') ? int(self.duration.substring(0,
                     self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
                     + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())
                     <= 3650 * 86400'
                 - fieldPath: .renewBefore
                   message: renewBefore must be at least 1s
-                  rule: '!has(self.renewBefore) || ((self.renewBefore.contains(''d'')
-                    ? int(self.renewBefore.substring(0, self.renewBefore.indexOf(''d'')))
-                    * 86400 : 0) + duration(''0s'' + self.renewBefore.substring(self.renewBefore.indexOf(''d'')
-                    + 1)).getSeconds()) >= 1'
+                  rule: '!has(self.renewBefore) || !self.renewBefore.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || ((self.renewBefore.contains(''d'') ? int(self.renewBefore.substring(0,
+                    self.renewBefore.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                    + self.renewBefore.substring(self.renewBefore.indexOf(''d'') +
+                    1)).getSeconds()) >= 1'
                 - fieldPath: .renewBefore
                   message: renewBefore must be shorter than duration
-                  rule: '!has(self.renewBefore) || ((self.renewBefore.contains(''d'')
-                    ? int(self.renewBefore.substring(0, self.renewBefore.indexOf(''d'')))
-                    * 86400 : 0) + duration(''0s'' + self.renewBefore.substring(self.renewBefore.indexOf(''d'')
-                    + 1)).getSeconds()) < ((self.duration.contains(''d'') ? int(self.duration.substring(0,
+                  rule: '!has(self.renewBefore) || !self.renewBefore.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || !self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || ((self.renewBefore.contains(''d'') ? int(self.renewBefore.substring(0,
+                    self.renewBefore.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                    + self.renewBefore.substring(self.renewBefore.indexOf(''d'') +
+                    1)).getSeconds()) < ((self.duration.contains(''d'') ? int(self.duration.substring(0,
                     self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
                     + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
                 - fieldPath: .overlap
                   message: overlap must not be longer than duration
-                  rule: '!has(self.overlap) || ((self.overlap.contains(''d'') ? int(self.overlap.substring(0,
+                  rule: '!has(self.overlap) || !self.overlap.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || !self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || ((self.overlap.contains(''d'') ? int(self.overlap.substring(0,
                     self.overlap.indexOf(''d''))) * 86400 : 0) + duration(''0s'' +
                     self.overlap.substring(self.overlap.indexOf(''d'') + 1)).getSeconds())
                     <= ((self.duration.contains(''d'') ? int(self.duration.substring(0,
@@ -378,6 +385,7 @@ spec:
                   createdAt:
                     description: When the current token was minted.
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   deploymentID:
                     description: The deployment that the tokens belong to.
@@ -388,6 +396,7 @@ spec:
                   expiresAt:
                     description: When the current token expires.
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   heldBy:
                     description: What holds the current token.
@@ -410,6 +419,7 @@ spec:
                   renewalTime:
                     description: When the current token will be replaced.
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   retiring:
                     description: Replaced tokens that are not revoked yet, oldest
@@ -431,6 +441,7 @@ spec:
                           description: When its overlap ends. Absent until its successor
                             is published.
                           format: date-time
+                          pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                           type: string
                       required:
                       - id
@@ -440,6 +451,7 @@ spec:
                     description: The latest revokeAt that is confirmed at every address
                       of the deployment.
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   scopes:
                     description: The scopes of the current token.
@@ -477,6 +489,7 @@ spec:
                         LastTransitionTime is the last time this condition transitioned from one
                         status to another.
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
                       description: |-

@@ -144,7 +144,8 @@ spec:
               reconciliationPolicy:
                 description: |-
                   The back-off after failures. By default it starts at 1s, and grows to 10s
-                  for a database that cannot be used and to 30s for anything else.
+                  for a database that cannot be used and to 30s for anything else. Delays
+                  are in h, m and s: write 24h and not 1d.
                 properties:
                   exponentialFailureRateLimiter:
                     description: |-
@@ -205,6 +206,7 @@ spec:
                         LastTransitionTime is the last time this condition transitioned from one
                         status to another.
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
                       description: |-

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // serverDir returns a folder that a server's unprivileged user can write to.
@@ -90,4 +92,13 @@ func (w *World) AddService(name string) {
 	defer hosts.Close()
 	_, err = fmt.Fprintf(hosts, "127.0.0.1 %s.%s.svc\n", name, w.Namespace)
 	w.Must(err)
+}
+
+// At returns the database's copy on another server, such as a standby.
+func (db *Database) At(address string) *Database {
+	other := *db
+	other.URL = AtAddress(db.URL, address)
+	other.pool = must(pgxpool.New(db.w.Context(), other.URL))
+	db.w.Defer(other.pool.Close)
+	return &other
 }

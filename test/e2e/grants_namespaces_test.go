@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"errors"
+	"testing"
+
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+// grantsConfig creates a ClusterProviderConfig for the World's database Secret.
+func grantsConfig(w *harness.World, grants ...v1alpha1.Grant) *v1alpha1.ClusterProviderConfig {
+	w.Helper()
+	c := &v1alpha1.ClusterProviderConfig{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}, Spec: v1alpha1.ClusterProviderConfigSpec{Grants: grants}}
+	c.Spec.Database.SecretRef.Name, c.Spec.Database.SecretRef.Namespace = harness.DatabaseSecret, v1alpha1.NamespaceName(w.Namespace)
+	w.Create(c)
+	w.Defer(func() { w.Must(client.IgnoreNotFound(harness.Kube().Delete(w.Context(), c))) })
+	return c
+}
+
+func grantsUsing(c *v1alpha1.ClusterProviderConfig) func(*v1alpha1.OperatorToken) {
+	return func(t *v1alpha1.OperatorToken) {
+		t.Spec.ProviderConfigRef = v1alpha1.ConfigReference{Kind: v1alpha1.ClusterProviderConfigKind, Name: v1alpha1.ObjectName(c.Name)}
+	}
+}
+
+func grantsFor(w *harness.World, user *v1alpha1.User) v1alpha1.Grant {
+	return v1alpha1.Grant{Namespaces: []string{w.Namespace}, User: user}
+}
+
+func grantsSet(w *harness.World, c *v1alpha1.ClusterProviderConfig, grants ...v1alpha1.Grant) {
+	w.Helper()
+	harness.Change(w, c, func() { c.Spec.Grants = grants })
+}
+
+func TestANamespaceGetsOnlyWhatIsGranted(t *testing.T) {
+	platform, team := parallelWorld(t), harness.New(t)
+	db := team.B()
+	// The service is the Secret's neighbour, and not the token's.
+	platform.AddService("pg")
+	platform.PointAt(harness.AtAddress(db.URL, "pg"))
+	config := grantsConfig(platform)
+	auditor := v1alpha1.User{Name: team.User(), Roles: []string{"auditor"}}
+	token := team.Token("auditor", grantsUsing(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = auditor })
+	connectionAwaitToken(team, token, v1alpha1.ReasonNotGranted, "ask its owner to add one")
+	platform.Eventually("the config is ready", func() error {
+		return errors.Join(harness.Refresh(platform, config), harness.HasReason(config.Status.GetCondition(xpv2.TypeReady), xpv2.ReasonAvailable))
+	})
+	team.Must(errors.Join(harness.Refresh(team, token), db.HasOnly(), harness.Equal("records", len(team.Records()), 0),
+		harness.Equal("what the namespace learns", token.Status.AtProvider.DeploymentID+token.Status.AtProvider.ObservedConnection, "")))
+
+	grantsSet(platform, config, grantsFor(platform, nil), grantsFor(team, &auditor))
+	value := team.AwaitToken(token, "")
+	var refused []*v1alpha1.OperatorToken
+	for name, user := range map[string]v1alpha1.User{
+		"owner":      {Name: auditor.Name},
+		"other-name": {Name: auditor.Name + "-2", Roles: auditor.Roles},
+		"org-admin":  {Name: auditor.Name, Roles: auditor.Roles, Organizations: []v1alpha1.Membership{{Name: "default", Roles: []string{"organization-admin"}}}},
+	} {
+		refused = append(refused, team.Token(name, grantsUsing(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = user }))
+	}
+	for _, t := range refused {
+		connectionAwaitToken(team, t, v1alpha1.ReasonNotGranted, "only the users ["+auditor.Name+"]")
+	}
+	team.Must(errors.Join(db.HasOnly(value), db.Accepts(value)))
+}
+
+func TestWithdrawingAGrantRevokes(t *testing.T) {
+	t.Parallel()
+	// Each is something that the namespace's editor does beforehand.
+	cases := map[string]func(team *harness.World, token *v1alpha1.OperatorToken, value string){
+		"Untouched": func(*harness.World, *v1alpha1.OperatorToken, string) {},
+		"HeldAndWithoutDelete": func(team *harness.World, token *v1alpha1.OperatorToken, value string) {
+			secret := team.TokenSecret(token.Name, value)
+			harness.Change(team, secret, func() { secret.Finalizers = []string{v1alpha1.HoldPrefix + "test"} })
+			team.Cleanup(func() { harness.Change(team, secret, func() { secret.Finalizers = nil }) })
+			harness.Change(team, token, func() { token.Spec.ManagementPolicies = allButDelete })
+			team.Cleanup(func() { harness.Change(team, token, func() { token.Spec.ManagementPolicies = nil }) })
+		},
+		"NamingAnotherConfig": func(team *harness.World, token *v1alpha1.OperatorToken, _ string) {
+			before := token.Spec.ProviderConfigRef
+			harness.Change(team, token, func() { token.Spec.ProviderConfigRef.Name = "absent" })
+			connectionAwaitToken(team, token, v1alpha1.ReasonConfigNotFound, "")
+			team.Cleanup(func() { harness.Change(team, token, func() { token.Spec.ProviderConfigRef = before }) })
+		},
+	}
+	for name, prepare := range cases {
+		t.Run(name, func(t *testing.T) {
+			platform, team := parallelWorld(t), harness.New(t)
+			db := team.B()
+			platform.PointAt(platform.B().URL)
+			config := grantsConfig(platform, v1alpha1.Grant{Namespaces: []string{"*"}})
+			staying, token := platform.Token("staying", grantsUsing(config)), team.Token("token", grantsUsing(config))
+			kept, value := platform.AwaitToken(staying, ""), team.AwaitToken(token, "")
+			prepare(team, token, value)
+
+			grantsSet(platform, config, grantsFor(platform, nil))
+			team.Eventually("the token is revoked", func() error { return errors.Join(db.Refuses(value), db.HasOnly()) })
+			team.Must(db.Accepts(kept))
+		})
+	}
+}
+
+func TestNarrowingAGrantRevokesAndWideningItMintsAgain(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.B()
+	w.PointAt(db.URL)
+	config := grantsConfig(w, grantsFor(w, nil))
+	token := w.Token("token", grantsUsing(config))
+	old := w.AwaitToken(token, "")
+
+	grantsSet(w, config, grantsFor(w, &v1alpha1.User{Name: w.User(), Roles: []string{"auditor"}}))
+	connectionAwaitToken(w, token, v1alpha1.ReasonNotGranted, "only the users")
+	w.Eventually("nothing of the token is left", func() error {
+		return errors.Join(db.Refuses(old), harness.Expect(w.Published(token.Name) == "", "it is still published"))
+	})
+
+	grantsSet(w, config, grantsFor(w, nil))
+	next := w.AwaitToken(token, old)
+	w.Must(errors.Join(db.Accepts(next), db.HasOnly(next)))
+
+	// The record alone is enough to revoke.
+	w.Delete(config)
+	connectionAwaitToken(w, token, v1alpha1.ReasonConfigNotFound, "")
+	w.Must(db.Accepts(next))
+	connectionDelete(w, db, token, next)
+}

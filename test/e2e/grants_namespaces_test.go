@@ -81,6 +81,22 @@ func TestWithdrawingAGrantRevokes(t *testing.T) {
 			harness.Change(team, token, func() { token.Spec.ManagementPolicies = allButDelete })
 			team.Cleanup(func() { harness.Change(team, token, func() { token.Spec.ManagementPolicies = nil }) })
 		},
+		"Paused": func(team *harness.World, token *v1alpha1.OperatorToken, _ string) {
+			harness.Change(team, token, func() { token.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{} })
+			team.Cleanup(func() { harness.Change(team, token, func() { token.Spec.ManagementPolicies = nil }) })
+			team.AwaitReason(token, xpv2.TypeSynced, xpv2.ReasonReconcilePaused)
+		},
+		"OnlyObserving": func(team *harness.World, token *v1alpha1.OperatorToken, _ string) {
+			harness.Change(team, token, func() { token.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionObserve} })
+			team.Cleanup(func() { harness.Change(team, token, func() { token.Spec.ManagementPolicies = nil }) })
+		},
+		"DeletedWithoutDelete": func(team *harness.World, token *v1alpha1.OperatorToken, _ string) {
+			harness.Change(team, token, func() { token.Spec.ManagementPolicies = allButDelete })
+			team.Delete(token)
+			team.Eventually("the resource is gone", func() error { return team.Gone(token) })
+			// Its record would stay until the token's expiry.
+			team.Cleanup(func() { forgetRecords(team, team.Records()) })
+		},
 		"NamingAnotherConfig": func(team *harness.World, token *v1alpha1.OperatorToken, _ string) {
 			before := token.Spec.ProviderConfigRef
 			harness.Change(team, token, func() { token.Spec.ProviderConfigRef.Name = "absent" })

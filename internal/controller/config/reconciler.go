@@ -58,7 +58,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		r.Secrets.Track(who)
 		r.Monitor.Keep(who)
 		r.Metrics.ForgetConfig(series)
-		return reconcile.Result{}, nil
+		return reconcile.Result{}, nil //nolint:nilerr // The config is gone, which no retry changes.
 	}
 	if err != nil {
 		return reconcile.Result{}, err

@@ -2,8 +2,10 @@ package coder
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -18,6 +20,9 @@ var (
 	}
 )
 
+// checkMemory is how long a check that has passed stands for the next like it.
+const checkMemory = time.Second
+
 // Access is what a token may do.
 type Access struct {
 	User              User
@@ -28,10 +33,20 @@ type Access struct {
 // this in its API, which the provider goes past; one unknown name in a row
 // breaks Coder's own listings.
 func (c *Client) Check(ctx context.Context, conn Connection, deploymentID string, a Access) error {
-	return c.transact(ctx, conn, deploymentID, readOnly, func(ctx context.Context, t *tx) error {
+	// Tokens that are created together mostly name the same things.
+	key := fmt.Sprintf("%x %q %q %q %q %q", conn.Key(), deploymentID, a.Scopes, a.AllowList, a.User.Roles, a.User.memberships())
+	if _, passed := c.passed.Load(key); passed {
+		return nil
+	}
+	err := c.transact(ctx, conn, deploymentID, readOnly, func(ctx context.Context, t *tx) error {
 		_, err := t.check(ctx, a)
 		return err
 	})
+	if err == nil {
+		c.passed.Store(key, struct{}{})
+		time.AfterFunc(checkMemory, func() { c.passed.Delete(key) })
+	}
+	return err
 }
 
 // An organization is listed with its custom roles.

@@ -29,6 +29,8 @@ const (
 type Client struct {
 	mu    sync.Mutex
 	pools map[string]*pool
+	// passed has the checks that have just passed.
+	passed sync.Map
 }
 
 type pool struct {

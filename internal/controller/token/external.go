@@ -77,8 +77,10 @@ func (p *pass) Observe(ctx context.Context, cr *v1alpha1.OperatorToken) (managed
 	case !cr.Spec.ManagementPolicies.Allow(xpv2.ManagementActionCreate):
 		return p.observeOnly(ctx)
 	}
-	err := p.observe(ctx, cached)
-	if err == nil && p.plan.Writes() {
+	// A resource that has never been reconciled is sure to have something to do.
+	from := source(!meta.FinalizerExists(cr, managed.FinalizerName))
+	err := p.observe(ctx, from)
+	if err == nil && from == cached && p.plan.Writes() {
 		err = p.observe(ctx, fresh)
 	}
 	if err != nil {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -55,7 +57,8 @@ func (c *connector) recordsThatMention(ctx context.Context, key string, except t
 
 func (p *pass) readRecord(ctx context.Context, from source) (err error) {
 	reader := p.records
-	if from == fresh {
+	// A record is first saved after the finalizer, and creating one twice fails.
+	if from == fresh && meta.FinalizerExists(p.cr, managed.FinalizerName) {
 		reader = p.API
 	}
 	p.facts.Record = record.Record{Namespace: p.cr.Namespace, Name: p.cr.Name, UID: p.cr.UID}

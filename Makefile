@@ -56,7 +56,7 @@ test: unit sandbox-build ## Run the unit tests, then the SQL and end-to-end test
 	go list -export -deps -test $(SUITES) >/dev/null
 	@# Every connection would fail if the provider heeded PGSERVICE.
 	TAP=1 POD_ENV='DEBUG=true POLL_INTERVAL=1h PGSERVICE=absent' $(IN_SANDBOX) \
-		go test -count=1 -p 1 -parallel 8 -timeout 30m $(SUITES) $(TESTFLAGS)
+		go test -count=1 -p 1 -parallel 12 -timeout 30m $(SUITES) $(TESTFLAGS)
 
 demo: sandbox-build ## Mint a token, move the database, and watch the old token stop working.
 	@$(IN_SANDBOX) cluster/test/demo.sh

@@ -14,7 +14,7 @@ import (
 // A Problem has a stable reason and a message that says what to do. The message
 // ends up in conditions and events, so it has no secret in it and stays the
 // same for as long as the cause does.
-type Problem struct {
+type Problem struct { //nolint:errname // It is passed as a fact more often than as an error.
 	Reason  xpv2.ConditionReason
 	Message string
 }

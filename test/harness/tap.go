@@ -3,6 +3,7 @@ package harness
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -68,7 +69,10 @@ func Tap(t testing.TB, hook Hook) (end func()) {
 
 func detour(method, to string) {
 	resp, err := http.DefaultClient.Do(must(http.NewRequest(method, Getenv("API_TAP_URL"), strings.NewReader(to))))
-	must(resp, err).Body.Close() //nolint:bodyclose // It is closed here.
+	if err != nil {
+		panic(fmt.Sprintf("cannot reach the API tap: %v", err))
+	}
+	resp.Body.Close()
 }
 
 func tapHandler() http.Handler {

@@ -109,10 +109,10 @@ func (p *pass) readConfig(ctx context.Context) error {
 		p.facts.Configured.Grantor = c.Grantor()
 		p.facts.Configured.Connection, p.fingerprint, err = c.Connection(ctx, p.Secrets)
 	}
-	if p.facts.Configured.Problem = problem.From(err); p.facts.Configured.Problem != nil {
-		return nil
+	if p.facts.Configured.Problem = problem.From(err); p.facts.Configured.Problem == nil {
+		return err
 	}
-	return err
+	return nil
 }
 
 func (c *connector) getConfig(ctx context.Context, cr *v1alpha1.OperatorToken) (*config.Config, error) {

@@ -59,8 +59,7 @@ func (j janitor) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 	}
 	r, unreadable := record.Read(s)
 	if unreadable != nil {
-		j.Log.Info(unreadable.Message)
-		return reconcile.Result{}, nil
+		return reconcile.Result{}, reconcile.TerminalError(unreadable)
 	}
 	cr, exists, err := ownerOf(ctx, j.Cache, r)
 	if err != nil || exists && !paused(cr) && !meta.WasDeleted(cr) && cr.Spec.ManagementPolicies.Allow(xpv2.ManagementActionUpdate) {

@@ -24,6 +24,10 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 			func(w *world) { w.pass(overlap); w.deleteSecret("a") }, outcome{Revoke: list("a at here: Replaced")},
 		},
 		"SecretDeletedEarly": {"Deleting its Secret does not cut the overlap short.", "a b", func(w *world) { w.deleteSecret("a") }, outcome{}},
+		"CurrentSecretDeleted": {
+			"Nor does deleting the current one's, which only rotates.", "a b",
+			func(w *world) { w.deleteSecret("b") }, outcome{Mint: CauseSecretDeleted},
+		},
 		"LateHold": {
 			"A hold that came just before the Secret's deletion counts.", "a b",
 			func(w *world) { w.pass(overlap); w.secret("a").Terminating, w.secret("a").Holds = true, list("x") }, outcome{},

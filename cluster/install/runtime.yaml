@@ -23,6 +23,10 @@ spec:
             # The old and the new pod overlap in a rollout, even with one replica.
             - name: LEADER_ELECTION
               value: "true"
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
             ports:
             - name: metrics
               containerPort: 8080

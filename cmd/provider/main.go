@@ -20,6 +20,7 @@ type flags struct {
 
 	Namespace      string `default:"crossplane-system" env:"POD_NAMESPACE" help:"The provider's namespace, for revocation records and the leader's lease."`
 	LeaderElection bool   `env:"LEADER_ELECTION"       help:"Let only one replica work at a time." short:"l"`
+	PodName        string `env:"POD_NAME" help:"The name under which to lead, unique among the replicas. With it, a restart need not wait for its own lease."`
 
 	Poll            time.Duration `default:"10m" env:"POLL_INTERVAL"     help:"How often each resource is reconciled when nothing wakes it."`
 	Sync            time.Duration `default:"1h"  env:"SYNC_INTERVAL"     help:"How often the cache hands every resource to its controller." short:"s"`

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -35,6 +36,11 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/monitor"
 	"github.com/crossplane-contrib/provider-coder/internal/version"
+)
+
+const (
+	leaseName     = "provider-coder"
+	renewDeadline = 10 * time.Second
 )
 
 func run(ctx context.Context, f flags) error {
@@ -95,6 +101,14 @@ func newManager(ctx context.Context, cfg *rest.Config, f flags) (manager.Manager
 	if err := errors.Join(err, corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
+	var lease resourcelock.Interface
+	if f.LeaderElection && f.PodName != "" {
+		// A pod runs one process at a time, so the next may carry on under its name.
+		identity := resourcelock.ResourceLockConfig{Identity: f.PodName}
+		if lease, err = resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, f.Namespace, leaseName, identity, cfg, renewDeadline); err != nil {
+			return nil, err
+		}
+	}
 	mgr, err := ctrl.NewManager(cfg, ctrl.Options{
 		Scheme: scheme,
 		Cache: cache.Options{
@@ -103,7 +117,8 @@ func newManager(ctx context.Context, cfg *rest.Config, f flags) (manager.Manager
 			// Other people's Secrets cost no memory.
 			ByObject: map[client.Object]cache.ByObject{&corev1.Secret{}: {Label: withToken}},
 		},
-		LeaderElection: f.LeaderElection, LeaderElectionID: "provider-coder", LeaderElectionNamespace: f.Namespace,
+		LeaderElection: f.LeaderElection, LeaderElectionID: leaseName, LeaderElectionNamespace: f.Namespace,
+		LeaderElectionResourceLockInterface: lease, RenewDeadline: new(renewDeadline),
 		// The next version takes over at once after a clean shutdown.
 		LeaderElectionReleaseOnCancel: true, RetryPeriod: new(time.Second),
 		Metrics:                metricsserver.Options{BindAddress: f.MetricsBindAddress},

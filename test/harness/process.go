@@ -15,10 +15,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-
-	coordinationv1 "k8s.io/api/coordination/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Path returns the path of a file in the repository.
@@ -76,13 +72,6 @@ func Kill(ctx context.Context, which string) error {
 	pid := PID(which)
 	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 		return fmt.Errorf("cannot kill the %s: %w", which, err)
-	}
-	if which == "PROVIDER" {
-		// This only saves the wait for the dead leader's lease to expire.
-		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: ProviderNamespace, Name: "provider-coder"}}
-		if err := Kube().Delete(ctx, lease); client.IgnoreNotFound(err) != nil {
-			return err
-		}
 	}
 	return Poll(ctx, Patience, func() error { return Expect(PID(which) != pid, "the %s has not restarted", which) })
 }

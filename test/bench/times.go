@@ -116,10 +116,12 @@ func (b *bench) limitedRole() {
 
 // compareBurst returns the fleet, and the time for each token.
 func (b *bench) compareBurst(n int) (*fleet, time.Duration) {
-	floor := b.each(n, b.floor())
+	plain := b.floor()
+	floor, floorShares := b.profiled(n, func() time.Duration { return b.each(n, plain) })
 	f := b.newFleet(asSuperuser)
-	took := f.burst(n)
+	took, shares := b.profiled(n, func() time.Duration { return f.burst(n) })
 	b.report(fmt.Sprintf("%d OperatorTokens, all Ready", n), ratio(took, floor) <= 3, "3 × floor", "%.1f s; floor %.1f s; %.1f ×", took.Seconds(), floor.Seconds(), ratio(took, floor))
+	b.mention("Processor time for each of those", "%s. Floor: %s", shares, floorShares)
 	return f, took / time.Duration(n)
 }
 

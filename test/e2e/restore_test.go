@@ -66,7 +66,9 @@ func backup(s *subject) map[string][]client.Object {
 // loseCluster removes the objects without the provider having a say, as the loss of etcd would.
 func loseCluster(s *subject) {
 	if s.plane != nil {
-		harness.Change(s.World, s.plane, func() { meta.AddAnnotations(s.plane, map[string]string{meta.AnnotationKeyReconciliationPaused: "true"}) })
+		harness.Change(s.World, s.plane, func() {
+			meta.AddAnnotations(s.plane, map[string]string{meta.AnnotationKeyReconciliationPaused: "true"})
+		})
 		s.Eventually("the ControlPlane is paused", func() error {
 			return errors.Join(harness.Refresh(s.World, s.plane), harness.HasReason(s.plane.Status.GetCondition(xpv2.TypeSynced), xpv2.ReasonReconcilePaused))
 		})

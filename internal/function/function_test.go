@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/names"
 )
 
 // Whole moves are tested with the provider, in TestRandomHistories and end to
@@ -112,5 +113,20 @@ func TestAnOpenCircuitBreakerShortensTheTimer(t *testing.T) {
 		if got := run(t, requestFor(t, validSpec, status, true)).GetMeta().GetTtl().AsDuration(); got != want {
 			t.Errorf("open for %s: the TTL is %s, want %s", opened, got, want)
 		}
+	}
+}
+
+func TestARestoredTokenIsNotRetiredBeforeTheConfigIsVerified(t *testing.T) {
+	name := names.Suffixed("coder", names.MaxLabel, "App/coder", "a")
+	req := requestFor(t, validSpec, `{}`, true)
+	req.RequiredResources[requireTokens].Items = []*fnv1.Resource{parse(t, fmt.Sprintf(`{"spec": {"forProvider": {"deploymentID": "a"}},
+		"metadata": {"name": %q, "annotations": {"coder.crossplane.io/owner": "App/coder", "crossplane.io/external-name": "Ab3dEf6hIj"}}}`, name))}
+
+	var token v1alpha1.OperatorToken
+	if err := decode(run(t, req).GetDesired().GetResources()[tokenKeyPrefix+"a"].GetResource(), &token); err != nil {
+		t.Fatal(err)
+	}
+	if got := token.Annotations[v1alpha1.AnnotationRetire]; got != "false" {
+		t.Errorf("%s is %q, want false", v1alpha1.AnnotationRetire, got)
 	}
 }

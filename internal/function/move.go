@@ -108,10 +108,13 @@ func (m *move) decide() {
 		m.next = m.target
 	}
 
+	// Right after a restore, the config is not verified and the Secrets may not be
+	// back. Any OperatorToken could then be the wanted one, so none is retired.
+	knowsWhichToKeep := m.target != nil || m.serving != nil
 	for _, db := range m.databases {
 		switch {
 		case db == m.target, db == m.serving:
-		case db.state == controlplane.DatabaseActive:
+		case db.state == controlplane.DatabaseActive && knowsWhichToKeep:
 			db.state = controlplane.DatabaseRetiring
 		case db.state == controlplane.DatabaseRetiring && db.retired():
 			db.state = controlplane.DatabaseRevoking

@@ -45,9 +45,15 @@ func (s *state) recoverable() (secrets.Token, bool) {
 	return secrets.Token{}, false
 }
 
+// mayBeRestoring reports whether the resource is new and already names a token,
+// as a restored one does.
+func (s *state) mayBeRestoring() bool {
+	return s.head == nil && s.Spec.ExternalName != "" && !s.reached(s.Spec.CreatedAt.Add(restoreWait))
+}
+
 // awaitsSecret reports whether the resource looks restored, and the Secret that
 // would let it adopt its token may yet come.
 func (s *state) awaitsSecret() bool {
 	named := func(row coder.Row) bool { return row.ID == s.Spec.ExternalName && s.adoptable(&row) }
-	return s.head == nil && slices.ContainsFunc(s.Configured.Rows, named) && !s.reached(s.Spec.CreatedAt.Add(restoreWait))
+	return slices.ContainsFunc(s.Configured.Rows, named) && s.mayBeRestoring()
 }

@@ -91,3 +91,20 @@ func TestANewTokenIsNewestWhateverTheClockSays(t *testing.T) {
 		t.Errorf("issued at %s and created at %s", token.IssuedAt, token.CreatedAt)
 	}
 }
+
+// Without its external name, a restored resource would neither wait for its
+// Secrets nor be kept by its ControlPlane.
+func TestARestoredResourceKeepsItsExternalNameWhileItsSecretsMayCome(t *testing.T) {
+	w := newWorld("a")
+	w.restored()
+	w.Tokens, w.Published, w.Spec.Retire = nil, nil, true
+
+	p := Decide(&w.Facts)
+	if p.ExternalName != id("a") || !p.Wake.Equal(w.Now.Add(restoreWait)) {
+		t.Errorf("during the wait, the external name is %q and the timer is at %s", p.ExternalName, p.Wake)
+	}
+	w.pass(restoreWait)
+	if p := Decide(&w.Facts); p.ExternalName != "" {
+		t.Errorf("after the wait, the external name is %q", p.ExternalName)
+	}
+}

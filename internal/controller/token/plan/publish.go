@@ -70,7 +70,7 @@ func (s *state) planCleanup(p *Plan) {
 		}
 	}
 	wanted := func(t *token) bool { return s.delivered(t) && t.due == "" }
-	if !s.givesUp() || len(p.DeleteSecrets) > 0 || slices.ContainsFunc(s.tokens, wanted) {
+	if !s.givesUp() || len(p.DeleteSecrets) > 0 || slices.ContainsFunc(s.tokens, wanted) || s.mayBeRestoring() {
 		return
 	}
 	p.Publish, p.Unpublish = nil, nil

@@ -16,10 +16,17 @@ export RUN
 comma := ,
 ARCHITECTURES := $(patsubst linux_%,%,$(notdir $(subst $(comma), ,$(PLATFORMS))))
 MODULE := github.com/crossplane-contrib/provider-coder
-SUITES := ./test/sql/... ./test/e2e/...
+SWEEP := ^TestCrashSweep$$
 IN_SANDBOX := exec cluster/sandbox/run.sh
+# Every connection would fail if the provider heeded PGSERVICE.
+SANDBOX_TEST := TAP=1 POD_ENV='DEBUG=true POLL_INTERVAL=1h PGSERVICE=absent' $(IN_SANDBOX) \
+	go test -count=1 -p 1 -parallel 12 -timeout 30m
+WITH_RELEASE := SANDBOX_RELEASE=$$(cluster/sandbox/install.sh release) && export SANDBOX_RELEASE &&
 PACKAGER := _output/tools/packager -registry '$(REGISTRY)' -version '$(VERSION)' \
 	-architectures '$(ARCHITECTURES)' -crossplane-namespace '$(CROSSPLANE_NAMESPACE)'
+
+# $(call compile,packages) compiles tests before the sandbox competes for the processor.
+compile = go list -export -deps -test $(1) >/dev/null
 
 # $(call binaries,architecture,version,folder)
 binaries = GOOS=linux GOARCH=$(1) go build -ldflags '-s -w -X $(MODULE)/internal/version.Version=$(2)' \
@@ -27,7 +34,7 @@ binaries = GOOS=linux GOARCH=$(1) go build -ldflags '-s -w -X $(MODULE)/internal
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help generate check-generated lint vet unit test demo bench uptest sandbox package publish \
+.PHONY: help generate check-generated check-compatibility lint vet unit test sweep demo bench uptest sandbox package publish \
 	binaries packager registry-is-set sandbox-tools sandbox-binaries sandbox-build
 
 help: ## List the targets.
@@ -39,6 +46,10 @@ generate: ## Regenerate what comes from the API types.
 check-generated: ## Fail if generating would change a file.
 	@cluster/check-generated.sh
 
+check-compatibility: ## Fail if the API has lost or changed anything that the last release offered.
+	@$(WITH_RELEASE) tools=$$(cluster/sandbox/install.sh apidiff) && PATH="$$tools:$$PATH" && set -x && \
+		go test -count=1 ./test/compatibility
+
 lint: ## Run golangci-lint on all code, tests included.
 	@tools=$$(cluster/sandbox/install.sh lint) && PATH="$$tools:$$PATH" && set -x && \
 		golangci-lint run ./... && cd cluster && golangci-lint run ./...
@@ -47,23 +58,26 @@ vet: ## Run go vet on all code.
 	go vet ./...
 	go -C cluster vet ./...
 
-unit: ## Run the unit tests and a short fuzz.
+unit: ## Run the unit tests, the random histories and a short fuzz. Needs no sandbox.
 	go test ./apis/... ./cmd/... ./internal/...
-	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime 10s ./internal/clients/coder
+	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime 10s ./internal/clients/coder/dsn
 	go -C cluster test ./...
 
-test: unit sandbox-build ## Run the unit tests, then the SQL and end-to-end tests in a sandbox. Takes TESTFLAGS.
-	go list -export -deps -test $(SUITES) >/dev/null
-	@# Every connection would fail if the provider heeded PGSERVICE.
-	TAP=1 POD_ENV='DEBUG=true POLL_INTERVAL=1h PGSERVICE=absent' $(IN_SANDBOX) \
-		go test -count=1 -p 1 -parallel 12 -timeout 30m $(SUITES) $(TESTFLAGS)
+test: unit sandbox-build ## Run the unit tests, then the SQL, end-to-end and upgrade tests in sandboxes. Takes TESTFLAGS.
+	$(call compile,./test/sql ./test/e2e ./test/upgrade)
+	$(SANDBOX_TEST) ./test/sql ./test/e2e -skip '$(SWEEP)' $(TESTFLAGS)
+	$(WITH_RELEASE) FIRST_VERSION=v0.0.0 $(SANDBOX_TEST) ./test/upgrade $(TESTFLAGS)
+
+sweep: sandbox-build ## Crash the provider at every step of every flow, in a sandbox. Takes TESTFLAGS.
+	$(call compile,./test/e2e)
+	$(SANDBOX_TEST) ./test/e2e -run '$(SWEEP)' $(TESTFLAGS)
 
 demo: sandbox-build ## Mint a token, move the database, and watch the old token stop working.
 	@$(IN_SANDBOX) cluster/test/demo.sh
 
 bench: sandbox-build ## Run the benchmark in a sandbox. Takes BENCHFLAGS.
 	go list -export -deps ./test/bench >/dev/null
-	TAP=0 $(IN_SANDBOX) go run ./test/bench $(BENCHFLAGS)
+	$(WITH_RELEASE) TAP=0 $(IN_SANDBOX) go run ./test/bench $(BENCHFLAGS)
 
 ifeq ($(SANDBOX),false)
 uptest:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -24,6 +25,7 @@ func (s *sandbox) startCluster(ctx context.Context) error {
 	if err := s.listen(registryAddress, registry.New(registry.Logger(discard)), ""); err != nil {
 		return err
 	}
+	firstVersion := cmp.Or(os.Getenv("FIRST_VERSION"), buildVersion)
 	published := make(chan error, 1)
 	go func() {
 		published <- s.run(ctx, process{log: "install", args: []string{"sandbox-publish", firstVersion}})

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Installs pinned tools into a cache outside the checkout, and prints the folders to put on PATH.
 #
-#   install.sh sandbox | lint
+#   install.sh sandbox | lint | apidiff
+#
+# `install.sh release` builds the last release, and prints the folder with its source and binaries.
 set -euo pipefail
 shopt -s inherit_errexit
 
@@ -10,6 +12,8 @@ here=$(cd "$(dirname "$0")" && pwd)
 if [ "$(id -u)" = 0 ]; then caches=/var/cache; else caches=${XDG_CACHE_HOME:-$HOME/.cache}; fi
 cache=${SANDBOX_CACHE:-$caches/provider-coder}
 folders=()
+# Compatibility is checked against this commit.
+released_commit=c989d3f
 
 say() { echo "==> $*" >&2; }
 
@@ -48,14 +52,14 @@ from_conda() {
 
 conda_tools() { cached "$1" "$2 $3" from_conda "$2" "$3"; }
 
-# from_go NAME MODULE PROGRAM LDFLAGS DATA builds the tool of tools/NAME, and copies the folder
-# DATA of its module to $dir/data.
+# from_go NAME MODULE PROGRAM [LDFLAGS [DATA]] builds the tool of tools/NAME, and copies the
+# folder DATA of its module to $dir/data.
 from_go() {
 	cd "$here/tools/$1"
 	GOTOOLCHAIN=go$(awk '$1 == "go" {print $2}' go.mod)
 	export GOTOOLCHAIN CGO_ENABLED=0 GOWORK=off
-	say "Building $1 into $dir. This happens once, and takes 4 to 8 minutes on two cores."
-	go build -v -trimpath -ldflags "-s -w $4" -o "$dir/bin/$3" "$2/cmd/$1" 2>&1 | while read -r line; do
+	say "Building $1 into $dir. This happens once, and takes up to 8 minutes on two cores."
+	go build -v -trimpath -ldflags "-s -w ${4:-}" -o "$dir/bin/$3" "$2/cmd/$1" 2>&1 | while read -r line; do
 		case $line in
 		"go: downloading "*) fetched=$((${fetched:-0} + 1)) ;;
 		*" "*) echo "$line" ;;
@@ -66,10 +70,23 @@ from_go() {
 			next=$((SECONDS + 15))
 		fi
 	done
-	cp -R --no-preserve=mode "$(go list -m -f '{{.Dir}}' "$2")/$5" "$dir/data"
+	[ -z "${5:-}" ] || cp -R --no-preserve=mode "$(go list -m -f '{{.Dir}}' "$2")/$5" "$dir/data"
 }
 
 go_tool() { cached "$1" "$* $(cat "$here/tools/$1/go.mod")" from_go "$@"; }
+
+# from_history COMMIT unpacks a commit of this repository, and builds it with its own Makefile.
+from_history() {
+	local repository=$here/../..
+	if ! git -C "$repository" cat-file -e "$1^{commit}" 2>/dev/null; then
+		echo "cannot find the released commit $1. In a shallow clone, run 'git fetch --unshallow'." >&2
+		exit 1
+	fi
+	say "Building the release, commit $1, into $dir"
+	mkdir "$dir/source"
+	git -C "$repository" archive "$1" | tar -x -C "$dir/source"
+	env -u MAKEFLAGS -u MAKELEVEL make -C "$dir/source" binaries packager VERSION=v0.0.0 PLATFORMS="$(go env GOHOSTARCH)"
+}
 
 # from_debian PROGRAM PACKAGE... unpacks the first package that exists, with the libraries that
 # this machine lacks. Installing it would need root, and would start its service.
@@ -120,6 +137,14 @@ case ${1:-} in
 lint)
 	conda_tools golangci-lint golangci-lint=2.12.2 golangci-lint
 	;;
+apidiff)
+	go_tool apidiff golang.org/x/exp apidiff
+	;;
+release)
+	need git "It is in the package git."
+	cached release "$released_commit" from_history "$released_commit"
+	folders=("$dir/source")
+	;;
 sandbox)
 	need setpriv "It is in the package util-linux."
 	need unshare "It is in the package util-linux."
@@ -135,7 +160,7 @@ sandbox)
 	go_tool coder github.com/coder/coder/v2 coder -checklinkname=0 coderd/database/migrations
 	;;
 *)
-	echo "usage: $0 sandbox | lint" >&2
+	echo "usage: $0 sandbox | lint | apidiff | release" >&2
 	exit 2
 	;;
 esac

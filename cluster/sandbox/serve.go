@@ -32,7 +32,8 @@ const (
 	providerMetricsAddr   = "127.0.0.1:8092"
 
 	registryPath = "sandbox"
-	firstVersion = "v0.0.1"
+	// buildVersion is the version under which the checkout's packages are published.
+	buildVersion = "v0.0.1"
 )
 
 // A sandbox is the set of servers, seen from inside the namespaces.
@@ -133,7 +134,7 @@ func (s *sandbox) exports() (map[string]string, error) {
 		exports["API_TAP_URL"] = "http://" + tapControlAddress
 	}
 	maps.Copy(exports, quietCoder)
-	for _, name := range []string{"PATH", "CGO_ENABLED", "GOFLAGS", "SANDBOX_DIR", "SANDBOX_CHECKOUT", "SANDBOX_ROOTLESS"} {
+	for _, name := range []string{"PATH", "CGO_ENABLED", "GOFLAGS", "SANDBOX_DIR", "SANDBOX_CHECKOUT", "SANDBOX_RELEASE", "SANDBOX_ROOTLESS"} {
 		exports[name] = os.Getenv(name)
 	}
 	return exports, nil

@@ -47,7 +47,7 @@ func main() {
 	var f flags
 	cli := kong.Parse(&f, kong.Name("provider-coder"), kong.Description("Keeps Coder API tokens for automation."), kong.Vars{"version": version.Version})
 
-	// A connection is what its Secret says, and takes nothing from this process.
+	// pgx reads PG* variables, but a connection must be only what its Secret says.
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PG") {
 			cli.FatalIfErrorf(os.Unsetenv(name))

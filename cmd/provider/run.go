@@ -7,11 +7,8 @@ import (
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
-	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
-	"github.com/crossplane/crossplane-runtime/v2/pkg/statemetrics"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -23,18 +20,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	crmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
-	"github.com/crossplane-contrib/provider-coder/internal/kube"
-	"github.com/crossplane-contrib/provider-coder/internal/metrics"
-	"github.com/crossplane-contrib/provider-coder/internal/monitor"
+	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/events"
+	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/version"
 )
 
@@ -55,14 +46,14 @@ func run(ctx context.Context, f flags) error {
 		return fmt.Errorf("cannot find the API server: %w", err)
 	}
 	cfg.UserAgent = "provider-coder/" + version.Version
-	watcher, err := metadata.NewForConfig(cfg)
+	metadataClient, err := metadata.NewForConfig(cfg)
 	if err != nil {
 		return fmt.Errorf("cannot make a metadata client: %w", err)
 	}
-	if err := kube.AwaitKinds(ctx, watcher, log); err != nil {
-		// Only a signal ends the wait, and that is a clean shutdown.
-		return nil
+	if err := awaitKinds(ctx, metadataClient, log); err != nil {
+		return nil //nolint:nilerr // Only a signal ends the wait, and that is a clean shutdown.
 	}
+
 	mgr, err := newManager(ctx, cfg, f)
 	if err != nil {
 		return fmt.Errorf("cannot make the manager: %w", err)
@@ -71,25 +62,15 @@ func run(ctx context.Context, f flags) error {
 	if err != nil {
 		return fmt.Errorf("cannot make a client: %w", err)
 	}
-
-	database, events := &coder.Client{}, kube.NewEvents(api, log)
-	defer database.Close()
-	o := controller.Options{
-		Cache: mgr.GetCache(), API: api,
-		Secrets: kube.TrackedSecrets{Watch: kube.NewWatch(ctx, watcher.Resource(corev1.SchemeGroupVersion.WithResource("secrets")), log), API: api},
-		Monitor: monitor.New(ctx, database), Database: database,
-		Events: events, Metrics: metrics.New(), Log: log,
-		PollInterval: f.Poll, Workers: f.MaxConcurrentReconciles,
-	}
-	timings, states := managed.NewMRMetricRecorder(), statemetrics.NewMRStateMetrics()
-	crmetrics.Registry.MustRegister(o.Metrics, timings, states)
-	tokens := token.Options{Options: o, Namespace: f.Namespace, MaxRate: f.MaxReconcileRate, Managed: []managed.ReconcilerOption{managed.WithMetricRecorder(timings)}}
-	if f.EnableManagementPolicies {
-		tokens.Managed = append(tokens.Managed, managed.WithManagementPolicies())
-	}
-	recorder := statemetrics.NewMRStateRecorder(kube.SharedLister{Client: mgr.GetClient()}, log, states, &v1alpha1.OperatorTokenList{}, f.PollStateMetric)
-	err = errors.Join(config.Setup(mgr, o), token.Setup(ctx, mgr, tokens), consumer.Setup(ctx, mgr, o, watcher), mgr.Add(events), mgr.Add(recorder))
+	eventSink, err := events.NewSink(cfg)
 	if err != nil {
+		return err
+	}
+	c := clients{api: api, metadata: metadataClient, database: &coderdb.Client{}, events: events.NewRecorder(eventSink, mgr.GetScheme(), log)}
+	defer c.database.Close()
+	defer c.events.Flush()
+
+	if err := addControllers(ctx, mgr, c, f, log); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
@@ -97,13 +78,14 @@ func run(ctx context.Context, f flags) error {
 
 func newManager(ctx context.Context, cfg *rest.Config, f flags) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
-	withToken, err := labels.Parse(v1alpha1.LabelTokenID)
+	cachedSecrets, err := secretcache.Options(f.Namespace)
 	if err := errors.Join(err, corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	var lease resourcelock.Interface
 	if f.LeaderElection && f.PodName != "" {
-		// A pod runs one process at a time, so the next may carry on under its name.
+		// A pod runs one process at a time. If the lease is held under the pod's name,
+		// a restarted process can take it over at once.
 		identity := resourcelock.ResourceLockConfig{Identity: f.PodName}
 		if lease, err = resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, f.Namespace, leaseName, identity, cfg, renewDeadline); err != nil {
 			return nil, err
@@ -114,8 +96,7 @@ func newManager(ctx context.Context, cfg *rest.Config, f flags) (manager.Manager
 		Cache: cache.Options{
 			SyncPeriod:       &f.Sync,
 			DefaultTransform: cache.TransformStripManagedFields(),
-			// Other people's Secrets cost no memory.
-			ByObject: map[client.Object]cache.ByObject{&corev1.Secret{}: {Label: withToken}},
+			ByObject:         map[client.Object]cache.ByObject{&corev1.Secret{}: cachedSecrets},
 		},
 		LeaderElection: f.LeaderElection, LeaderElectionID: leaseName, LeaderElectionNamespace: f.Namespace,
 		LeaderElectionResourceLockInterface: lease, RenewDeadline: new(renewDeadline),
@@ -128,8 +109,8 @@ func newManager(ctx context.Context, cfg *rest.Config, f flags) (manager.Manager
 	if err != nil {
 		return nil, err
 	}
-	for name, index := range kube.SecretIndexes {
+	for name, index := range secretcache.Indexes {
 		err = errors.Join(err, mgr.GetFieldIndexer().IndexField(ctx, &corev1.Secret{}, name, index))
 	}
-	return mgr, errors.Join(err, mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("cache", kube.Synced(mgr.GetCache())))
+	return mgr, errors.Join(err, mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("cache", cacheSynced(mgr.GetCache())))
 }

@@ -8,14 +8,13 @@ import (
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
-	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
 	"github.com/crossplane/function-sdk-go/response"
 	"google.golang.org/protobuf/types/known/durationpb"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const (
@@ -56,9 +55,9 @@ func (f *Function) RunFunction(_ context.Context, req *fnv1.RunFunctionRequest) 
 	if err != nil {
 		why := problem.From(err)
 		if why == nil {
-			why = problem.New(v1alpha1.ReasonInvalidSpec, "%v", err)
+			why = problem.New(reason.InvalidSpec, "%v", err)
 		}
-		if why.Reason != xpv2.ReasonCreating {
+		if why.Reason != reason.Creating {
 			f.Log.Info("Keeping everything as it is", "namespace", in.xr.Namespace, "name", in.xr.Name, "error", why.Message)
 		}
 		keepObserved(req, rsp, in, why)

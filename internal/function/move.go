@@ -10,8 +10,10 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/dbsecret"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
@@ -87,7 +89,7 @@ func (m *move) verify() *problem.Problem {
 	db := m.xr.Spec.Database
 	switch {
 	case m.config != nil && !m.owner.Owns(m.config):
-		return problem.New(controlplane.ReasonConfigConflict, "ProviderConfig %q exists and belongs to someone else; delete it, or give the ControlPlane another name", m.config.Name)
+		return problem.New(reason.ProviderConfigConflict, "ProviderConfig %q exists and belongs to someone else; delete it, or give the ControlPlane another name", m.config.Name)
 	case m.databaseSecret == nil:
 		return dbsecret.NotFound(types.NamespacedName{Namespace: m.xr.Namespace, Name: string(db.SecretRef.Name)})
 	}
@@ -95,7 +97,7 @@ func (m *move) verify() *problem.Problem {
 	if m.config == nil || !m.composable(m.config) || m.config.Status.ObservedConnection != m.fingerprint {
 		return m.underWay()
 	}
-	return problem.FromCondition(m.config.Status.GetCondition(xpv2.TypeReady))
+	return conditions.ToProblem(m.config.Status.GetCondition(xpv2.TypeReady))
 }
 
 func (m *move) decide() {
@@ -154,11 +156,11 @@ func (m *move) findServing() *database {
 // underWay has the same words for every step that needs no help. Each change of
 // status counts towards the composite's circuit breaker.
 func (m *move) underWay() *problem.Problem {
-	reason := xpv2.ReasonCreating
+	var why problem.Reason = reason.Creating
 	if m.named != nil {
-		reason = controlplane.ReasonMoving
+		why = reason.Moving
 	}
-	return problem.New(reason, "publishing a token for the database in Secret %q", m.xr.Spec.Database.SecretRef.Name)
+	return problem.New(why, "publishing a token for the database in Secret %q", m.xr.Spec.Database.SecretRef.Name)
 }
 
 // whyNotUsable says why a database's token cannot be published as ready.
@@ -166,8 +168,8 @@ func (m *move) whyNotUsable(db *database) *problem.Problem {
 	if db == nil || db.state != controlplane.DatabaseActive || db.resource == nil || db.resource.Status.AtProvider.ObservedConnection != m.fingerprint {
 		return m.underWay()
 	}
-	p := problem.FromCondition(db.resource.GetCondition(xpv2.TypeReady))
-	if p.Has(xpv2.ReasonCreating) || p.Has(v1alpha1.ReasonRetiring) || p == nil && db.current() == nil {
+	p := conditions.ToProblem(db.resource.GetCondition(xpv2.TypeReady))
+	if p.Has(reason.Creating) || p.Has(reason.Retiring) || p == nil && db.current() == nil {
 		return m.underWay()
 	}
 	return p

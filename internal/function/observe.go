@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
 	"google.golang.org/protobuf/types/known/structpb"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +19,7 @@ import (
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/names"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/timing"
 )
@@ -101,7 +101,7 @@ func (in *input) requirements() *fnv1.Requirements {
 func (in *input) observeResources(req *fnv1.RunFunctionRequest) error {
 	for name := range in.requirements().GetResources() {
 		if _, ok := req.GetRequiredResources()[name]; !ok {
-			return problem.New(xpv2.ReasonCreating, "waiting for Crossplane to supply the resources that the function requires")
+			return problem.New(reason.Creating, "waiting for Crossplane to supply the resources that the function requires")
 		}
 	}
 	database, databaseErr := gather[corev1.Secret](req, "", requireDatabase)

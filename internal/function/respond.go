@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
@@ -66,7 +67,7 @@ func report(rsp *fnv1.RunFunctionResponse, status *structpb.Struct, notReady *pr
 	composite.Fields["status"] = structpb.NewStructValue(merged)
 	state.Composite.Resource = composite
 
-	c := notReady.Condition(controlplane.TypeOperatorAccess)
+	c := conditions.FromProblem(controlplane.TypeOperatorAccess, notReady)
 	if notReady == nil {
 		response.ConditionTrue(rsp, string(c.Type), string(c.Reason))
 		return

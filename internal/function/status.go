@@ -12,13 +12,14 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
 // report speaks only of what has been observed, never of what is about to be applied.
 func (m *move) report(out *output) {
 	out.notReady = m.whyNotReady()
-	out.settled = out.notReady == nil || out.notReady.Has(controlplane.ReasonDisabled) && len(m.databases) == 0
+	out.settled = out.notReady == nil || out.notReady.Has(reason.Disabled) && len(m.databases) == 0
 	status := &out.status
 	status.OperatorAccessReady, status.RevokedThrough = out.notReady == nil, m.revokedThrough()
 
@@ -45,11 +46,11 @@ func (m *move) namedSource() *database {
 func (m *move) whyNotReady() *problem.Problem {
 	switch {
 	case m.xr.Spec.OperatorAccess.Disabled:
-		return problem.New(controlplane.ReasonDisabled, "operatorAccess.disabled is true")
+		return problem.New(reason.Disabled, "operatorAccess.disabled is true")
 	case m.unverified != nil:
 		return m.unverified
 	case m.secretConflict():
-		return secrets.Conflict(m.secretName)
+		return problem.SecretConflict(m.secretName)
 	}
 	if p := m.whyNotUsable(m.target); p != nil {
 		return p

@@ -1,6 +1,6 @@
-// Command generate writes what controller-gen cannot: the ControlPlane's XRD,
-// strict times in the CRDs, and the field tables in the docs. Its argument is the
-// repository's root.
+// Command generate writes what controller-gen cannot: the ControlPlane's XRD, the
+// rules that markers cannot express, the field tables in the docs, and package
+// reason. Its argument is the repository's root.
 package main
 
 import (
@@ -8,20 +8,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 
 	extv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
-
-// The API server's date-time admits spellings that metav1.Time cannot decode, and
-// one of them in a status would stop the listing of its whole kind. A marker
-// cannot reach the times in Crossplane's conditions.
-var looseTime = regexp.MustCompile(`( +)format: date-time\n +type: string`)
-
-const strictTime = `${1}format: date-time
-${1}pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$$
-${1}type: string`
 
 func main() {
 	if len(os.Args) != 2 {
@@ -38,37 +29,23 @@ func run(root string) error {
 	if err := os.Chdir(root); err != nil {
 		return err
 	}
-	gen := exec.Command("go", "tool", "controller-gen", "crd", "paths=./apis/controlplane/...", "output:crd:stdout")
-	gen.Stderr = os.Stderr
-	out, err := gen.Output()
+	composite, err := compositeSchema()
 	if err != nil {
-		return fmt.Errorf("cannot generate the ControlPlane's schema: %w", err)
+		return err
 	}
-	var composite extv1.CustomResourceDefinition
-	if err := yaml.Unmarshal(out, &composite); err != nil {
-		return fmt.Errorf("cannot read the ControlPlane's schema: %w", err)
-	}
-	if err := writeXRD("package/configuration/definition.yaml", &composite); err != nil {
+	if err := writeXRD("package/configuration/definition.yaml", composite); err != nil {
 		return err
 	}
 
-	crds := []*extv1.CustomResourceDefinition{&composite}
+	crds := []*extv1.CustomResourceDefinition{composite}
 	paths, err := filepath.Glob("package/provider/crds/*.yaml")
 	if err != nil {
 		return err
 	}
 	for _, path := range paths {
-		data, err := os.ReadFile(path)
+		crd, err := completeCRD(path)
 		if err != nil {
-			return err
-		}
-		data = looseTime.ReplaceAll(data, []byte(strictTime))
-		if err := os.WriteFile(path, data, 0o644); err != nil {
-			return err
-		}
-		crd := &extv1.CustomResourceDefinition{}
-		if err := yaml.Unmarshal(data, crd); err != nil {
-			return fmt.Errorf("cannot read %s: %w", path, err)
+			return fmt.Errorf("cannot complete %s: %w", path, err)
 		}
 		crds = append(crds, crd)
 	}
@@ -77,5 +54,46 @@ func run(root string) error {
 			return err
 		}
 	}
-	return nil
+	return writeReasons("internal/reason/zz_generated.reasons.go")
+}
+
+// compositeSchema returns the ControlPlane as if it were a plain custom resource.
+func compositeSchema() (*extv1.CustomResourceDefinition, error) {
+	gen := exec.Command("go", "tool", "controller-gen", "crd", "paths=./apis/controlplane/...", "output:crd:stdout")
+	gen.Stderr = os.Stderr
+	out, err := gen.Output()
+	if err != nil {
+		return nil, fmt.Errorf("cannot generate the ControlPlane's schema: %w", err)
+	}
+	composite := &extv1.CustomResourceDefinition{}
+	if err := yaml.Unmarshal(out, composite); err != nil {
+		return nil, fmt.Errorf("cannot read the ControlPlane's schema: %w", err)
+	}
+	editSchemas(composite.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules)
+	return composite, nil
+}
+
+// completeCRD adds the generated rules to a file that controller-gen has just written.
+func completeCRD(path string) (*extv1.CustomResourceDefinition, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	crd := &extv1.CustomResourceDefinition{}
+	if err := yaml.Unmarshal(data, crd); err != nil {
+		return nil, err
+	}
+	editSchemas(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addTimePattern)
+
+	// The type has a status, which a manifest must not have.
+	manifest := struct {
+		metav1.TypeMeta `json:",inline"`
+
+		Metadata metav1.ObjectMeta                  `json:"metadata"`
+		Spec     extv1.CustomResourceDefinitionSpec `json:"spec"`
+	}{crd.TypeMeta, crd.ObjectMeta, crd.Spec}
+	if data, err = yaml.Marshal(manifest); err != nil {
+		return nil, err
+	}
+	return crd, os.WriteFile(path, append([]byte("---\n"), data...), 0o644)
 }

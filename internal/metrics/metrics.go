@@ -19,7 +19,7 @@ var (
 	holdAge     = describe("token_oldest_hold_age_seconds", "For how long holds have kept a replaced token past its overlap.", "namespace", "name")
 	pending     = describe("token_revocations_pending", "Tokens that should be revoked and are not confirmed to be.", "namespace", "name")
 	mints       = describe("token_mints_total", "Tokens minted.", "namespace", "name", "cause")
-	revocations = describe("token_revocations_total", "Rows revoked. It names no resource, since its last revocation ends one.", "cause")
+	revocations = describe("token_revocations_total", "Rows revoked. There is no label for the resource, since its series would go with it.", "cause")
 	reachable   = describe("database_reachable", "Whether a config's Coder database could be read at the last look.", "kind", "namespace", "name")
 )
 
@@ -32,7 +32,7 @@ type Metrics struct {
 	reachable   map[Config]bool
 }
 
-// Token is the state of one OperatorToken. Zero times have no series.
+// Token is the state of one OperatorToken. A time that is zero has no series.
 type Token struct {
 	ExpiresAt, RenewsAt time.Time
 	// HeldSince is when the overlap of the oldest held token ended.

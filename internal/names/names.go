@@ -1,5 +1,5 @@
 // Package names derives names that fit Kubernetes' limits. Stored objects carry
-// them, so a derivation can never change.
+// them, so the way that they are derived can never change.
 package names
 
 import (

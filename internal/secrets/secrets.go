@@ -11,9 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/names"
-	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
 // An Owner is the resource that a Secret is written for.
@@ -36,11 +35,6 @@ func (o Owner) Owns(object metav1.Object) bool {
 	return c.UID == o.UID || marked && c.Kind == o.Kind && c.Name == o.Name
 }
 
-// Conflict is the problem of a Secret that the owner wants and does not own.
-func Conflict(name string) *problem.Problem {
-	return problem.New(v1alpha1.ReasonSecretConflict, "Secret %q exists and belongs to someone else; delete it, or publish under another name", name)
-}
-
 // TokenName is the name of the Secret of one token of an OperatorToken.
 func TokenName(operatorToken, id string) string {
 	return names.Fit(operatorToken, names.MaxObject-len(id)-1) + "-" + strings.ToLower(id)
@@ -48,7 +42,7 @@ func TokenName(operatorToken, id string) string {
 
 // A Token is what the Secret of one token says.
 type Token struct {
-	Key apikey.Key
+	Key coder.Key
 	// Owner is the name of its OperatorToken.
 	Owner        string
 	DeploymentID string
@@ -58,8 +52,8 @@ type Token struct {
 	Terminating bool
 }
 
-// ReadToken reads the Secret of one token, and reports whether s is one. It
-// goes by the name and the data, which cannot be edited, and by the marker.
+// ReadToken reads the Secret of one token, and reports whether s is such a Secret.
+// Labels can be edited, so it goes by the name, the immutable data and the owner.
 func ReadToken(s *corev1.Secret) (Token, bool) {
 	owner := OperatorTokenOf(s)
 	key, ok := Key(s)
@@ -96,7 +90,7 @@ func Holders(s metav1.Object) []string {
 }
 
 // Key returns the token in a Secret, if it has one.
-func Key(s *corev1.Secret) (apikey.Key, bool) { return apikey.Parse(s.Data[v1alpha1.KeyToken]) }
+func Key(s *corev1.Secret) (coder.Key, bool) { return coder.ParseKey(s.Data[v1alpha1.KeyToken]) }
 
 // Time reads a time from an annotation. One that is missing or unreadable is zero.
 func Time(s *corev1.Secret, annotation string) time.Time {
@@ -118,7 +112,7 @@ type Publication struct {
 	Token    Token
 	URL      string
 	Template v1alpha1.SecretTemplate
-	// ReplacedAt is set once another name has taken the place of this one.
+	// ReplacedAt is set once the spec asks for another name, and that name is published.
 	ReplacedAt time.Time
 }
 
@@ -127,7 +121,8 @@ func ForPublication(owner Owner, p Publication) *corev1.Secret {
 	s := newSecret(owner, p.Name, v1alpha1.RolePublished, p.Token)
 	s.Data[v1alpha1.KeyCoderSessionToken] = p.Token.Key.Reveal()
 	if p.URL != "" {
-		s.Data[v1alpha1.KeyURL], s.Data[v1alpha1.KeyCoderURL] = []byte(p.URL), []byte(p.URL)
+		s.Data[v1alpha1.KeyURL] = []byte(p.URL)
+		s.Data[v1alpha1.KeyCoderURL] = []byte(p.URL)
 	}
 	if !p.ReplacedAt.IsZero() {
 		s.Annotations[v1alpha1.AnnotationReplacedAt] = p.ReplacedAt.UTC().Format(time.RFC3339Nano)

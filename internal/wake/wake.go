@@ -11,8 +11,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// A Queue is a controller's source that has no events of its own. Until the
-// controller starts, wakes are dropped: it then reconciles everything anyway.
+// A Queue gives access to a controller's work queue. It is added to the
+// controller as a source. Wakes before the controller starts are dropped, since
+// a controller reconciles every resource when it starts.
 type Queue struct {
 	queue atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]
 }
@@ -37,8 +38,8 @@ type Waker struct {
 // Now asks for a reconcile.
 func (w Waker) Now() { w.After(0) }
 
-// After asks for a reconcile in d at the latest. An earlier one takes its
-// place, so each reconcile must ask again.
+// After asks for a reconcile in d at the latest. The work queue forgets this
+// request if the resource is reconciled sooner, so each reconcile must ask again.
 func (w Waker) After(d time.Duration) {
 	if queue := w.queue.queue.Load(); queue != nil {
 		(*queue).AddAfter(reconcile.Request{NamespacedName: w.name}, d)

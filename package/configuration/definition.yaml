@@ -41,8 +41,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          A ControlPlane publishes a token for whichever Coder database its Secret
-          leads to, and revokes the old token when that becomes another.
+          A ControlPlane publishes a token for whichever Coder database a Secret points to.
+          When the Secret points to another Coder deployment, it publishes a token for that
+          one, and revokes the old token.
         properties:
           spec:
             description: |-
@@ -54,8 +55,8 @@ spec:
                 properties:
                   caSecretRef:
                     description: |-
-                      The authorities that may sign the server's certificate. The key is
-                      ca.crt unless another is given.
+                      The Secret with the certificate authorities that may sign the server's
+                      certificate. The default key is ca.crt.
                     properties:
                       key:
                         description: The key to read.
@@ -73,7 +74,8 @@ spec:
                     - name
                     type: object
                   clientCertSecretRef:
-                    description: A client certificate, in the keys tls.crt and tls.key.
+                    description: The Secret with a client certificate, in the keys
+                      tls.crt and tls.key.
                     properties:
                       name:
                         description: The Secret's name.
@@ -92,8 +94,8 @@ spec:
                     type: string
                   secretRef:
                     description: |-
-                      The Secret with the connection string. Without a key, url and uri are
-                      tried, and then separate keys for host, port, user and password.
+                      The Secret with the connection string. If no key is given, the provider tries
+                      the keys url and uri, and then separate keys for host, port, user and password.
                     properties:
                       key:
                         description: The key to read.
@@ -112,8 +114,8 @@ spec:
                     type: object
                   sslMode:
                     description: |-
-                      PostgreSQL's sslmode. It overrides the Secret. Where neither has one it
-                      is require, as for Coder.
+                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is
+                      require, as it is for Coder.
                     enum:
                     - disable
                     - allow
@@ -165,7 +167,8 @@ spec:
                     x-kubernetes-list-type: atomic
                   disabled:
                     default: false
-                    description: Revokes every token and removes the Secret.
+                    description: If true, every token is revoked and the Secret is
+                      removed.
                     type: boolean
                   generatedTokenSecretName:
                     description: |-
@@ -180,7 +183,7 @@ spec:
                   managementPolicies:
                     default:
                     - '*'
-                    description: Passed to each OperatorToken.
+                    description: What the provider may do. It is passed to each OperatorToken.
                     items:
                       description: |-
                         A ManagementAction represents an action that the Crossplane controllers
@@ -197,7 +200,7 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                     x-kubernetes-validations:
-                    - message: must be ['*'], [Observe], [] or hold all of Observe,
+                    - message: must be ['*'], [Observe], [] or contain all of Observe,
                         Create and Update
                       rule: self.all(p, p == '*') || self.all(p, p == 'Observe') ||
                         (!('*' in self) && 'Observe' in self && 'Create' in self &&
@@ -240,7 +243,9 @@ spec:
                   token:
                     default:
                       duration: 168h
-                    description: Passed to each OperatorToken as its forProvider.
+                    description: |-
+                      What the token may do, and how long it lives. It is passed to each
+                      OperatorToken as its forProvider.
                     properties:
                       allowList:
                         default:
@@ -261,7 +266,7 @@ spec:
                       duration:
                         default: 168h
                         description: How long each token lives, from 30s to 3650d.
-                          Use does not extend it.
+                          Using it does not extend that.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -290,15 +295,16 @@ spec:
                           rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                       revokeAt:
                         description: |-
-                          Revokes tokens created up to this time, whatever holds them, and
+                          Revokes every token that was created up to this time, whatever holds it, and
                           publishes a new one. Removing the field afterwards undoes nothing.
                         format: date-time
                         maxLength: 40
                         pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                         type: string
                       rotateAt:
-                        description: Replaces tokens created up to this time, with
-                          overlap and holds.
+                        description: |-
+                          Replaces any token that was created up to this time. The old token stays
+                          valid for the overlap, and for as long as something holds it.
                         format: date-time
                         maxLength: 40
                         pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
@@ -318,8 +324,8 @@ spec:
                         x-kubernetes-list-type: atomic
                       user:
                         default: {}
-                        description: The user that owns the token. Another name rotates
-                          the token.
+                        description: The user that owns the token. Changing its name
+                          rotates the token.
                         properties:
                           name:
                             default: crossplane-operator
@@ -424,8 +430,9 @@ spec:
                         + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
                 type: object
               url:
-                description: Coder's address. It is published beside the token and
-                  never called.
+                description: |-
+                  The URL at which clients reach Coder. It is published beside the token. The
+                  provider never calls it.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -434,8 +441,8 @@ spec:
                   rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
               verifyURL:
                 description: |-
-                  Ready only while the Coder at this address reports the database's
-                  deployment ID.
+                  A URL at which the provider can reach Coder. If it is set, the config is ready
+                  only while that Coder reports the same deployment ID as the database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -455,10 +462,10 @@ spec:
                   description: DatabaseStatus reports on one database.
                   properties:
                     deploymentID:
-                      description: The deployment in the database.
+                      description: The ID of the Coder deployment in the database.
                       type: string
                     message:
-                      description: What that is waiting for.
+                      description: What the tokens are waiting for, or what is wrong.
                       type: string
                     state:
                       description: What is happening to its tokens.
@@ -473,7 +480,8 @@ spec:
                   type: object
                 type: array
               deploymentID:
-                description: The deployment that the published token belongs to.
+                description: The Coder deployment that the published token belongs
+                  to.
                 type: string
               expiresAt:
                 description: When the published token expires.
@@ -482,8 +490,8 @@ spec:
               operatorAccessReady:
                 default: false
                 description: |-
-                  Whether the Secret named here has a live token of the database that
-                  spec.database leads to.
+                  Whether the published Secret has a live token for the database that
+                  spec.database points to.
                 type: boolean
               operatorTokenID:
                 description: The ID of the published token.
@@ -498,8 +506,8 @@ spec:
                     description: The Secret's name.
                     type: string
                   uid:
-                    description: The Secret's UID, which tells it from another of
-                      the same name.
+                    description: The Secret's UID, which distinguishes it from another
+                      Secret of the same name.
                     type: string
                 required:
                 - key
@@ -511,7 +519,8 @@ spec:
                 format: date-time
                 type: string
               revokedThrough:
-                description: The latest revokeAt that is confirmed in every database.
+                description: The latest revokeAt whose tokens are confirmed to be
+                  gone from every database.
                 format: date-time
                 type: string
             type: object

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/monitor"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -113,8 +113,8 @@ func (b *bench) idling() {
 // planner to scan the table.
 func (b *bench) queryPlans() {
 	db := b.large.db
-	sweeps := func() { <-time.After(3*monitor.SweepInterval + time.Second) }
-	before := b.statementsDuring(db, sweeps)
+	polls := func() { <-time.After(3*poller.Interval + time.Second) }
+	before := b.statementsDuring(db, polls)
 	db.Exec(`
 		WITH person AS (
 			INSERT INTO users (id, username, email, hashed_password, created_at, updated_at) VALUES (gen_random_uuid(), 'person', 'person@example.org', '', now(), now()) RETURNING id)
@@ -124,7 +124,7 @@ func (b *bench) queryPlans() {
 	db.Exec(`ANALYZE api_keys, users`)
 	scanned := func() int {
 		// A session reports its counts within a second of a transaction's end.
-		sweeps()
+		polls()
 		return harness.Value[int](db, `SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'api_keys'`)
 	}
 	scans := -scanned()
@@ -135,7 +135,7 @@ func (b *bench) queryPlans() {
 		b.large.AwaitToken(b.large.Token(token.Name), "")
 		scans += scanned()
 	})
-	b.report("Sweep, mint and revocation among 100,000 foreign rows", scans == 0, "no scan of `api_keys`", "%d scans; listing takes %.1f ms, and took %.1f ms without them", scans, after.rowsMillis, before.rowsMillis)
+	b.report("Poll, mint and revocation among 100,000 foreign rows", scans == 0, "no scan of `api_keys`", "%d scans; listing takes %.1f ms, and took %.1f ms without them", scans, after.rowsMillis, before.rowsMillis)
 }
 
 func (b *bench) unrelatedObjects() {

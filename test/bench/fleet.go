@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -90,7 +90,7 @@ func (f *fleet) burst(n int) time.Duration {
 }
 
 func (f *fleet) openSessions() int {
-	return harness.Value[int](f.db, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = $1`, coder.ApplicationName)
+	return harness.Value[int](f.db, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = $1`, coderdb.ApplicationName)
 }
 
 // sessions samples the provider's sessions in the database until it is called

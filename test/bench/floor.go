@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -50,7 +50,7 @@ func (b *bench) floor() func(i int) error {
 	b.must(err)
 
 	return func(i int) error {
-		ctx, key := f.Context(), apikey.Generate()
+		ctx, key := f.Context(), coder.GenerateKey()
 		t := &v1alpha1.OperatorToken{ObjectMeta: f.Meta("floor-" + tokenName(i)), Spec: *model.Spec.DeepCopy()}
 		if err := objects.Create(ctx, t); err != nil {
 			return err

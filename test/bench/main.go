@@ -28,6 +28,7 @@ var (
 	workers  = flag.Int("workers", 16, "how many objects are applied at a time, by the floor too")
 	idle     = flag.Duration("idle", 30*time.Second, "how long idling is watched")
 	huge     = flag.Bool("huge", false, "run only 10,000 tokens over 10 databases")
+	release  = flag.Bool("beside-release", false, "run only a comparison with the last release")
 	sections = flag.String("only", "", "run only the sections whose names match this pattern")
 )
 
@@ -55,6 +56,9 @@ func main() {
 	}
 	if *huge {
 		all = []section{{"idle-memory", (*bench).idleMemory}, {"huge", (*bench).hugeBurst}}
+	}
+	if *release {
+		all = []section{{"release", (*bench).besideRelease}}
 	}
 	for _, s := range all {
 		if regexp.MustCompile(*sections).MatchString(s.name) {

@@ -1,14 +1,17 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -31,13 +34,49 @@ func (b *bench) single() {
 	var ours, floors []time.Duration
 	for i := range 51 {
 		floors = append(floors, b.timed(func() error { return floor(i) }))
-		ours = append(ours, b.timed(func() error { return errors.Join(f.apply(i), f.await(i)) }))
-		// The pass that follows Ready would be counted against the floor.
-		f.Eventually("the event is written", func() error { return harness.Equal("events", len(f.Events("Minted")), i+1) })
+		ours = append(ours, f.timeOne(i))
 	}
 	times := ratio(median(ours), median(floors))
 	b.report("Apply to Ready, one OperatorToken, median of 51", times <= 4, "4 × floor", "%s; floor %s; %.1f ×", ms(median(ours)), ms(median(floors)), times)
+
+	var slowest time.Duration
+	for i := range 9 {
+		slowest = max(slowest, f.timeRepair(i))
+	}
+	b.report("A deleted published Secret is back, slowest of 9", slowest <= 2*time.Second, "2 s", "%s", ms(slowest))
 	f.dissolve()
+}
+
+// timeOne returns the time from applying the fleet's next token to its being ready.
+func (f *fleet) timeOne(i int) time.Duration {
+	took := f.b.timed(func() error { return errors.Join(f.apply(i), f.await(i)) })
+	// The work that follows Ready would be counted against whatever is timed next.
+	f.Eventually("the event is written", func() error { return harness.Equal("events", len(f.Events("Minted")), i+1) })
+	return took
+}
+
+// timeRepair deletes one of the fleet's published Secrets, and returns how long it is gone.
+func (f *fleet) timeRepair(i int) time.Duration {
+	secret := harness.Get[corev1.Secret](f.World, tokenName(i))
+	ctx, stop := context.WithCancel(f.Context())
+	defer stop()
+	back := make(chan struct{})
+	signal := sync.OnceFunc(func() { close(back) })
+	f.Must(harness.Follow(ctx, &corev1.SecretList{}, func(_ watch.EventType, o client.Object) {
+		if o.GetUID() != secret.UID {
+			signal()
+		}
+	}, client.InNamespace(f.Namespace), client.MatchingFields{"metadata.name": secret.Name}))
+
+	return f.b.timed(func() error {
+		f.Delete(secret)
+		select {
+		case <-back:
+			return nil
+		case <-time.After(harness.Patience):
+			return fmt.Errorf("the Secret %s is not back", secret.Name)
+		}
+	})
 }
 
 // dissolve deletes a fleet's tokens, so that they do not count in later sections.

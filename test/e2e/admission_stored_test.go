@@ -25,7 +25,7 @@ import (
 func TestWhatIsAdmittedCanBeListed(t *testing.T) {
 	w := parallelWorld(t)
 	config, token := w.Config(), w.Token("token")
-	cluster := grantsConfig(w)
+	cluster := w.ClusterConfig()
 	consumer := &v1alpha1.TokenConsumer{ObjectMeta: w.Meta("consumer"), Spec: v1alpha1.TokenConsumerSpec{
 		SecretRef: v1alpha1.SecretReference{Name: "token"}, WorkloadRef: v1alpha1.WorkloadReference{Kind: "Deployment", Name: "absent"},
 	}}

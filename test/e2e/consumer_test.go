@@ -20,27 +20,27 @@ import (
 func TestAStalledConsumerKeepsTheOldTokenAlive(t *testing.T) {
 	forBothKinds(t, withOverlap(shortOverlap), func(s *subject) {
 		old := s.await("")
-		s.deployment("quick")
-		slow := s.deployment("slow")
+		s.Deployment("quick")
+		slow := s.Deployment("slow")
 		quickConsumer, slowConsumer := s.consume("Deployment", "quick"), s.consume("Deployment", "slow")
-		s.awaitApplied(quickConsumer, old)
-		s.awaitApplied(slowConsumer, old)
+		s.AwaitApplied(quickConsumer, old)
+		s.AwaitApplied(slowConsumer, old)
 
 		s.pause(slow, true)
 		token := s.rotate(old)
-		s.awaitApplied(quickConsumer, token)
+		s.AwaitApplied(quickConsumer, token)
 		s.awaitConsumerReason(slowConsumer, v1alpha1.ReasonRollingOut)
-		s.staysValid(s.db, old)
+		s.outlivesOverlap(s.db, old)
 		retiring := s.resource().Status.AtProvider.Retiring
 		s.Must(harness.Equal("retiring", len(retiring), 1))
 		s.Must(harness.Equal("heldBy", retiring[0].HeldBy, []string{holderOf(slowConsumer)}))
 
 		s.stopConsuming(quickConsumer)
-		s.staysValid(s.db, old)
+		s.outlivesOverlap(s.db, old)
 		s.Must(harness.Equal("holders of the new token", s.holders(token), []string{holderOf(slowConsumer)}))
 
 		s.pause(slow, false)
-		s.awaitApplied(slowConsumer, token)
+		s.AwaitApplied(slowConsumer, token)
 		s.settlesOn(token)
 	})
 }
@@ -48,9 +48,9 @@ func TestAStalledConsumerKeepsTheOldTokenAlive(t *testing.T) {
 // midRotation returns a consumer that holds both tokens, since its Deployment is paused.
 func midRotation(s *subject) (app *appsv1.Deployment, c *v1alpha1.TokenConsumer, token string) {
 	old := s.await("")
-	app = s.deployment("app")
+	app = s.Deployment("app")
 	c = s.consume("Deployment", "app")
-	s.awaitApplied(c, old)
+	s.AwaitApplied(c, old)
 	s.pause(app, true)
 	token = s.rotate(old)
 	s.Eventually("both tokens are held", func() error {
@@ -76,8 +76,8 @@ func TestAConsumerWhoseWorkloadIsGoneReleasesBothTokens(t *testing.T) {
 		s.Must(harness.Equal("holders", s.holders(token), nil))
 		s.settlesOn(token)
 
-		s.deployment("app")
-		s.awaitApplied(c, token)
+		s.Deployment("app")
+		s.AwaitApplied(c, token)
 	})
 }
 
@@ -85,7 +85,7 @@ func TestAWorkloadScaledToZeroHoldsNothingOld(t *testing.T) {
 	forBothKinds(t, withOverlap(shortOverlap), func(s *subject) {
 		app, c, token := midRotation(s)
 		harness.Change(s.World, app, func() { app.Spec.Replicas = new(int32(0)) })
-		s.awaitApplied(c, token)
+		s.AwaitApplied(c, token)
 		s.settlesOn(token)
 	})
 }
@@ -142,19 +142,20 @@ func TestARolloutIsNotBelievedOnStaleEvidence(t *testing.T) {
 			s := newLone(w, db, db.URL, withOverlap(shortOverlap))
 			old := s.await("")
 			map[string]func(){
-				"Deployment": func() { s.deployment("app") }, "StatefulSet": func() { s.statefulSet("app") }, "DaemonSet": func() { s.daemonSet("app") },
+				"Deployment": func() { s.Deployment("app") }, "StatefulSet": func() { s.statefulSet("app") }, "DaemonSet": func() { s.daemonSet("app") },
 			}[tc.kind]()
 			c := s.consume(tc.kind, "app")
-			s.awaitApplied(c, old)
+			s.AwaitApplied(c, old)
 
 			resume := tc.stall(s)
 			token := s.rotate(old)
-			s.staysValid(db, old)
+			w.AwaitReconcile(c)
+			s.outlivesOverlap(db, old)
 			w.Must(harness.Refresh(w, c))
 			w.Must(harness.Equal("appliedTokenID", c.Status.AppliedTokenID, harness.ID(old)))
 
 			resume()
-			s.awaitApplied(c, token)
+			s.AwaitApplied(c, token)
 			s.settlesOn(token)
 		})
 	}
@@ -192,7 +193,7 @@ func TestAConsumerIsNotReadyBeforeItsHoldIsInPlace(t *testing.T) {
 	db := w.A()
 	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
 	token := s.await("")
-	app := s.deployment("app")
+	app := s.Deployment("app")
 	var refused atomic.Int32
 	end := harness.Tap(t, func(r harness.Request, _ func() int) *kerrors.StatusError {
 		if r.Namespace == w.Namespace && r.Resource == "secrets" && r.Method == http.MethodPatch {
@@ -208,7 +209,7 @@ func TestAConsumerIsNotReadyBeforeItsHoldIsInPlace(t *testing.T) {
 	w.Must(harness.Equal("the workload's generation", app.Generation, 1))
 
 	end()
-	s.awaitApplied(c, token)
+	s.AwaitApplied(c, token)
 	w.Must(harness.Equal("holders", s.holders(token), []string{holderOf(c)}))
 }
 
@@ -217,7 +218,7 @@ func TestAConsumerCreatedDuringAnOverlapHoldsTheOldToken(t *testing.T) {
 	db := w.A()
 	s := newLone(w, db, db.URL, withOverlap("1h"))
 	old := s.await("")
-	app := s.deployment("app")
+	app := s.Deployment("app")
 	w.Eventually("a pod runs", func() error { return harness.Equal("pods", len(s.pods()), 1) })
 	s.pause(app, true)
 	token := s.rotate(old)
@@ -225,7 +226,7 @@ func TestAConsumerCreatedDuringAnOverlapHoldsTheOldToken(t *testing.T) {
 	c := s.consume("Deployment", "app")
 	s.awaitConsumerReason(c, v1alpha1.ReasonRollingOut)
 	s.change(withOverlap(shortOverlap))
-	s.staysValid(db, old)
+	s.outlivesOverlap(db, old)
 	s.pause(app, false)
 	s.settlesOn(token)
 }

@@ -12,11 +12,12 @@ import (
 	"testing"
 	"time"
 
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/monitor"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -47,18 +48,27 @@ func isRecordOf(w *harness.World, r harness.Request) bool {
 	return r.Namespace == harness.ProviderNamespace && bytes.Contains(r.Body, []byte("/"+w.Namespace+"/"))
 }
 
+func withoutReads(requests map[string]int) map[string]int {
+	maps.DeleteFunc(requests, func(request string, _ int) bool { return strings.HasPrefix(request, http.MethodGet) })
+	return requests
+}
+
+func awaitMintEvents(w *harness.World, want int) {
+	w.Helper()
+	w.Eventually("each mint has its event", func() error { return harness.Equal("events", len(w.Events("Minted")), want) })
+}
+
 func TestTheWritesOfAMintAreCounted(t *testing.T) {
 	w := harness.New(t)
 	w.PointAt(w.A().URL)
-	w.Config()
-	w.AwaitToken(w.Token("first"), "")
-	awaitRest(w)
+	connectionAwaitConfig(w, w.Config(), xpv2.ReasonAvailable, "")
 
 	end := providerRequests(w)
-	w.AwaitToken(w.Token("second"), "")
-	awaitRest(w)
-	writes := end()
-	maps.DeleteFunc(writes, func(request string, _ int) bool { return strings.HasPrefix(request, http.MethodGet) })
+	token := w.Token("token")
+	w.AwaitToken(token, "")
+	awaitMintEvents(w, 1)
+	w.AwaitReconcile(token)
+	writes := withoutReads(end())
 	w.Must(harness.Equal("writes", writes, map[string]int{
 		"PUT operatortokens":        1, // The finalizer, and that Create is pending.
 		"POST secrets":              3, // The record, the token's Secret and the published one.
@@ -74,7 +84,7 @@ func TestIdleCostDoesNotGrowWithTokensOrConfigs(t *testing.T) {
 	proxy := w.Proxy(db)
 	w.PointAt(proxy.URL)
 	var most atomic.Int32
-	stop := keepCalling(w, func() error {
+	stop := w.KeepCalling(func() error {
 		open, _ := proxy.Connections()
 		most.Store(max(most.Load(), int32(open)))
 		return nil
@@ -92,33 +102,40 @@ func TestIdleCostDoesNotGrowWithTokensOrConfigs(t *testing.T) {
 		w.AwaitToken(token, "")
 		renewals[token.Status.AtProvider.RenewalTime.Unix()] = true
 	}
-	before := awaitRest(w)
+	awaitMintEvents(w, len(tokens))
+	for i, token := range tokens {
+		connectionAwaitConfig(w, harness.Get[v1alpha1.ProviderConfig](w, fmt.Sprintf("config-%d", i%10)), xpv2.ReasonAvailable, "")
+		w.AwaitReconcile(token)
+	}
 	stop()
 	w.Must(harness.Expect(most.Load() <= 4, "%d connections", most.Load()))
 	w.Must(harness.Expect(len(renewals) > len(tokens)/2, "%d tokens renew in only %d different seconds", len(tokens), len(renewals)))
 
 	var mu sync.Mutex
 	var statements []string
+	var polls atomic.Int32
 	began, end := time.Now(), providerRequests(w)
 	proxy.Intercept(func(sql string) harness.Fault {
 		mu.Lock()
 		defer mu.Unlock()
 		statements = append(statements, sql)
+		if sql == "COMMIT" {
+			polls.Add(1)
+		}
 		return harness.Pass
 	})
 	// A reconcile with nothing to do is free too.
-	harness.Change(w, tokens[0], func() { tokens[0].Labels = map[string]string{"poke": "once"} })
-	before[fmt.Sprintf("%T %s %s", tokens[0], tokens[0].Name, tokens[0].UID)] = tokens[0].ResourceVersion
-	w.Throughout(3*monitor.SweepInterval, "no object changes", func() error { return harness.Equal("versions", versions(w), before) })
+	w.AwaitReconcile(tokens[0])
+	w.Eventually("the database has been polled three times", func() error { return harness.Expect(polls.Load() >= 3, "%d polls", polls.Load()) })
 	proxy.Intercept(nil)
 
-	const statementsPerSweep = 7
+	const statementsPerPoll = 7
 	mu.Lock()
 	defer mu.Unlock()
-	sweeps := int(time.Since(began)/monitor.SweepInterval) + 1
+	mostPolls := int(time.Since(began)/poller.Interval) + 1
 	w.Must(errors.Join(
 		harness.Equal("requests to the API server", end(), nil),
-		harness.Expect(len(statements) > 0 && len(statements) <= sweeps*statementsPerSweep, "%d statements in at most %d sweeps", len(statements), sweeps),
+		harness.Expect(len(statements) > 0 && len(statements) <= mostPolls*statementsPerPoll, "%d statements in at most %d polls", len(statements), mostPolls),
 		harness.Expect(!strings.Contains(strings.Join(statements, "\n"), "READ WRITE"), "a transaction may write")))
 
 	w.Must(harness.Kube().DeleteAllOf(w.Context(), &v1alpha1.OperatorToken{}, client.InNamespace(w.Namespace)))

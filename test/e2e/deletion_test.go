@@ -153,11 +153,11 @@ func TestAPausedResourceIsLeftAlone(t *testing.T) {
 			token := s.await("")
 			harness.Change(w, s.lone, func() { pause(s.lone, true) })
 			w.AwaitReason(s.lone, xpv2.TypeSynced, xpv2.ReasonReconcilePaused)
-			s.change(func(t *settings) { t.RevokeAt = harness.Now() })
+			at := harness.Now()
+			s.change(func(t *settings) { t.RevokeAt = at })
 			w.Delete(s.secret())
-			w.Throughout(pastOverlap, "nothing happens", func() error {
-				return errors.Join(db.HasOnly(token), harness.Equal("published", w.Published(tokenName), ""))
-			})
+			s.awaitReconcileAfter(at)
+			w.Must(errors.Join(db.HasOnly(token), harness.Equal("published", w.Published(tokenName), "")))
 
 			harness.Change(w, s.lone, func() { pause(s.lone, false) })
 			s.settlesOn(s.await(token))

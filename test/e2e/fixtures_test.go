@@ -2,23 +2,19 @@ package e2e
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/monitor"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -26,11 +22,8 @@ import (
 
 const (
 	tokenName = "token"
-	// shortOverlap keeps tests quick, and pastOverlap is well after its end.
+	// shortOverlap keeps tests quick.
 	shortOverlap = v1alpha1.Duration("1s")
-	pastOverlap  = 3 * time.Second
-	// pastSweep is long enough for the provider to look at a database again.
-	pastSweep = monitor.SweepInterval + 2*time.Second
 )
 
 func parallelWorld(t *testing.T) *harness.World {
@@ -149,26 +142,66 @@ func (s *subject) resource() *v1alpha1.OperatorToken { return s.resourceIn(s.db)
 // hold holds a token as another operator would, until release is called.
 func (s *subject) hold(token string) (release func()) {
 	s.Helper()
-	secret := s.TokenSecret(s.resource().Name, token)
-	change := func(do func(client.Object, string) bool) {
-		s.Must(client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			if err := harness.Refresh(s.World, secret); err != nil {
-				return err
-			}
-			do(secret, v1alpha1.HoldPrefix+"test")
-			return harness.Kube().Update(s.Context(), secret)
-		})))
-	}
-	change(controllerutil.AddFinalizer)
-	release = sync.OnceFunc(func() { change(controllerutil.RemoveFinalizer) })
-	s.Cleanup(release)
-	return release
+	return s.Hold(s.resource().Name, token)
 }
 
-// staysValid watches a token until its overlap is well over.
+// staysValid checks that a token works after the provider has reconciled its resource.
 func (s *subject) staysValid(db *harness.Database, token string) {
 	s.Helper()
-	s.Throughout(pastOverlap, "the token stays valid", func() error { return db.Accepts(token) })
+	s.AwaitReconcile(s.awaitResourceIn(db))
+	s.Must(db.Accepts(token))
+}
+
+// outlivesOverlap checks that a token works after the provider has seen its overlap end.
+func (s *subject) outlivesOverlap(db *harness.Database, token string) {
+	s.Helper()
+	s.AwaitOverlapEnd(s.awaitResourceIn(db), token)
+	s.Must(db.Accepts(token))
+}
+
+func (s *subject) awaitResourceIn(db *harness.Database) (t *v1alpha1.OperatorToken) {
+	s.Helper()
+	s.Eventually("an OperatorToken reports on "+db.Name, func() error {
+		t = s.resourceIn(db)
+		return harness.Expect(t.UID != "", "there is none")
+	})
+	return t
+}
+
+// awaitReconcileAfter waits for a reconcile after a rotateAt or revokeAt has come due.
+func (s *subject) awaitReconcileAfter(at v1alpha1.Time) {
+	s.Helper()
+	second, err := at.Parse()
+	s.Must(err)
+	s.AwaitTime(second.Add(time.Second))
+	s.AwaitReconcile(s.resource())
+}
+
+// pausePlane returns once no pass of Crossplane over the ControlPlane is under way,
+// and none will start.
+func (s *subject) pausePlane() {
+	s.Helper()
+	harness.Change(s.World, s.plane, func() {
+		meta.AddAnnotations(s.plane, map[string]string{meta.AnnotationKeyReconciliationPaused: "true"})
+	})
+	s.Eventually("the ControlPlane is paused", func() error {
+		return errors.Join(harness.Refresh(s.World, s.plane), harness.HasReason(s.plane.Status.GetCondition(xpv2.TypeSynced), xpv2.ReasonReconcilePaused))
+	})
+}
+
+func (s *subject) resumePlane() {
+	s.Helper()
+	harness.Change(s.World, s.plane, func() { meta.RemoveAnnotations(s.plane, meta.AnnotationKeyReconciliationPaused) })
+}
+
+// betweenPasses makes an edit that a pass of Crossplane under way would overwrite.
+func (s *subject) betweenPasses(edit func()) {
+	s.Helper()
+	if s.plane != nil {
+		s.pausePlane()
+		defer s.resumePlane()
+	}
+	edit()
 }
 
 // settlesOn waits until one row is left, and checks that it works.
@@ -194,37 +227,6 @@ func (s *subject) awaitState(db *harness.Database, state controlplane.DatabaseSt
 		got := s.databases()[db.DeploymentID]
 		return harness.Expect(got.State == state && strings.Contains(got.Message, saying), "got %+v, want %q saying %q", got, state, saying)
 	})
-}
-
-// keepCalling calls a function again and again until the returned one is called,
-// which fails the test if any call failed and returns how many there were.
-func keepCalling(w *harness.World, call func() error) (stop func() int) {
-	ctx, cancel := context.WithCancel(w.Context())
-	var calls int
-	var group errgroup.Group
-	group.Go(func() error {
-		for tick := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-tick {
-			if err := call(); err != nil {
-				return err
-			}
-			calls++
-		}
-		return nil
-	})
-	w.Cleanup(cancel)
-	return func() int {
-		w.Helper()
-		cancel()
-		w.Must(group.Wait())
-		return calls
-	}
-}
-
-// readToken may be called from any goroutine.
-func readToken(w *harness.World, name string) (string, error) {
-	secret := &corev1.Secret{ObjectMeta: w.Meta(name)}
-	err := harness.Refresh(w, secret)
-	return string(secret.Data[v1alpha1.KeyToken]), err
 }
 
 func serverError() *kerrors.StatusError {

@@ -5,28 +5,10 @@ import (
 	"testing"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
-
-// grantsConfig creates a ClusterProviderConfig for the World's database Secret.
-func grantsConfig(w *harness.World, grants ...v1alpha1.Grant) *v1alpha1.ClusterProviderConfig {
-	w.Helper()
-	c := &v1alpha1.ClusterProviderConfig{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}, Spec: v1alpha1.ClusterProviderConfigSpec{Grants: grants}}
-	c.Spec.Database.SecretRef.Name, c.Spec.Database.SecretRef.Namespace = harness.DatabaseSecret, v1alpha1.NamespaceName(w.Namespace)
-	w.Create(c)
-	w.Defer(func() { w.Must(client.IgnoreNotFound(harness.Kube().Delete(w.Context(), c))) })
-	return c
-}
-
-func grantsUsing(c *v1alpha1.ClusterProviderConfig) func(*v1alpha1.OperatorToken) {
-	return func(t *v1alpha1.OperatorToken) {
-		t.Spec.ProviderConfigRef = v1alpha1.ConfigReference{Kind: v1alpha1.ClusterProviderConfigKind, Name: v1alpha1.ObjectName(c.Name)}
-	}
-}
 
 func grantsFor(w *harness.World, user *v1alpha1.User) v1alpha1.Grant {
 	return v1alpha1.Grant{Namespaces: []string{w.Namespace}, User: user}
@@ -43,9 +25,9 @@ func TestANamespaceGetsOnlyWhatIsGranted(t *testing.T) {
 	// The service is the Secret's neighbour, and not the token's.
 	platform.AddService("pg")
 	platform.PointAt(harness.AtAddress(db.URL, "pg"))
-	config := grantsConfig(platform)
+	config := platform.ClusterConfig()
 	auditor := v1alpha1.User{Name: team.User(), Roles: []string{"auditor"}}
-	token := team.Token("auditor", grantsUsing(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = auditor })
+	token := team.Token("auditor", harness.Using(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = auditor })
 	connectionAwaitToken(team, token, v1alpha1.ReasonNotGranted, "ask its owner to add one")
 	platform.Eventually("the config is ready", func() error {
 		return errors.Join(harness.Refresh(platform, config), harness.HasReason(config.Status.GetCondition(xpv2.TypeReady), xpv2.ReasonAvailable))
@@ -61,7 +43,7 @@ func TestANamespaceGetsOnlyWhatIsGranted(t *testing.T) {
 		"other-name": {Name: auditor.Name + "-2", Roles: auditor.Roles},
 		"org-admin":  {Name: auditor.Name, Roles: auditor.Roles, Organizations: []v1alpha1.Membership{{Name: "default", Roles: []string{"organization-admin"}}}},
 	} {
-		refused = append(refused, team.Token(name, grantsUsing(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = user }))
+		refused = append(refused, team.Token(name, harness.Using(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = user }))
 	}
 	for _, t := range refused {
 		connectionAwaitToken(team, t, v1alpha1.ReasonNotGranted, "only the users ["+auditor.Name+"]")
@@ -109,8 +91,8 @@ func TestWithdrawingAGrantRevokes(t *testing.T) {
 			platform, team := parallelWorld(t), harness.New(t)
 			db := team.B()
 			platform.PointAt(platform.B().URL)
-			config := grantsConfig(platform, v1alpha1.Grant{Namespaces: []string{"*"}})
-			staying, token := platform.Token("staying", grantsUsing(config)), team.Token("token", grantsUsing(config))
+			config := platform.ClusterConfig(v1alpha1.Grant{Namespaces: []string{"*"}})
+			staying, token := platform.Token("staying", harness.Using(config)), team.Token("token", harness.Using(config))
 			kept, value := platform.AwaitToken(staying, ""), team.AwaitToken(token, "")
 			prepare(team, token, value)
 
@@ -125,8 +107,8 @@ func TestNarrowingAGrantRevokesAndWideningItMintsAgain(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.B()
 	w.PointAt(db.URL)
-	config := grantsConfig(w, grantsFor(w, nil))
-	token := w.Token("token", grantsUsing(config))
+	config := w.ClusterConfig(grantsFor(w, nil))
+	token := w.Token("token", harness.Using(config))
 	old := w.AwaitToken(token, "")
 
 	grantsSet(w, config, grantsFor(w, &v1alpha1.User{Name: w.User(), Roles: []string{"auditor"}}))

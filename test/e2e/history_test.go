@@ -17,7 +17,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
@@ -80,7 +80,7 @@ type moment struct {
 	plane   *controlplane.ControlPlane
 	secrets map[string]*corev1.Secret
 	// minted has the deployment of every token that there has been.
-	minted map[apikey.Key]string
+	minted map[coder.Key]string
 	// leaving is set once the ControlPlane is to lose its Secret.
 	leaving bool
 }
@@ -89,7 +89,7 @@ func (h *history) replay() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	slices.SortStableFunc(h.changes, func(a, b change) int { return a.version - b.version })
-	m := moment{plane: &controlplane.ControlPlane{}, secrets: map[string]*corev1.Secret{}, minted: map[apikey.Key]string{}}
+	m := moment{plane: &controlplane.ControlPlane{}, secrets: map[string]*corev1.Secret{}, minted: map[coder.Key]string{}}
 	for _, c := range h.changes {
 		if err := errors.Join(m.apply(c), m.check()); err != nil {
 			return fmt.Errorf("at version %d, after a change to %T %s: %w", c.version, c.object, c.object.GetName(), err)

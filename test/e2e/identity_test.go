@@ -52,7 +52,7 @@ func twin(w *harness.World, db *harness.Database) *harness.Database {
 	return other
 }
 
-func TestTheSameURLLeadingElsewhereDeletesNothingThere(t *testing.T) {
+func TestTheSameURLPointingElsewhereDeletesNothingThere(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.Database()
 	proxy := w.Proxy(db)
@@ -60,15 +60,17 @@ func TestTheSameURLLeadingElsewhereDeletesNothingThere(t *testing.T) {
 	token := s.await("")
 	other := twin(w, db)
 
-	proxy.LeadTo(other)
+	proxy.PointTo(other)
 	w.AwaitReason(s.lone, xpv2.TypeReady, v1alpha1.ReasonDeploymentMismatch)
-	s.change(func(t *settings) { t.RevokeAt = harness.Now() })
+	at := harness.Now()
+	s.change(func(t *settings) { t.RevokeAt = at })
 	w.AwaitReason(s.lone, v1alpha1.TypeHealthy, v1alpha1.ReasonDeploymentMismatch)
-	w.Throughout(pastOverlap, "the other deployment is untouched", func() error { return other.HasOnly(token) })
+	s.awaitReconcileAfter(at)
+	w.Must(other.HasOnly(token))
 	w.Delete(s.lone)
 	w.AwaitReason(s.lone, v1alpha1.TypeHealthy, v1alpha1.ReasonRevocationPending)
 
-	proxy.LeadTo(db)
+	proxy.PointTo(db)
 	w.Eventually("the resource is gone", func() error { return w.Gone(s.lone) })
 	w.Must(errors.Join(db.HasOnly(), other.HasOnly(token)))
 }
@@ -86,7 +88,7 @@ func TestASwitchBetweenObserveAndDeleteDeletesNothing(t *testing.T) {
 	var switched atomic.Bool
 	proxy.Intercept(func(sql string) harness.Fault {
 		if strings.Contains(sql, "READ WRITE") && !switched.Swap(true) {
-			proxy.LeadTo(other)
+			proxy.PointTo(other)
 			return harness.Refuse
 		}
 		return harness.Pass
@@ -111,13 +113,13 @@ func TestAfterAMoveToARestoredDumpTheTokenDiesInBothCopies(t *testing.T) {
 			restored := w.Restore(original.Dump())
 
 			w.PointAt(restored.URL)
-			w.Eventually("both addresses are remembered", func() error { return harness.Equal("places", len(w.Records()[0].Places), 2) })
+			w.Eventually("both addresses are remembered", func() error { return harness.Equal("endpoints", len(w.Records()[0].Endpoints), 2) })
 			s.db = restored
 			w.Must(errors.Join(harness.Expect(s.await("") == old, "another token was minted"), restored.Accepts(old)))
 
 			s.settlesOn(s.rotate(old))
 			w.Eventually("the original is cleaned up and forgotten", func() error {
-				return errors.Join(original.HasOnly(), harness.Equal("places", len(w.Records()[0].Places), 1))
+				return errors.Join(original.HasOnly(), harness.Equal("endpoints", len(w.Records()[0].Endpoints), 1))
 			})
 		})
 	}
@@ -138,14 +140,14 @@ func TestAMoveToAnOlderDumpKeepsTheTokenInTheOriginalForItsOverlap(t *testing.T)
 	w.Eventually("the old token is revoked", func() error { return original.HasOnly() })
 }
 
-func TestASilentEarlierAddressDoesNotHoldUpADeletion(t *testing.T) {
+func TestAnUnavailableEarlierAddressDoesNotHoldUpADeletion(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.A()
 	earlier := w.Proxy(db)
 	s := newLone(w, db, earlier.URL, withOverlap(shortOverlap))
 	token := s.await("")
 	w.PointAt(db.URL)
-	w.Eventually("both addresses are remembered", func() error { return harness.Equal("places", len(w.Records()[0].Places), 2) })
+	w.Eventually("both addresses are remembered", func() error { return harness.Equal("endpoints", len(w.Records()[0].Endpoints), 2) })
 
 	earlier.Down()
 	w.Delete(s.lone)

@@ -10,11 +10,11 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
@@ -23,7 +23,7 @@ import (
 // way that an editor can: its external name, a token Secret and a published one.
 func isolationClaim(w *harness.World, db *harness.Database, name, value string, edits ...func(*v1alpha1.OperatorToken)) *v1alpha1.OperatorToken {
 	w.Helper()
-	key, ok := apikey.Parse([]byte(value))
+	key, ok := coder.ParseKey([]byte(value))
 	w.Must(harness.Expect(ok, "the claimed token is malformed"))
 	owner, token := secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: name}, secrets.Token{Key: key, DeploymentID: db.DeploymentID, IssuedAt: time.Now()}
 	for _, s := range []*corev1.Secret{secrets.ForToken(owner, token), secrets.ForPublication(owner, secrets.Publication{Name: name, Token: token})} {
@@ -49,22 +49,22 @@ func TestAnEditorCannotReachAnotherNamespacesToken(t *testing.T) {
 	theirs, mine := parallelWorld(t), harness.New(t)
 	db := theirs.Database()
 	theirs.PointAt(db.URL)
-	config := grantsConfig(theirs, v1alpha1.Grant{Namespaces: []string{"*"}})
-	resource := theirs.Token("token", grantsUsing(config))
+	config := theirs.ClusterConfig(v1alpha1.Grant{Namespaces: []string{"*"}})
+	resource := theirs.Token("token", harness.Using(config))
 	value := theirs.AwaitToken(resource, "")
 	// Both namespaces may ask for the same user, which is the hardest case.
 	sameUser := func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User.Name = theirs.User() }
 
 	// A record outside the provider's namespace counts for nothing.
 	forged := theirs.Records()[0]
-	forged.Namespace, forged.UID, forged.Places = mine.Namespace, types.UID("forged"), nil
-	fake := forged.Secret(mine.Namespace)
+	forged.Namespace, forged.UID, forged.Endpoints = mine.Namespace, "forged", nil
+	fake := recordstore.ToSecret(mine.Namespace, forged)
 	mine.Create(fake)
 	defer mine.Delete(fake)
 
 	claims := []*v1alpha1.OperatorToken{
-		isolationClaim(mine, db, "guessed", harness.ID(value)+"-"+rand.Text()[:22], grantsUsing(config), sameUser),
-		isolationClaim(mine, db, resource.Name, value, grantsUsing(config), sameUser),
+		isolationClaim(mine, db, "guessed", harness.ID(value)+"-"+rand.Text()[:22], harness.Using(config), sameUser),
+		isolationClaim(mine, db, resource.Name, value, harness.Using(config), sameUser),
 	}
 	for _, claim := range claims {
 		own := mine.AwaitToken(claim, value)
@@ -84,10 +84,10 @@ func TestAGrantForOneUserHidesTheTokensOfOthers(t *testing.T) {
 	theirs, mine := parallelWorld(t), harness.New(t)
 	db := theirs.B()
 	theirs.PointAt(db.URL)
-	config := grantsConfig(theirs, grantsFor(theirs, nil), grantsFor(mine, &v1alpha1.User{Name: mine.User()}))
-	id := harness.ID(theirs.AwaitToken(theirs.Token("token", grantsUsing(config)), ""))
+	config := theirs.ClusterConfig(grantsFor(theirs, nil), grantsFor(mine, &v1alpha1.User{Name: mine.User()}))
+	id := harness.ID(theirs.AwaitToken(theirs.Token("token", harness.Using(config)), ""))
 
-	allowed, hidden := isolationObserve(theirs, "observer", id, grantsUsing(config)), isolationObserve(mine, "observer", id, grantsUsing(config))
+	allowed, hidden := isolationObserve(theirs, "observer", id, harness.Using(config)), isolationObserve(mine, "observer", id, harness.Using(config))
 	connectionAwaitToken(theirs, allowed, "Available", "")
 	connectionAwaitToken(mine, hidden, v1alpha1.ReasonTokenNotFound, "")
 	at := hidden.Status.AtProvider
@@ -97,7 +97,7 @@ func TestAGrantForOneUserHidesTheTokensOfOthers(t *testing.T) {
 func TestAnEditorCannotChangeAPersonsAccount(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.Database()
-	key := apikey.Generate()
+	key := coder.GenerateKey()
 	personal := string(key.Reveal())
 	db.AddPersonalToken(db.AddPerson("alice"), "laptop", key.ID(), key.Hash())
 	account := func() string {

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"regexp"
@@ -26,17 +27,31 @@ import (
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
+var leaks = &leakSearch{tokens: map[string]bool{}, passwords: map[string]bool{}, texts: map[string]string{}}
+
+// searchCounts say how much a search covered. A search that has stopped seeing the
+// cluster would find no leak either, so it fails below a least count.
+type searchCounts struct{ texts, tokens, passwords int }
+
+// These are about half of what a run sees.
+var (
+	wholeSuite = searchCounts{texts: 5000, tokens: 200, passwords: 9}
+	wholeSweep = searchCounts{texts: 5000, tokens: 150, passwords: 1}
+)
+
 // TestMain checks over the whole run that secrets stay secret. Objects are
 // followed as they change, since few outlast their tests.
 func TestMain(m *testing.M) {
 	ctx, stop := context.WithCancel(context.Background())
-	leaks := &leakSearch{tokens: map[string]bool{}, passwords: map[string]bool{}, texts: map[string]string{}}
 	if err := leaks.follow(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "cannot follow the cluster:", err)
 		os.Exit(1)
 	}
 	code := m.Run()
 	stop()
+	if flag.Lookup("test.run").Value.String() == "" {
+		leaks.least = wholeSuite
+	}
 	if err := leaks.search(); err != nil {
 		fmt.Fprintln(os.Stderr, "FAIL: secrets stay secret:", err)
 		code = 1
@@ -60,6 +75,8 @@ type leakSearch struct {
 	tokens, passwords map[string]bool
 	// texts says where each text was seen.
 	texts map[string]string
+	// least is zero if only some tests were picked.
+	least searchCounts
 }
 
 func (l *leakSearch) follow(ctx context.Context) error {
@@ -140,6 +157,9 @@ func (l *leakSearch) search() (err error) {
 			}
 		}
 	}
-	fmt.Printf("searched %d texts for %d tokens and %d passwords\n", len(l.texts), len(l.tokens)/2, len(l.passwords)/2)
-	return err
+	// Each token and password is there twice: plain, and in base64.
+	got := searchCounts{texts: len(l.texts), tokens: len(l.tokens) / 2, passwords: len(l.passwords) / 2}
+	fmt.Printf("searched %d texts for %d tokens and %d passwords\n", got.texts, got.tokens, got.passwords)
+	enough := got.texts >= l.least.texts && got.tokens >= l.least.tokens && got.passwords >= l.least.passwords
+	return errors.Join(err, harness.Expect(enough, "the search covered %+v, want at least %+v", got, l.least))
 }

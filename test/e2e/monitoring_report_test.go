@@ -90,8 +90,10 @@ func TestMonitoringEvents(t *testing.T) {
 		return harness.Equal("events", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 	}
 	w.Eventually("each step has left one event", same)
-	// Long enough for the refusal to be met again, as retries start at one second.
-	w.Throughout(4*time.Second, "a refusal that lasts leaves no more", same)
+	// These meet the refusal again. An object's events are written in order, so an
+	// event too many would be there before that of the deletion.
+	w.AwaitReconcile(token)
+	w.AwaitReconcile(token)
 
 	w.Delete(token)
 	want = append(want, "Normal Revoked x1 "+harness.ID(second)+" Deleted")
@@ -139,7 +141,7 @@ func TestMonitoringMetrics(t *testing.T) {
 	await(is(1), "provider_coder_token_revocations_pending{", ours)
 	await(is(0), "provider_coder_token_oldest_hold_age_seconds{", ours)
 	await(is(0), "provider_coder_database_reachable{", ours)
-	proxy.LeadTo(db)
+	proxy.PointTo(db)
 	await(is(0), "provider_coder_token_revocations_pending{", ours)
 	await(is(1), "provider_coder_database_reachable{", ours)
 	await(positive, "provider_coder_token_revocations_total{", `cause="Replaced"`)

@@ -37,7 +37,6 @@ func TestNothingIsMintedUntilNotReadyIsStored(t *testing.T) {
 	a, b := w.A(), w.B()
 	s := newPlane(w, a, a.URL, withOverlap(shortOverlap))
 	old := s.await("")
-	awaitRest(w)
 
 	var refused atomic.Int32
 	end := harness.Tap(t, func(r harness.Request, _ func() int) *kerrors.StatusError {
@@ -48,8 +47,17 @@ func TestNothingIsMintedUntilNotReadyIsStored(t *testing.T) {
 		return nil
 	})
 	w.PointAt(b.URL)
-	w.Eventually("status is tried again", func() error { return harness.Expect(refused.Load() >= 4, "too few attempts") })
-	w.Throughout(pastOverlap, "nothing moves", func() error { return errors.Join(b.HasOnly(), a.Accepts(old)) })
+	w.Eventually("the config has found the new database", func() error {
+		return harness.Equal("deployment", harness.Get[v1alpha1.ProviderConfig](w, harness.PlaneName).Status.DeploymentID, b.DeploymentID)
+	})
+	// Each refusal ends a pass of Crossplane. The first may have begun earlier.
+	for range 3 {
+		before := refused.Load()
+		w.Poke(s.plane)
+		w.Eventually("status is tried again", func() error { return harness.Expect(refused.Load() > before, "it is not") })
+	}
+	s.staysValid(a, old)
+	w.Must(errors.Join(b.HasOnly(), harness.Equal("OperatorTokens", len(w.Tokens()), 1)))
 
 	end()
 	s.settlesOn(s.moveTo(b))
@@ -70,9 +78,8 @@ func TestWithVerifyURLTheOldTokenStaysUntilCoderHasMoved(t *testing.T) {
 
 	w.PointAt(b.URL)
 	w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch)
-	w.Throughout(pastOverlap, "the published token works on the Coder that runs", func() error {
-		return errors.Join(a.Accepts(w.Published(harness.PlaneSecret)), b.HasOnly())
-	})
+	s.staysValid(a, w.Published(harness.PlaneSecret))
+	w.Must(errors.Join(b.HasOnly(), harness.Equal("OperatorTokens", len(w.Tokens()), 1), harness.Equal("retiring", s.resource().Status.AtProvider.Retiring, nil)))
 
 	stop()
 	b.Serve(address)
@@ -86,17 +93,17 @@ func TestAHoldKeepsTheOldDatabasesTokenThroughAMove(t *testing.T) {
 	a, b := w.A(), w.B()
 	s := newPlane(w, a, a.URL, withOverlap(shortOverlap))
 	old := s.await("")
-	app := s.deployment("app")
+	app := s.Deployment("app")
 	c := s.consume("Deployment", "app")
-	s.awaitApplied(c, old)
+	s.AwaitApplied(c, old)
 	s.pause(app, true)
 
 	token := s.moveTo(b)
 	s.awaitState(a, controlplane.DatabaseRetiring, "is held by "+holderOf(c))
-	s.staysValid(a, old)
+	s.outlivesOverlap(a, old)
 
 	s.pause(app, false)
-	s.awaitApplied(c, token)
+	s.AwaitApplied(c, token)
 	w.Eventually("the old token is revoked", func() error { return errors.Join(a.Refuses(old), harness.Equal("databases", len(s.databases()), 1)) })
 }
 
@@ -165,7 +172,7 @@ func TestADatabaseThatIsDownDuringTheMoveIsRevokedWhenItReturns(t *testing.T) {
 			s.settlesOn(s.rotate(token))
 			w.Must(a.Accepts(old))
 
-			toA.LeadTo(a)
+			toA.PointTo(a)
 			w.Eventually("the old token is revoked", func() error { return errors.Join(a.Refuses(old), harness.Equal("databases", len(s.databases()), 1)) })
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,16 +12,21 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
 // orphan deletes the ControlPlane and keeps what it composed. A pass of Crossplane
-// that is under way would put the owner references back.
+// that is under way would put the owner references back, so it pauses first.
 func (s *subject) orphan() {
 	s.Helper()
-	awaitRest(s.World)
+	s.pausePlane()
 	s.Delete(s.plane, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+	s.Eventually("the owner references are removed", func() error {
+		return errors.Join(harness.Refresh(s.World, s.plane), harness.Expect(!meta.FinalizerExists(s.plane, metav1.FinalizerOrphanDependents), "they are not"))
+	})
+	// Crossplane does not remove its own finalizer from a paused resource.
+	s.resumePlane()
 	s.Eventually("the ControlPlane is gone", func() error { return s.Gone(s.plane) })
 }
 
@@ -80,7 +86,7 @@ func TestSomeoneElsesSecretIsNeverTouched(t *testing.T) {
 			w := parallelWorld(t)
 			db := w.A()
 			foreign := func(name string) *corev1.Secret {
-				w.PutSecret(name, map[string]string{v1alpha1.KeyToken: string(apikey.Generate().Reveal())})
+				w.PutSecret(name, map[string]string{v1alpha1.KeyToken: string(coder.GenerateKey().Reveal())})
 				return harness.Get[corev1.Secret](w, name)
 			}
 			untouched := func(secret *corev1.Secret) error {
@@ -97,12 +103,13 @@ func TestSomeoneElsesSecretIsNeverTouched(t *testing.T) {
 			// Now another controller's takes the place of ours, in one step.
 			controller := &corev1.ConfigMap{ObjectMeta: w.Meta("controller")}
 			w.Create(controller)
-			awaitRest(w)
 			ours := s.secret()
-			harness.Change(w, ours, func() {
-				ours.Labels, ours.Annotations = nil, nil
-				ours.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(controller, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
-				ours.Data = map[string][]byte{v1alpha1.KeyToken: apikey.Generate().Reveal()}
+			s.betweenPasses(func() {
+				harness.Change(w, ours, func() {
+					ours.Labels, ours.Annotations = nil, nil
+					ours.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(controller, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
+					ours.Data = map[string][]byte{v1alpha1.KeyToken: coder.GenerateKey().Reveal()}
+				})
 			})
 			s.awaitConflict()
 			w.Must(db.HasOnly(token))
@@ -119,9 +126,10 @@ func TestAnOwnerlessSecretInPlaceOfOursIsNeverTouched(t *testing.T) {
 	db := w.A()
 	s := newPlane(w, db, db.URL, withOverlap(shortOverlap))
 	token, foreign := s.await(""), s.secret()
-	awaitRest(w)
-	harness.Change(w, foreign, func() {
-		foreign.Labels, foreign.Annotations, foreign.OwnerReferences, foreign.Data = nil, nil, nil, nil
+	s.betweenPasses(func() {
+		harness.Change(w, foreign, func() {
+			foreign.Labels, foreign.Annotations, foreign.OwnerReferences, foreign.Data = nil, nil, nil, nil
+		})
 	})
 	w.Eventually("the ControlPlane says that it is stuck", func() error {
 		return errors.Join(harness.Refresh(w, s.plane), harness.HasReason(s.plane.Status.GetCondition(xpv2.TypeSynced), xpv2.ReasonReconcileError),

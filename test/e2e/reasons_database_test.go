@@ -14,11 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
-func TestReasonsThatTheSecretMends(t *testing.T) {
+func TestReasonsThatTheSecretFixes(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.Database()
 	login := db.NewLogin().Grant()
@@ -45,13 +45,13 @@ func TestReasonsThatTheSecretMends(t *testing.T) {
 	trio.allWork(db)
 }
 
-// No object is touched once the cause is mended, so the provider alone must notice.
-func TestReasonsThatTheDatabaseMends(t *testing.T) {
+// No object is touched once the cause is fixed, so the provider alone must notice.
+func TestReasonsThatTheDatabaseFixes(t *testing.T) {
 	t.Parallel()
 	type broken struct {
-		db   *harness.Database
-		url  string
-		mend func()
+		db  *harness.Database
+		url string
+		fix func()
 	}
 	cases := map[xpv2.ConditionReason]struct {
 		phrase string
@@ -61,7 +61,7 @@ func TestReasonsThatTheDatabaseMends(t *testing.T) {
 			db := w.B()
 			proxy := w.Proxy(db)
 			proxy.Down()
-			return broken{db, proxy.URL, func() { proxy.LeadTo(db) }}
+			return broken{db, proxy.URL, func() { proxy.PointTo(db) }}
 		}},
 		v1alpha1.ReasonMissingPrivilege: {"grant it DELETE ON api_keys", func(w *harness.World) broken {
 			db := w.Database()
@@ -74,8 +74,8 @@ func TestReasonsThatTheDatabaseMends(t *testing.T) {
 		}},
 		v1alpha1.ReasonSchemaTooOld: {"at migration 372, and the provider needs 373", func(w *harness.World) broken {
 			db := w.EmptyDatabase()
-			db.MigrateTo(coder.OldestSchema - 1)
-			return broken{db, db.URL, func() { db.MigrateTo(coder.OldestSchema) }}
+			db.MigrateTo(coderdb.OldestSchema - 1)
+			return broken{db, db.URL, func() { db.MigrateTo(coderdb.OldestSchema) }}
 		}},
 		v1alpha1.ReasonStandby: {"name the primary", func(w *harness.World) broken {
 			db := w.Database()
@@ -90,7 +90,7 @@ func TestReasonsThatTheDatabaseMends(t *testing.T) {
 			w.PointAt(b.url)
 			trio := newConnectionTrio(w)
 			trio.allSay(want, tc.phrase)
-			b.mend()
+			b.fix()
 			trio.allWork(b.db)
 		})
 	}
@@ -185,7 +185,7 @@ func TestReconciliationPolicySetsTheBackOff(t *testing.T) {
 	w.Eventually("the usual back-off has tried three times", func() error { return harness.Expect(attempts(usual) >= 3, "%d attempts", attempts(usual)) })
 	w.Must(harness.Equal("attempts under the policy", attempts(patient), 1))
 
-	patient.LeadTo(db)
+	patient.PointTo(db)
 	harness.Change(w, config, func() { config.Spec.ReconciliationPolicy = nil })
 	w.Must(db.Accepts(w.AwaitToken(token, "")))
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
-func TestReasonsThatTheSpecMends(t *testing.T) {
+func TestReasonsThatTheSpecFixes(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.B()
 	w.PointAt(db.URL)
@@ -21,7 +21,7 @@ func TestReasonsThatTheSpecMends(t *testing.T) {
 	for _, step := range []struct {
 		want   xpv2.ConditionReason
 		phrase string
-		mend   func(*v1alpha1.TokenSettings)
+		fix    func(*v1alpha1.TokenSettings)
 	}{
 		{v1alpha1.ReasonUnknownScope, `"template:fly"`, func(s *v1alpha1.TokenSettings) { s.Scopes = nil }},
 		{v1alpha1.ReasonUnknownResourceType, `"spaceship"`, func(s *v1alpha1.TokenSettings) { s.AllowList = nil }},
@@ -29,13 +29,13 @@ func TestReasonsThatTheSpecMends(t *testing.T) {
 	} {
 		trio.tokensSay(step.want, step.phrase)
 		w.Must(errors.Join(db.HasOnly(), harness.Equal("records", len(w.Records()), 0)))
-		harness.Change(w, trio.token, func() { step.mend(&trio.token.Spec.ForProvider.TokenSettings) })
-		harness.Change(w, trio.plane, func() { step.mend(&trio.plane.Spec.OperatorAccess.Token) })
+		harness.Change(w, trio.token, func() { step.fix(&trio.token.Spec.ForProvider.TokenSettings) })
+		harness.Change(w, trio.plane, func() { step.fix(&trio.plane.Spec.OperatorAccess.Token) })
 	}
 	trio.allWork(db)
 }
 
-func TestReasonsThatCoderMends(t *testing.T) {
+func TestReasonsThatCoderFixes(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.Database()
 	person := db.AddPerson(w.User())
@@ -81,7 +81,7 @@ func TestReasonsAboutAnotherDeployment(t *testing.T) {
 	trio.allSay(v1alpha1.ReasonCoderUnreachable, "correct verifyURL")
 	verifyAt(b.CoderURL)
 	trio.allSay(v1alpha1.ReasonCoderMismatch, a.DeploymentID)
-	connectionAwaitToken(w, pinned, v1alpha1.ReasonDeploymentMismatch, a.DeploymentID+" and not "+b.DeploymentID)
+	connectionAwaitToken(w, pinned, v1alpha1.ReasonDeploymentMismatch, a.DeploymentID+", but this token is for "+b.DeploymentID)
 	w.Must(a.HasOnly())
 
 	w.PointAt(b.URL)

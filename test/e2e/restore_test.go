@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +14,9 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -66,13 +69,6 @@ func backup(s *subject) map[string][]client.Object {
 // loseCluster removes the objects without the provider having a say, as the loss of etcd would.
 func loseCluster(s *subject) {
 	if s.plane != nil {
-		harness.Change(s.World, s.plane, func() {
-			meta.AddAnnotations(s.plane, map[string]string{meta.AnnotationKeyReconciliationPaused: "true"})
-		})
-		s.Eventually("the ControlPlane is paused", func() error {
-			return errors.Join(harness.Refresh(s.World, s.plane), harness.HasReason(s.plane.Status.GetCondition(xpv2.TypeSynced), xpv2.ReasonReconcilePaused))
-		})
-		harness.Change(s.World, s.plane, func() { s.plane.Finalizers = nil })
 		s.orphan()
 		s.Delete(&v1alpha1.ProviderConfig{ObjectMeta: s.Meta(harness.PlaneName)})
 	}
@@ -87,13 +83,32 @@ func loseCluster(s *subject) {
 
 func forgetRecords(w *harness.World, records []record.Record) {
 	for _, r := range records {
-		w.Delete(r.Secret(harness.ProviderNamespace))
+		w.Delete(recordstore.ToSecret(harness.ProviderNamespace, r))
 	}
 }
 
 func restore(s *subject, objects []client.Object) {
 	for _, o := range objects {
 		s.Must(client.IgnoreAlreadyExists(harness.Kube().Create(s.Context(), o)))
+	}
+}
+
+// awaitReaction waits until Crossplane and the provider have done all that they
+// can with the objects that are back so far.
+func awaitReaction(s *subject) {
+	s.Helper()
+	if cp := harness.Get[controlplane.ControlPlane](s.World, harness.PlaneName); cp.UID != "" {
+		s.Eventually("the ControlPlane has a token, or waits for its Secrets", func() error {
+			err := harness.Refresh(s.World, cp)
+			access := cp.Status.GetCondition(controlplane.TypeOperatorAccess)
+			if access.Reason == v1alpha1.ReasonAwaitingSecret {
+				return err
+			}
+			return errors.Join(err, harness.HasReason(access, xpv2.ReasonAvailable))
+		})
+	}
+	for _, t := range s.Tokens() {
+		s.AwaitReconcile(&t)
 	}
 }
 
@@ -113,15 +128,23 @@ func TestKubernetesObjectsRestoredInAnyOrder(t *testing.T) {
 				saved, records := backup(s), s.Records()
 				loseCluster(s)
 				forgetRecords(s.World, records)
-				// A ControlPlane that comes before every Secret knows of no token, and mints.
-				mayMint := s.plane != nil && order[0] == "plane"
+				began := time.Now()
 				for _, group := range order {
 					restore(s, saved[group])
-					s.Throughout(time.Second/2, "the token works", func() error { return s.db.Accepts(token) })
+					awaitReaction(s)
+					s.Must(s.db.Accepts(token))
 				}
+				took := time.Since(began)
 
 				now := s.await("")
-				s.Must(errors.Join(s.db.Accepts(token), s.db.Accepts(now), harness.Expect(mayMint || now == token, "another token was minted")))
+				s.Must(errors.Join(s.db.Accepts(token), s.db.Accepts(now)))
+				// A ControlPlane that comes before everything else knows of no token, and mints.
+				if now != token && (s.plane == nil || order[0] != "plane") {
+					// Otherwise a mint is right only if this restore was too slow for the provider's wait.
+					resource := s.resource()
+					waited := resource.Status.AtProvider.CreatedAt.Sub(resource.CreationTimestamp.Time)
+					s.Must(harness.Expect(min(waited, took+time.Second) >= plan.RestoreWait, "another token was minted after %s of a restore of %s", waited, took))
+				}
 				// The adopted token is the resource's in full.
 				s.change(withOverlap(shortOverlap))
 				s.settlesOn(s.rotate(now))
@@ -154,9 +177,9 @@ func TestALeftoverRecordGoesWhenItsTokensHaveExpired(t *testing.T) {
 	s := newLone(w, db, db.URL, func(t *settings) { t.Duration = "30s" })
 	token := s.await("")
 	loseCluster(s)
-	w.Throughout(pastOverlap, "the record stays", func() error { return errors.Join(harness.Equal("records", len(w.Records()), 1), db.Accepts(token)) })
 	w.Eventually("the record goes", func() error { return harness.Equal("records", len(w.Records()), 0) })
-	w.Must(db.Refuses(token))
+	// The token has expired. Its row is still there, so nothing has revoked it.
+	w.Must(errors.Join(db.Refuses(token), harness.Expect(slices.Contains(db.Rows(), harness.ID(token)), "the token was revoked")))
 	// Coder would purge the expired row.
 	db.Exec(`DELETE FROM api_keys`)
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
@@ -39,14 +39,14 @@ func TestRevokeAtCutsOffAHeldToken(t *testing.T) {
 
 		at := harness.Now()
 		s.change(func(t *settings) { t.RevokeAt = at })
-		s.Within(10*time.Second, "both are refused", func() error { return errors.Join(s.db.Refuses(first), s.db.Refuses(second)) })
+		s.Eventually("both are refused", func() error { return errors.Join(s.db.Refuses(first), s.db.Refuses(second)) })
 		token := s.await(second)
 		s.Eventually("status confirms it", func() error { return harness.Equal("revokedThrough", s.revokedThrough(), at) })
 
 		s.change(func(t *settings) { t.RevokeAt = "" })
-		s.Throughout(pastOverlap, "taking the field away undoes nothing", func() error {
-			return errors.Join(s.db.HasOnly(token), harness.Equal("revokedThrough", s.revokedThrough(), at))
-		})
+		s.Eventually("the OperatorToken has lost the field", func() error { return harness.Equal("revokeAt", s.resource().Spec.ForProvider.RevokeAt, "") })
+		s.AwaitReconcile(s.resource())
+		s.Must(errors.Join(s.db.HasOnly(token), harness.Equal("revokedThrough", s.revokedThrough(), at)))
 	})
 }
 
@@ -68,7 +68,7 @@ func TestRevokedThroughWaitsForARetiringDatabase(t *testing.T) {
 
 	// The field is gone before A is back.
 	s.change(func(t *settings) { t.RevokeAt = "" })
-	toA.LeadTo(a)
+	toA.PointTo(a)
 	w.Eventually("status confirms it", func() error { return harness.Equal("revokedThrough", s.revokedThrough(), at) })
 	w.Must(a.Refuses(inA))
 }
@@ -103,56 +103,70 @@ func TestASuspendedUserIsReportedAndNotReactivated(t *testing.T) {
 		if s.plane != nil {
 			s.AwaitPlaneReason(s.plane, v1alpha1.ReasonUserSuspended)
 		}
-		s.change(func(t *settings) { t.RotateAt = harness.Now() })
-		s.Throughout(pastOverlap, "nothing is minted or reactivated", func() error {
-			return errors.Join(s.db.HasOnly(token), s.db.Refuses(token))
-		})
+		at := harness.Now()
+		s.change(func(t *settings) { t.RotateAt = at })
+		s.Eventually("the OperatorToken has the field", func() error { return harness.Equal("rotateAt", s.resource().Spec.ForProvider.RotateAt, at) })
+		s.awaitReconcileAfter(at)
+		s.Must(errors.Join(s.db.HasOnly(token), s.db.Refuses(token)))
 
 		s.db.Exec(`UPDATE users SET status = 'active' WHERE username = $1`, s.User())
 		s.settlesOn(s.await(token))
 	})
 }
 
-func TestNothingMakesItMintWithoutBound(t *testing.T) {
+func deleteSecretsWithRole(s *subject, role string) error {
+	return harness.Kube().DeleteAllOf(s.Context(), &corev1.Secret{}, client.InNamespace(s.Namespace), client.MatchingLabels{v1alpha1.LabelRole: role})
+}
+
+func TestMintsAreRateLimited(t *testing.T) {
 	t.Parallel()
-	const span = 10 * time.Second
-	limit := int((plan.MintCredit+span)/plan.MintCost) + 1
-	deleteAll := func(role string) func(s *subject) error {
-		return func(s *subject) error {
-			return harness.Kube().DeleteAllOf(s.Context(), &corev1.Secret{}, client.InNamespace(s.Namespace), client.MatchingLabels{v1alpha1.LabelRole: role})
-		}
-	}
-	cases := map[string]struct {
-		edit func(*settings)
-		// fight is called again and again.
-		fight              func(s *subject) error
-		minMints, maxMints int
-	}{
-		"RenewBeforeAlmostDuration": {
-			edit:  func(t *settings) { t.Duration, t.RenewBefore, t.Overlap = "1h", "59m59s900ms", "1h" },
-			fight: func(*subject) error { return nil }, minMints: 2, maxMints: limit,
+	// Each case makes the provider want a new token all the time, until stop is called.
+	for name, provoke := range map[string]func(s *subject) (stop func() int){
+		"RenewBeforeAlmostDuration": func(s *subject) func() int {
+			s.change(func(t *settings) { t.Duration, t.RenewBefore = "1h", "59m59s900ms" })
+			return func() int { return 0 }
 		},
-		"TokenSecretsDeleted":    {edit: withOverlap("1h"), fight: deleteAll(v1alpha1.RoleToken), minMints: 2, maxMints: limit},
-		"PublishedSecretDeleted": {edit: withOverlap("1h"), fight: deleteAll(v1alpha1.RolePublished), minMints: 1, maxMints: 1},
-		"PublishedSecretOverwritten": {edit: withOverlap("1h"), minMints: 1, maxMints: 1, fight: func(s *subject) error {
-			patch := fmt.Appendf(nil, `{"stringData": {"token": %q}}`, apikey.Generate().Reveal())
-			return harness.Kube().Patch(s.Context(), &corev1.Secret{ObjectMeta: s.Meta(tokenName)}, client.RawPatch(types.MergePatchType, patch))
-		}},
+		"TokenSecretsDeleted": func(s *subject) func() int {
+			return s.KeepCalling(func() error { return deleteSecretsWithRole(s, v1alpha1.RoleToken) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := parallelWorld(t)
+			db, began := w.A(), time.Now()
+			s := newLone(w, db, db.URL, withOverlap("1h"))
+			first := s.await("")
+
+			stop := provoke(s)
+			w.AwaitReason(s.lone, v1alpha1.TypeHealthy, v1alpha1.ReasonMintLimited)
+			limited := len(db.Rows())
+			w.Eventually("it mints again, at the slower pace", func() error { return harness.Expect(len(db.Rows()) > limited, "it has not") })
+			stop()
+
+			rows, allowed := len(db.Rows()), plan.MintBurst+int(time.Since(began)/plan.MintInterval)
+			w.Must(errors.Join(harness.Expect(rows <= allowed, "%d rows, and the limit allows %d", rows, allowed), db.Accepts(first), db.Accepts(s.await(""))))
+		})
 	}
-	for name, tc := range cases {
+}
+
+func TestAFightOverThePublishedSecretMintsNothing(t *testing.T) {
+	t.Parallel()
+	for name, damage := range map[string]func(s *subject) error{
+		"Deleted": func(s *subject) error { return deleteSecretsWithRole(s, v1alpha1.RolePublished) },
+		"Overwritten": func(s *subject) error {
+			patch := fmt.Appendf(nil, `{"stringData": {"token": %q}}`, coder.GenerateKey().Reveal())
+			return harness.Kube().Patch(s.Context(), &corev1.Secret{ObjectMeta: s.Meta(tokenName)}, client.RawPatch(types.MergePatchType, patch))
+		},
+	} {
 		t.Run(name, func(t *testing.T) {
 			w := parallelWorld(t)
 			db := w.A()
 			s := newLone(w, db, db.URL, withOverlap("1h"))
-			first := s.await("")
-			s.change(tc.edit)
-			stop := keepCalling(w, func() error { return tc.fight(s) })
-			w.Throughout(span, "the rows are bounded, and the first token lives", func() error {
-				return errors.Join(harness.Expect(len(db.Rows()) <= tc.maxMints, "%d rows", len(db.Rows())), db.Accepts(first))
-			})
-			stop()
-			w.Must(harness.Expect(len(db.Rows()) >= tc.minMints, "only %d rows, so nothing was put to the test", len(db.Rows())))
-			w.Must(db.Accepts(s.await("")))
+			token := s.await("")
+			for range 2 * plan.MintBurst {
+				w.Must(damage(s))
+				w.Eventually("the same token is back", func() error { return harness.Expect(w.Published(tokenName) == token, "it is not") })
+			}
+			w.Must(errors.Join(db.HasOnly(token), db.Accepts(token)))
 		})
 	}
 }

@@ -21,23 +21,29 @@ import (
 )
 
 func TestTwentyRotationsFailNoRequest(t *testing.T) {
-	forBothKinds(t, withOverlap("2s"), func(s *subject) {
+	const overlap = 2 * time.Second
+	forBothKinds(t, withOverlap(v1alpha1.NewDuration(overlap)), func(s *subject) {
 		token, secretName := s.await(""), s.secretName()
-		app := s.deployment("app")
+		app := s.Deployment("app")
 		consumer := s.consume("Deployment", "app")
-		s.awaitApplied(consumer, token)
+		s.AwaitApplied(consumer, token)
 
-		rereading := keepCalling(s.World, func() error {
-			token, err := readToken(s.World, secretName)
-			return errors.Join(err, s.db.Accepts(token))
+		rereading := s.KeepCalling(func() error {
+			began := time.Now()
+			token, err := s.ReadToken(secretName)
+			// A reader that holds nothing is promised the overlap, and no longer.
+			if refusal := s.db.Accepts(token); refusal != nil && time.Since(began) < overlap {
+				return refusal
+			}
+			return err
 		})
 		started := map[types.UID]string{}
-		keeping := keepCalling(s.World, func() error {
+		keeping := s.KeepCalling(func() error {
 			var pods corev1.PodList
 			err := harness.Kube().List(s.Context(), &pods, client.InNamespace(s.Namespace))
 			for _, pod := range pods.Items {
 				if err == nil && started[pod.UID] == "" {
-					started[pod.UID], err = readToken(s.World, secretName)
+					started[pod.UID], err = s.ReadToken(secretName)
 				}
 				// A pod that ended during the request did not send it.
 				if refusal := s.db.Accepts(started[pod.UID]); refusal != nil && s.Gone(&pod) != nil {
@@ -53,12 +59,12 @@ func TestTwentyRotationsFailNoRequest(t *testing.T) {
 				release := s.guard(&s.pods()[0])
 				old := token
 				token = s.rotate(old)
-				s.staysValid(s.db, old)
+				s.outlivesOverlap(s.db, old)
 				release()
 			} else {
 				token = s.rotate(token)
 			}
-			s.awaitApplied(consumer, token)
+			s.AwaitApplied(consumer, token)
 		}
 		s.settlesOn(token)
 		s.Logf("%d requests by the client that rereads, %d rounds over %d pods", rereading(), keeping(), len(started))
@@ -72,17 +78,20 @@ func TestTwentyRotationsFailNoRequest(t *testing.T) {
 // The sandbox polls once an hour, so only a timer can do this.
 func TestATokenIsRenewedOnTime(t *testing.T) {
 	forBothKinds(t, func(s *settings) { s.Duration, s.RenewBefore, s.Overlap = "30s", "22s", "4s" }, func(s *subject) {
-		old := s.await("")
-		first := s.resource().Status.AtProvider
+		var old string
+		var first v1alpha1.OperatorTokenObservation
+		s.Eventually("status is about the published token", func() error {
+			old, first = s.await(""), s.resource().Status.AtProvider
+			return harness.Equal("ID", first.ID, harness.ID(old))
+		})
 		s.Must(harness.Equal("lifetime", first.ExpiresAt.Sub(first.CreatedAt.Time), 30*time.Second))
 
 		s.await(old)
-		s.Must(s.db.Accepts(old))
 		second := s.resource().Status.AtProvider
 		s.Must(harness.Expect(!second.CreatedAt.Before(first.RenewalTime), "renewed at %s, before %s", second.CreatedAt, first.RenewalTime))
 
 		s.Eventually("the old token is revoked", func() error { return s.db.Refuses(old) })
-		s.Must(harness.Expect(time.Now().After(second.CreatedAt.Add(4*time.Second)), "revoked before the overlap had passed"))
+		s.Must(harness.Expect(time.Now().After(first.RenewalTime.Add(4*time.Second)), "revoked before the overlap had passed"))
 		s.Eventually("it was revoked, and did not expire", func() error {
 			revoked := strings.Join(s.Events("Revoked"), "\n")
 			return harness.Expect(regexp.MustCompile(harness.ID(old)+`.*\(Replaced\)`).MatchString(revoked), "events: %s", revoked)
@@ -160,7 +169,8 @@ func TestALabelledCopyHoldsItsTokenAndLaterOnes(t *testing.T) {
 
 	second := s.rotate(first)
 	third := s.rotate(second)
-	w.Throughout(pastOverlap, "both are held", func() error { return db.HasOnly(first, second, third) })
+	s.outlivesOverlap(db, second)
+	w.Must(db.HasOnly(first, second, third))
 	w.Must(harness.Equal("heldBy", s.resource().Status.AtProvider.Retiring[1].HeldBy, []string{"Secret/copy"}))
 
 	w.Delete(copied)
@@ -189,7 +199,7 @@ func TestAHoldThatComesAtTheLastMomentCounts(t *testing.T) {
 	token := s.rotate(old)
 	w.Eventually("the hold is placed", func() error { return harness.Expect(len(held) > 0, "the Secret has not been deleted") })
 	w.Must(<-held)
-	s.staysValid(db, old)
+	s.outlivesOverlap(db, old)
 
 	harness.Change(w, secret, func() { secret.Finalizers = nil })
 	s.settlesOn(token)

@@ -48,8 +48,8 @@ func TestAFailedStatusWriteIsRetriedUntilItIsStored(t *testing.T) {
 			w.Create(cluster)
 			defer w.Delete(cluster)
 			token := s.await("")
-			s.deployment("app")
-			s.awaitApplied(s.consume("Deployment", "app"), token)
+			s.Deployment("app")
+			s.AwaitApplied(s.consume("Deployment", "app"), token)
 			w.Eventually("the ClusterProviderConfig is ready", func() error {
 				return errors.Join(harness.Refresh(w, cluster), harness.Equal("deployment", cluster.Status.DeploymentID, db.DeploymentID))
 			})
@@ -66,9 +66,9 @@ func TestALostStatusIsRepairedAndMintsNothing(t *testing.T) {
 	a, b := w.A(), w.B()
 	s := newPlane(w, a, a.URL, withOverlap("1h"))
 	old, token := s.await(""), s.moveTo(b)
-	s.deployment("app")
+	s.Deployment("app")
 	c := s.consume("Deployment", "app")
-	s.awaitApplied(c, token)
+	s.AwaitApplied(c, token)
 	s.awaitState(a, controlplane.DatabaseRetiring, "revoked after")
 	before := s.resourceIn(a).Status.AtProvider
 
@@ -77,7 +77,7 @@ func TestALostStatusIsRepairedAndMintsNothing(t *testing.T) {
 		w.Must(harness.Kube().Status().Patch(w.Context(), o, client.RawPatch(types.MergePatchType, []byte(`{"status": null}`))))
 	}
 	w.Must(harness.Expect(s.await("") == token, "another token was minted"))
-	s.awaitApplied(c, token)
+	s.AwaitApplied(c, token)
 	w.Eventually("the retiring one says the same again", func() error { return harness.Equal("atProvider", s.resourceIn(a).Status.AtProvider, before) })
 	w.Must(errors.Join(a.HasOnly(old), b.HasOnly(token)))
 }

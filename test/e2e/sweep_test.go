@@ -24,6 +24,8 @@ const (
 	sweepWidth = 12
 	// sweepGathering is how long a run that has met its fault waits for others to share its kill.
 	sweepGathering = 5 * time.Second
+	// leastStruck keeps the sweep from passing when it has stopped seeing the steps.
+	leastStruck = 180
 )
 
 // A flow prepares its subject, and returns what is recorded.
@@ -92,7 +94,9 @@ func (p faultPoint) String() string {
 	return fmt.Sprintf("%s %s %s", p.flow, map[harness.Fault]string{harness.Pass: "recording", harness.Refuse: "before", harness.LoseAnswer: "after"}[p.fault], p.step)
 }
 
+// TestCrashSweep is run by `make sweep`, and left out of `make test`.
 func TestCrashSweep(t *testing.T) {
+	leaks.least = wholeSweep
 	var mu sync.Mutex
 	var recordings, points, missed []faultPoint
 	for _, name := range slices.Sorted(maps.Keys(flows)) {
@@ -125,7 +129,11 @@ func TestCrashSweep(t *testing.T) {
 			t.Errorf("never reached %s", p)
 		}
 	}
-	fmt.Printf("the crash sweep struck %d of %d recorded fault points\n", len(points)-len(missed), len(points))
+	struck := len(points) - len(missed)
+	fmt.Printf("the crash sweep struck %d of %d recorded fault points\n", struck, len(points))
+	if struck < leastStruck {
+		t.Errorf("want at least %d", leastStruck)
+	}
 }
 
 // sweep runs the points, a few at a time up to their faults. Runs that have met

@@ -78,7 +78,7 @@ func (r *run) holdAndWatch(token string) (release func()) {
 	letGo := r.hold(token)
 	r.held.Store(&token)
 	return func() {
-		r.staysValid(r.a, token)
+		r.outlivesOverlap(r.a, token)
 		r.held.Store(nil)
 		letGo()
 	}
@@ -200,7 +200,7 @@ func (r *run) promises() error {
 		}
 		if refusal := db.Accepts(token); refusal != nil && !r.deleting.Load() {
 			// It may have been replaced and revoked since it was read.
-			if now, _ := readToken(r.w, s.Name); now == token {
+			if now, _ := r.w.ReadToken(s.Name); now == token {
 				err = errors.Join(err, fmt.Errorf("the token in Secret %s: %w", s.Name, refusal))
 			}
 		}

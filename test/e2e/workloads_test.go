@@ -8,7 +8,6 @@ import (
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
@@ -21,31 +20,16 @@ import (
 // podGuard keeps a pod terminating, as a slow shutdown would.
 const podGuard = "example.org/slow-shutdown"
 
-func podTemplate(name string) (*metav1.LabelSelector, corev1.PodTemplateSpec) {
-	app := map[string]string{"app": name}
-	return &metav1.LabelSelector{MatchLabels: app}, corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: app},
-		Spec:       corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{{Name: "app", Image: "app"}}},
-	}
-}
-
-func (s *subject) deployment(name string) *appsv1.Deployment {
-	d := &appsv1.Deployment{ObjectMeta: s.Meta(name)}
-	d.Spec.Selector, d.Spec.Template = podTemplate(name)
-	s.Create(d)
-	return d
-}
-
 func (s *subject) statefulSet(name string) *appsv1.StatefulSet {
 	set := &appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{Replicas: new(int32(2))}}
-	set.Spec.Selector, set.Spec.Template = podTemplate(name)
+	set.Spec.Selector, set.Spec.Template = harness.PodTemplate(name)
 	s.Create(set)
 	return set
 }
 
 func (s *subject) daemonSet(name string) *appsv1.DaemonSet {
 	set := &appsv1.DaemonSet{ObjectMeta: s.Meta(name)}
-	set.Spec.Selector, set.Spec.Template = podTemplate(name)
+	set.Spec.Selector, set.Spec.Template = harness.PodTemplate(name)
 	s.Create(set)
 	return set
 }
@@ -92,14 +76,6 @@ func (s *subject) stopConsuming(c *v1alpha1.TokenConsumer) {
 		})
 	}
 	s.Eventually("the consumer is gone", func() error { return s.Gone(c) })
-}
-
-func (s *subject) awaitApplied(c *v1alpha1.TokenConsumer, token string) {
-	s.Helper()
-	s.Eventually(c.Name+" has rolled", func() error {
-		return errors.Join(harness.Refresh(s.World, c), harness.HasReason(c.Status.GetCondition(xpv2.TypeReady), xpv2.ReasonAvailable),
-			harness.Equal("appliedTokenID", c.Status.AppliedTokenID, harness.ID(token)))
-	})
 }
 
 func (s *subject) awaitConsumerReason(c *v1alpha1.TokenConsumer, want xpv2.ConditionReason) {

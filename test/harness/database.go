@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
 
 // A Database is one database in the sandbox's PostgreSQL, seen by its superuser.
@@ -168,7 +168,7 @@ func (db *Database) Refuses(token string) error {
 
 // Valid says whether a token is valid. Any goroutine may call it.
 func (db *Database) Valid(token string) (bool, error) {
-	key, ok := apikey.Parse([]byte(token))
+	key, ok := coder.ParseKey([]byte(token))
 	if !ok {
 		return false, fmt.Errorf("%d characters are not a token", len(token))
 	}

@@ -36,6 +36,25 @@ func PackageName(kind string) string {
 	return path + "-" + kind + "-coder"
 }
 
+// The versions under which the sandbox publishes packages.
+const (
+	// ReleaseVersion has the packages of the last release, built from git history.
+	ReleaseVersion = "v0.0.0"
+	// BuildVersion has the packages of this checkout.
+	BuildVersion = "v0.0.1"
+)
+
+// Install moves all three packages to a version as docs/install.md says, and waits
+// until only that version runs.
+func (w *World) Install(version string) {
+	w.Helper()
+	_, err := w.Run("", "sandbox-install", version)
+	w.Must(err)
+	w.AwaitProvider(1)
+	packages := w.Kubectl("get", "providers,functions,configurations", "--output", "jsonpath={.items[*].status.currentIdentifier}")
+	w.Must(Equal("packages at "+version+" among "+packages, strings.Count(packages, ":"+version), 3))
+}
+
 // InstalledVersion returns the version that the Configuration asks for.
 func (w *World) InstalledVersion() string {
 	w.Helper()

@@ -17,6 +17,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
@@ -113,7 +114,7 @@ func (w *World) Records() []record.Record {
 	w.Must(Kube().List(w.Context(), &list, client.InNamespace(ProviderNamespace), client.MatchingLabels{v1alpha1.LabelRole: v1alpha1.RoleRecord}))
 	var records []record.Record
 	for i := range list.Items {
-		if r, unreadable := record.Read(&list.Items[i]); unreadable == nil && r.Namespace == w.Namespace {
+		if r, unreadable := recordstore.FromSecret(&list.Items[i]); unreadable == nil && r.Namespace == w.Namespace {
 			records = append(records, r)
 		}
 	}

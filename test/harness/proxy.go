@@ -56,7 +56,7 @@ func (w *World) Proxy(db *Database) *Proxy {
 	}()
 	w.Cleanup(func() {
 		p.Intercept(nil)
-		p.LeadTo(db)
+		p.PointTo(db)
 	})
 	w.Defer(func() {
 		l.Close()
@@ -65,8 +65,8 @@ func (w *World) Proxy(db *Database) *Proxy {
 	return p
 }
 
-// LeadTo cuts every session, and leads new ones to a database.
-func (p *Proxy) LeadTo(db *Database) { p.set(db.Name, false) }
+// PointTo cuts every session, and leads new ones to a database.
+func (p *Proxy) PointTo(db *Database) { p.set(db.Name, false) }
 
 // Down cuts every session, and each new one at once.
 func (p *Proxy) Down() { p.set("", false) }

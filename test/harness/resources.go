@@ -8,6 +8,7 @@ import (
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -143,3 +144,20 @@ func (w *World) AwaitPlaneReason(cp *controlplane.ControlPlane, want xpv2.Condit
 
 // Now returns this second, for rotateAt and revokeAt.
 func Now() v1alpha1.Time { return v1alpha1.NewTime(time.Now()) }
+
+// ClusterConfig creates a ClusterProviderConfig for the World's database Secret.
+func (w *World) ClusterConfig(grants ...v1alpha1.Grant) *v1alpha1.ClusterProviderConfig {
+	w.Helper()
+	c := &v1alpha1.ClusterProviderConfig{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}, Spec: v1alpha1.ClusterProviderConfigSpec{Grants: grants}}
+	c.Spec.Database.SecretRef.Name, c.Spec.Database.SecretRef.Namespace = DatabaseSecret, v1alpha1.NamespaceName(w.Namespace)
+	w.Create(c)
+	w.Defer(func() { w.Must(client.IgnoreNotFound(Kube().Delete(w.Context(), c))) })
+	return c
+}
+
+// Using makes an OperatorToken refer to a ClusterProviderConfig.
+func Using(c *v1alpha1.ClusterProviderConfig) func(*v1alpha1.OperatorToken) {
+	return func(t *v1alpha1.OperatorToken) {
+		t.Spec.ProviderConfigRef = v1alpha1.ConfigReference{Kind: v1alpha1.ClusterProviderConfigKind, Name: v1alpha1.ObjectName(c.Name)}
+	}
+}

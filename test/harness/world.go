@@ -153,26 +153,11 @@ func (w *World) Eventually(what string, check func() error) {
 	w.Within(Patience, what, check)
 }
 
-// Within is Eventually with a limit that is part of a promise.
+// Within is Eventually for something that takes longer than Patience.
 func (w *World) Within(limit time.Duration, what string, check func() error) {
 	w.Helper()
 	if err := Poll(w.Context(), limit, check); err != nil {
 		w.Fatalf("not within %s: %s: %v", limit, what, err)
-	}
-}
-
-// Throughout fails as soon as check does, and watches for a span.
-func (w *World) Throughout(span time.Duration, what string, check func() error) {
-	w.Helper()
-	tick := time.NewTicker(2 * pollInterval)
-	defer tick.Stop()
-	for end := time.Now().Add(span); ; <-tick.C {
-		if err := check(); err != nil {
-			w.Fatalf("not throughout %s: %s: %v", span, what, err)
-		}
-		if time.Now().After(end) {
-			return
-		}
 	}
 }
 

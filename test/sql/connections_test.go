@@ -12,7 +12,7 @@ import (
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/dsn"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -87,7 +87,7 @@ func TestTLS(t *testing.T) {
 		"another certificate's key":     {url: byCertificate, mode: "require", client: harness.Certificate{Cert: valid.Cert, Key: expired.Key}, want: failed, phrase: "its key"},
 		"the server insists on TLS":     {url: byCertificate, mode: "disable", want: failed, phrase: "database.sslMode"},
 	} {
-		via := r.via(tc.url, func(s *coder.Source) {
+		via := r.via(tc.url, func(s *dsn.Source) {
 			s.SSLMode, s.CA, s.ClientCert, s.ClientKey = tc.mode, tc.ca, tc.client.Cert, tc.client.Key
 		})
 		via.expect(what, via.lifeCycle(), tc.want, tc.phrase)

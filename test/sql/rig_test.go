@@ -11,9 +11,9 @@ import (
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/dbsecret"
+	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/dsn"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
@@ -26,14 +26,14 @@ type rig struct {
 	*harness.World
 
 	db     *harness.Database
-	client *coder.Client
+	client *coderdb.Client
 	conn   coder.Connection
 }
 
 func newRig(t *testing.T, database func(*harness.World) *harness.Database) *rig {
 	t.Helper()
 	w := harness.New(t)
-	r := &rig{World: w, db: database(w), client: &coder.Client{}}
+	r := &rig{World: w, db: database(w), client: &coderdb.Client{}}
 	w.Defer(r.client.Close)
 	t.Cleanup(func() {
 		if r.db.DeploymentID != "" {
@@ -51,13 +51,13 @@ func own(t *testing.T) *rig {
 }
 
 // via returns the same client with another connection string.
-func (r *rig) via(url string, edits ...func(*coder.Source)) *rig {
+func (r *rig) via(url string, edits ...func(*dsn.Source)) *rig {
 	r.Helper()
-	src := coder.Source{Content: dbsecret.Content{String: url}}
+	src := dsn.Source{Content: dsn.Content{String: url}}
 	for _, edit := range edits {
 		edit(&src)
 	}
-	conn, err := coder.Parse(src)
+	conn, err := dsn.Parse(src)
 	r.Must(err)
 	return &rig{World: r.World, db: r.db, client: r.client, conn: conn}
 }
@@ -69,9 +69,9 @@ func (r *rig) access() coder.Access {
 	}
 }
 
-func (r *rig) tryMint(owner string, edits ...func(*coder.Mint)) (token string, err error) {
-	key, now := apikey.Generate(), time.Now().Truncate(time.Microsecond)
-	m := coder.Mint{Access: r.access(), Owner: owner, ID: key.ID(), Hash: key.Hash(), CreatedAt: now, ExpiresAt: now.Add(time.Hour)}
+func (r *rig) tryMint(owner string, edits ...func(*coder.NewRow)) (token string, err error) {
+	key, now := coder.GenerateKey(), time.Now().Truncate(time.Microsecond)
+	m := coder.NewRow{Access: r.access(), Owner: owner, ID: key.ID(), Hash: key.Hash(), CreatedAt: now, ExpiresAt: now.Add(time.Hour)}
 	for _, edit := range edits {
 		edit(&m)
 	}
@@ -79,7 +79,7 @@ func (r *rig) tryMint(owner string, edits ...func(*coder.Mint)) (token string, e
 	return string(key.Reveal()), err
 }
 
-func (r *rig) mint(owner string, edits ...func(*coder.Mint)) string {
+func (r *rig) mint(owner string, edits ...func(*coder.NewRow)) string {
 	r.Helper()
 	token, err := r.tryMint(owner, edits...)
 	r.Must(err)
@@ -100,7 +100,7 @@ func (r *rig) lifeCycle() error {
 	if err := r.client.Check(r.Context(), r.conn, r.db.DeploymentID, r.access()); err != nil {
 		return err
 	}
-	owner := apikey.Generate().ID()
+	owner := coder.GenerateKey().ID()
 	token, err := r.tryMint(owner)
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func (r *rig) expect(what string, err error, want xpv2.ConditionReason, phrases 
 	if err == nil && want == works {
 		return
 	}
-	if !problem.From(err).Has(want) {
+	if !problem.From(err).Has(problem.Reason(want)) {
 		r.Errorf("%s: got %#v, want the reason %q", what, err, want)
 		return
 	}

@@ -7,8 +7,9 @@ import (
 	"testing"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -25,13 +26,13 @@ func TestDatabaseThatIsNotReady(t *testing.T) {
 	r.expect("someone else's", r.lifeCycle(), v1alpha1.ReasonNotCoderDatabase, "not Coder's")
 	r.db.Exec(`DROP TABLE orders`)
 
-	commit := r.db.BeginMigration(coder.OldestSchema - 1)
+	commit := r.db.BeginMigration(coderdb.OldestSchema - 1)
 	r.expect("in the first migration", r.lifeCycle(), v1alpha1.ReasonNotMigrated, "is migrating")
 	commit()
 	r.expect("too old", r.lifeCycle(), v1alpha1.ReasonSchemaTooOld, "migration 372", "373 or later")
 
 	// Now the tables exist, and the migration has them locked.
-	commit = r.db.BeginMigration(coder.OldestSchema)
+	commit = r.db.BeginMigration(coderdb.OldestSchema)
 	r.expect("in a later migration", r.lifeCycle(), v1alpha1.ReasonNotMigrated, "is migrating")
 	r.Must(harness.Equal("our locks during the migration", harness.Value[int](r.db, `SELECT count(*) FROM pg_locks WHERE pid IN (SELECT pid`+ourSessions+`)`), 0))
 	commit()
@@ -41,7 +42,7 @@ func TestDatabaseThatIsNotReady(t *testing.T) {
 func TestCoderUpgradesFromTheOldestSchemaWhileWeWork(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, (*harness.World).EmptyDatabase)
-	r.db.MigrateTo(coder.OldestSchema)
+	r.db.MigrateTo(coderdb.OldestSchema)
 	via := r.via(r.db.NewLogin().Grant().URL())
 	r.expect("on the oldest schema", via.lifeCycle(), works)
 	token := via.mint("a")
@@ -55,7 +56,7 @@ func TestCoderUpgradesFromTheOldestSchemaWhileWeWork(t *testing.T) {
 				_, mintErr := via.tryMint("b")
 				_, revokeErr := via.revoke("b")
 				for _, err := range []error{mintErr, revokeErr} {
-					if err != nil && !problem.From(err).Has(v1alpha1.ReasonNotMigrated) {
+					if err != nil && !problem.From(err).Has(reason.NotMigrated) {
 						t.Errorf("while Coder starts: %v", err)
 					}
 				}

@@ -10,8 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -36,7 +35,7 @@ func TestUseDoesNotExtendAToken(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, (*harness.World).A)
 	expiry := time.Now().Add(10 * time.Minute).Truncate(time.Second)
-	soon := func(m *coder.Mint) { m.ExpiresAt = expiry }
+	soon := func(m *coder.NewRow) { m.ExpiresAt = expiry }
 	ours, sliding := r.mint(r.Namespace, soon), r.mint(r.Namespace, soon)
 	// This one shows that Coder would extend a token that let it.
 	r.db.Exec(`UPDATE api_keys SET lifetime_seconds = 86400 WHERE id = $1`, harness.ID(sliding))
@@ -49,7 +48,7 @@ func TestUseDoesNotExtendAToken(t *testing.T) {
 	status, body, err := r.db.Call(http.MethodGet, "/api/v2/users/me/keys/tokens", ours, "")
 	r.Must(errors.Join(err, harness.Expect(status == http.StatusOK && strings.Contains(body, harness.ID(ours)), "Coder lists tokens with %d: %s", status, body)))
 
-	brief := r.mint(r.Namespace, func(m *coder.Mint) { m.ExpiresAt = m.CreatedAt.Add(2 * time.Second) })
+	brief := r.mint(r.Namespace, func(m *coder.NewRow) { m.ExpiresAt = m.CreatedAt.Add(2 * time.Second) })
 	r.Eventually("a token in constant use expires", func() error { return r.db.Refuses(brief) })
 }
 
@@ -60,7 +59,7 @@ func TestRevokeDeletesOnlyTheOwnersRows(t *testing.T) {
 		others = append(others, r.mint(owner))
 	}
 	// A person may give a token any name, ours too.
-	personal := apikey.Generate()
+	personal := coder.GenerateKey()
 	r.db.AddPersonalToken(r.db.AddPerson("alice"), coder.RowName("abc", personal.ID()), personal.ID(), personal.Hash())
 	first, second := r.mint("abc"), r.mint("abc")
 

@@ -9,7 +9,8 @@ import (
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -20,18 +21,18 @@ func (r *rig) accounts() string {
 func TestRaceToCreateAUser(t *testing.T) {
 	r := own(t)
 	// Each racer has a client of its own, as a process would.
-	race := func(edit func(i int, m *coder.Mint)) []error {
+	race := func(edit func(i int, m *coder.NewRow)) []error {
 		return together(8, func(i int) error {
-			racer := &rig{World: r.World, db: r.db, client: &coder.Client{}, conn: r.conn}
+			racer := &rig{World: r.World, db: r.db, client: &coderdb.Client{}, conn: r.conn}
 			defer racer.client.Close()
-			_, err := racer.tryMint(strconv.Itoa(i), func(m *coder.Mint) { edit(i, m) })
+			_, err := racer.tryMint(strconv.Itoa(i), func(m *coder.NewRow) { edit(i, m) })
 			return err
 		})
 	}
-	r.Must(errors.Join(race(func(int, *coder.Mint) {})...))
+	r.Must(errors.Join(race(func(int, *coder.NewRow) {})...))
 	r.Must(harness.Equal("users", harness.Value[int](r.db, `SELECT count(*) FROM users WHERE username = $1`, r.User()), 1))
 
-	lost := slices.DeleteFunc(race(func(i int, m *coder.Mint) {
+	lost := slices.DeleteFunc(race(func(i int, m *coder.NewRow) {
 		m.User.Name, m.User.Roles = r.User()+"-contested", []string{"owner", "auditor"}[i%2:][:1]
 	}), func(err error) bool { return err == nil })
 	for _, err := range lost {
@@ -42,7 +43,7 @@ func TestRaceToCreateAUser(t *testing.T) {
 
 func TestRefusedMintChangesNoUser(t *testing.T) {
 	r := own(t)
-	named := func(name string) func(*coder.Mint) { return func(m *coder.Mint) { m.User.Name = name } }
+	named := func(name string) func(*coder.NewRow) { return func(m *coder.NewRow) { m.User.Name = name } }
 	for _, name := range []string{"alice", "bob", "carol"} {
 		r.db.AddPerson(name)
 	}
@@ -55,7 +56,7 @@ func TestRefusedMintChangesNoUser(t *testing.T) {
 	before := r.accounts()
 
 	for name, tc := range map[string]struct {
-		edit   func(*coder.Mint)
+		edit   func(*coder.NewRow)
 		want   xpv2.ConditionReason
 		phrase string
 	}{
@@ -65,9 +66,9 @@ func TestRefusedMintChangesNoUser(t *testing.T) {
 		"Coder's system user":   {named("prebuilds"), v1alpha1.ReasonUserConflict, "did not create it"},
 		"a taken address":       {named("taken"), v1alpha1.ReasonUserConflict, "email address"},
 		"a suspended user":      {named("resting"), v1alpha1.ReasonUserSuspended, "activate it"},
-		"fewer roles":           {func(m *coder.Mint) { m.User.Roles = nil }, v1alpha1.ReasonUserConflict, "has the roles [owner]"},
-		"another organization":  {func(m *coder.Mint) { m.User.Organizations[0].Name = "second" }, v1alpha1.ReasonUserConflict, "not a member"},
-		"an organization role":  {func(m *coder.Mint) { m.User.Organizations[0].Roles = []string{"organization-admin"} }, v1alpha1.ReasonUserConflict, "in organization"},
+		"fewer roles":           {func(m *coder.NewRow) { m.User.Roles = nil }, v1alpha1.ReasonUserConflict, "has the roles [owner]"},
+		"another organization":  {func(m *coder.NewRow) { m.User.Organizations[0].Name = "second" }, v1alpha1.ReasonUserConflict, "not a member"},
+		"an organization role":  {func(m *coder.NewRow) { m.User.Organizations[0].Roles = []string{"organization-admin"} }, v1alpha1.ReasonUserConflict, "in organization"},
 	} {
 		_, err := r.tryMint("b", tc.edit)
 		r.expect(name, err, tc.want, tc.phrase)

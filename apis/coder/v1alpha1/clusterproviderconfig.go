@@ -1,11 +1,9 @@
 package v1alpha1
 
-import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// A ClusterProviderConfig leads the OperatorTokens of the namespaces that it
-// grants to Coder's database, without showing them its credentials.
+// A ClusterProviderConfig says how to reach Coder's database, and which namespaces
+// may have tokens from it. Those namespaces never see its credentials.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -40,20 +38,20 @@ type ClusterProviderConfigSpec struct {
 	Grants []Grant `json:"grants,omitempty"`
 }
 
-// A ClusterDatabase is reached with Secrets of any namespace.
+// A ClusterDatabase says how to reach a database, with Secrets in any namespace.
 type ClusterDatabase struct {
-	// The Secret with the connection string. Without a key, url and uri are
-	// tried, and then separate keys for host, port, user and password.
+	// The Secret with the connection string. If no key is given, the provider tries
+	// the keys url and uri, and then separate keys for host, port, user and password.
 	SecretRef ClusterSecretKeyReference `json:"secretRef"`
 
 	DatabaseOverrides `json:",inline"`
 
-	// The authorities that may sign the server's certificate. The key is
-	// ca.crt unless another is given.
+	// The Secret with the certificate authorities that may sign the server's
+	// certificate. The default key is ca.crt.
 	// +optional
 	CASecretRef *ClusterSecretKeyReference `json:"caSecretRef,omitempty"`
 
-	// A client certificate, in the keys tls.crt and tls.key.
+	// The Secret with a client certificate, in the keys tls.crt and tls.key.
 	// +optional
 	ClientCertSecretRef *ClusterSecretReference `json:"clientCertSecretRef,omitempty"`
 }
@@ -69,8 +67,8 @@ type Grant struct {
 	// +kubebuilder:validation:items:XValidation:rule="self == '*' || !self.contains('*')",message="must be a namespace's name, or * alone"
 	Namespaces []string `json:"namespaces"`
 
-	// Tokens there must ask for exactly this user. Without it they may ask for
-	// any user, owners too.
+	// The only user that these namespaces may have tokens of. The name, roles and
+	// organizations must all match. If unset, any user is allowed, owners too.
 	// +optional
 	User *User `json:"user,omitempty"`
 }

@@ -30,12 +30,12 @@ func (t *OperatorToken) SetManagementPolicies(p xpv2.ManagementPolicies) {
 	t.Spec.ManagementPolicies = ManagementPolicies(p)
 }
 
-// GetProviderConfigReference returns the config that leads to the database.
+// GetProviderConfigReference returns the config that says how to reach the database.
 func (t *OperatorToken) GetProviderConfigReference() *xpv2.ProviderConfigReference {
 	return &xpv2.ProviderConfigReference{Kind: t.Spec.ProviderConfigRef.Kind, Name: string(t.Spec.ProviderConfigRef.Name)}
 }
 
-// SetProviderConfigReference sets the config that leads to the database.
+// SetProviderConfigReference sets the config that says how to reach the database.
 func (t *OperatorToken) SetProviderConfigReference(r *xpv2.ProviderConfigReference) {
 	t.Spec.ProviderConfigRef = ConfigReference{}
 	if r != nil {

@@ -34,7 +34,7 @@ type OperatorToken struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.writeConnectionSecretToRef) || self.managementPolicies.all(p, p == 'Observe')",message="writeConnectionSecretToRef is required unless managementPolicies is [Observe]"
 type OperatorTokenSpec struct {
-	// The config that leads to Coder's database.
+	// The config that says how to reach Coder's database.
 	// +optional
 	// +kubebuilder:default={kind: ClusterProviderConfig, name: default}
 	ProviderConfigRef ConfigReference `json:"providerConfigRef,omitzero"`
@@ -54,7 +54,7 @@ type OperatorTokenSpec struct {
 	// +kubebuilder:default={"*"}
 	ManagementPolicies ManagementPolicies `json:"managementPolicies,omitzero"`
 
-	// The token.
+	// What the token may do, and how long it lives.
 	// +optional
 	// +kubebuilder:default={duration: "168h"}
 	ForProvider OperatorTokenParameters `json:"forProvider"`
@@ -65,7 +65,7 @@ type OperatorTokenSpec struct {
 //
 // +listType=atomic
 // +kubebuilder:validation:MaxItems=6
-// +kubebuilder:validation:XValidation:rule="self.all(p, p == '*') || self.all(p, p == 'Observe') || (!('*' in self) && 'Observe' in self && 'Create' in self && 'Update' in self)",message="must be ['*'], [Observe], [] or hold all of Observe, Create and Update"
+// +kubebuilder:validation:XValidation:rule="self.all(p, p == '*') || self.all(p, p == 'Observe') || (!('*' in self) && 'Observe' in self && 'Create' in self && 'Update' in self)",message="must be ['*'], [Observe], [] or contain all of Observe, Create and Update"
 type ManagementPolicies []xpv2.ManagementAction
 
 // A ConfigReference names a ProviderConfig or a ClusterProviderConfig.
@@ -82,16 +82,16 @@ type ConfigReference struct {
 type OperatorTokenStatus struct {
 	xpv2.ManagedResourceStatus `json:",inline"`
 
-	// What was seen at the last look.
+	// What the provider saw when it last reconciled the resource.
 	// +optional
 	AtProvider OperatorTokenObservation `json:"atProvider,omitzero"`
 }
 
-// OperatorTokenObservation describes the current token and those it replaced.
+// OperatorTokenObservation describes the current token and the tokens that it replaced.
 type OperatorTokenObservation struct {
 	// The ID of the current token.
 	ID string `json:"id,omitempty"`
-	// The deployment that the tokens belong to.
+	// The Coder deployment that the tokens belong to.
 	DeploymentID string `json:"deploymentID,omitempty"`
 	// Coder's ID for the token's user.
 	UserID string `json:"userID,omitempty"`
@@ -101,7 +101,8 @@ type OperatorTokenObservation struct {
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 	// When the current token will be replaced.
 	RenewalTime *metav1.Time `json:"renewalTime,omitempty"`
-	// The latest revokeAt that is confirmed at every address of the deployment.
+	// The latest revokeAt whose tokens are confirmed to be gone, at every address
+	// that the database has had.
 	RevokedThrough *metav1.Time `json:"revokedThrough,omitempty"`
 	// The UID of the published Secret.
 	SecretUID types.UID `json:"secretUID,omitempty"`
@@ -109,7 +110,7 @@ type OperatorTokenObservation struct {
 	HeldBy []string `json:"heldBy,omitempty"`
 	// Replaced tokens that are not revoked yet, oldest first.
 	Retiring []RetiringToken `json:"retiring,omitempty"`
-	// The fingerprint of the connection that was looked at.
+	// The fingerprint of the connection that this status is about.
 	ObservedConnection string `json:"observedConnection,omitempty"`
 
 	// The user of the current token.
@@ -118,11 +119,11 @@ type OperatorTokenObservation struct {
 	Scopes []string `json:"scopes,omitempty"`
 	// The allow list of the current token.
 	AllowList []string `json:"allowList,omitempty"`
-	// The duration in force.
+	// The duration in effect.
 	Duration string `json:"duration,omitempty"`
-	// The renewBefore in force.
+	// The renewBefore in effect, which may be the default.
 	RenewBefore string `json:"renewBefore,omitempty"`
-	// The overlap in force.
+	// The overlap in effect, which may be the default.
 	Overlap string `json:"overlap,omitempty"`
 }
 
@@ -138,9 +139,9 @@ type ObservedUser struct {
 type RetiringToken struct {
 	// The token's ID.
 	ID string `json:"id"`
-	// When its overlap ends. Absent until its successor is published.
+	// When the token's overlap ends. Absent until its successor is published.
 	RevokeAfter *metav1.Time `json:"revokeAfter,omitempty"`
-	// What holds it, directly or through an earlier token.
+	// What holds this token. A hold on an earlier token counts too.
 	HeldBy []string `json:"heldBy,omitempty"`
 }
 

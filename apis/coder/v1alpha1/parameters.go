@@ -4,8 +4,8 @@ package v1alpha1
 //
 // +kubebuilder:validation:XValidation:rule="has(self.deploymentID) ? has(oldSelf.deploymentID) && self.deploymentID == oldSelf.deploymentID : !has(oldSelf.deploymentID)",message="deploymentID cannot be changed, added or removed; create another OperatorToken"
 type OperatorTokenParameters struct {
-	// The Coder deployment that the token is for. Without it, the first
-	// deployment in which a token is minted or adopted is kept. Immutable.
+	// The Coder deployment that the token is for. If unset, the resource stays
+	// with the first one in which it mints or adopts a token. Immutable.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=128
@@ -14,19 +14,12 @@ type OperatorTokenParameters struct {
 	TokenSettings `json:",inline"`
 }
 
-// CEL's duration() knows no days, so each rule below turns a Duration into
-// seconds in two parts: the days before the "d", and the rest after it. Each
-// lets a malformed value pass, which Duration's own rule refuses in plain words.
+// The limits on the three durations are CEL rules that are too long to write by
+// hand. internal/generate/rules.go adds them to every schema with these fields.
 
 // TokenSettings say what a token may do and how long it lives.
-//
-// +kubebuilder:validation:XValidation:rule="!self.duration.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$') || ((self.duration.contains('d') ? int(self.duration.substring(0, self.duration.indexOf('d'))) * 86400 : 0) + duration('0s' + self.duration.substring(self.duration.indexOf('d') + 1)).getSeconds()) >= 30",message="duration must be at least 30s",fieldPath=".duration"
-// +kubebuilder:validation:XValidation:rule="!self.duration.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$') || ((self.duration.contains('d') ? int(self.duration.substring(0, self.duration.indexOf('d'))) * 86400 : 0) + duration('0s' + self.duration.substring(self.duration.indexOf('d') + 1)).getSeconds()) <= 3650 * 86400",message="duration must be at most 3650d",fieldPath=".duration"
-// +kubebuilder:validation:XValidation:rule="!has(self.renewBefore) || !self.renewBefore.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$') || ((self.renewBefore.contains('d') ? int(self.renewBefore.substring(0, self.renewBefore.indexOf('d'))) * 86400 : 0) + duration('0s' + self.renewBefore.substring(self.renewBefore.indexOf('d') + 1)).getSeconds()) >= 1",message="renewBefore must be at least 1s",fieldPath=".renewBefore"
-// +kubebuilder:validation:XValidation:rule="!has(self.renewBefore) || !self.renewBefore.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$') || !self.duration.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$') || ((self.renewBefore.contains('d') ? int(self.renewBefore.substring(0, self.renewBefore.indexOf('d'))) * 86400 : 0) + duration('0s' + self.renewBefore.substring(self.renewBefore.indexOf('d') + 1)).getSeconds()) < ((self.duration.contains('d') ? int(self.duration.substring(0, self.duration.indexOf('d'))) * 86400 : 0) + duration('0s' + self.duration.substring(self.duration.indexOf('d') + 1)).getSeconds())",message="renewBefore must be shorter than duration",fieldPath=".renewBefore"
-// +kubebuilder:validation:XValidation:rule="!has(self.overlap) || !self.overlap.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$') || !self.duration.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$') || ((self.overlap.contains('d') ? int(self.overlap.substring(0, self.overlap.indexOf('d'))) * 86400 : 0) + duration('0s' + self.overlap.substring(self.overlap.indexOf('d') + 1)).getSeconds()) <= ((self.duration.contains('d') ? int(self.duration.substring(0, self.duration.indexOf('d'))) * 86400 : 0) + duration('0s' + self.duration.substring(self.duration.indexOf('d') + 1)).getSeconds())",message="overlap must not be longer than duration",fieldPath=".overlap"
 type TokenSettings struct {
-	// The user that owns the token. Another name rotates the token.
+	// The user that owns the token. Changing its name rotates the token.
 	// +optional
 	// +kubebuilder:default={}
 	User User `json:"user,omitzero"`
@@ -52,7 +45,7 @@ type TokenSettings struct {
 	// +kubebuilder:validation:items:XValidation:rule="self.matches('^([*]|[a-z][a-z0-9_]*):([*]|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$')",message="must be type:UUID, such as template:* or *:*"
 	AllowList []string `json:"allowList,omitzero"`
 
-	// How long each token lives, from 30s to 3650d. Use does not extend it.
+	// How long each token lives, from 30s to 3650d. Using it does not extend that.
 	// +optional
 	// +kubebuilder:default="168h"
 	Duration Duration `json:"duration,omitempty"`
@@ -67,11 +60,12 @@ type TokenSettings struct {
 	// +optional
 	Overlap Duration `json:"overlap,omitempty"`
 
-	// Replaces tokens created up to this time, with overlap and holds.
+	// Replaces any token that was created up to this time. The old token stays
+	// valid for the overlap, and for as long as something holds it.
 	// +optional
 	RotateAt Time `json:"rotateAt,omitempty"`
 
-	// Revokes tokens created up to this time, whatever holds them, and
+	// Revokes every token that was created up to this time, whatever holds it, and
 	// publishes a new one. Removing the field afterwards undoes nothing.
 	// +optional
 	RevokeAt Time `json:"revokeAt,omitempty"`

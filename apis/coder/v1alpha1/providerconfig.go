@@ -6,8 +6,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A ProviderConfig leads the OperatorTokens of its namespace to Coder's
-// database, and reports which deployment it finds there.
+// A ProviderConfig tells the OperatorTokens of its namespace how to reach Coder's
+// database, and reports which Coder deployment it finds there.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -35,33 +35,33 @@ type ProviderConfigSpec struct {
 	ConfigOptions `json:",inline"`
 }
 
-// A Database is reached with Secrets of the same namespace.
+// A Database says how to reach a database, with Secrets in the same namespace.
 type Database struct {
-	// The Secret with the connection string. Without a key, url and uri are
-	// tried, and then separate keys for host, port, user and password.
+	// The Secret with the connection string. If no key is given, the provider tries
+	// the keys url and uri, and then separate keys for host, port, user and password.
 	SecretRef SecretKeyReference `json:"secretRef"`
 
 	DatabaseOverrides `json:",inline"`
 
-	// The authorities that may sign the server's certificate. The key is
-	// ca.crt unless another is given.
+	// The Secret with the certificate authorities that may sign the server's
+	// certificate. The default key is ca.crt.
 	// +optional
 	CASecretRef *SecretKeyReference `json:"caSecretRef,omitempty"`
 
-	// A client certificate, in the keys tls.crt and tls.key.
+	// The Secret with a client certificate, in the keys tls.crt and tls.key.
 	// +optional
 	ClientCertSecretRef *SecretReference `json:"clientCertSecretRef,omitempty"`
 }
 
-// DatabaseOverrides take the place of what the Secret says.
+// DatabaseOverrides override what the Secret says.
 type DatabaseOverrides struct {
 	// The database's name. It overrides the Secret.
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name,omitempty"`
 
-	// PostgreSQL's sslmode. It overrides the Secret. Where neither has one it
-	// is require, as for Coder.
+	// PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is
+	// require, as it is for Coder.
 	// +optional
 	// +kubebuilder:validation:Enum=disable;allow;prefer;require;verify-ca;verify-full
 	SSLMode string `json:"sslMode,omitempty"`
@@ -69,12 +69,13 @@ type DatabaseOverrides struct {
 
 // ServerURLs are the addresses of the Coder server.
 type ServerURLs struct {
-	// Coder's address. It is published beside the token and never called.
+	// The URL at which clients reach Coder. It is published beside the token. The
+	// provider never calls it.
 	// +optional
 	URL URL `json:"url,omitempty"`
 
-	// Ready only while the Coder at this address reports the database's
-	// deployment ID.
+	// A URL at which the provider can reach Coder. If it is set, the config is ready
+	// only while that Coder reports the same deployment ID as the database.
 	// +optional
 	VerifyURL URL `json:"verifyURL,omitempty"`
 }
@@ -90,16 +91,16 @@ type ConfigOptions struct {
 	ReconciliationPolicy *upjet.ReconciliationPolicy `json:"reconciliationPolicy,omitempty"`
 }
 
-// ProviderConfigStatus says what a config leads to.
+// ProviderConfigStatus says which database a config points to.
 type ProviderConfigStatus struct {
 	xpv2.ConditionedStatus `json:",inline"`
 
 	// The ID of the Coder deployment in the database.
 	DeploymentID string `json:"deploymentID,omitempty"`
-	// The last migration that Coder has applied to it.
+	// The last migration that Coder has applied to the database.
 	SchemaVersion int64 `json:"schemaVersion,omitempty"`
-	// A fingerprint of the connection that this status is about. It is keyed
-	// by the Secret's UID, so it says nothing about the password.
+	// A fingerprint of the connection that this status is about. It changes when
+	// the Secret does, and cannot be used to guess the password.
 	ObservedConnection string `json:"observedConnection,omitempty"`
 }
 

@@ -2,7 +2,7 @@ package v1alpha1
 
 import xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 
-// TypeHealthy is false on an OperatorToken while something stands in the way of
+// TypeHealthy is false on an OperatorToken while something blocks
 // a mint or a revocation, even if the published token still works.
 const TypeHealthy xpv2.ConditionType = "Healthy"
 

@@ -18,7 +18,7 @@ type SecretReference struct {
 	Name ObjectName `json:"name"`
 }
 
-// A SecretKeyReference names a Secret in the same namespace, and perhaps a key.
+// A SecretKeyReference names a Secret in the same namespace, and optionally a key.
 type SecretKeyReference struct {
 	SecretReference `json:",inline"`
 
@@ -36,7 +36,7 @@ type ClusterSecretReference struct {
 	Namespace NamespaceName `json:"namespace"`
 }
 
-// A ClusterSecretKeyReference names a Secret in any namespace, and perhaps a key.
+// A ClusterSecretKeyReference names a Secret in any namespace, and optionally a key.
 type ClusterSecretKeyReference struct {
 	SecretKeyReference `json:",inline"`
 

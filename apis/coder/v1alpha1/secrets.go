@@ -37,12 +37,13 @@ const (
 	AnnotationOwner = "coder.crossplane.io/owner"
 	// AnnotationIssuedAt puts the token Secrets of one resource in order.
 	AnnotationIssuedAt = "coder.crossplane.io/issued-at"
-	// AnnotationReplacedAt is on a published Secret whose name is no longer wanted.
+	// AnnotationReplacedAt is on a published Secret under an earlier name. It says
+	// when the new name took over.
 	AnnotationReplacedAt = "coder.crossplane.io/replaced-at"
 	// AnnotationTemplateKeys lists the keys that came from secretTemplate.
 	AnnotationTemplateKeys = "coder.crossplane.io/template-keys"
-	// AnnotationRetire, when "true" on an OperatorToken, stops it minting and
-	// retires its last token like any other. The function sets it after a move.
+	// AnnotationRetire, when "true" on an OperatorToken, stops it from minting. Its
+	// last token is then revoked like a replaced one. The function sets it after a move.
 	AnnotationRetire = "coder.crossplane.io/retire"
 )
 

@@ -7,9 +7,10 @@ import (
 	"time"
 )
 
-// Durations and times are kept as the user wrote them. One stored value that
-// cannot be decoded would stop the listing of its whole kind, and a value
-// written back in another spelling would fight the tool that applied it.
+// Durations and times are strings, and are parsed only when they are used. With
+// metav1's types, one stored value that cannot be decoded would stop the listing
+// of its whole kind. Those types would also write a value back in another
+// spelling, which a GitOps tool would then see as drift.
 
 // A Duration is a span such as 30d, 720h or 1h30m.
 //
@@ -32,7 +33,7 @@ func (d Duration) Parse() (time.Duration, error) {
 	return total, nil
 }
 
-// NewDuration spells a span without its trailing zero units.
+// NewDuration formats a span without its trailing zero units.
 func NewDuration(d time.Duration) Duration {
 	s := d.String()
 	if strings.HasSuffix(s, "m0s") {
@@ -63,7 +64,7 @@ func (t Time) Parse() (time.Time, error) {
 	return at.UTC().Truncate(time.Second), nil
 }
 
-// NewTime spells the second in which t falls.
+// NewTime formats t, cut to whole seconds.
 func NewTime(t time.Time) Time {
 	return Time(t.UTC().Format(time.RFC3339))
 }

@@ -13,15 +13,16 @@ import (
 // OperatorToken.
 const TypeOperatorAccess xpv2.ConditionType = "OperatorAccessReady"
 
-// Reasons of a ControlPlane's own.
+// Reasons that only a ControlPlane gives.
 const (
 	ReasonDisabled       xpv2.ConditionReason = "Disabled"
 	ReasonMoving         xpv2.ConditionReason = "Moving"
 	ReasonConfigConflict xpv2.ConditionReason = "ProviderConfigConflict"
 )
 
-// A ControlPlane publishes a token for whichever Coder database its Secret
-// leads to, and revokes the old token when that becomes another.
+// A ControlPlane publishes a token for whichever Coder database a Secret points to.
+// When the Secret points to another Coder deployment, it publishes a token for that
+// one, and revokes the old token.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories={coder}
@@ -56,7 +57,7 @@ type ControlPlaneSpec struct {
 
 // OperatorAccess describes the token of a ControlPlane.
 type OperatorAccess struct {
-	// Revokes every token and removes the Secret.
+	// If true, every token is revoked and the Secret is removed.
 	// +optional
 	// +kubebuilder:default=false
 	Disabled bool `json:"disabled,omitempty"`
@@ -70,12 +71,13 @@ type OperatorAccess struct {
 	// +optional
 	SecretTemplate coder.SecretTemplate `json:"secretTemplate,omitzero"`
 
-	// Passed to each OperatorToken.
+	// What the provider may do. It is passed to each OperatorToken.
 	// +optional
 	// +kubebuilder:default={"*"}
 	ManagementPolicies coder.ManagementPolicies `json:"managementPolicies,omitzero"`
 
-	// Passed to each OperatorToken as its forProvider.
+	// What the token may do, and how long it lives. It is passed to each
+	// OperatorToken as its forProvider.
 	// +optional
 	// +kubebuilder:default={duration: "168h"}
 	Token coder.TokenSettings `json:"token,omitzero"`
@@ -91,8 +93,8 @@ type OperatorAccess struct {
 type ControlPlaneStatus struct {
 	xpv2.ConditionedStatus `json:",inline"`
 
-	// Whether the Secret named here has a live token of the database that
-	// spec.database leads to.
+	// Whether the published Secret has a live token for the database that
+	// spec.database points to.
 	// +optional
 	// +kubebuilder:default=false
 	OperatorAccessReady bool `json:"operatorAccessReady"`
@@ -100,13 +102,13 @@ type ControlPlaneStatus struct {
 	OperatorTokenID string `json:"operatorTokenID,omitempty"`
 	// Where the token is published.
 	OperatorTokenSecretRef *TokenSecretReference `json:"operatorTokenSecretRef,omitempty"`
-	// The deployment that the published token belongs to.
+	// The Coder deployment that the published token belongs to.
 	DeploymentID string `json:"deploymentID,omitempty"`
 	// When the published token expires.
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 	// When the published token will be replaced.
 	RenewalTime *metav1.Time `json:"renewalTime,omitempty"`
-	// The latest revokeAt that is confirmed in every database.
+	// The latest revokeAt whose tokens are confirmed to be gone from every database.
 	RevokedThrough *metav1.Time `json:"revokedThrough,omitempty"`
 	// Each database in which a token may be valid.
 	Databases []DatabaseStatus `json:"databases,omitempty"`
@@ -118,7 +120,7 @@ type TokenSecretReference struct {
 	Name string `json:"name"`
 	// The key of the token.
 	Key string `json:"key"`
-	// The Secret's UID, which tells it from another of the same name.
+	// The Secret's UID, which distinguishes it from another Secret of the same name.
 	UID types.UID `json:"uid"`
 }
 
@@ -139,11 +141,11 @@ const (
 
 // DatabaseStatus reports on one database.
 type DatabaseStatus struct {
-	// The deployment in the database.
+	// The ID of the Coder deployment in the database.
 	DeploymentID string `json:"deploymentID"`
 	// What is happening to its tokens.
 	State DatabaseState `json:"state"`
-	// What that is waiting for.
+	// What the tokens are waiting for, or what is wrong.
 	Message string `json:"message,omitempty"`
 }
 

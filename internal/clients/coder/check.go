@@ -1,4 +1,4 @@
-package coder
+package coderdb
 
 import (
 	"context"
@@ -7,8 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // Coder keeps its built-in roles in code, and only custom ones in the database.
@@ -20,22 +21,16 @@ var (
 	}
 )
 
-// checkMemory is how long a check that has passed stands for the next like it.
+// Tokens that are created together mostly ask for the same access. So a check
+// that has passed is not repeated for this long.
 const checkMemory = time.Second
 
-// Access is what a token may do.
-type Access struct {
-	User              User
-	Scopes, AllowList []string
-}
-
-// Check says whether the database knows everything that a names. Coder checks
-// this in its API, which the provider goes past; one unknown name in a row
-// breaks Coder's own listings.
-func (c *Client) Check(ctx context.Context, conn Connection, deploymentID string, a Access) error {
-	// Tokens that are created together mostly name the same things.
-	key := fmt.Sprintf("%x %q %q %q %q %q", conn.Key(), deploymentID, a.Scopes, a.AllowList, a.User.Roles, a.User.memberships())
-	if _, passed := c.passed.Load(key); passed {
+// Check returns a problem unless Coder knows every scope, role and organization
+// in a. Coder checks these in its API, which the provider bypasses, and one
+// unknown name in a row breaks Coder's own listings.
+func (c *Client) Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) error {
+	key := fmt.Sprintf("%x %q %q %q %q %#v", conn.Key(), deploymentID, a.Scopes, a.AllowList, a.User.Roles, a.User.Organizations)
+	if _, passed := c.passedChecks.Load(key); passed {
 		return nil
 	}
 	err := c.transact(ctx, conn, deploymentID, readOnly, func(ctx context.Context, t *tx) error {
@@ -43,15 +38,15 @@ func (c *Client) Check(ctx context.Context, conn Connection, deploymentID string
 		return err
 	})
 	if err == nil {
-		c.passed.Store(key, struct{}{})
-		time.AfterFunc(checkMemory, func() { c.passed.Delete(key) })
+		c.passedChecks.Store(key, struct{}{})
+		time.AfterFunc(checkMemory, func() { c.passedChecks.Delete(key) })
 	}
 	return err
 }
 
-// An organization is listed with its custom roles.
+// An organization has its custom roles in Roles.
 type organization struct {
-	Membership
+	coder.Membership
 
 	ID string `json:"id"`
 }
@@ -64,36 +59,36 @@ SELECT ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = 'api_key_scop
                  FROM organizations o WHERE NOT o.deleted), '[]')`
 
 // check returns the organizations that the user is to be a member of.
-func (t *tx) check(ctx context.Context, a Access) ([]organization, error) {
+func (t *tx) check(ctx context.Context, a coder.Access) ([]organization, error) {
 	var scopes, customRoles []string
 	var organizations []organization
 	if err := t.QueryRow(ctx, vocabularySQL).Scan(&scopes, &customRoles, &organizations); err != nil {
 		return nil, err
 	}
 	if scope, ok := firstUnknown(a.Scopes, scopes); ok {
-		return nil, problem.New(v1alpha1.ReasonUnknownScope, "this Coder has no scope %q; use one of its API key scopes, such as coder:all or template:read", scope)
+		return nil, problem.New(reason.UnknownScope, "this Coder has no scope %q; use one of its API key scopes, such as coder:all or template:read", scope)
 	}
 	for _, entry := range a.AllowList {
 		// Every type of resource has scopes, which start with its name.
 		kind, _, _ := strings.Cut(entry, ":")
 		known := kind != "coder" && slices.ContainsFunc(scopes, func(s string) bool { return strings.HasPrefix(s, kind+":") })
 		if kind != "*" && !known {
-			return nil, problem.New(v1alpha1.ReasonUnknownResourceType, "this Coder has no type of resource %q; in allowList use one such as template or workspace", kind)
+			return nil, problem.New(reason.UnknownResourceType, "this Coder has no type of resource %q; in allowList use one such as template or workspace", kind)
 		}
 	}
 	known := slices.Concat(builtInSiteRoles, customRoles)
-	if role, ok := firstUnknown(siteRoles(a.User.Roles), known); ok {
-		return nil, problem.New(v1alpha1.ReasonUnknownRole, "this Coder has no site-wide role %q; use one of %s", role, strings.Join(builtInSiteRoles, ", "))
+	if role, ok := firstUnknown(a.User.SiteRoles(), known); ok {
+		return nil, problem.New(reason.UnknownRole, "this Coder has no site-wide role %q; use one of %s", role, strings.Join(builtInSiteRoles, ", "))
 	}
 
 	var joined []organization
 	for _, m := range a.User.Organizations {
-		i := slices.IndexFunc(organizations, func(o organization) bool { return m.names(o.Membership) })
+		i := slices.IndexFunc(organizations, func(o organization) bool { return m.RefersTo(o.Membership) })
 		if i < 0 {
-			return nil, problem.New(v1alpha1.ReasonUnknownOrganization, "this Coder has no organization %q; create it, or use %q", m.Name, v1alpha1.DefaultOrganization)
+			return nil, problem.New(reason.UnknownOrganization, "this Coder has no organization %q; create it, or use %q", m.Name, coder.DefaultOrganization)
 		}
-		if role, ok := firstUnknown(organizationRoles(m.Roles), slices.Concat(builtInOrganizationRoles, organizations[i].Roles)); ok {
-			return nil, problem.New(v1alpha1.ReasonUnknownRole, "organization %q has no role %q; use one of its custom roles, or of %s", m.Name, role, strings.Join(builtInOrganizationRoles, ", "))
+		if role, ok := firstUnknown(m.StoredRoles(), slices.Concat(builtInOrganizationRoles, organizations[i].Roles)); ok {
+			return nil, problem.New(reason.UnknownRole, "organization %q has no role %q; use one of its custom roles, or of %s", m.Name, role, strings.Join(builtInOrganizationRoles, ", "))
 		}
 		joined = append(joined, organizations[i])
 	}

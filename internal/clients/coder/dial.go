@@ -1,4 +1,4 @@
-package coder
+package coderdb
 
 import (
 	"cmp"
@@ -10,8 +10,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // ApplicationName is how the provider appears in pg_stat_activity.
@@ -23,27 +24,34 @@ const (
 	maxMessageSize = 1 << 20
 )
 
-// pgx makes configs only by parsing, and fills each gap from the environment or
-// the home folder. This leaves no gap that could fail or name a file, except
-// PGSERVICE, which no setting overrides and the provider unsets when it starts.
+// pgx makes configs only by parsing, and takes each missing setting from the
+// environment or the home folder. This string has every setting that could fail
+// or name a file. Only PGSERVICE cannot be overridden, so the provider unsets it
+// when it starts.
 const blankConfig = `host=unset port=1 user=unset password=unset connect_timeout=0 target_session_attrs=any
 sslmode=disable sslcertmode=allow sslrootcert='' sslcert='' sslkey='' sslnegotiation=postgres
 channel_binding=prefer require_auth='' min_protocol_version=3.0 max_protocol_version=3.0`
 
-func dial(ctx context.Context, c Connection) (*pgx.Conn, error) {
+func dial(ctx context.Context, c coder.Connection) (*pgx.Conn, error) {
 	cfg, err := pgx.ParseConfig(blankConfig)
 	if err != nil {
 		return nil, err
 	}
-	cfg.Database, cfg.User, cfg.Password = c.Database, c.User, string(c.Password)
-	cfg.SSLNegotiation, cfg.ChannelBinding = c.SSLNegotiation, cmp.Or(c.ChannelBinding, "prefer")
-	cfg.ConnectTimeout, cfg.MaxProtocolMessageBodyLen = connectTimeout, maxMessageSize
+	cfg.Database = c.Database
+	cfg.User = c.User
+	cfg.Password = string(c.Password)
+	cfg.SSLNegotiation = c.SSLNegotiation
+	cfg.ChannelBinding = cmp.Or(c.ChannelBinding, "prefer")
+	cfg.ConnectTimeout = connectTimeout
+	cfg.MaxProtocolMessageBodyLen = maxMessageSize
 	cfg.RuntimeParams = map[string]string{"application_name": ApplicationName, "client_encoding": "UTF8", "DateStyle": "ISO"}
 	if c.Options != "" {
 		cfg.RuntimeParams["options"] = c.Options
 	}
 	// Named statements do not survive a pooler in transaction mode.
-	cfg.DefaultQueryExecMode, cfg.StatementCacheCapacity, cfg.DescriptionCacheCapacity = pgx.QueryExecModeExec, 0, 0
+	cfg.DefaultQueryExecMode = pgx.QueryExecModeExec
+	cfg.StatementCacheCapacity = 0
+	cfg.DescriptionCacheCapacity = 0
 	if len(c.Hosts) > 1 {
 		cfg.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
 	}
@@ -55,15 +63,18 @@ func dial(ctx context.Context, c Connection) (*pgx.Conn, error) {
 			return nil, err
 		}
 		for _, t := range configs {
-			attempts = append(attempts, &pgconn.FallbackConfig{Host: h.dialName(), Port: h.Port, TLSConfig: t})
+			attempts = append(attempts, &pgconn.FallbackConfig{Host: h.DialName(), Port: h.Port, TLSConfig: t})
 		}
 	}
-	cfg.Host, cfg.Port, cfg.TLSConfig, cfg.Fallbacks = attempts[0].Host, attempts[0].Port, attempts[0].TLSConfig, attempts[1:]
+	cfg.Host = attempts[0].Host
+	cfg.Port = attempts[0].Port
+	cfg.TLSConfig = attempts[0].TLSConfig
+	cfg.Fallbacks = attempts[1:]
 	return pgx.ConnectConfig(ctx, cfg)
 }
 
 // tlsConfigs returns what to try for one host, in order. Nil is no TLS.
-func tlsConfigs(c Connection, host string) ([]*tls.Config, error) {
+func tlsConfigs(c coder.Connection, host string) ([]*tls.Config, error) {
 	if c.SSLMode == "disable" {
 		return []*tls.Config{nil}, nil
 	}
@@ -74,13 +85,13 @@ func tlsConfigs(c Connection, host string) ([]*tls.Config, error) {
 	if c.CA != "" {
 		t.RootCAs = x509.NewCertPool()
 		if !t.RootCAs.AppendCertsFromPEM([]byte(c.CA)) {
-			return nil, problem.New(v1alpha1.ReasonTLSFailed, "cannot read the CA certificate: database.caSecretRef must lead to certificates in PEM form")
+			return nil, problem.New(reason.TLSFailed, "cannot read the CA certificate: database.caSecretRef must name a Secret with certificates in PEM form")
 		}
 	}
 	if c.ClientCert != "" {
 		pair, err := tls.X509KeyPair([]byte(c.ClientCert), []byte(c.ClientKey))
 		if err != nil {
-			return nil, problem.New(v1alpha1.ReasonTLSFailed, "cannot read the client certificate: database.clientCertSecretRef must lead to a certificate and its key in PEM form")
+			return nil, problem.New(reason.TLSFailed, "cannot read the client certificate: database.clientCertSecretRef must name a Secret with a certificate and its key in PEM form")
 		}
 		t.Certificates = []tls.Certificate{pair}
 	}

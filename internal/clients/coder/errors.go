@@ -1,4 +1,4 @@
-package coder
+package coderdb
 
 import (
 	"context"
@@ -11,29 +11,30 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const maxQuoteLength = 200
 
-// explain turns any failure into a Problem. It words its own messages, since
-// those of the network change with every attempt.
-func explain(err error, conn Connection, id Identity) *problem.Problem {
+// explain turns any failure into a Problem. Network errors contain details that
+// change with every attempt, such as a local port, so it writes its own messages.
+func explain(err error, conn coder.Connection, id coder.Identity) *problem.Problem {
 	if p := problem.From(err); p != nil {
 		return p
 	}
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return explainRefusal(pgErr, conn, id)
+		return explainServerError(pgErr, conn, id)
 	}
 	if errors.Is(err, pgconn.ErrStandbyConnection) {
 		return standbyAt(conn)
 	}
 	if cause := tlsCause(err); cause != "" {
-		return problem.New(v1alpha1.ReasonTLSFailed, "cannot use TLS with the database at %s and sslmode %s: %s", conn, conn.SSLMode, cause)
+		return problem.New(reason.TLSFailed, "cannot use TLS with the database at %s and sslmode %s: %s", conn, conn.SSLMode, cause)
 	}
 	if strings.Contains(err.Error(), "channel binding") {
-		return problem.New(v1alpha1.ReasonAuthenticationFailed, "the database at %s offers no channel binding, which the connection string requires", conn)
+		return problem.New(reason.AuthenticationFailed, "the database at %s offers no channel binding, which the connection string requires", conn)
 	}
 
 	cause := "the connection failed"
@@ -50,9 +51,9 @@ func explain(err error, conn Connection, id Identity) *problem.Problem {
 	return unreachable(conn, cause)
 }
 
-// explainRefusal goes by SQLSTATE. PgBouncer sends 08P01 for everything, so its
-// refusals go by their text.
-func explainRefusal(e *pgconn.PgError, conn Connection, id Identity) *problem.Problem {
+// explainServerError goes by SQLSTATE. PgBouncer sends 08P01 for everything, so its
+// errors go by their text.
+func explainServerError(e *pgconn.PgError, conn coder.Connection, id coder.Identity) *problem.Problem {
 	said := quote(e.Message, conn)
 	says := func(phrases ...string) bool {
 		for _, phrase := range phrases {
@@ -64,21 +65,21 @@ func explainRefusal(e *pgconn.PgError, conn Connection, id Identity) *problem.Pr
 	}
 	switch {
 	case e.Code == "28000" && says("no encryption", "SSL off", "certificate"), says("SSL required"):
-		return problem.New(v1alpha1.ReasonTLSFailed, "the database at %s refused the connection with sslmode %s: %s; check database.sslMode and database.clientCertSecretRef", conn, conn.SSLMode, said)
+		return problem.New(reason.TLSFailed, "the database at %s refused the connection with sslmode %s: %s; check database.sslMode and database.clientCertSecretRef", conn, conn.SSLMode, said)
 	case strings.HasPrefix(e.Code, "28"), says("authentication failed", "no such user"):
-		return problem.New(v1alpha1.ReasonAuthenticationFailed, "the database at %s refused the login: %s; check the user and password in the Secret", conn, said)
+		return problem.New(reason.AuthenticationFailed, "the database at %s refused the login: %s; check the user and password in the Secret", conn, said)
 	case e.Code == "3D000", says("no such database"):
-		return problem.New(v1alpha1.ReasonDatabaseNotFound, "there is no database at %s; create it, or set database.name to the one that Coder uses", conn)
+		return problem.New(reason.DatabaseNotFound, "there is no database at %s; create it, or set database.name to the one that Coder uses", conn)
 	case e.Code == "42501" && id.MissingPrivileges != "":
-		return id.Unprivileged()
+		return id.CheckPrivileges()
 	case e.Code == "42501":
-		return problem.New(v1alpha1.ReasonMissingPrivilege, "the database role lacks a privilege at %s: %s; grant it, with CONNECT on the database and USAGE on the schema", conn, said)
+		return problem.New(reason.MissingPrivilege, "the database role lacks a privilege at %s: %s; grant it, with CONNECT on the database and USAGE on the schema", conn, said)
 	case e.Code == "25006", e.Code == "0A000" && says("during recovery"):
 		return standbyAt(conn)
 	case strings.HasPrefix(e.Code, "08"), strings.HasPrefix(e.Code, "53"), strings.HasPrefix(e.Code, "57"), e.Code == "55000":
 		return unreachable(conn, said)
 	}
-	return problem.New(v1alpha1.ReasonDatabaseError, "the database at %s failed with SQLSTATE %.5s: %s; see its log", conn, e.Code, said)
+	return problem.New(reason.DatabaseError, "the database at %s failed with SQLSTATE %.5s: %s; see its log", conn, e.Code, said)
 }
 
 func tlsCause(err error) string {
@@ -93,23 +94,23 @@ func tlsCause(err error) string {
 	case badCert:
 		return "its certificate has expired or is not valid for a server; renew it"
 	case strings.Contains(err.Error(), "server refused TLS"):
-		return "it offers no TLS; turn that on, or set database.sslMode to disable"
+		return "it offers no TLS; turn TLS on, or set database.sslMode to disable"
 	case strings.Contains(err.Error(), "tls: "):
 		return "the handshake failed; check database.clientCertSecretRef and the server's log"
 	}
 	return ""
 }
 
-func unreachable(conn Connection, cause string) *problem.Problem {
-	return problem.New(v1alpha1.ReasonUnreachable, "cannot reach the database at %s: %s; check that it is up and that the provider may connect to it", conn, cause)
+func unreachable(conn coder.Connection, cause string) *problem.Problem {
+	return problem.New(reason.Unreachable, "cannot reach the database at %s: %s; check that it is up and that the provider may connect to it", conn, cause)
 }
 
-func standbyAt(conn Connection) *problem.Problem {
-	return problem.New(v1alpha1.ReasonStandby, "the database at %s is a standby; name the primary in the Secret", conn)
+func standbyAt(conn coder.Connection) *problem.Problem {
+	return problem.New(reason.Standby, "the database at %s is a standby; name the primary in the Secret", conn)
 }
 
-// quote makes a server's words fit for a status.
-func quote(said string, conn Connection) string {
+// quote shortens a server's message for a status, and removes the password from it.
+func quote(said string, conn coder.Connection) string {
 	if len(conn.Password) > 0 {
 		said = strings.ReplaceAll(said, string(conn.Password), "***")
 	}

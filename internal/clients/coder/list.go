@@ -1,67 +1,18 @@
-package coder
+package coderdb
 
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
 
-const namePrefix = "crossplane-"
-
-// RowName is the token_name of a token that owner minted. By it a resource finds
-// its rows after a crash or a restore, and never meets another's.
-func RowName(owner, id string) string { return namePrefix + owner + "-" + id }
-
-// A Row is a token as the database has it.
-type Row struct {
-	ID, Name string
-	// Hash is the SHA-256 of the token's secret half, in hex.
-	Hash                 string
-	CreatedAt, ExpiresAt time.Time
-	Scopes, AllowList    []string
-	// User is nil if the user has been deleted.
-	User *Account
-}
-
-// Owner returns who minted the row, going by its name, or "" if no provider did.
-func (r Row) Owner() string {
-	rest, hasPrefix := strings.CutPrefix(r.Name, namePrefix)
-	owner, hasSuffix := strings.CutSuffix(rest, "-"+r.ID)
-	if !hasPrefix || !hasSuffix {
-		return ""
-	}
-	return owner
-}
-
-// A Query says what to list.
-type Query struct {
-	// Owner asks for the rows that this resource minted, and AllOwners for those
-	// that any did.
-	Owner     string
-	AllOwners bool
-	// IDs asks for these rows too, whoever minted them.
-	IDs []string
-	// Users asks for the accounts with these names.
-	Users []string
-}
-
-// A Listing answers a Query. It may have more than was asked for.
-type Listing struct {
-	Identity
-
-	// Skew is how far the database's clock is ahead of ours.
-	Skew time.Duration
-	Rows []Row
-	// Accounts are keyed by lower-case name.
-	Accounts map[string]*Account
-}
-
-// List reads the database's identity, and what q asks for. It lists whichever
-// deployment is there, for the caller to compare.
-func (c *Client) List(ctx context.Context, conn Connection, q Query) (Listing, error) {
-	var l Listing
+// List reads the database's identity, and what q asks for. It reads whichever
+// Coder deployment is there, so the caller must compare the deployment ID.
+func (c *Client) List(ctx context.Context, conn coder.Connection, q coder.Query) (coder.Listing, error) {
+	var l coder.Listing
 	err := c.transact(ctx, conn, "", readOnly, func(ctx context.Context, t *tx) (err error) {
 		l, err = t.list(ctx, q)
 		return err
@@ -90,38 +41,41 @@ FROM users u
 WHERE NOT u.deleted
   AND (u.is_system OR lower(u.username) = ANY ($2::text[]) OR u.id IN (SELECT user_id FROM api_keys WHERE id = ANY ($3::text[])))`
 
-func (t *tx) list(ctx context.Context, q Query) (Listing, error) {
-	l := Listing{Identity: t.Identity, Skew: t.skew, Accounts: map[string]*Account{}}
-	byID := map[string]*Account{}
+func (t *tx) list(ctx context.Context, q coder.Query) (coder.Listing, error) {
+	l := coder.Listing{Identity: t.Identity, Skew: t.skew, Accounts: map[string]*coder.Account{}}
+	byID := map[string]*coder.Account{}
 	users := make([]string, len(q.Users))
 	for i, name := range q.Users {
 		users[i] = strings.ToLower(name)
 	}
-	prefix := RowName(q.Owner, "")
+	prefix := coder.RowName(q.Owner, "")
 	if q.AllOwners {
-		prefix = namePrefix
+		prefix = coder.RowNamePrefix
 	}
 
 	batch := &pgx.Batch{}
-	batch.Queue(accountsSQL, emailDomain, users, Set(q.IDs)).Query(func(rows pgx.Rows) error {
+	batch.Queue(accountsSQL, emailDomain, users, coder.SortedSet(q.IDs)).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
-			a := &Account{}
-			if err := rows.Scan(&a.ID, &a.Name, &a.Roles, &a.Suspended, &a.Own, &a.Organizations); err != nil {
+			a := &coder.Account{}
+			if err := rows.Scan(&a.ID, &a.Name, &a.Roles, &a.Suspended, &a.CreatedByProvider, &a.Organizations); err != nil {
 				return err
 			}
-			l.Accounts[strings.ToLower(a.Name)], byID[a.ID] = a, a
+			l.Accounts[strings.ToLower(a.Name)] = a
+			byID[a.ID] = a
 		}
 		return rows.Err()
 	})
 	if q.AllOwners || q.Owner != "" || len(q.IDs) > 0 {
-		batch.Queue(rowsSQL, prefix, Set(q.IDs)).Query(func(rows pgx.Rows) error {
+		batch.Queue(rowsSQL, prefix, coder.SortedSet(q.IDs)).Query(func(rows pgx.Rows) error {
 			for rows.Next() {
-				var r Row
+				var r coder.Row
 				var userID string
 				if err := rows.Scan(&r.ID, &r.Name, &r.Hash, &userID, &r.CreatedAt, &r.ExpiresAt, &r.Scopes, &r.AllowList); err != nil {
 					return err
 				}
-				r.User, r.CreatedAt, r.ExpiresAt = byID[userID], r.CreatedAt.UTC(), r.ExpiresAt.UTC()
+				r.User = byID[userID]
+				r.CreatedAt = r.CreatedAt.UTC()
+				r.ExpiresAt = r.ExpiresAt.UTC()
 				l.Rows = append(l.Rows, r)
 			}
 			return rows.Err()

@@ -1,31 +1,22 @@
-package coder
+package coderdb
 
 import (
 	"context"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
-// A Mint asks for one token. The database is given only the hash of its secret.
-type Mint struct {
-	Access
-
-	Owner, ID, Hash string
-	// The times are by the database's clock, in whole microseconds.
-	CreatedAt, ExpiresAt time.Time
-}
-
 // Mint inserts a token, and its user if there is none.
-func (c *Client) Mint(ctx context.Context, conn Connection, deploymentID string, m Mint) (Row, error) {
-	row := Row{
-		ID: m.ID, Name: RowName(m.Owner, m.ID), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt,
-		Scopes: Set(m.Scopes), AllowList: Set(m.AllowList),
+func (c *Client) Mint(ctx context.Context, conn coder.Connection, deploymentID string, m coder.NewRow) (coder.Row, error) {
+	row := coder.Row{
+		ID: m.ID, Name: coder.RowName(m.Owner, m.ID), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt,
+		Scopes: coder.SortedSet(m.Scopes), AllowList: coder.SortedSet(m.AllowList),
 	}
 	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) (err error) {
 		if err := t.lockOwner(ctx, m.Owner); err != nil {
@@ -48,8 +39,9 @@ INSERT INTO api_keys (id, hashed_secret, user_id, token_name, login_type, lifeti
 VALUES ($1, decode($2, 'hex'), $3::uuid, $4, 'token', 3599,
         '0001-01-01 00:00:00+00', $5, $5, $6, $7::text[]::api_key_scope[], $8::text[])`
 
-// lockOwner waits for the owner's other writes. An insert whose commit is still
-// on its way, from a process that has since died, would be invisible otherwise.
+// lockOwner waits for the other transactions of one OperatorToken. A process can
+// die while its COMMIT is on the way to the server. Without the lock, the next
+// process could list the rows, miss the new one, and leave it valid.
 func (t *tx) lockOwner(ctx context.Context, owner string) error {
 	_, err := t.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))`, ApplicationName, owner)
 	return err
@@ -59,29 +51,36 @@ func (t *tx) lockOwner(ctx context.Context, owner string) error {
 // deletion wait for our commit, and so remove the new token with the others.
 const lockUserSQL = `SELECT FROM users WHERE lower(username) = lower($1) AND NOT deleted FOR SHARE`
 
-func (t *tx) ensureUser(ctx context.Context, a Access) (*Account, error) {
+func (t *tx) ensureUser(ctx context.Context, a coder.Access) (*coder.Account, error) {
 	locked, err := t.Exec(ctx, lockUserSQL, a.User.Name)
-	if err == nil && locked.RowsAffected() == 0 {
-		if err = t.createUser(ctx, a); err == nil {
-			_, err = t.Exec(ctx, lockUserSQL, a.User.Name)
-		}
-	}
 	if err != nil {
 		return nil, err
 	}
-	l, err := t.list(ctx, Query{Users: []string{a.User.Name}})
+	if locked.RowsAffected() == 0 {
+		if err := t.createUser(ctx, a); err != nil {
+			return nil, err
+		}
+		if _, err := t.Exec(ctx, lockUserSQL, a.User.Name); err != nil {
+			return nil, err
+		}
+	}
+	l, err := t.list(ctx, coder.Query{Users: []string{a.User.Name}})
 	if err != nil {
 		return nil, err
 	}
 	account := l.Accounts[strings.ToLower(a.User.Name)]
 	if account == nil {
-		return nil, problem.New(v1alpha1.ReasonUserConflict, "another user has the email address of user %q; choose another user.name", a.User.Name)
+		return nil, problem.New(reason.UserConflict, "another user has the email address of user %q; choose another user.name", a.User.Name)
 	}
-	if p := account.Refuses(a.User); p != nil {
+	if p := account.CheckMintable(a.User); p != nil {
 		return nil, p
 	}
 	return account, nil
 }
+
+// emailDomain marks the users that the provider created. Being a system user
+// proves nothing, since Coder has system users of its own.
+const emailDomain = "@provider-coder.invalid"
 
 // A system user does not count as Coder's first user, and cannot log in.
 const insertUserSQL = `
@@ -95,22 +94,22 @@ INSERT INTO organization_members (user_id, organization_id, roles, created_at, u
 VALUES ($1::uuid, $2::uuid, $3::text[], now(), now())
 ON CONFLICT DO NOTHING`
 
-func (t *tx) createUser(ctx context.Context, a Access) error {
+func (t *tx) createUser(ctx context.Context, a coder.Access) error {
 	organizations, err := t.check(ctx, a)
 	if err != nil {
 		return err
 	}
 	var id string
-	err = t.QueryRow(ctx, insertUserSQL, a.User.Name, emailDomain, siteRoles(a.User.Roles)).Scan(&id)
+	err = t.QueryRow(ctx, insertUserSQL, a.User.Name, emailDomain, a.User.SiteRoles()).Scan(&id)
 	if errors.Is(err, pgx.ErrNoRows) {
-		// Someone else was first. The caller judges what they made.
+		// Another transaction created the user first. The caller checks that user.
 		return nil
 	}
 	if err != nil {
 		return err
 	}
 	for _, o := range organizations {
-		if _, err := t.Exec(ctx, insertMemberSQL, id, o.ID, a.User.rolesIn(o.Membership)); err != nil {
+		if _, err := t.Exec(ctx, insertMemberSQL, id, o.ID, a.User.RolesIn(o.Membership)); err != nil {
 			return err
 		}
 	}

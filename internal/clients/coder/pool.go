@@ -1,4 +1,4 @@
-package coder
+package coderdb
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
 
 const (
@@ -29,8 +31,8 @@ const (
 type Client struct {
 	mu    sync.Mutex
 	pools map[string]*pool
-	// passed has the checks that have just passed.
-	passed sync.Map
+	// passedChecks has the access checks that passed within checkMemory.
+	passedChecks sync.Map
 }
 
 type pool struct {
@@ -44,16 +46,17 @@ type pool struct {
 type session struct {
 	*pgx.Conn
 
-	key    ConnectionKey
+	key    coder.ConnectionKey
 	opened time.Time
 	expiry *time.Timer
 }
 
-// withSession calls use with a session, and says whether that was used before.
-func (c *Client) withSession(ctx context.Context, conn Connection, use func(s *pgx.Conn, reused bool) error) error {
+// withSession calls use with a session, and tells it whether the session has
+// been used before.
+func (c *Client) withSession(ctx context.Context, conn coder.Connection, use func(s *pgx.Conn, reused bool) error) error {
 	address, key := conn.Address(), conn.Key()
-	p := c.enter(address)
-	defer c.leave(address, p)
+	p := c.acquirePool(address)
+	defer c.releasePool(address, p)
 	select {
 	case p.busy <- struct{}{}:
 	case <-ctx.Done():
@@ -65,7 +68,7 @@ func (c *Client) withSession(ctx context.Context, conn Connection, use func(s *p
 		surplus.close()
 	}
 	reused := s != nil
-	defer func() { c.release(address, p, s) }()
+	defer func() { c.releaseSession(address, p, s) }()
 	if !reused {
 		opened, err := dial(ctx, conn)
 		if err != nil {
@@ -76,7 +79,7 @@ func (c *Client) withSession(ctx context.Context, conn Connection, use func(s *p
 	return use(s.Conn, reused)
 }
 
-func (c *Client) enter(address string) *pool {
+func (c *Client) acquirePool(address string) *pool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pools == nil {
@@ -91,17 +94,18 @@ func (c *Client) enter(address string) *pool {
 	return p
 }
 
-func (c *Client) leave(address string, p *pool) {
+func (c *Client) releasePool(address string, p *pool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p.users--; p.users == 0 && len(p.idle) == 0 {
+	p.users--
+	if p.users == 0 && len(p.idle) == 0 {
 		delete(c.pools, address)
 	}
 }
 
-// takeIdle returns the newest idle session with this key, or else one that must
-// be closed to make room.
-func (c *Client) takeIdle(p *pool, key ConnectionKey) (match, surplus *session) {
+// takeIdle returns the newest idle session with this key. If there is none and the
+// pool is full, it returns an idle session that the caller must close to make room.
+func (c *Client) takeIdle(p *pool, key coder.ConnectionKey) (match, surplus *session) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, s := range slices.Backward(p.idle) {
@@ -122,8 +126,8 @@ func (p *pool) take(i int) *session {
 	return s
 }
 
-// release gives back a place in the pool, and the session if one was opened.
-func (c *Client) release(address string, p *pool, s *session) {
+// releaseSession gives back a slot in the pool, and the session if one was opened.
+func (c *Client) releaseSession(address string, p *pool, s *session) {
 	if s != nil && (s.IsClosed() || s.PgConn().TxStatus() != 'I' || time.Since(s.opened) > maxLifetime) {
 		s.close()
 		s = nil
@@ -138,8 +142,8 @@ func (c *Client) release(address string, p *pool, s *session) {
 }
 
 func (c *Client) closeIdle(address string, pick func(*session) bool) {
-	p := c.enter(address)
-	defer c.leave(address, p)
+	p := c.acquirePool(address)
+	defer c.releasePool(address, p)
 	var picked []*session
 	c.mu.Lock()
 	for i := len(p.idle) - 1; i >= 0; i-- {

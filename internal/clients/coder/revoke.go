@@ -1,13 +1,19 @@
-package coder
+package coderdb
 
-import "context"
+import (
+	"context"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+)
 
 // Revoke lists what q asks for, deletes by ID the rows that pick chooses, and
-// returns them. Listing and deleting share a transaction, so pick judges the
-// very rows that go. Expiring a row would not do: a request in flight can write
-// the old expiry back.
-func (c *Client) Revoke(ctx context.Context, conn Connection, deploymentID string, q Query, pick func(Row) bool) ([]Row, error) {
-	var picked []Row
+// returns them. Listing and deleting share a transaction, so pick sees exactly
+// the rows that are deleted.
+//
+// It deletes a row rather than expiring it, because a request that Coder is
+// serving at that moment can write the old expiry back.
+func (c *Client) Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) ([]coder.Row, error) {
+	var picked []coder.Row
 	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) error {
 		if err := t.lockOwner(ctx, q.Owner); err != nil {
 			return err
@@ -19,7 +25,8 @@ func (c *Client) Revoke(ctx context.Context, conn Connection, deploymentID strin
 		var ids []string
 		for _, r := range l.Rows {
 			if pick(r) {
-				picked, ids = append(picked, r), append(ids, r.ID)
+				picked = append(picked, r)
+				ids = append(ids, r.ID)
 			}
 		}
 		if len(ids) == 0 {

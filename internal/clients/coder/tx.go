@@ -1,4 +1,4 @@
-package coder
+package coderdb
 
 import (
 	"context"
@@ -8,8 +8,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const (
@@ -27,56 +28,30 @@ const (
 	maxDeploymentIDLength = 128
 )
 
-// Identity is what a database says about itself.
-type Identity struct {
-	DeploymentID  string
-	SchemaVersion int64
-	// MissingPrivileges are the documented grants that the role lacks.
-	MissingPrivileges string
-}
-
-// Expect returns a problem unless the database has this deployment. An empty
-// deploymentID expects any.
-func (id Identity) Expect(deploymentID string, at Connection) *problem.Problem {
-	if deploymentID == "" || id.DeploymentID == deploymentID {
-		return nil
-	}
-	return problem.New(v1alpha1.ReasonDeploymentMismatch,
-		"the database at %s has deployment %s and not %s; lead the config back to that one, or create another OperatorToken", at, id.DeploymentID, deploymentID)
-}
-
-// Unprivileged returns a problem if the role lacks a documented grant.
-func (id Identity) Unprivileged() *problem.Problem {
-	if id.MissingPrivileges == "" {
-		return nil
-	}
-	return problem.New(v1alpha1.ReasonMissingPrivilege, "the database role lacks privileges; grant it %s", id.MissingPrivileges)
-}
-
 // A tx is a transaction in a database whose identity has been checked.
 type tx struct {
 	*pgx.Conn
-	Identity
+	coder.Identity
 
-	// skew is how far the database's clock is ahead of ours, at least.
+	// skew is how far the database's clock is ahead of the provider's, at least.
 	skew time.Duration
 }
 
-type access string
+type accessMode string
 
 const (
-	readOnly  access = "READ ONLY"
-	readWrite access = "READ WRITE"
+	readOnly  accessMode = "READ ONLY"
+	readWrite accessMode = "READ WRITE"
 )
 
 var (
-	errMigrating    = problem.New(v1alpha1.ReasonNotMigrated, "Coder is migrating its database; the provider goes on when it has finished")
+	errMigrating    = problem.New(reason.NotMigrated, "Coder is migrating its database; the provider continues when it has finished")
 	errStaleSession = errors.New("an idle session was closed by the server")
 )
 
-// transact is the only way to the database: work runs after the deployment ID
-// has been read, in the same transaction, on a primary.
-func (c *Client) transact(ctx context.Context, conn Connection, deploymentID string, mode access, work func(context.Context, *tx) error) error {
+// transact is the only way to the database. It calls work in a transaction on a
+// primary, after that transaction has read and checked the deployment ID.
+func (c *Client) transact(ctx context.Context, conn coder.Connection, deploymentID string, mode accessMode, work func(context.Context, *tx) error) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	for locked := 0; ; {
@@ -120,8 +95,8 @@ SELECT set_config('statement_timeout', '5s', true),
        set_config('jit', 'off', true),
        set_config('search_path', coalesce(nullif($1, ''), current_setting('search_path')), true)`
 
-// The lock is the one that Coder migrates under. It is taken before any table
-// is touched, and never waited for.
+// Coder holds this advisory lock while it migrates. The provider takes it before
+// touching any table, and never waits for it.
 const guardSQL = `
 SELECT pg_is_in_recovery(),
        pg_try_advisory_xact_lock_shared(1037453835920848937),
@@ -139,7 +114,7 @@ SELECT coalesce((SELECT value FROM site_configs WHERE key = 'deployment_id'), ''
        coalesce((SELECT max(version) FROM schema_migrations), 0),
        clock_timestamp()`
 
-func (t *tx) begin(ctx context.Context, conn Connection, deploymentID string, mode access) error {
+func (t *tx) begin(ctx context.Context, conn coder.Connection, deploymentID string, mode accessMode) error {
 	var standby, locked, hasTables bool
 	var missing []string
 	batch := &pgx.Batch{}
@@ -166,13 +141,13 @@ func (t *tx) begin(ctx context.Context, conn Connection, deploymentID string, mo
 	t.skew = time.Until(now)
 	switch {
 	case t.SchemaVersion < OldestSchema:
-		return problem.New(v1alpha1.ReasonSchemaTooOld, "the database at %s is at migration %d, and the provider needs %d or later; upgrade Coder", conn, t.SchemaVersion, OldestSchema)
+		return problem.New(reason.SchemaTooOld, "the database at %s is at migration %d, and the provider needs %d or later; upgrade Coder", conn, t.SchemaVersion, OldestSchema)
 	case t.DeploymentID == "":
-		return problem.New(v1alpha1.ReasonNotMigrated, "the database at %s has no deployment ID yet; Coder writes one when it first starts", conn)
+		return problem.New(reason.NotMigrated, "the database at %s has no deployment ID yet; Coder writes one when it first starts", conn)
 	case len(t.DeploymentID) > maxDeploymentIDLength:
-		return problem.New(v1alpha1.ReasonNotCoderDatabase, "the deployment ID in the database at %s is not one that Coder writes", conn)
+		return problem.New(reason.NotCoderDatabase, "the deployment ID in the database at %s is not one that Coder writes", conn)
 	}
-	if p := t.Expect(deploymentID, conn); p != nil {
+	if p := t.CheckDeployment(deploymentID, conn); p != nil {
 		return p
 	}
 	return nil
@@ -197,7 +172,7 @@ SELECT coalesce(min(n.nspname::text) FILTER (WHERE c.relname = 'site_configs' AN
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p') AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e')`
 
-func (t *tx) explainMissingTables(ctx context.Context, conn Connection) error {
+func (t *tx) explainMissingTables(ctx context.Context, conn coder.Connection) error {
 	var schema string
 	var usable bool
 	var tables int
@@ -206,11 +181,11 @@ func (t *tx) explainMissingTables(ctx context.Context, conn Connection) error {
 	}
 	switch {
 	case schema != "" && !usable:
-		return Identity{MissingPrivileges: "USAGE ON SCHEMA " + pgx.Identifier{schema}.Sanitize()}.Unprivileged()
+		return coder.Identity{MissingPrivileges: "USAGE ON SCHEMA " + pgx.Identifier{schema}.Sanitize()}.CheckPrivileges()
 	case schema != "":
-		return problem.New(v1alpha1.ReasonNotMigrated, "the database at %s has Coder's tables only in schema %q; put it on the search_path, or wait for Coder to migrate", conn, schema)
+		return problem.New(reason.NotMigrated, "the database at %s has Coder's tables only in schema %q; put it on the search_path, or wait for Coder to migrate", conn, schema)
 	case tables > 0:
-		return problem.New(v1alpha1.ReasonNotCoderDatabase, "the database at %s has tables, but not Coder's; check the Secret, or set database.name", conn)
+		return problem.New(reason.NotCoderDatabase, "the database at %s has tables, but not Coder's; check the Secret, or set database.name", conn)
 	}
-	return problem.New(v1alpha1.ReasonNotMigrated, "the database at %s is empty; start Coder on it, or set database.name to the one that Coder uses", conn)
+	return problem.New(reason.NotMigrated, "the database at %s is empty; start Coder on it, or set database.name to the one that Coder uses", conn)
 }

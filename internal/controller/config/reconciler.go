@@ -1,115 +1,170 @@
+// Package config reconciles ProviderConfigs and ClusterProviderConfigs: it
+// reports in their status which Coder deployment they point to.
+//
+// A config has no finalizer and no ProviderConfigUsages. A token is revoked
+// through its revocation record, so a config can be deleted at any time.
 package config
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
-	"github.com/crossplane/crossplane-runtime/v2/pkg/errors"
+	xperrors "github.com/crossplane/crossplane-runtime/v2/pkg/errors"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
-	ctrl "sigs.k8s.io/controller-runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
-	"github.com/crossplane-contrib/provider-coder/internal/monitor"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
-// Nothing tells the provider that Coder has restarted, so verifyURL is asked
-// again and again: more often while a move waits for it.
+// Nothing tells the provider that Coder has restarted, so it asks verifyURL
+// periodically, and more often while the answer is wrong.
 const (
 	verifyInterval = 10 * time.Second
 	verifyRetry    = 2 * time.Second
 )
 
-// Setup adds a controller for each kind of config.
-func Setup(mgr ctrl.Manager, o controller.Options) error {
-	for kind, object := range map[string]client.Object{
-		v1alpha1.ProviderConfigKind:        &v1alpha1.ProviderConfig{},
-		v1alpha1.ClusterProviderConfigKind: &v1alpha1.ClusterProviderConfig{},
-	} {
-		r := &reconciler{Options: o, kind: kind, queue: &wake.Queue{}}
-		err := ctrl.NewControllerManagedBy(mgr).For(object).WatchesRawSource(r.queue).
-			WithOptions(o.ForController()).Complete(errors.WithSilentRequeueOnConflict(r))
-		if err != nil {
-			return fmt.Errorf("cannot set up the %s controller: %w", kind, err)
-		}
-	}
-	return nil
+// Dependencies are what the controllers of both kinds of config use.
+type Dependencies struct {
+	Cache   client.Reader
+	API     client.StatusClient
+	Secrets SecretTracker
+	Poller  Poller
+	Metrics *metrics.Metrics
 }
 
-// A config has no finalizer and no usages: revocation goes through the record.
+// A SecretTracker reads users' Secrets, and wakes a config when they change.
+type SecretTracker interface {
+	providerconfig.SecretGetter
+	Track(who wake.Waker, names ...types.NamespacedName)
+	Untrack(who wake.Waker)
+}
+
+// A Poller reads Coder's databases. See package poller.
+type Poller interface {
+	Get(ctx context.Context, who wake.Waker, req poller.Request) coder.View
+	Unsubscribe(who wake.Waker)
+	UnsubscribeExcept(who wake.Waker, conns ...coder.Connection)
+}
+
+// Controllers returns a controller for each kind of config.
+func Controllers(deps Dependencies) []controller.Definition {
+	return []controller.Definition{
+		define(deps, v1alpha1.ProviderConfigKind, &v1alpha1.ProviderConfig{}),
+		define(deps, v1alpha1.ClusterProviderConfigKind, &v1alpha1.ClusterProviderConfig{}),
+	}
+}
+
+func define(deps Dependencies, kind string, empty client.Object) controller.Definition {
+	r := &reconciler{Dependencies: deps, kind: kind, wakes: &wake.Queue{}}
+	return controller.Definition{
+		Name:       strings.ToLower(kind),
+		Kind:       empty,
+		Reconciler: xperrors.WithSilentRequeueOnConflict(r),
+		Backoff:    controller.DefaultBackoff(),
+		Watches:    []controller.Watch{controller.WatchItself(empty)},
+		Wakes:      r.wakes,
+	}
+}
+
 type reconciler struct {
-	controller.Options
+	Dependencies
 
 	kind  string
-	queue *wake.Queue
+	wakes *wake.Queue
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	who, series := r.queue.For(req.NamespacedName), metrics.Config{Kind: r.kind, NamespacedName: req.NamespacedName}
-	c, err := Get(ctx, r.Cache, r.kind, req.NamespacedName)
-	if problem.From(err) != nil {
-		r.Secrets.Track(who)
-		r.Monitor.Keep(who)
+	who := r.wakes.For(req.NamespacedName)
+	series := metrics.Config{Kind: r.kind, NamespacedName: req.NamespacedName}
+
+	config, err := providerconfig.Get(ctx, r.Cache, req.Namespace, v1alpha1.ConfigReference{Kind: r.kind, Name: v1alpha1.ObjectName(req.Name)})
+	if problem.From(err).Has(reason.ProviderConfigNotFound) {
+		r.Secrets.Untrack(who)
+		r.Poller.Unsubscribe(who)
 		r.Metrics.ForgetConfig(series)
-		return reconcile.Result{}, nil //nolint:nilerr // The config is gone, which no retry changes.
+		return reconcile.Result{}, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
 
-	view, fingerprint, err := r.look(ctx, who, c)
+	view, fingerprint, err := r.readDatabase(ctx, who, config)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if view.Problem.Has(v1alpha1.ReasonConnecting) && fingerprint == c.Status.ObservedConnection {
+	if view.Problem.Has(reason.Connecting) && fingerprint == config.Status.ObservedConnection {
 		// The provider has just started, and knows nothing newer than the status.
+		// The poller wakes the config when the database has answered.
 		return reconcile.Result{}, nil
 	}
 	r.Metrics.SetReachable(series, view.Problem == nil)
 
-	var result reconcile.Result
-	p := view.Problem
-	if p == nil {
-		p = view.Unprivileged()
+	notReady, recheckAfter := whyNotReady(ctx, config, view)
+	if err := r.updateStatus(ctx, config, view, fingerprint, notReady); err != nil {
+		return reconcile.Result{}, err
 	}
-	if p == nil && c.VerifyURL != "" {
-		result.RequeueAfter = verifyInterval
-		if p = verify(ctx, c.VerifyURL, view.DeploymentID); p != nil {
-			result.RequeueAfter = max(verifyRetry, c.Backoff().Base)
-		}
-	}
-
-	before := c.Status.DeepCopy()
-	c.Status.DeploymentID, c.Status.SchemaVersion, c.Status.ObservedConnection = view.DeploymentID, view.SchemaVersion, fingerprint
-	c.Status.SetConditions(p.Condition(xpv2.TypeReady).WithObservedGeneration(c.Object.GetGeneration()))
-	if equality.Semantic.DeepEqual(before, c.Status) {
-		return result, nil
-	}
-	if err := r.API.Status().Update(ctx, c.Object); err != nil {
-		return reconcile.Result{}, fmt.Errorf("cannot update status: %w", err)
-	}
-	return result, nil
+	return reconcile.Result{RequeueAfter: recheckAfter}, nil
 }
 
-func (r *reconciler) look(ctx context.Context, who wake.Waker, c *Config) (monitor.View, string, error) {
-	r.Secrets.Track(who, c.SecretNames()...)
-	conn, fingerprint, err := c.Connection(ctx, r.Secrets)
+// readDatabase returns the identity of the config's database, and the fingerprint
+// of the connection. It subscribes the config to changes of both.
+func (r *reconciler) readDatabase(ctx context.Context, who wake.Waker, config *providerconfig.Config) (coder.View, string, error) {
+	r.Secrets.Track(who, config.SecretNames()...)
+	conn, fingerprint, err := config.Connection(ctx, r.Secrets)
 	if p := problem.From(err); p != nil {
-		r.Monitor.Keep(who)
-		return monitor.View{Problem: p}, fingerprint, nil
+		r.Poller.Unsubscribe(who)
+		return coder.View{Problem: p}, fingerprint, nil
 	}
 	if err != nil {
-		return monitor.View{}, "", err
+		return coder.View{}, "", err
 	}
-	defer r.Monitor.Keep(who, conn)
-	// Content that is new to this config is not vouched for by an earlier look.
-	fresh := fingerprint != c.Status.ObservedConnection
-	return r.Monitor.Look(ctx, who, monitor.Request{Connection: conn, Backoff: c.Backoff(), Fresh: fresh}), fingerprint, nil
+
+	// An edit of the Secret often means that the database has just been replaced,
+	// perhaps at the same address. The last poll may be from before that.
+	edited := fingerprint != config.Status.ObservedConnection
+	view := r.Poller.Get(ctx, who, poller.Request{Connection: conn, Backoff: config.Backoff(), Fresh: edited})
+	r.Poller.UnsubscribeExcept(who, conn)
+	return view, fingerprint, nil
+}
+
+// whyNotReady returns the config's problem, if any, and when to ask verifyURL
+// again. That is zero if verifyURL was not asked.
+func whyNotReady(ctx context.Context, config *providerconfig.Config, view coder.View) (*problem.Problem, time.Duration) {
+	if p := cmp.Or(view.Problem, view.CheckPrivileges()); p != nil || config.Spec.VerifyURL == "" {
+		return p, 0
+	}
+	if p := verify(ctx, config.Spec.VerifyURL, view.DeploymentID); p != nil {
+		return p, max(verifyRetry, config.Backoff().Base)
+	}
+	return nil, verifyInterval
+}
+
+func (r *reconciler) updateStatus(ctx context.Context, config *providerconfig.Config, view coder.View, fingerprint string, notReady *problem.Problem) error {
+	before := config.Status.DeepCopy()
+	config.Status.DeploymentID = view.DeploymentID
+	config.Status.SchemaVersion = view.SchemaVersion
+	config.Status.ObservedConnection = fingerprint
+	config.Status.SetConditions(conditions.FromProblem(xpv2.TypeReady, notReady).WithObservedGeneration(config.Object.GetGeneration()))
+	if equality.Semantic.DeepEqual(before, config.Status) {
+		return nil
+	}
+	if err := r.API.Status().Update(ctx, config.Object); err != nil {
+		return fmt.Errorf("cannot update status: %w", err)
+	}
+	return nil
 }

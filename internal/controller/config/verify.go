@@ -10,6 +10,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const (
@@ -17,19 +18,19 @@ const (
 	maxBuildInfo  = 64 << 10
 )
 
-// Anyone who can write a ProviderConfig chooses the address. So the client sends
-// no credentials and follows no redirect, and nothing that it receives but the
-// status code is ever shown.
+// Anyone who can write a ProviderConfig chooses the address, and could use the
+// provider to probe the network. So the client sends no credentials and follows
+// no redirect, and only the status code of an answer is ever shown.
 var verifyClient = &http.Client{
 	Timeout:       verifyTimeout,
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: maxBuildInfo},
 }
 
-// verify says why the Coder at base cannot be taken to run on this deployment, if so.
+// verify returns a problem unless the Coder at base reports this deployment ID.
 func verify(ctx context.Context, base v1alpha1.URL, deploymentID string) *problem.Problem {
 	unreachable := func(cause string, args ...any) *problem.Problem {
-		return problem.New(v1alpha1.ReasonCoderUnreachable, "cannot ask the Coder at verifyURL for its deployment ID: "+cause+"; start Coder, or correct verifyURL", args...)
+		return problem.New(reason.CoderUnreachable, "cannot ask the Coder at verifyURL for its deployment ID: "+cause+"; start Coder, or correct verifyURL", args...)
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(string(base), "/")+"/api/v2/buildinfo", nil)
 	if err != nil || req.URL.User != nil {
@@ -50,7 +51,7 @@ func verify(ctx context.Context, base v1alpha1.URL, deploymentID string) *proble
 		return unreachable("its answer is not Coder's")
 	}
 	if info.DeploymentID != deploymentID {
-		return problem.New(v1alpha1.ReasonCoderMismatch, "the Coder at verifyURL does not run on deployment %s; restart it on this database, or lead the Secret back to its own", deploymentID)
+		return problem.New(reason.CoderMismatch, "the Coder at verifyURL does not run on Coder deployment %s; restart it on this database, or point the Secret at the database that it uses", deploymentID)
 	}
 	return nil
 }

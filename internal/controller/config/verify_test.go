@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 )
 
 // private is in every answer, and may be in no message.
@@ -59,7 +60,7 @@ func TestVerify(t *testing.T) {
 				server.Start()
 			}
 			base := strings.Replace(server.URL, "://", "://"+tc.who, 1) + "/coder/"
-			got := verify(t.Context(), v1alpha1.URL(base), "ours").Condition(xpv2.TypeReady)
+			got := conditions.FromProblem(xpv2.TypeReady, verify(t.Context(), v1alpha1.URL(base), "ours"))
 			server.Close()
 
 			if got.Reason != tc.want || strings.Contains(got.Message, private) {

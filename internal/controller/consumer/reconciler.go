@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -15,137 +16,157 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
-	"github.com/crossplane-contrib/provider-coder/internal/kube"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
 const finalizer = "coder.crossplane.io/release-holds"
 
 type reconciler struct {
-	controller.Options
+	Dependencies
 
-	queue *wake.Queue
-	// workloads has a watch for each kind of workload.
-	workloads map[string]*kube.Watch
-	// patience spaces the looks at a rollout. The end of a terminating pod does
-	// not show on its workload, so a watch cannot take their place.
-	patience workqueue.TypedRateLimiter[reconcile.Request]
+	wakes *wake.Queue
+	// rolloutPolls spaces the checks of a rollout that is under way. A workload does
+	// not change when its last terminating pod ends, so a watch is not enough.
+	rolloutPolls workqueue.TypedRateLimiter[reconcile.Request]
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	c := &v1alpha1.TokenConsumer{}
-	if err := r.Cache.Get(ctx, req.NamespacedName, c); client.IgnoreNotFound(err) != nil {
+	err := r.Cache.Get(ctx, req.NamespacedName, c)
+	if client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, fmt.Errorf("cannot get TokenConsumer: %w", err)
 	}
-	r.track(req, c)
+	r.trackWorkload(req, c.Spec.WorkloadRef)
 	switch {
-	case c.UID == "":
-		r.patience.Forget(req)
+	case kerrors.IsNotFound(err):
+		r.rolloutPolls.Forget(req)
 		return reconcile.Result{}, nil
 	case meta.IsPaused(c):
 		return reconcile.Result{}, nil
 	case meta.WasDeleted(c):
-		return reconcile.Result{}, r.finish(ctx, c)
-	case controllerutil.AddFinalizer(c, finalizer):
+		return reconcile.Result{}, r.finalize(ctx, c)
+	}
+	if controllerutil.AddFinalizer(c, finalizer) {
 		if err := r.API.Update(ctx, c); err != nil {
 			return reconcile.Result{}, fmt.Errorf("cannot add the finalizer: %w", err)
 		}
 	}
 
-	before := c.Status.DeepCopy()
-	err := r.follow(ctx, c)
-	why := problem.From(err)
-	if err != nil && why == nil {
+	appliedTokenID, err := r.followToken(ctx, c)
+	notReady := problem.From(err)
+	if err != nil && notReady == nil {
 		return reconcile.Result{}, err
 	}
-	c.Status.SetConditions(why.Condition(xpv2.TypeReady).WithObservedGeneration(c.Generation))
-	if !equality.Semantic.DeepEqual(before, &c.Status) {
-		if err := r.API.Status().Update(ctx, c); err != nil {
-			return reconcile.Result{}, fmt.Errorf("cannot update status: %w", err)
-		}
+	if err := r.updateStatus(ctx, c, appliedTokenID, notReady); err != nil {
+		return reconcile.Result{}, err
 	}
-	if why.Has(v1alpha1.ReasonRollingOut) || why.Has(v1alpha1.ReasonForbidden) {
-		return reconcile.Result{RequeueAfter: r.patience.When(req)}, nil
+
+	if notReady.Has(reason.RollingOut) || notReady.Has(reason.Forbidden) {
+		return reconcile.Result{RequeueAfter: r.rolloutPolls.When(req)}, nil
 	}
-	r.patience.Forget(req)
+	r.rolloutPolls.Forget(req)
 	return reconcile.Result{RequeueAfter: r.PollInterval}, nil
 }
 
-// track watches the consumer's workload. A consumer that is gone names no kind.
-func (r *reconciler) track(req reconcile.Request, c *v1alpha1.TokenConsumer) {
-	for kind, watch := range r.workloads {
-		var names []types.NamespacedName
-		if kind == c.Spec.WorkloadRef.Kind {
-			names = append(names, types.NamespacedName{Namespace: c.Namespace, Name: string(c.Spec.WorkloadRef.Name)})
+// trackWorkload watches the consumer's workload and no other. The reference is
+// empty if the consumer is gone.
+func (r *reconciler) trackWorkload(req reconcile.Request, ref v1alpha1.WorkloadReference) {
+	who := r.wakes.For(req.NamespacedName)
+	for kind, tracker := range r.Workloads {
+		if kind == ref.Kind {
+			tracker.Track(who, types.NamespacedName{Namespace: req.Namespace, Name: string(ref.Name)})
+		} else {
+			tracker.Untrack(who)
 		}
-		watch.Track(r.queue.For(req.NamespacedName), names...)
 	}
 }
 
-// follow holds the published token, rolls the workload to it, and then lets go
-// of every other. It returns a problem until all that is done.
-func (r *reconciler) follow(ctx context.Context, c *v1alpha1.TokenConsumer) error {
-	w, err := getWorkload(ctx, r.API, c.Namespace, c.Spec.WorkloadRef)
+// followToken holds the published token, rolls the workload to it, and then releases
+// all other tokens. Until all that is done it returns a problem. It also returns the
+// ID of the last token that the workload rolled out completely.
+func (r *reconciler) followToken(ctx context.Context, c *v1alpha1.TokenConsumer) (string, error) {
+	h := holds{cache: r.Cache, api: r.API, consumer: c}
+	ref, applied := c.Spec.WorkloadRef, c.Status.AppliedTokenID
+
+	w, err := getWorkload(ctx, r.API, c.Namespace, ref)
 	if kerrors.IsNotFound(err) {
-		c.Status.AppliedTokenID = ""
-		if err := r.releaseCached(ctx, c, everything); err != nil {
-			return err
-		}
-		return problem.New(v1alpha1.ReasonWorkloadNotFound, "there is no %s %q, so nothing is held; create it, or correct workloadRef", c.Spec.WorkloadRef.Kind, c.Spec.WorkloadRef.Name)
+		notFound := problem.New(reason.WorkloadNotFound, "there is no %s %q, so nothing is held; create it, or correct workloadRef", ref.Kind, ref.Name)
+		return "", cmp.Or[error](h.releaseAllBut(ctx, ""), notFound)
 	}
 	if err != nil {
-		return explain(err)
+		return applied, explainForbidden(err)
 	}
 
-	current, err := r.holdPublished(ctx, c)
+	current, err := h.publishedToken(ctx)
 	if err != nil {
-		return err
+		return applied, err
 	}
-	id, annotation := current.Labels[v1alpha1.LabelTokenID], v1alpha1.RolloutPrefix+holderName(c)
-	waiting := "its template has just changed"
-	if w.template.Annotations[annotation] != id {
-		err = w.annotate(ctx, r.API, annotation, id)
-	} else {
-		waiting, err = r.rollout(ctx, c, w, annotation, id)
+	if current == nil {
+		// Pods still have the held tokens, so only holds on dead tokens are released.
+		notPublished := problem.New(reason.TokenNotPublished,
+			"Secret %q has no current token of an OperatorToken in this namespace; wait for one, or correct secretRef", c.Spec.SecretRef.Name)
+		return applied, cmp.Or[error](h.releaseAbandoned(ctx), notPublished)
 	}
+	if err := h.hold(ctx, current); err != nil {
+		return applied, err
+	}
+
+	tokenID := secretcache.TokenID(current)
+	waitingFor, err := r.rollOut(ctx, h, w, tokenID)
 	if err != nil {
-		return explain(err)
+		return applied, explainForbidden(err)
 	}
-	if waiting != "" {
-		return problem.New(v1alpha1.ReasonRollingOut, "waiting for %s %q to roll out token %s: %s", c.Spec.WorkloadRef.Kind, c.Spec.WorkloadRef.Name, id, waiting)
+	if waitingFor != "" {
+		return applied, problem.New(reason.RollingOut, "waiting for %s %q to roll out token %s: %s", ref.Kind, ref.Name, tokenID, waitingFor)
 	}
-	c.Status.AppliedTokenID = id
-	return r.releaseCached(ctx, c, allBut(current))
+	return tokenID, h.releaseAllBut(ctx, current.Name)
 }
 
-// rollout says what the rollout is waiting for, or "" if it is complete.
-func (r *reconciler) rollout(ctx context.Context, c *v1alpha1.TokenConsumer, w *workload, annotation, id string) (string, error) {
-	held, err := r.held(ctx, c)
-	if err != nil {
+// rollOut starts the rollout of a token if need be. It says what the rollout is
+// waiting for, or returns "" if it is complete.
+func (r *reconciler) rollOut(ctx context.Context, h holds, w *workload, tokenID string) (string, error) {
+	annotation := v1alpha1.RolloutPrefix + holderName(h.consumer)
+	if w.template.Annotations[annotation] != tokenID {
+		return "its template has just changed", w.annotateTemplate(ctx, r.API, annotation, tokenID)
+	}
+
+	held, err := h.list(ctx)
+	if err != nil || hasFinishedRollout(h.consumer, tokenID, len(held)) {
 		return "", err
 	}
-	// With nothing left to release, a later rollout or scaling is none of ours.
-	if c.Status.AppliedTokenID == id && len(held) <= 1 {
-		return "", nil
+	if behind := whyStatusIsBehind(w); behind != "" {
+		return behind, nil
 	}
-	if waiting := w.waiting(); waiting != "" {
-		return waiting, nil
-	}
-	left, err := w.hasOlderPod(ctx, r.API, annotation, id)
-	if left {
+	hasOlderPod, err := w.hasPodWithOlderToken(ctx, r.API, annotation, tokenID)
+	if hasOlderPod {
 		return "an older pod is still there", nil
 	}
 	return "", err
 }
 
-// finish lists the holds past the cache, which may not show the newest yet.
-func (r *reconciler) finish(ctx context.Context, c *v1alpha1.TokenConsumer) error {
+func (r *reconciler) updateStatus(ctx context.Context, c *v1alpha1.TokenConsumer, appliedTokenID string, notReady *problem.Problem) error {
+	before := c.Status.DeepCopy()
+	c.Status.AppliedTokenID = appliedTokenID
+	c.Status.SetConditions(conditions.FromProblem(xpv2.TypeReady, notReady).WithObservedGeneration(c.Generation))
+	if equality.Semantic.DeepEqual(before, &c.Status) {
+		return nil
+	}
+	if err := r.API.Status().Update(ctx, c); err != nil {
+		return fmt.Errorf("cannot update status: %w", err)
+	}
+	return nil
+}
+
+// finalize releases all holds of a consumer that is being deleted, and lets it go.
+func (r *reconciler) finalize(ctx context.Context, c *v1alpha1.TokenConsumer) error {
 	if !controllerutil.ContainsFinalizer(c, finalizer) {
 		return nil
 	}
-	if err := r.releaseListed(ctx, c); err != nil {
+	if err := (holds{cache: r.Cache, api: r.API, consumer: c}).releaseAllUncached(ctx); err != nil {
 		return err
 	}
 	controllerutil.RemoveFinalizer(c, finalizer)
@@ -155,9 +176,10 @@ func (r *reconciler) finish(ctx context.Context, c *v1alpha1.TokenConsumer) erro
 	return nil
 }
 
-func explain(err error) error {
+func explainForbidden(err error) error {
 	if kerrors.IsForbidden(err) {
-		return problem.New(v1alpha1.ReasonForbidden, "the provider may not read and patch the workload or list its pods; bind the ClusterRole provider-coder-consumers to its service account: %v", err)
+		return problem.New(reason.Forbidden,
+			"the provider may not read and patch the workload or list its pods; bind the ClusterRole provider-coder-consumers to its service account: %v", err)
 	}
 	return err
 }

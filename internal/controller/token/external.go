@@ -1,166 +1,210 @@
-// Package token reconciles OperatorTokens.
-//
-// Observe gathers facts (gather.go) and has package plan decide. Create and
-// Update carry the plan out (apply.go), Delete revokes everything (delete.go),
-// and status.go reports.
 package token
 
 import (
 	"context"
-	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
-// A connector starts passes. It does no I/O, since an error from Connect would
-// keep Delete from running.
-type connector struct {
-	controller.Options
+// An external is the managed reconciler's client for one reconcile of one
+// resource. The managed reconciler calls Observe, and then at most one of Create,
+// Update and Delete.
+type external struct {
+	api       client.Writer
+	records   recordstore.Store
+	gatherer  gatherer
+	executor  executor
+	revoker   revoker
+	reporter  reporter
+	announcer announcer
+	who       wake.Waker
 
-	// records is a cache of the revocation records, which are in namespace.
-	records   client.Reader
-	namespace string
-	queue     *wake.Queue
-	now       func() time.Time
+	// observed is what Observe found. For a deletion it has no plan.
+	observed decision
 }
 
-func (c *connector) Connect(_ context.Context, cr *v1alpha1.OperatorToken) (managed.TypedExternalClient[*v1alpha1.OperatorToken], error) {
-	return &pass{
-		connector: c, cr: cr,
-		who:   c.queue.For(client.ObjectKeyFromObject(cr)),
-		owner: secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: cr.Name, UID: cr.UID},
-	}, nil
+// newExternal does no I/O. An error from Connect would keep Delete from running.
+func newExternal(deps Dependencies, resource *v1alpha1.OperatorToken, who wake.Waker) *external {
+	g := gatherer{cache: deps.Cache, api: deps.API, records: deps.records(), tracker: deps.Secrets, poller: deps.Poller, database: deps.Database, who: who}
+	return &external{
+		api:      deps.API,
+		records:  deps.records(),
+		gatherer: g,
+		executor: executor{
+			gatherer: g, records: deps.records(), secrets: publish.Writer{API: deps.API}, database: deps.Database,
+			revoker: deps.revoker(), announcer: deps.announcer(), poller: deps.Poller, who: who,
+		},
+		revoker:   deps.revoker(),
+		reporter:  reporter{resource: resource, metrics: deps.Metrics, who: who},
+		announcer: deps.announcer(),
+		who:       who,
+	}
 }
 
-// A pass is one reconcile of one resource.
-type pass struct {
-	*connector
+var nothingToDo = managed.ExternalObservation{ResourceExists: true, ResourceUpToDate: true}
 
-	cr    *v1alpha1.OperatorToken
-	who   wake.Waker
-	owner secrets.Owner
-
-	// What was gathered. Each write keeps it up to date.
-	config      *config.Config
-	fingerprint string
-	record      *corev1.Secret
-	own         map[string]*corev1.Secret
-	facts       plan.Facts
-
-	// checked is set once the database has been asked about the spec, and
-	// confirmed once the copies have been read past the cache.
-	checked, confirmed bool
-	// creating is set in Create, after which the managed reconciler stores the external name.
-	creating bool
-
-	plan plan.Plan
-}
-
-// Observe decides from caches, which costs nothing. Only if there is something
-// to do does it look again, past every cache, and decide anew.
-func (p *pass) Observe(ctx context.Context, cr *v1alpha1.OperatorToken) (managed.ExternalObservation, error) {
+// Observe gathers the facts, makes a plan, and reports.
+func (e *external) Observe(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalObservation, error) {
 	switch {
-	case meta.WasDeleted(cr):
-		return p.observeDeleted(ctx)
-	case !cr.Spec.ManagementPolicies.Allow(xpv2.ManagementActionCreate):
-		return p.observeOnly(ctx)
+	case meta.WasDeleted(resource):
+		return e.observeDeleted(ctx, resource)
+	case !resource.Spec.ManagementPolicies.Allow(xpv2.ManagementActionCreate):
+		return e.observeOnly(ctx, resource)
 	}
-	// A resource that has never been reconciled is sure to have something to do.
-	from := source(!meta.FinalizerExists(cr, managed.FinalizerName))
-	err := p.observe(ctx, from)
-	if err == nil && from == cached && p.plan.Writes() {
-		err = p.observe(ctx, fresh)
-	}
+
+	d, err := e.gatherAndDecide(ctx, resource)
 	if err != nil {
-		p.reportFailure(err)
+		e.reporter.reportGatherError(err)
 		return managed.ExternalObservation{}, err
 	}
-	if p.connecting() && !p.plan.Writes() {
-		return managed.ExternalObservation{ResourceExists: true, ResourceUpToDate: true}, nil
+	e.observed = d
+	if knowsNothingNew(d) && !d.plan.HasWork() {
+		return nothingToDo, nil
 	}
-	p.report(nil)
+	e.reporter.report(d, nil)
 
-	// Create is for the first attempt only. It annotates the resource before and
-	// after, which would turn a back-off into a loop.
-	first := p.plan.Mint != nil && p.plan.Mint.Cause == plan.CauseInitial && meta.GetExternalCreatePending(cr).IsZero()
-	if first {
-		// The annotation before Create stores this too, which saves a write.
-		meta.AddFinalizer(cr, managed.FinalizerName)
+	if d.plan.Mint != nil && d.plan.Mint.Cause == plan.CauseInitial && requestCreate(resource) {
+		return managed.ExternalObservation{ResourceExists: false}, nil
 	}
-	return managed.ExternalObservation{
-		ResourceExists:   !first,
-		ResourceUpToDate: !p.plan.Writes() && p.plan.ExternalName == meta.GetExternalName(cr) && p.plan.Report.Unhealthy == nil,
-	}, nil
+	// An unhealthy resource goes on to Update, which returns the problem as an error.
+	return managed.ExternalObservation{ResourceExists: true, ResourceUpToDate: !d.needsAction() && d.plan.Report.Unhealthy == nil}, nil
 }
 
-func (p *pass) observe(ctx context.Context, from source) error {
-	if err := p.gather(ctx, from); err != nil {
-		return err
+// gatherAndDecide first decides from caches, which costs no request and usually
+// finds nothing to do. Before anything is written, it reads and decides afresh.
+func (e *external) gatherAndDecide(ctx context.Context, resource *v1alpha1.OperatorToken) (decision, error) {
+	// A resource without the finalizer is new, and is sure to have work to do.
+	if meta.FinalizerExists(resource, managed.FinalizerName) {
+		s, err := e.gatherer.gather(ctx, resource, cached)
+		if err != nil {
+			return decision{}, err
+		}
+		if d := decide(s); !d.plan.HasWork() {
+			return d, nil
+		}
 	}
-	p.decide()
-	if from == fresh && p.plan.Mint != nil {
-		p.check(ctx)
+
+	s, err := e.gatherer.gather(ctx, resource, fresh)
+	if err != nil {
+		return decision{}, err
 	}
-	return nil
+	d := decide(s)
+	if d.plan.CheckAccess {
+		// Only the answer tells whether there will be a mint, and so whether to Create.
+		d = decide(e.gatherer.checkAccess(ctx, s, d.plan.Record.DeploymentID))
+	}
+	return d, nil
 }
 
-// connecting reports whether the first attempt on the database is still under
-// way. Its end wakes the resource, whose status is as good as any until then.
-func (p *pass) connecting() bool {
-	return p.facts.Configured.Problem.Has(v1alpha1.ReasonConnecting) && p.cr.Status.AtProvider.ObservedConnection == p.fingerprint
+// knowsNothingNew reports whether the provider has just started, and the database
+// has not answered yet. The stored status is about the same connection, so it is
+// better than "connecting". The poller wakes the resource when there is an answer.
+func knowsNothingNew(d decision) bool {
+	return d.plan.Report.Connecting && d.snapshot.resource.Status.AtProvider.ObservedConnection == d.snapshot.fingerprint
+}
+
+// observeOnly reports on the token in the external name, whoever minted it.
+func (e *external) observeOnly(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalObservation, error) {
+	s, err := e.gatherer.gatherObserveOnly(ctx, resource)
+	if err != nil {
+		e.reporter.reportGatherError(err)
+		return managed.ExternalObservation{}, err
+	}
+	anyUser := s.config != nil && s.config.Grants().AllowAnyUser(resource.Namespace)
+	d := decision{snapshot: s, plan: plan.ObserveOnly(s.facts(), anyUser)}
+	if knowsNothingNew(d) {
+		return nothingToDo, nil
+	}
+	e.reporter.report(d, nil)
+
+	if unhealthy := d.plan.Report.Unhealthy; unhealthy != nil && !unhealthy.Has(reason.TokenNotFound) {
+		return managed.ExternalObservation{}, unhealthy
+	}
+	return managed.ExternalObservation{ResourceExists: d.plan.Report.Current != nil, ResourceUpToDate: true}, nil
+}
+
+// observeDeleted says that the resource exists for as long as its record does.
+// Delete removes the record last, when the database has confirmed.
+func (e *external) observeDeleted(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalObservation, error) {
+	s, err := e.gatherer.gather(ctx, resource, fresh)
+	if err != nil {
+		e.reporter.reportGatherError(err)
+		return managed.ExternalObservation{}, err
+	}
+	e.observed = decision{snapshot: s}
+	return managed.ExternalObservation{ResourceExists: s.record != nil || plan.DecideDeletion(s.facts()).HasTokensToRevoke()}, nil
 }
 
 // Create mints the first token.
-func (p *pass) Create(ctx context.Context, cr *v1alpha1.OperatorToken) (managed.ExternalCreation, error) {
-	p.creating = true
-	err := p.carryOut(ctx)
-	keepReady(ctx, cr)
+func (e *external) Create(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalCreation, error) {
+	err := e.execute(ctx, func(_ context.Context, name string) error {
+		// The managed reconciler stores the external name after Create.
+		meta.SetExternalName(resource, name)
+		return nil
+	})
+	keepReady(ctx, resource)
 	return managed.ExternalCreation{}, err
 }
 
-// Update rotates, mends and revokes.
-func (p *pass) Update(ctx context.Context, _ *v1alpha1.OperatorToken) (managed.ExternalUpdate, error) {
-	return managed.ExternalUpdate{}, p.carryOut(ctx)
+// Update rotates, repairs and revokes.
+func (e *external) Update(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalUpdate, error) {
+	err := e.execute(ctx, func(ctx context.Context, name string) error {
+		return patchAnnotations(ctx, e.api, resource, map[string]string{meta.AnnotationKeyExternalName: name})
+	})
+	return managed.ExternalUpdate{}, err
 }
 
-// carryOut returns whatever is still in the way as an error, so that the
-// resource is not Synced and is tried again with a back-off.
-func (p *pass) carryOut(ctx context.Context) error {
-	err := p.apply(ctx)
-	if p.connecting() {
+// execute carries out the plan from Observe. A problem that remains is returned as
+// an error, so that the resource is not Synced, and is retried with a back-off.
+func (e *external) execute(ctx context.Context, storeExternalName func(context.Context, string) error) error {
+	executor := e.executor
+	executor.storeExternalName = storeExternalName
+	d, err := executor.execute(ctx, e.observed)
+	if knowsNothingNew(d) {
 		return err
 	}
-	p.report(problem.From(err))
-	if err == nil && p.plan.Report.Unhealthy != nil {
-		return p.plan.Report.Unhealthy
+	e.reporter.report(d, problem.From(err))
+	if err == nil && d.plan.Report.Unhealthy != nil {
+		return d.plan.Report.Unhealthy
 	}
 	return err
 }
 
-// Disconnect does nothing: sessions are pooled.
-func (p *pass) Disconnect(context.Context) error { return nil }
-
-func (p *pass) decide() {
-	p.describe()
-	p.plan = plan.Decide(&p.facts)
-}
-
-// wakeAt sets a timer for a time by the database's clock, whatever becomes of
-// the reconcile.
-func (p *pass) wakeAt(t time.Time) {
-	if !t.IsZero() {
-		p.who.After(t.Sub(p.facts.Now))
+// Delete revokes every token. The Secrets are left to the garbage collector.
+func (e *external) Delete(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalDelete, error) {
+	s := e.observed.snapshot
+	deletion := plan.DecideDeletion(s.facts())
+	for _, revocation := range deletion.Revocations {
+		if err := e.revoker.revoke(ctx, revocation); err != nil {
+			deletion = deletion.AfterFailure(revocation, err)
+		}
 	}
+	e.reporter.reportDeletion(s, deletion)
+	if deletion.Pending != nil {
+		return managed.ExternalDelete{}, deletion.Pending
+	}
+
+	for _, abandoned := range deletion.Abandoned {
+		e.announcer.abandoned(identityOf(resource), abandoned)
+	}
+	if err := e.records.Delete(ctx, string(resource.UID)); err != nil {
+		return managed.ExternalDelete{}, err
+	}
+	// The finalizer goes in the next reconcile, which would come only after a back-off.
+	e.who.Now()
+	return managed.ExternalDelete{}, nil
 }
+
+// Disconnect does nothing: database sessions are pooled.
+func (e *external) Disconnect(context.Context) error { return nil }

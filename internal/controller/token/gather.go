@@ -2,191 +2,336 @@ package token
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/monitor"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/timing"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
-// A source says whether caches may answer.
-type source bool
+// freshness says whether caches may answer a read.
+type freshness int
 
 const (
-	cached source = false
-	fresh  source = true
+	// cached reads send no request, and may be a moment behind.
+	cached freshness = iota
+	// fresh reads get the record, the resource's own Secrets and the rows from
+	// their servers. Configs and other resources still come from the cache.
+	fresh
 )
 
-// gather reads the Secrets before the rows. A Secret is written after its row,
-// so one whose row is then missing has lost it.
-func (p *pass) gather(ctx context.Context, from source) error {
-	p.facts, p.checked, p.confirmed = plan.Facts{}, false, false
-	if err := p.readSpec(); err != nil {
-		return err
-	}
-	if err := p.readRecord(ctx, from); err != nil {
-		return err
-	}
-	if err := p.readSecrets(ctx, from); err != nil {
-		return err
-	}
-	if err := p.inherit(ctx); err != nil {
-		return err
-	}
-	if err := p.readConfig(ctx); err != nil {
-		return err
-	}
-	known := p.tokenIDs()
-	p.readDatabases(ctx, from)
-	if from == fresh {
-		unforeseen := slices.DeleteFunc(p.tokenIDs(), func(id string) bool { return slices.Contains(known, id) })
-		if err := p.rereadSecrets(ctx, p.tokenSecretNames(unforeseen)); err != nil {
-			return err
-		}
-	}
-	if err := p.readCopies(ctx); err != nil {
-		return err
-	}
-	if err := p.readClaims(ctx); err != nil {
-		return err
-	}
-	var err error
-	p.facts.Withdrawn, err = p.withdrawn(ctx, p.facts.Record)
-	return err
+// A gatherer reads what one OperatorToken's plan depends on. It writes nothing,
+// but it does subscribe the resource to changes of what it reads.
+type gatherer struct {
+	cache    client.Reader
+	api      client.Reader
+	records  recordstore.Store
+	tracker  SecretTracker
+	poller   Poller
+	database Database
+	who      wake.Waker
 }
 
-func (p *pass) readSpec() error {
-	params := p.cr.Spec.ForProvider
-	timings, err := timing.Of(params.TokenSettings)
-	// A deletion needs no timings.
-	if err != nil && !meta.WasDeleted(p.cr) {
-		return problem.New(v1alpha1.ReasonInvalidSpec, "cannot use spec.forProvider: %v", err)
+// gather returns a snapshot of a resource.
+//
+// Secrets are read before rows. A mint writes the row first, so a Secret without a
+// row then means that the row was deleted, not that a mint is in progress.
+func (g gatherer) gather(ctx context.Context, resource *v1alpha1.OperatorToken, f freshness) (snapshot, error) {
+	s, err := newSnapshot(resource)
+	if err != nil {
+		return snapshot{}, err
 	}
-	p.facts.Spec = plan.Spec{
-		Access:       coder.Access{User: config.User(params.User), Scopes: params.Scopes, AllowList: params.AllowList},
+	for _, read := range []func(context.Context, snapshot, freshness) (snapshot, error){
+		g.readRecord, g.readSecrets, g.readEarlierRecords, g.readConfig, g.readDatabases, g.readCopies, g.readOtherRecords, g.readGrants,
+	} {
+		if s, err = read(ctx, s, f); err != nil {
+			return snapshot{}, err
+		}
+	}
+	return s, nil
+}
+
+// gatherObserveOnly returns a snapshot of a resource that may only observe. It has
+// the row in the external name, and no Secrets and no record.
+func (g gatherer) gatherObserveOnly(ctx context.Context, resource *v1alpha1.OperatorToken) (snapshot, error) {
+	s, err := newSnapshot(resource)
+	if err != nil {
+		return snapshot{}, err
+	}
+	if s, err = g.readConfig(ctx, s, cached); err != nil {
+		return snapshot{}, err
+	}
+	conn := s.read.Configured.Connection
+	if s.read.Configured.Problem == nil {
+		s.read.Configured.View = g.poller.Get(ctx, g.who, poller.Request{Connection: conn, IDs: s.tokenIDs(), Backoff: s.config.Backoff()})
+	}
+	g.poller.UnsubscribeExcept(g.who, conn)
+	return s, nil
+}
+
+// newSnapshot returns a snapshot with only the resource's spec.
+func newSnapshot(resource *v1alpha1.OperatorToken) (snapshot, error) {
+	params := resource.Spec.ForProvider
+	timings, err := timing.Of(params.TokenSettings)
+	// A deletion needs no timings, so bad ones must not hold it up.
+	if err != nil && !meta.WasDeleted(resource) {
+		return snapshot{}, problem.New(reason.InvalidSpec, "cannot use spec.forProvider: %v", err)
+	}
+	spec := plan.Spec{
+		Access:       coder.Access{User: providerconfig.User(params.User), Scopes: params.Scopes, AllowList: params.AllowList},
 		Timings:      timings,
 		DeploymentID: params.DeploymentID,
-		ExternalName: meta.GetExternalName(p.cr),
-		// Without Delete, the last token is meant to outlive the resource.
-		Retire:    p.cr.Annotations[v1alpha1.AnnotationRetire] == "true" && p.cr.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete),
-		CreatedAt: p.cr.CreationTimestamp.Time,
+		ExternalName: meta.GetExternalName(resource),
+		// Under policies without Delete, the last token is meant to outlive the resource.
+		Retire:    resource.Annotations[v1alpha1.AnnotationRetire] == "true" && resource.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete),
+		CreatedAt: resource.CreationTimestamp.Time,
 	}
-	if ref := p.cr.Spec.WriteConnectionSecretToRef; ref != nil {
-		p.facts.Spec.SecretName = string(ref.Name)
+	if ref := resource.Spec.WriteConnectionSecretToRef; ref != nil {
+		spec.SecretName = string(ref.Name)
 	}
-	return nil
+	return snapshot{
+		resource: resource,
+		read:     plan.Facts{Spec: spec, Record: record.Record{Resource: identityOf(resource)}},
+		secrets:  map[string]*corev1.Secret{},
+	}, nil
 }
 
-// readConfig finds the configured connection, or the problem with it.
-func (p *pass) readConfig(ctx context.Context) error {
+func (g gatherer) readRecord(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
+	from := g.cache
+	// A record is saved only after the finalizer was added. Without the finalizer
+	// there is none, and the request can be saved.
+	if f == fresh && meta.FinalizerExists(s.resource, managed.FinalizerName) {
+		from = g.api
+	}
+	saved, err := g.records.Get(ctx, from, string(s.resource.UID))
+	if saved == nil {
+		return s, err
+	}
+	return s.withRecord(saved), nil
+}
+
+// readSecrets reads the resource's own Secrets. A list would cost the API server a
+// scan of the whole namespace, so a fresh read gets each by its name.
+func (g gatherer) readSecrets(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
+	found, err := secretcache.OfOperatorToken(ctx, g.cache, s.resource.Namespace, s.resource.Name)
+	if err != nil {
+		return s, err
+	}
+	for i := range found {
+		s = s.withSecret(found[i].Name, &found[i])
+	}
+	if f == cached {
+		return s, nil
+	}
+
+	names := slices.AppendSeq(s.tokenSecretNames(s.tokenIDs()), maps.Keys(s.secrets))
+	if name := s.read.Spec.SecretName; name != "" {
+		names = append(names, name)
+	}
+	return g.getSecrets(ctx, s, coder.SortedSet(names))
+}
+
+func (g gatherer) getSecrets(ctx context.Context, s snapshot, names []string) (snapshot, error) {
+	for _, name := range names {
+		secret, err := secrets.Get(ctx, g.api, types.NamespacedName{Namespace: s.resource.Namespace, Name: name})
+		if err != nil {
+			return s, err
+		}
+		s = s.withSecret(name, secret)
+	}
+	return s, nil
+}
+
+// readEarlierRecords looks for a predecessor's record, if the resource has none of
+// its own. That must happen before the databases are read, since it can add endpoints.
+func (g gatherer) readEarlierRecords(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
+	if s.record != nil {
+		return s, nil
+	}
+	earlier, err := g.recordsOfOthers(ctx, s, s.tokenIDs())
+	if err != nil {
+		return s, err
+	}
+	f := plan.WithoutRecord(s.facts(), earlier)
+	s.read.Spec = f.Spec
+	s.read.Record = f.Record
+	return s, nil
+}
+
+// readConfig reads the config and its connection. A config that cannot be used is
+// a fact, and not an error: the recorded endpoints still allow revoking.
+func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
+	config, err := g.grantingConfig(ctx, s)
+
+	// Someone else's Secret is not in the cache, so only the tracker sees it go.
 	var tracked []types.NamespacedName
-	if p.facts.SecretConflict {
-		tracked = append(tracked, p.named(p.facts.Spec.SecretName))
+	if s.read.SecretConflict {
+		tracked = append(tracked, types.NamespacedName{Namespace: s.resource.Namespace, Name: s.read.Spec.SecretName})
 	}
-	c, err := p.getConfig(ctx, p.cr)
-	if err == nil {
-		if refusal := c.Refuses(p.cr.Namespace, p.facts.Spec.User); refusal != nil {
-			err = refusal
+	if config != nil {
+		tracked = append(tracked, config.SecretNames()...)
+	}
+	g.tracker.Track(g.who, tracked...)
+
+	if config != nil {
+		s.config = config
+		s.read.Configured.Grantor = config.Grantor()
+		s.read.Configured.Connection, s.fingerprint, err = config.Connection(ctx, g.tracker)
+	}
+	if p := problem.From(err); p != nil {
+		s.read.Configured.Problem = p
+		return s, nil
+	}
+	return s, err
+}
+
+// grantingConfig returns the resource's config, provided that it allows the token.
+func (g gatherer) grantingConfig(ctx context.Context, s snapshot) (*providerconfig.Config, error) {
+	config, err := providerconfig.Get(ctx, g.cache, s.resource.Namespace, s.resource.Spec.ProviderConfigRef)
+	if err != nil {
+		return nil, err
+	}
+	if p := config.CheckGranted(s.resource.Namespace, s.read.Spec.User); p != nil {
+		return nil, p
+	}
+	return config, nil
+}
+
+func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
+	knownIDs := s.tokenIDs()
+	var subscribed []coder.Connection
+	get := func(conn coder.Connection) coder.View {
+		subscribed = append(subscribed, conn)
+		return g.poller.Get(ctx, g.who, poller.Request{
+			Connection: conn, Owner: string(s.resource.UID), IDs: knownIDs, User: s.read.Spec.User.Name, Backoff: s.config.Backoff(), Fresh: f == fresh,
+		})
+	}
+
+	hasConnection := s.read.Configured.Problem == nil
+	if hasConnection {
+		s.read.Configured.View = get(s.read.Configured.Connection)
+		s.read.Unverified = s.config.CheckVerified(s.fingerprint, s.read.Configured.DeploymentID)
+	}
+	for _, e := range s.read.Record.Endpoints {
+		db := plan.Database{Endpoint: e, View: s.read.Configured.View}
+		if !hasConnection || !standsFor(s.read.Configured, e, s.read.Record.DeploymentID) {
+			db.View = get(e.Connection)
+		}
+		s.read.Recorded = append(s.read.Recorded, db)
+	}
+	g.poller.UnsubscribeExcept(g.who, subscribed...)
+	if f == cached {
+		return s, nil
+	}
+
+	// A row that nothing else mentioned may have a Secret that the cache lacks.
+	newIDs := slices.DeleteFunc(s.tokenIDs(), func(id string) bool { return slices.Contains(knownIDs, id) })
+	return g.getSecrets(ctx, s, s.tokenSecretNames(newIDs))
+}
+
+// standsFor reports whether the view of the configured database also answers for a
+// recorded endpoint. At the same address, the recorded credentials are worth trying
+// only if they differ, and the configured ones do not reach the deployment.
+func standsFor(configured plan.Database, recorded record.Endpoint, deploymentID string) bool {
+	return configured.Address() == recorded.Address() &&
+		(configured.WhyUnavailable(deploymentID) == nil || configured.Connection.Key() == recorded.Connection.Key())
+}
+
+// readCopies always reads from the cache. The plan asks for confirmCopies when it
+// has to be sure.
+func (g gatherer) readCopies(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
+	var labelled []corev1.Secret
+	for _, id := range s.tokenIDs() {
+		found, err := secretcache.WithTokenID(ctx, g.cache, s.resource.Namespace, id)
+		if err != nil {
+			return s, err
+		}
+		labelled = append(labelled, found...)
+	}
+	return s.withCopies(labelled, false), nil
+}
+
+// confirmCopies reads the copies from the API server.
+func (g gatherer) confirmCopies(ctx context.Context, s snapshot) (snapshot, error) {
+	hasTokenID, err := labels.NewRequirement(v1alpha1.LabelTokenID, selection.In, s.tokenIDs())
+	if err != nil {
+		return s, fmt.Errorf("cannot select Secrets by token ID: %w", err)
+	}
+	var labelled corev1.SecretList
+	selector := client.MatchingLabelsSelector{Selector: labels.NewSelector().Add(*hasTokenID)}
+	if err := g.api.List(ctx, &labelled, client.InNamespace(s.resource.Namespace), selector); err != nil {
+		return s, fmt.Errorf("cannot list the Secrets that may hold a token: %w", err)
+	}
+	return s.withCopies(labelled.Items, true), nil
+}
+
+// checkAccess asks the configured database about the access in the spec.
+func (g gatherer) checkAccess(ctx context.Context, s snapshot, deploymentID string) snapshot {
+	err := g.database.Check(ctx, s.read.Configured.Connection, deploymentID, s.read.Spec.Access)
+	return s.withAccessCheck(plan.AccessCheck{Problem: problem.From(err)})
+}
+
+// readOtherRecords finds out which of the rows that the resource does not own
+// belong to another resource that still exists.
+func (g gatherer) readOtherRecords(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
+	var foreignIDs []string
+	for _, row := range s.read.Configured.Rows {
+		if !s.read.Record.Owns(row) {
+			foreignIDs = append(foreignIDs, row.ID)
 		}
 	}
-	p.config, p.fingerprint = nil, ""
-	if err == nil {
-		p.config, tracked = c, append(tracked, c.SecretNames()...)
+	others, err := g.recordsOfOthers(ctx, s, foreignIDs)
+	if err != nil {
+		return s, err
 	}
-	p.Secrets.Track(p.who, tracked...)
-	if err == nil {
-		p.facts.Configured.Grantor = c.Grantor()
-		p.facts.Configured.Connection, p.fingerprint, err = c.Connection(ctx, p.Secrets)
-	}
-	if p.facts.Configured.Problem = problem.From(err); p.facts.Configured.Problem == nil {
-		return err
-	}
-	return nil
-}
-
-func (c *connector) getConfig(ctx context.Context, cr *v1alpha1.OperatorToken) (*config.Config, error) {
-	ref := cr.Spec.ProviderConfigRef
-	return config.Get(ctx, c.Cache, ref.Kind, types.NamespacedName{Namespace: cr.Namespace, Name: string(ref.Name)})
-}
-
-func (p *pass) readDatabases(ctx context.Context, from source) {
-	f := &p.facts
-	req := monitor.Request{Owner: string(p.cr.UID), IDs: p.tokenIDs(), User: f.Spec.User.Name, Backoff: p.config.Backoff(), Fresh: bool(from)}
-	var followed []coder.Connection
-	look := func(conn coder.Connection) monitor.View {
-		req.Connection, followed = conn, append(followed, conn)
-		return p.Monitor.Look(ctx, p.who, req)
-	}
-
-	var resolved bool
-	if f.Configured.Problem == nil {
-		f.Configured.View, resolved = look(f.Configured.Connection), true
-	}
-	for _, place := range f.Record.Places {
-		d := plan.Database{Place: place, View: f.Configured.View}
-		// At the configured address, the old credentials matter only if the new
-		// ones do not lead to the deployment.
-		same := resolved && d.Address() == f.Configured.Address() &&
-			(f.Configured.Check(f.Record.DeploymentID) == nil || place.Connection.Key() == f.Configured.Connection.Key())
-		if !same {
-			d.View = look(place.Connection)
+	for _, r := range others {
+		owner, err := resourceOf(ctx, g.cache, r.Resource)
+		if err != nil {
+			return s, err
 		}
-		f.Remembered = append(f.Remembered, d)
-	}
-	p.Monitor.Keep(p.who, followed...)
-
-	if f.Configured.Problem == nil && f.Record.DeploymentID == "" && f.Spec.DeploymentID == "" {
-		f.Configured.Problem = p.unverified()
-	}
-}
-
-// unverified keeps a resource from settling on a deployment that verifyURL has
-// not borne out. Later it plays no part, so tokens renew while Coder is down.
-func (p *pass) unverified() *problem.Problem {
-	status := p.config.Status
-	switch {
-	case p.config.VerifyURL == "":
-		return nil
-	case status.ObservedConnection != p.fingerprint, status.DeploymentID != p.facts.Configured.DeploymentID:
-		return problem.New(v1alpha1.ReasonConnecting, "waiting for the config to ask the Coder at verifyURL")
-	}
-	return problem.FromCondition(status.GetCondition(xpv2.TypeReady))
-}
-
-// tokenIDs returns the ID of each token that anything gathered so far speaks of.
-func (p *pass) tokenIDs() []string {
-	ids := append(idsOf(p.facts.Record), p.facts.Spec.ExternalName)
-	for _, s := range p.own {
-		key, _ := secrets.Key(s)
-		ids = append(ids, key.ID())
-	}
-	for _, d := range append([]plan.Database{p.facts.Configured}, p.facts.Remembered...) {
-		for _, row := range d.Rows {
-			ids = append(ids, row.ID)
+		if owner != nil {
+			s.read.OtherRecords = append(s.read.OtherRecords, r)
 		}
 	}
-	return slices.DeleteFunc(coder.Set(ids), func(id string) bool { return !apikey.IsID(id) })
+	return s, nil
 }
 
-func idsOf(r record.Record) []string {
-	ids := make([]string, len(r.Tokens))
-	for i, t := range r.Tokens {
-		ids[i] = t.ID
+// recordsOfOthers returns the records of other resources that list any of the tokens.
+func (g gatherer) recordsOfOthers(ctx context.Context, s snapshot, ids []string) ([]record.Record, error) {
+	var others []record.Record
+	for _, id := range ids {
+		found, err := g.records.WithToken(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		others = append(others, found...)
 	}
-	return ids
+	return slices.DeleteFunc(others, func(r record.Record) bool { return r.UID == string(s.resource.UID) }), nil
 }
 
-func (p *pass) named(name string) types.NamespacedName {
-	return types.NamespacedName{Namespace: p.cr.Namespace, Name: name}
+func (g gatherer) readGrants(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
+	grants, err := providerconfig.GrantsOf(ctx, g.cache, s.read.Record.Grantors())
+	s.read.Grants = grants
+	return s, err
 }

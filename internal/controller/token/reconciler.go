@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/resource"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
@@ -14,112 +13,134 @@ import (
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
-// timeout ends a pass before another may take its unfinished mint for a stray.
+// timeout ends a reconcile before another one may take its unfinished mint for
+// an orphaned row.
 const timeout = plan.Grace - 5*time.Second
 
-// A reconciler is crossplane-runtime's managed reconciler, and what must happen
-// when that has nothing to do.
+// A reconciler runs Crossplane's managed reconciler. It also cleans up after
+// resources that are gone or paused, which that reconciler never passes on.
 type reconciler struct {
-	*connector
-
-	client  *quietClient
-	limiter *reconciliationpolicy.ExponentialFailureRateLimiter
+	deps    Dependencies
+	wakes   *wake.Queue
+	client  *managedClient
 	managed reconcile.Reconciler
 }
 
-// withClient gives the managed reconciler another client than the manager's.
-type withClient struct {
-	manager.Manager
-
-	client client.Client
-}
-
-func (m withClient) GetClient() client.Client { return m.client }
-
-func newReconciler(mgr manager.Manager, c *connector, more ...managed.ReconcilerOption) *reconciler {
+func newReconciler(deps Dependencies, wakes *wake.Queue, backoff *reconciliationpolicy.ExponentialFailureRateLimiter, options []managed.ReconcilerOption) *reconciler {
 	r := &reconciler{
-		connector: c,
-		client:    &quietClient{Client: c.API, connector: c},
-		limiter:   reconciliationpolicy.NewExponentialFailureRateLimiter(time.Second, controller.MaxBackoff),
+		deps:   deps,
+		wakes:  wakes,
+		client: &managedClient{Client: deps.API, cache: deps.Cache, statusChanged: deps.announcer().statusChanged},
 	}
-	mgr = withClient{Manager: mgr, client: r.client}
-	kind := v1alpha1.GroupVersion.WithKind(v1alpha1.OperatorTokenKind)
-	inner := managed.NewReconciler(mgr, resource.ManagedKind(kind), append([]managed.ReconcilerOption{
-		managed.WithTypedExternalConnector[*v1alpha1.OperatorToken](c),
-		managed.WithLogger(c.Log),
-		managed.WithPollInterval(c.PollInterval),
+	finalizer := recordFinalizer{Finalizer: resource.NewAPIFinalizer(r.client, managed.FinalizerName), records: deps.records()}
+	options = append([]managed.ReconcilerOption{
+		managed.WithTypedExternalConnector[*v1alpha1.OperatorToken](r),
+		managed.WithLogger(deps.Log),
 		managed.WithTimeout(timeout),
 		// The external name is a token's ID, never the resource's name.
 		managed.WithInitializers(),
-		// Rows are found by their names, so an interrupted Create can always go on.
+		// Rows are found by their names, so an interrupted Create can always be resumed.
 		managed.WithDeterministicExternalName(true),
 		managed.WithCreationGracePeriod(0),
-		managed.WithCriticalAnnotationUpdater(managed.CriticalAnnotationUpdateFn(c.saveCreateAnnotations)),
-		managed.WithFinalizer(reconciliationpolicy.NewFinalizer(
-			finalizer{Finalizer: resource.NewAPIFinalizer(r.client, managed.FinalizerName), connector: c},
-			reconciliationpolicy.WithFinalizerRateLimiter(r.limiter))),
+		managed.WithCriticalAnnotationUpdater(createAnnotationUpdater(deps.API)),
+		managed.WithFinalizer(reconciliationpolicy.NewFinalizer(finalizer, reconciliationpolicy.WithFinalizerRateLimiter(backoff))),
 		managed.WithReconcilerSupportedManagementPolicies(supportedPolicies()),
-	}, more...)...)
-	r.managed = reconciliationpolicy.NewReconciler(inner, mgr, kind,
-		reconciliationpolicy.WithRateLimiter(r.limiter), reconciliationpolicy.WithSource(c.reconciliationPolicy))
+	}, options...)
+
+	mgr := clientOnlyManager{client: r.client}
+	kind := v1alpha1.GroupVersion.WithKind(v1alpha1.OperatorTokenKind)
+	r.managed = reconciliationpolicy.NewReconciler(managed.NewReconciler(mgr, resource.ManagedKind(kind), options...), mgr, kind,
+		reconciliationpolicy.WithRateLimiter(backoff), reconciliationpolicy.WithSource(reconciliationPolicy))
 	return r
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	cr := &v1alpha1.OperatorToken{}
-	err := r.Cache.Get(ctx, req.NamespacedName, cr, client.UnsafeDisableDeepCopy)
-	gone := kerrors.IsNotFound(err)
+	t := &v1alpha1.OperatorToken{}
+	err := r.deps.Cache.Get(ctx, req.NamespacedName, t, client.UnsafeDisableDeepCopy)
 	switch {
-	case gone:
-		r.Metrics.ForgetToken(req.NamespacedName)
-		r.client.written.Delete(req.NamespacedName)
+	case kerrors.IsNotFound(err):
+		r.unsubscribe(req)
+		r.deps.Metrics.ForgetToken(req.NamespacedName)
+		r.client.forget(req.NamespacedName)
+		return reconcile.Result{}, nil
 	case err != nil:
 		return reconcile.Result{}, fmt.Errorf("cannot get OperatorToken: %w", err)
-	case r.client.behind(cr):
+	case r.client.isStale(t):
+		// The cache wakes the resource when it has caught up.
 		return reconcile.Result{RequeueAfter: maxCacheLag}, nil
+	case isPaused(t):
+		r.unsubscribe(req)
 	}
-	if gone || paused(cr) {
-		who := r.queue.For(req.NamespacedName)
-		r.Monitor.Keep(who)
-		r.Secrets.Track(who)
-	}
-	return r.managed.Reconcile(withRoomForReady(ctx), req)
+	return r.managed.Reconcile(withReadyKeeper(ctx), req)
 }
 
-func paused(cr *v1alpha1.OperatorToken) bool {
-	return meta.IsPaused(cr) || len(cr.Spec.ManagementPolicies) == 0
+// unsubscribe stops polling databases and watching Secrets for a resource.
+func (r *reconciler) unsubscribe(req reconcile.Request) {
+	who := r.wakes.For(req.NamespacedName)
+	r.deps.Poller.Unsubscribe(who)
+	r.deps.Secrets.Untrack(who)
 }
 
-// reconciliationPolicy never fails, since upjet would then skip the reconcile.
-func (c *connector) reconciliationPolicy(ctx context.Context, _ client.Client, mg resource.Managed) (*upjet.ReconciliationPolicy, error) {
+// Connect is called by the managed reconciler.
+func (r *reconciler) Connect(_ context.Context, t *v1alpha1.OperatorToken) (managed.TypedExternalClient[*v1alpha1.OperatorToken], error) {
+	return newExternal(r.deps, t, r.wakes.For(client.ObjectKeyFromObject(t))), nil
+}
+
+// reconciliationPolicy returns the policy in a resource's config. It never fails,
+// because upjet would then skip the reconcile, and Observe reports a missing config.
+func reconciliationPolicy(ctx context.Context, from client.Client, mg resource.Managed) (*upjet.ReconciliationPolicy, error) {
 	var policy *upjet.ReconciliationPolicy
-	if cr, ok := mg.(*v1alpha1.OperatorToken); ok {
-		if cfg, err := c.getConfig(ctx, cr); err == nil {
-			policy = cfg.ReconciliationPolicy
+	if t, ok := mg.(*v1alpha1.OperatorToken); ok {
+		if config, err := providerconfig.Get(ctx, from, t.Namespace, t.Spec.ProviderConfigRef); err == nil {
+			policy = config.Spec.ReconciliationPolicy
 		}
 	}
 	return policy, nil
 }
 
-// supportedPolicies has no set that could mint without renewing. There is
-// nothing to late-initialize, so that action makes no difference.
+// supportedPolicies has no set that could mint a token without renewing it. There
+// is nothing to late-initialize, so that action makes no difference.
 func supportedPolicies() []sets.Set[xpv2.ManagementAction] {
-	keep := sets.New(xpv2.ManagementActionObserve, xpv2.ManagementActionCreate, xpv2.ManagementActionUpdate)
+	keepValid := sets.New(xpv2.ManagementActionObserve, xpv2.ManagementActionCreate, xpv2.ManagementActionUpdate)
 	return []sets.Set[xpv2.ManagementAction]{
 		sets.New[xpv2.ManagementAction](),
 		sets.New(xpv2.ManagementActionAll),
 		sets.New(xpv2.ManagementActionObserve),
-		keep,
-		keep.Clone().Insert(xpv2.ManagementActionLateInitialize),
-		keep.Clone().Insert(xpv2.ManagementActionDelete),
-		keep.Clone().Insert(xpv2.ManagementActionDelete, xpv2.ManagementActionLateInitialize),
+		keepValid,
+		keepValid.Clone().Insert(xpv2.ManagementActionLateInitialize),
+		keepValid.Clone().Insert(xpv2.ManagementActionDelete),
+		keepValid.Clone().Insert(xpv2.ManagementActionDelete, xpv2.ManagementActionLateInitialize),
 	}
+}
+
+// A recordFinalizer deletes the revocation record along with its resource. Delete
+// normally does that, but under some management policies Delete is never called.
+type recordFinalizer struct {
+	resource.Finalizer
+
+	records recordstore.Store
+}
+
+func (f recordFinalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
+	uid := string(o.GetUID())
+	saved, err := f.records.Get(ctx, f.records.API, uid)
+	unreadable := problem.From(err).Has(reason.RecordUnreadable)
+	if unreadable || saved != nil && !plan.OutlivesResource(saved.Record) {
+		err = f.records.Delete(ctx, uid)
+	}
+	if err != nil {
+		return err
+	}
+	return f.Finalizer.RemoveFinalizer(ctx, o)
 }

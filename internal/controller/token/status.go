@@ -2,123 +2,145 @@ package token
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/kube"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
-// report sums the plan up in status, metrics and the timer. failure is what
-// kept the plan from being carried out, if that was a problem.
-func (p *pass) report(failure *problem.Problem) {
-	r := p.plan.Report
-	if failure != nil && r.NotReady.Has(xpv2.ReasonCreating) {
-		r.NotReady = failure
-	}
-	p.mark(xpv2.TypeReady, r.NotReady)
-	p.mark(v1alpha1.TypeHealthy, cmp.Or(failure, r.Unhealthy))
-	p.cr.Status.AtProvider = p.observation(r)
-	p.wakeAt(p.plan.Wake)
+// A reporter sums up a reconcile in the resource's status and metrics, and sets the
+// timer for the next reconcile. It only changes the status in memory: the managed
+// reconciler stores it.
+type reporter struct {
+	resource *v1alpha1.OperatorToken
+	metrics  *metrics.Metrics
+	who      wake.Waker
+}
 
-	p.Metrics.UpdateToken(client.ObjectKeyFromObject(p.cr), func(m *metrics.Token) {
-		m.Pending, m.HeldSince = r.Pending, time.Time{}
-		// Without a current token the last expiry stays, and so does its alert.
-		if c := r.Current; c != nil && !c.RenewsAt.IsZero() {
-			m.ExpiresAt, m.RenewsAt = c.ExpiresAt, c.RenewsAt
-		} else if c != nil || p.facts.Spec.Retire {
-			m.ExpiresAt, m.RenewsAt = time.Time{}, time.Time{}
+// report reports a decision. failure is the problem that kept its plan from being
+// carried out, if there was one.
+func (r reporter) report(d decision, failure *problem.Problem) {
+	report := d.plan.Report
+	notReady := report.NotReady
+	if failure != nil && notReady.Has(reason.Creating) {
+		notReady = failure
+	}
+	r.setCondition(xpv2.TypeReady, notReady)
+	r.setCondition(v1alpha1.TypeHealthy, cmp.Or(failure, report.Unhealthy))
+	r.resource.Status.AtProvider = observation(d, r.resource.Status.AtProvider)
+	r.updateMetrics(report, d.snapshot.read.Spec.Retire)
+	r.wakeAt(d.snapshot, d.plan.Wake)
+}
+
+// reportGatherError reports that not even the facts could be read.
+func (r reporter) reportGatherError(err error) {
+	if failure := problem.From(err); failure != nil {
+		r.setCondition(xpv2.TypeReady, failure)
+		r.setCondition(v1alpha1.TypeHealthy, failure)
+	}
+}
+
+// reportDeletion reports a deletion whose revocations have been tried.
+func (r reporter) reportDeletion(s snapshot, d plan.Deletion) {
+	r.setCondition(v1alpha1.TypeHealthy, d.Pending)
+	var state metrics.Token
+	if d.Pending != nil {
+		state.Pending = d.LiveTokens
+	}
+	r.metrics.UpdateToken(client.ObjectKeyFromObject(r.resource), func(m *metrics.Token) { *m = state })
+	r.wakeAt(s, d.Wake)
+}
+
+func (r reporter) setCondition(conditionType xpv2.ConditionType, p *problem.Problem) {
+	r.resource.SetConditions(conditions.FromProblem(conditionType, p).WithObservedGeneration(r.resource.Generation))
+}
+
+// wakeAt sets a timer for a time by the database's clock. Unlike a reconcile's
+// result, the timer also holds if the reconcile fails and backs off.
+func (r reporter) wakeAt(s snapshot, at time.Time) {
+	if !at.IsZero() {
+		r.who.After(at.Sub(s.now()))
+	}
+}
+
+func (r reporter) updateMetrics(report plan.Report, retiring bool) {
+	var heldSince time.Time
+	for _, t := range report.Retiring {
+		if len(t.HeldBy) > 0 && heldSince.IsZero() {
+			heldSince = t.RevokeAfter
 		}
-		for _, t := range r.Retiring {
-			if len(t.HeldBy) > 0 && m.HeldSince.IsZero() {
-				m.HeldSince = t.RevokeAfter
-			}
+	}
+	r.metrics.UpdateToken(client.ObjectKeyFromObject(r.resource), func(m *metrics.Token) {
+		m.Pending = report.PendingRevocations
+		m.HeldSince = heldSince
+		switch current := report.Current; {
+		case current != nil && !current.RenewsAt.IsZero():
+			m.ExpiresAt = current.ExpiresAt
+			m.RenewsAt = current.RenewsAt
+		case current != nil, retiring:
+			// This resource is not meant to renew, so its expiry must raise no alert.
+			m.ExpiresAt = time.Time{}
+			m.RenewsAt = time.Time{}
+		default:
+			// There should be a current token. Keep the last expiry, and with it the alert.
 		}
 	})
 }
 
-func (p *pass) observation(r plan.Report) v1alpha1.OperatorTokenObservation {
-	spec, last := p.facts.Spec, p.cr.Status.AtProvider
+// observation returns status.atProvider. last is the stored one.
+func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.OperatorTokenObservation {
+	spec, report := d.snapshot.read.Spec, d.plan.Report
 	o := v1alpha1.OperatorTokenObservation{
-		DeploymentID: r.DeploymentID, RevokedThrough: statusTime(r.RevokedThrough), ObservedConnection: p.fingerprint,
-		Duration:    string(v1alpha1.NewDuration(spec.Duration)),
-		RenewBefore: string(v1alpha1.NewDuration(spec.RenewBefore)),
-		Overlap:     string(v1alpha1.NewDuration(spec.Overlap)),
+		DeploymentID:       report.DeploymentID,
+		RevokedThrough:     statusTime(report.RevokedThrough),
+		ObservedConnection: d.snapshot.fingerprint,
+		Duration:           string(v1alpha1.NewDuration(spec.Duration)),
+		RenewBefore:        string(v1alpha1.NewDuration(spec.RenewBefore)),
+		Overlap:            string(v1alpha1.NewDuration(spec.Overlap)),
 	}
-	if s := p.own[spec.SecretName]; s != nil {
-		o.SecretUID = s.UID
+	if published := d.snapshot.secrets[spec.SecretName]; published != nil {
+		o.SecretUID = published.UID
 	}
-	for _, t := range r.Retiring {
+	for _, t := range report.Retiring {
 		o.Retiring = append(o.Retiring, v1alpha1.RetiringToken{ID: t.ID, RevokeAfter: statusTime(t.RevokeAfter), HeldBy: t.HeldBy})
 	}
-	c := r.Current
-	if c == nil {
+
+	current := report.Current
+	if current == nil {
 		return o
 	}
-	o.ID, o.HeldBy = c.ID, c.HeldBy
-	o.CreatedAt, o.ExpiresAt, o.RenewalTime = statusTime(c.CreatedAt), statusTime(c.ExpiresAt), statusTime(c.RenewsAt)
-	switch {
-	case c.Row != nil && c.Row.User != nil:
-		o.UserID, o.Scopes, o.AllowList = c.Row.User.ID, c.Row.Scopes, c.Row.AllowList
-		o.User = &v1alpha1.ObservedUser{Name: c.Row.User.Name, Roles: c.Row.User.Roles}
-	case last.ID == c.ID:
-		o.UserID, o.Scopes, o.AllowList, o.User = last.UserID, last.Scopes, last.AllowList, last.User
+	o.ID = current.ID
+	o.HeldBy = current.HeldBy
+	o.CreatedAt = statusTime(current.CreatedAt)
+	o.ExpiresAt = statusTime(current.ExpiresAt)
+	o.RenewalTime = statusTime(current.RenewsAt)
+
+	if row := current.Row; row != nil && row.User != nil {
+		o.UserID = row.User.ID
+		o.User = &v1alpha1.ObservedUser{Name: row.User.Name, Roles: row.User.Roles}
+		o.Scopes = row.Scopes
+		o.AllowList = row.AllowList
+	} else if last.ID == current.ID {
+		// The database cannot be read just now. Keep what it last said of this token.
+		o.UserID = last.UserID
+		o.User = last.User
+		o.Scopes = last.Scopes
+		o.AllowList = last.AllowList
 	}
 	return o
 }
 
-// reportFailure reports that not even the facts could be gathered.
-func (p *pass) reportFailure(err error) {
-	if failure := problem.From(err); failure != nil {
-		p.mark(xpv2.TypeReady, failure)
-		p.mark(v1alpha1.TypeHealthy, failure)
-	}
-}
-
-func (p *pass) reportDeleting(pending *problem.Problem, tokens int) {
-	p.mark(v1alpha1.TypeHealthy, pending)
-	if pending == nil {
-		tokens = 0
-	}
-	p.Metrics.UpdateToken(client.ObjectKeyFromObject(p.cr), func(m *metrics.Token) { *m = metrics.Token{Pending: tokens} })
-}
-
-func (p *pass) mark(t xpv2.ConditionType, why *problem.Problem) {
-	p.cr.SetConditions(why.Condition(t).WithObservedGeneration(p.cr.Generation))
-}
-
-func (p *pass) minted(t record.Token, cause plan.Cause) {
-	p.Metrics.Minted(client.ObjectKeyFromObject(p.cr), string(cause))
-	p.event("Minted", "minted token %s for user %s, valid until %s (%s)", t.ID, t.User.Name, t.ExpiresAt.Format(time.RFC3339), cause)
-}
-
-func (c *connector) revoked(r record.Record, id string, at coder.Connection, cause plan.Cause) {
-	c.Metrics.Revoked(string(cause))
-	cr := &v1alpha1.OperatorToken{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name, UID: r.UID}}
-	c.Events.Record(reference(cr), kube.Event{Reason: "Revoked", Message: fmt.Sprintf("revoked token %s at %s (%s)", id, at, cause), Occasion: c.now().String()})
-}
-
-func (p *pass) event(reason, format string, args ...any) {
-	p.Events.Record(reference(p.cr), kube.Event{Reason: reason, Message: fmt.Sprintf(format, args...), Occasion: p.facts.Now.String()})
-}
-
-func reference(cr *v1alpha1.OperatorToken) corev1.ObjectReference {
-	return corev1.ObjectReference{
-		APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.OperatorTokenKind, Namespace: cr.Namespace, Name: cr.Name, UID: cr.UID,
-	}
-}
-
-// statusTime has the precision that is stored, so that equal times compare equal.
+// statusTime cuts a time to the precision that is stored. Otherwise an unchanged
+// status would never compare equal to the stored one.
 func statusTime(t time.Time) *metav1.Time {
 	if t.IsZero() {
 		return nil

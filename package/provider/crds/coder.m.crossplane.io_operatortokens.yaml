@@ -77,7 +77,7 @@ spec:
               forProvider:
                 default:
                   duration: 168h
-                description: The token.
+                description: What the token may do, and how long it lives.
                 properties:
                   allowList:
                     default:
@@ -97,15 +97,15 @@ spec:
                     x-kubernetes-list-type: atomic
                   deploymentID:
                     description: |-
-                      The Coder deployment that the token is for. Without it, the first
-                      deployment in which a token is minted or adopted is kept. Immutable.
+                      The Coder deployment that the token is for. If unset, the resource stays
+                      with the first one in which it mints or adopts a token. Immutable.
                     maxLength: 128
                     minLength: 1
                     type: string
                   duration:
                     default: 168h
-                    description: How long each token lives, from 30s to 3650d. Use
-                      does not extend it.
+                    description: How long each token lives, from 30s to 3650d. Using
+                      it does not extend that.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -131,15 +131,16 @@ spec:
                       rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   revokeAt:
                     description: |-
-                      Revokes tokens created up to this time, whatever holds them, and
+                      Revokes every token that was created up to this time, whatever holds it, and
                       publishes a new one. Removing the field afterwards undoes nothing.
                     format: date-time
                     maxLength: 40
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   rotateAt:
-                    description: Replaces tokens created up to this time, with overlap
-                      and holds.
+                    description: |-
+                      Replaces any token that was created up to this time. The old token stays
+                      valid for the overlap, and for as long as something holds it.
                     format: date-time
                     maxLength: 40
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
@@ -158,7 +159,7 @@ spec:
                     x-kubernetes-list-type: atomic
                   user:
                     default: {}
-                    description: The user that owns the token. Another name rotates
+                    description: The user that owns the token. Changing its name rotates
                       the token.
                     properties:
                       name:
@@ -284,8 +285,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
                 x-kubernetes-validations:
-                - message: must be ['*'], [Observe], [] or hold all of Observe, Create
-                    and Update
+                - message: must be ['*'], [Observe], [] or contain all of Observe,
+                    Create and Update
                   rule: self.all(p, p == '*') || self.all(p, p == 'Observe') || (!('*'
                     in self) && 'Observe' in self && 'Create' in self && 'Update'
                     in self)
@@ -293,7 +294,7 @@ spec:
                 default:
                   kind: ClusterProviderConfig
                   name: default
-                description: The config that leads to Coder's database.
+                description: The config that says how to reach Coder's database.
                 properties:
                   kind:
                     description: The config's kind.
@@ -375,7 +376,7 @@ spec:
               because of it.
             properties:
               atProvider:
-                description: What was seen at the last look.
+                description: What the provider saw when it last reconciled the resource.
                 properties:
                   allowList:
                     description: The allow list of the current token.
@@ -388,10 +389,10 @@ spec:
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   deploymentID:
-                    description: The deployment that the tokens belong to.
+                    description: The Coder deployment that the tokens belong to.
                     type: string
                   duration:
-                    description: The duration in force.
+                    description: The duration in effect.
                     type: string
                   expiresAt:
                     description: When the current token expires.
@@ -407,14 +408,14 @@ spec:
                     description: The ID of the current token.
                     type: string
                   observedConnection:
-                    description: The fingerprint of the connection that was looked
-                      at.
+                    description: The fingerprint of the connection that this status
+                      is about.
                     type: string
                   overlap:
-                    description: The overlap in force.
+                    description: The overlap in effect, which may be the default.
                     type: string
                   renewBefore:
-                    description: The renewBefore in force.
+                    description: The renewBefore in effect, which may be the default.
                     type: string
                   renewalTime:
                     description: When the current token will be replaced.
@@ -429,8 +430,8 @@ spec:
                         yet known to be revoked.
                       properties:
                         heldBy:
-                          description: What holds it, directly or through an earlier
-                            token.
+                          description: What holds this token. A hold on an earlier
+                            token counts too.
                           items:
                             type: string
                           type: array
@@ -438,8 +439,8 @@ spec:
                           description: The token's ID.
                           type: string
                         revokeAfter:
-                          description: When its overlap ends. Absent until its successor
-                            is published.
+                          description: When the token's overlap ends. Absent until
+                            its successor is published.
                           format: date-time
                           pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                           type: string
@@ -448,8 +449,9 @@ spec:
                       type: object
                     type: array
                   revokedThrough:
-                    description: The latest revokeAt that is confirmed at every address
-                      of the deployment.
+                    description: |-
+                      The latest revokeAt whose tokens are confirmed to be gone, at every address
+                      that the database has had.
                     format: date-time
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string

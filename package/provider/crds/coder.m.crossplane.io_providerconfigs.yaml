@@ -42,8 +42,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          A ProviderConfig leads the OperatorTokens of its namespace to Coder's
-          database, and reports which deployment it finds there.
+          A ProviderConfig tells the OperatorTokens of its namespace how to reach Coder's
+          database, and reports which Coder deployment it finds there.
         properties:
           apiVersion:
             description: |-
@@ -70,8 +70,8 @@ spec:
                 properties:
                   caSecretRef:
                     description: |-
-                      The authorities that may sign the server's certificate. The key is
-                      ca.crt unless another is given.
+                      The Secret with the certificate authorities that may sign the server's
+                      certificate. The default key is ca.crt.
                     properties:
                       key:
                         description: The key to read.
@@ -89,7 +89,8 @@ spec:
                     - name
                     type: object
                   clientCertSecretRef:
-                    description: A client certificate, in the keys tls.crt and tls.key.
+                    description: The Secret with a client certificate, in the keys
+                      tls.crt and tls.key.
                     properties:
                       name:
                         description: The Secret's name.
@@ -108,8 +109,8 @@ spec:
                     type: string
                   secretRef:
                     description: |-
-                      The Secret with the connection string. Without a key, url and uri are
-                      tried, and then separate keys for host, port, user and password.
+                      The Secret with the connection string. If no key is given, the provider tries
+                      the keys url and uri, and then separate keys for host, port, user and password.
                     properties:
                       key:
                         description: The key to read.
@@ -128,8 +129,8 @@ spec:
                     type: object
                   sslMode:
                     description: |-
-                      PostgreSQL's sslmode. It overrides the Secret. Where neither has one it
-                      is require, as for Coder.
+                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is
+                      require, as it is for Coder.
                     enum:
                     - disable
                     - allow
@@ -172,8 +173,9 @@ spec:
                         >= duration(self.baseDelay)'
                 type: object
               url:
-                description: Coder's address. It is published beside the token and
-                  never called.
+                description: |-
+                  The URL at which clients reach Coder. It is published beside the token. The
+                  provider never calls it.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -182,8 +184,8 @@ spec:
                   rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
               verifyURL:
                 description: |-
-                  Ready only while the Coder at this address reports the database's
-                  deployment ID.
+                  A URL at which the provider can reach Coder. If it is set, the config is ready
+                  only while that Coder reports the same deployment ID as the database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -194,7 +196,8 @@ spec:
             - database
             type: object
           status:
-            description: ProviderConfigStatus says what a config leads to.
+            description: ProviderConfigStatus says which database a config points
+              to.
             properties:
               conditions:
                 description: Conditions of the resource.
@@ -248,11 +251,11 @@ spec:
                 type: string
               observedConnection:
                 description: |-
-                  A fingerprint of the connection that this status is about. It is keyed
-                  by the Secret's UID, so it says nothing about the password.
+                  A fingerprint of the connection that this status is about. It changes when
+                  the Secret does, and cannot be used to guess the password.
                 type: string
               schemaVersion:
-                description: The last migration that Coder has applied to it.
+                description: The last migration that Coder has applied to the database.
                 format: int64
                 type: integer
             type: object

@@ -1,99 +1,125 @@
-// Package plan decides what an OperatorToken does next. It does no I/O and has
-// no clock: Decide turns Facts into a Plan.
-//
-// revoke.go says when a token is revoked, mint.go when one is minted, and
-// publish.go what is published.
 package plan
 
 import (
 	"time"
 
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/monitor"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/secrets"
-	"github.com/crossplane-contrib/provider-coder/internal/timing"
 )
 
 // Facts are everything that a decision rests on. The resource's status is not
-// among them.
+// among them, so losing it changes nothing.
 type Facts struct {
 	// Now is the time by the database's clock.
 	Now  time.Time
 	Spec Spec
-	// Record is as it is stored. If none is, it only names the resource.
-	Record record.Record
 
-	// Configured is where the resource's config leads, and Remembered are the
-	// places in the record.
+	// Record is the resource's revocation record. If RecordIsSaved is false, it is
+	// empty but for the resource's name, or else it comes from WithoutRecord.
+	Record        record.Record
+	RecordIsSaved bool
+
+	// Configured is the database that the resource's config points to now.
 	Configured Database
-	Remembered []Database
+	// Recorded has a database for each endpoint in the record, in the same order.
+	Recorded []Database
+	// Unverified says why the config's verifyURL does not confirm Configured, if so.
+	Unverified *problem.Problem
+	// Grants has the grants of each ClusterProviderConfig in the record that still exists.
+	Grants map[string]coder.Grants
+	// AccessCheck is nil until the configured database has been asked whether it
+	// knows the scopes, roles and organizations in the spec.
+	AccessCheck *AccessCheck
 
-	// Tokens are the resource's token Secrets, and Published its published ones.
-	Tokens    []TokenSecret
-	Published []PublishedSecret
-	// Copies are all other Secrets that are labelled with a token's ID.
-	Copies []Copy
-	// SecretConflict is set if someone else's Secret has the wanted name.
+	TokenSecrets     []TokenSecret
+	PublishedSecrets []PublishedSecret
+	// SecretConflict is set if someone else's Secret has the name to publish under.
 	SecretConflict bool
+	// Copies are the other Secrets in the namespace that are labelled with the ID
+	// of one of the tokens. CopiesConfirmed is set if they were read from the API
+	// server, and not from a cache.
+	Copies          []Copy
+	CopiesConfirmed bool
 
-	// Withdrawn has the tokens whose grant has been withdrawn, and Claimed those
-	// that belong to another resource that still exists.
-	Withdrawn, Claimed []string
-	// Refusal is what the database has against the token that the spec asks for.
-	Refusal *problem.Problem
+	// OtherRecords belong to other OperatorTokens that still exist, and list a
+	// token that this resource might otherwise adopt.
+	OtherRecords []record.Record
+	// Undeliverable has the IDs of tokens that this reconcile minted, and whose
+	// Secrets it then failed to write.
+	Undeliverable []string
 }
 
 // Spec is what the resource asks for.
 type Spec struct {
 	coder.Access
-	timing.Timings
+	coder.Timings
 
-	// DeploymentID is empty while any deployment would do.
+	// DeploymentID is empty if any Coder deployment will do.
 	DeploymentID string
+	// SecretName is the name to publish under.
 	SecretName   string
 	ExternalName string
-	// Retire is set if the resource is to mint no more and give up its tokens.
+	// Retire is set if the resource is to mint no more, and let its last token go.
 	Retire bool
 	// CreatedAt is when the resource was created.
 	CreatedAt time.Time
 }
 
 // A Database is what was seen through one connection. That it cannot be reached,
-// or has another deployment, is a fact like any other.
+// or belongs to another Coder deployment, is a fact like any other.
 type Database struct {
-	record.Place
-	monitor.View
+	record.Endpoint
+	coder.View
 }
 
-// Address names the database's hosts, ports and name.
-func (d *Database) Address() string { return d.Connection.Address() }
+// WhyUnavailable says why the database does not show the rows of this Coder
+// deployment, or returns nil if it does.
+func (d Database) WhyUnavailable(deploymentID string) *problem.Problem {
+	if d.Problem != nil {
+		return d.Problem
+	}
+	return d.CheckDeployment(deploymentID, d.Connection)
+}
 
-// A TokenSecret is the Secret of one token.
+// An AccessCheck is the database's answer about the access in the spec.
+type AccessCheck struct {
+	// Problem is nil if a token with that access can be minted.
+	Problem *problem.Problem
+}
+
+// A TokenSecret is the immutable Secret of one token.
 type TokenSecret struct {
-	secrets.Token
-
-	// Intact is set if its metadata is as it should be.
-	Intact bool
+	Key          coder.Key
+	DeploymentID string
+	IssuedAt     time.Time
+	// Holders are the names in the Secret's hold finalizers.
+	Holders     []string
+	Terminating bool
+	// UpToDate is set if its labels, annotations and owner are as they should be.
+	UpToDate bool
+	// Controlled is set if its owner reference has this resource's UID. That is not
+	// so in a Secret that was restored, or left by an earlier resource.
+	Controlled bool
 }
 
-// A PublishedSecret has, or had, the name that the spec asks for.
+// A PublishedSecret has the name that the spec asks for, or an earlier such name.
 type PublishedSecret struct {
 	Name string
 	// Key is zero if the Secret has no token.
-	Key         apikey.Key
+	Key coder.Key
+	// ReplacedAt is when another name took over from this one, or zero.
 	ReplacedAt  time.Time
 	Terminating bool
-	// Intact is set if everything else in it is as it should be for that token.
-	Intact bool
+	// UpToDate is set if everything else in the Secret is as it should be for Key.
+	UpToDate bool
 }
 
-// A Copy is someone else's Secret with one of the resource's tokens.
+// A Copy is someone else's Secret that is labelled with the ID of a token.
 type Copy struct {
-	Name, TokenID string
-	// Follows is set if it is a published Secret, such as a ControlPlane's, and
-	// so will move on to the next token.
+	Name    string
+	TokenID string
+	// Follows is set if it is a published Secret, such as a ControlPlane's, whose
+	// writer will move it on to the next token.
 	Follows bool
 }

@@ -3,22 +3,18 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	gocmp "github.com/google/go-cmp/cmp"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/monitor"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/secrets"
-	"github.com/crossplane-contrib/provider-coder/internal/timing"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const (
@@ -31,13 +27,13 @@ const (
 
 var (
 	epoch    = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	operator = &coder.Account{ID: "user", Own: true, User: coder.User{Name: "operator"}}
-	down     = problem.New(v1alpha1.ReasonUnreachable, "it is down")
+	operator = &coder.Account{ID: "user", CreatedByProvider: true, User: coder.User{Name: "operator"}}
+	down     = problem.New(reason.Unreachable, "it is down")
 )
 
 // key returns the token whose ID is ten times one letter, such as "a".
-func key(letter string) apikey.Key {
-	k, _ := apikey.Parse([]byte(id(letter) + "-" + strings.Repeat(letter, 22)))
+func key(letter string) coder.Key {
+	k, _ := coder.ParseKey([]byte(id(letter) + "-" + strings.Repeat(letter, 22)))
 	return k
 }
 
@@ -45,8 +41,8 @@ func id(letter string) string { return strings.Repeat(letter, 10) }
 
 func database(host string) Database {
 	return Database{
-		Place: record.Place{Connection: coder.Connection{Hosts: []coder.Host{{Name: host}}}},
-		View:  monitor.View{Identity: coder.Identity{DeploymentID: testDeployment}, User: operator},
+		Endpoint: record.Endpoint{Connection: coder.Connection{Hosts: []coder.Host{{Name: host}}}},
+		View:     coder.View{Identity: coder.Identity{DeploymentID: testDeployment}, User: operator},
 	}
 }
 
@@ -56,29 +52,51 @@ type world struct{ Facts }
 // newWorld has one token for each letter, minted an hour apart, and each replaced
 // at once by the next. It is a minute after the last, and there is nothing to do.
 func newWorld(letters ...string) *world {
-	timings, _ := timing.Of(v1alpha1.TokenSettings{Duration: v1alpha1.NewDuration(lifetime), Overlap: v1alpha1.NewDuration(overlap)})
 	w := &world{Facts{
-		Now:        epoch,
-		Spec:       Spec{Access: coder.Access{User: operator.User, Scopes: []string{"coder:all"}}, Timings: timings, SecretName: testSecret, CreatedAt: epoch},
-		Record:     record.Record{UID: testUID},
-		Configured: database("here"),
+		Now: epoch,
+		Spec: Spec{
+			Access:     coder.Access{User: operator.User, Scopes: []string{"coder:all"}},
+			Timings:    coder.Timings{Duration: lifetime, RenewBefore: lifetime / 3, RenewBeforeIsDefault: true, Overlap: overlap},
+			SecretName: testSecret,
+			CreatedAt:  epoch,
+		},
+		Record:          record.Record{Resource: record.Resource{Namespace: "team", UID: testUID}},
+		Configured:      database("here"),
+		AccessCheck:     &AccessCheck{},
+		CopiesConfirmed: true,
 	}}
 	for i, letter := range letters {
 		at := epoch.Add(time.Duration(i) * time.Hour)
 		if i > 0 {
-			w.Record.Tokens[i-1].Delivered, w.Record.Tokens[i-1].ReplacedAt = true, at
+			w.Record.Tokens[i-1].Delivered = true
+			w.Record.Tokens[i-1].ReplacedAt = at
 		}
 		w.Record.Tokens = append(w.Record.Tokens, record.Token{
-			ID: id(letter), Hash: key(letter).Hash(), User: operator.User, IssuedAt: at, CreatedAt: at, ExpiresAt: at.Add(lifetime), At: []string{w.Configured.Address()},
+			ID: id(letter), Hash: key(letter).Hash(), User: operator.User,
+			IssuedAt: at, CreatedAt: at, ExpiresAt: at.Add(lifetime), Addresses: []string{w.Configured.Address()},
 		})
+		w.Record.DeploymentID = testDeployment
+		w.Record.Endpoints = []record.Endpoint{w.Configured.Endpoint}
+		w.RecordIsSaved = true
 		w.addRow(letter, testUID, at)
-		w.Tokens = append(w.Tokens, TokenSecret{Token: secrets.Token{Key: key(letter), IssuedAt: at}, Intact: true})
-		w.Published = []PublishedSecret{{Name: testSecret, Key: key(letter), Intact: true}}
-		w.Now, w.Spec.ExternalName = at.Add(time.Minute), id(letter)
-		w.Record.Version, w.Record.DeploymentID, w.Record.Places = record.Version, testDeployment, []record.Place{w.Configured.Place}
-		w.Remembered = []Database{w.Configured}
+		w.Recorded = []Database{w.Configured}
+		w.TokenSecrets = append(w.TokenSecrets, TokenSecret{Key: key(letter), IssuedAt: at, UpToDate: true})
+		w.PublishedSecrets = []PublishedSecret{{Name: testSecret, Key: key(letter), UpToDate: true}}
+		w.Spec.ExternalName = id(letter)
+		w.Now = at.Add(time.Minute)
 	}
 	return w
+}
+
+// decide returns the plan once the record has been saved, since some actions wait for that.
+func (w *world) decide() Plan {
+	p := Decide(w.Facts)
+	if !p.SaveRecord {
+		return p
+	}
+	w.Record = p.Record
+	w.RecordIsSaved = true
+	return Decide(w.Facts)
 }
 
 func (w *world) addRow(letter, owner string, at time.Time) {
@@ -91,32 +109,53 @@ func (w *world) addRow(letter, owner string, at time.Time) {
 func (w *world) pass(d time.Duration) { w.Now = w.Now.Add(d) }
 
 func (w *world) secret(letter string) *TokenSecret {
-	return &w.Tokens[slices.IndexFunc(w.Tokens, func(s TokenSecret) bool { return s.Key == key(letter) })]
+	return &w.TokenSecrets[slices.IndexFunc(w.TokenSecrets, func(s TokenSecret) bool { return s.Key == key(letter) })]
 }
 
 func (w *world) deleteSecret(letter string) {
-	w.Tokens = slices.DeleteFunc(w.Tokens, func(s TokenSecret) bool { return s.Key == key(letter) })
+	w.TokenSecrets = slices.DeleteFunc(w.TokenSecrets, func(s TokenSecret) bool { return s.Key == key(letter) })
 }
 
 func (w *world) deleteRow(letter string) {
-	w.Configured.View = w.Configured.Without(func(r coder.Row) bool { return r.ID == id(letter) })
+	w.Configured.View = w.Configured.WithoutRows(func(r coder.Row) bool { return r.ID == id(letter) })
 }
 
-// moveTo leads the config to another database. The first is still remembered.
+// moveTo points the config at another database. The first is still in the record.
 func (w *world) moveTo(deploymentID string) {
-	w.Remembered = []Database{w.Configured}
+	w.Recorded = []Database{w.Configured}
 	w.Configured = database("there")
 	w.Configured.DeploymentID = deploymentID
 }
 
+// renamedAt adds a published Secret whose name was replaced at some time.
+func (w *world) renamedAt(at time.Time) {
+	old := w.PublishedSecrets[0]
+	old.Name = "old"
+	old.ReplacedAt = at
+	w.PublishedSecrets = append(w.PublishedSecrets, old)
+}
+
+// grantedBy makes the connection one from a ClusterProviderConfig with these grants.
+// With nil, that config has been deleted.
+func (w *world) grantedBy(grants coder.Grants) {
+	w.Record.Endpoints[0].Grantor = "grantor"
+	w.Recorded[0].Grantor = "grantor"
+	if grants != nil {
+		w.Grants = map[string]coder.Grants{"grantor": grants}
+	}
+}
+
 func (w *world) takeDown() {
-	w.Configured.View = monitor.View{Problem: down}
-	w.Remembered = []Database{w.Configured}
+	w.Configured.View = coder.View{Problem: down}
+	w.Recorded = []Database{w.Configured}
 }
 
 // restored leaves what a backup of the namespace has: no record, and another UID.
 func (w *world) restored() {
-	w.Record, w.Remembered, w.Spec.CreatedAt = record.Record{UID: "another"}, nil, w.Now
+	w.Record = record.Record{Resource: record.Resource{Namespace: "team", UID: "another"}}
+	w.RecordIsSaved = false
+	w.Recorded = nil
+	w.Spec.CreatedAt = w.Now
 }
 
 // An outcome is a Plan in short, with a letter for each token.
@@ -125,7 +164,7 @@ type outcome struct {
 	// Revoke has entries such as "a at here: Replaced".
 	Revoke                                         []string
 	DeleteSecrets, WriteTokens, Publish, Unpublish []string
-	NotReady, Unhealthy                            xpv2.ConditionReason
+	NotReady, Unhealthy                            problem.Reason
 }
 
 func outcomeOf(p Plan) outcome {
@@ -133,17 +172,15 @@ func outcomeOf(p Plan) outcome {
 	if p.Mint != nil {
 		o.Mint = p.Mint.Cause
 	}
-	for _, r := range p.Revoke {
-		o.Revoke = append(o.Revoke, fmt.Sprintf("%.1s at %s: %s", r.ID, r.Database.Connection.Hosts[0].Name, r.Cause))
-	}
-	for _, id := range p.DeleteSecrets {
+	o.Revoke = describe(p.Revocations)
+	for _, id := range p.DeleteTokenSecrets {
 		o.DeleteSecrets = append(o.DeleteSecrets, id[:1])
 	}
-	for _, t := range p.WriteTokens {
+	for _, t := range p.WriteTokenSecrets {
 		o.WriteTokens = append(o.WriteTokens, t.Key.ID()[:1])
 	}
 	for _, as := range p.Publish {
-		o.Publish = append(o.Publish, fmt.Sprintf("%.1s as %s", as.Token.Key.ID(), as.Name))
+		o.Publish = append(o.Publish, fmt.Sprintf("%.1s as %s", as.Key.ID(), as.Name))
 	}
 	if p.Report.NotReady != nil {
 		o.NotReady = p.Report.NotReady.Reason
@@ -154,8 +191,18 @@ func outcomeOf(p Plan) outcome {
 	return o
 }
 
+func describe(revocations []Revocation) []string {
+	var described []string
+	for _, r := range revocations {
+		for _, id := range slices.Sorted(maps.Keys(r.causes)) {
+			described = append(described, fmt.Sprintf("%.1s at %s: %s", id, r.Connection.Hosts[0].Name, r.causes[id]))
+		}
+	}
+	return described
+}
+
 type planCase struct {
-	reason string
+	why    string
 	tokens string
 	edit   func(w *world)
 	want   outcome
@@ -167,16 +214,16 @@ func runCases(t *testing.T, cases map[string]planCase) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(strings.Fields(tc.tokens)...)
 			tc.edit(w)
-			p := Decide(&w.Facts)
+			p := w.decide()
 			if diff := gocmp.Diff(tc.want, outcomeOf(p)); diff != "" {
-				t.Errorf("%s\n-want, +got:\n%s", tc.reason, diff)
+				t.Errorf("%s\n-want, +got:\n%s", tc.why, diff)
 			}
 			// Nothing but the timer makes the provider look again in time.
-			if p.Writes() {
+			if p.HasWork() {
 				return
 			}
 			w.Now = cmp.Or(p.Wake, w.Now.Add(10*lifetime)).Add(-time.Microsecond)
-			if diff := gocmp.Diff(outcomeOf(p), outcomeOf(Decide(&w.Facts))); diff != "" {
+			if diff := gocmp.Diff(outcomeOf(p), outcomeOf(w.decide())); diff != "" {
 				t.Errorf("the plan changes before its timer at %s:\n%s", p.Wake, diff)
 			}
 		})

@@ -1,155 +1,179 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/apikey"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
-// The limits on minting. Each mint costs MintCost of waiting, of which up to
-// MintCredit may be owed. Healing costs double, because someone else sets its pace.
+// MaxLiveTokens is the most tokens that one resource may have alive at once.
+const MaxLiveTokens = 32
+
+// Rate limit: a burst of 10 mints, then one every 5 seconds.
 const (
-	MaxLiveTokens = 32
-	MintCost      = 5 * time.Second
-	MintCredit    = 10 * MintCost
+	MintBurst    = 10
+	MintInterval = 5 * time.Second
 )
 
-// A Mint asks for a new token in the configured database.
+// A Mint asks for a new token in the configured database. It has three steps, in
+// this order: save the record, insert the row, and write the token's Secret. A
+// crash between them leaves at most a row that the record knows of, and whose
+// value nobody has.
 type Mint struct {
 	Cause Cause
 
-	token record.Token
-	debt  time.Time
+	access coder.Access
+	record record.Record
+	token  record.Token
 }
 
-// Enter returns the token that key becomes, and the record to save before its
-// row is inserted.
-func (m *Mint) Enter(r record.Record, key apikey.Key) (record.Token, record.Record) {
+// MintSteps has what each step of a mint writes.
+type MintSteps struct {
+	Record record.Record
+	Row    coder.NewRow
+	Secret TokenSecret
+}
+
+// Steps returns the steps that make key the new token. The caller generates the
+// key, so that the plan depends on the facts alone.
+func (m *Mint) Steps(key coder.Key) MintSteps {
 	t := m.token
-	t.ID, t.Hash = key.ID(), key.Hash()
-	r.Tokens, r.MintDebt = append(slices.Clone(r.Tokens), t), m.debt
-	return t, r
+	t.ID = key.ID()
+	t.Hash = key.Hash()
+	r := m.record
+	r.Tokens = append(slices.Clone(r.Tokens), t)
+	return MintSteps{
+		Record: r,
+		Row:    coder.NewRow{Access: m.access, Owner: r.UID, ID: t.ID, Hash: t.Hash, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt},
+		Secret: TokenSecret{Key: key, DeploymentID: r.DeploymentID, IssuedAt: t.IssuedAt},
+	}
 }
 
-// whyMint says why a new token is needed, or "" if the current one will do. No
-// edit of a published Secret, and no loss of status, is among the causes.
+// whyMint says why a new token is needed, or returns "" if the current one will
+// do. Editing a published Secret is not among the causes, nor is losing status.
 func (s *state) whyMint() Cause {
-	h := s.head
+	t := s.newestDelivered
 	switch {
-	case h == nil:
+	case t == nil:
 		return CauseInitial
-	case h.dead != "":
-		return h.dead
-	case s.current == nil, h.secret == nil, h.secret.Terminating, h.secret.Key != *h.key:
+	case t.dead != "":
+		return t.dead
+	case s.current == nil, t.secret == nil, t.secret.Terminating, t.secret.Key != *t.key:
 		return CauseSecretDeleted
-	case s.unusable != nil:
-		// Nothing more can be known, and nothing could be minted.
+	case s.configProblem != nil:
+		// The remaining causes need the token's row, and nothing could be minted anyway.
 		return ""
-	case h.row == nil:
-		// The database is a copy from before the token.
+	case t.row == nil:
+		// The config now points to a copy of the database from before this token.
 		return CauseLost
-	case !h.row.User.Is(s.Spec.User.Name), !sameSet(h.row.Scopes, s.Spec.Scopes), !sameSet(h.row.AllowList, s.Spec.AllowList):
+	case !s.hasAccessOfSpec(t.row):
 		return CauseSpecChanged
-	case h.createdUpTo(s.Spec.RotateAt) && s.secondIsOver(s.Spec.RotateAt):
+	case t.createdUpTo(s.Spec.RotateAt) && s.secondIsOver(s.Spec.RotateAt):
 		return CauseRotateAt
-	case s.reached(s.renewal(h)):
+	case s.reached(s.renewalTime(t)):
 		return CauseRenewal
 	}
 	return ""
 }
 
-// obstacle says what would stop a mint, whether or not one is needed now.
-func (s *state) obstacle() *problem.Problem {
-	if s.unusable != nil {
-		return s.unusable
-	}
-	if p := s.Configured.Unprivileged(); p != nil {
-		return p
-	}
-	return s.Configured.User.Refuses(s.Spec.User)
+func (s *state) hasAccessOfSpec(row *coder.Row) bool {
+	sameSet := func(a, b []string) bool { return slices.Equal(coder.SortedSet(a), coder.SortedSet(b)) }
+	return row.User.IsProviderUser(s.Spec.User.Name) && sameSet(row.Scopes, s.Spec.Scopes) && sameSet(row.AllowList, s.Spec.AllowList)
+}
+
+func (s *state) renewalTime(t *token) time.Time {
+	return s.Spec.RenewalTime(t.ID, t.CreatedAt, t.expiry())
+}
+
+// needsMint reports whether minting is the way to a current token now.
+func (s *state) needsMint() bool {
+	return !s.Spec.Retire && s.whyMint() != "" && s.recoverableToken() == nil
 }
 
 func (s *state) planMint(p *Plan) {
-	cause := s.whyMint()
-	// What shows that a token was delivered can be deleted. The record takes over
-	// before the token's overlap depends on it.
-	for _, t := range s.tokens {
-		if t != s.current || cause != "" || s.Spec.Retire {
-			t.Delivered = s.delivered(t)
-		}
-	}
-	if cause == "" || s.Spec.Retire {
+	if !s.needsMint() || s.whyMintIsBlocked() != nil {
 		return
 	}
-	if t, ok := s.recoverable(); ok {
-		p.WriteTokens = append(p.WriteTokens, t)
+	// Ask the database about the spec before the record is saved, so that a spec
+	// that cannot be met changes nothing.
+	if s.AccessCheck == nil {
+		p.CheckAccess = true
 		return
 	}
 
-	debt := s.debtAfter(cause)
-	if s.blocked = s.whyNot(debt); s.blocked != nil {
-		return
-	}
-	now := s.Now.Truncate(time.Microsecond)
-	t := record.Token{User: s.Spec.User, IssuedAt: now, CreatedAt: now, ExpiresAt: now.Add(s.Spec.Duration).Truncate(time.Microsecond), At: []string{s.home().address}}
-	if n := len(s.tokens); n > 0 && !now.After(s.tokens[n-1].IssuedAt) {
-		t.IssuedAt = s.tokens[n-1].IssuedAt.Add(time.Microsecond)
-	}
-	p.Mint = &Mint{Cause: cause, token: t, debt: debt}
+	cause := s.whyMint()
+	next := p.Record
+	next.RateLimitResetsAt = s.rateLimitAfterMint(cause)
+	p.Mint = &Mint{Cause: cause, access: s.Spec.Access, record: next, token: s.newToken()}
 }
 
-func (s *state) whyNot(debt time.Time) *problem.Problem {
-	live := 0
-	for _, t := range s.tokens {
-		if t.row != nil && t.dead == "" {
-			live++
-		}
+func (s *state) newToken() record.Token {
+	// PostgreSQL keeps whole microseconds.
+	now := s.Now.Truncate(time.Microsecond)
+	t := record.Token{
+		User:      s.Spec.User,
+		IssuedAt:  now,
+		CreatedAt: now,
+		ExpiresAt: now.Add(s.Spec.Duration).Truncate(time.Microsecond),
+		Addresses: []string{s.activeEndpoint().address},
 	}
-	switch obstacle := s.obstacle(); {
-	case obstacle != nil:
-		return obstacle
-	case s.SecretConflict && len(s.Published) == 0:
-		// Under an earlier name there would still be readers to serve.
-		return secrets.Conflict(s.Spec.SecretName)
-	case s.Refusal != nil:
-		return s.Refusal
-	case s.awaitsSecret():
-		return problem.New(v1alpha1.ReasonAwaitingSecret, "waiting up to %s for a Secret with token %s, in case this resource is being restored", restoreWait, s.Spec.ExternalName)
-	case live >= MaxLiveTokens:
-		return problem.New(v1alpha1.ReasonMintLimited, "%d tokens are live, which is the limit; release their holds, shorten overlap, or set revokeAt", MaxLiveTokens)
-	case !s.reached(debt.Add(-MintCredit)):
-		return problem.New(v1alpha1.ReasonMintLimited, "too many tokens were minted in the last minute, so the next waits a few seconds; see the events for what causes them")
+	// The clock may have gone back. The new token must still sort last.
+	if n := len(s.tokens); n > 0 {
+		t.IssuedAt = later(now, s.tokens[n-1].IssuedAt.Add(time.Microsecond))
+	}
+	return t
+}
+
+// whyMintIsBlocked says what blocks a mint, or returns nil. A problem with the
+// database or the user is returned even when no mint is needed yet, because it
+// will block the renewal.
+func (s *state) whyMintIsBlocked() *problem.Problem {
+	if p := cmp.Or(s.configProblem, s.Configured.CheckPrivileges(), s.Configured.User.CheckMintable(s.Spec.User)); p != nil {
+		return p
+	}
+	switch {
+	case !s.needsMint():
+		return nil
+	case s.SecretConflict && len(s.PublishedSecrets) == 0:
+		// With a Secret under an earlier name, there would still be readers to serve.
+		return problem.SecretConflict(s.Spec.SecretName)
+	case s.AccessCheck != nil && s.AccessCheck.Problem != nil:
+		return s.AccessCheck.Problem
+	case s.awaitsRestoredSecret():
+		return problem.New(reason.AwaitingSecret, "waiting until %s for a Secret with token %s, in case this resource is being restored",
+			s.restoreDeadline().UTC().Format(time.RFC3339), s.Spec.ExternalName)
+	case len(s.tokensWhere(func(t *token) bool { return t.row != nil && t.dead == "" })) >= MaxLiveTokens:
+		return problem.New(reason.MintLimited, "%d tokens are live, which is the limit; release their holds, shorten overlap, or set revokeAt", MaxLiveTokens)
+	case !s.reached(s.mintAllowedAt(s.whyMint())):
+		return problem.New(reason.MintLimited, "too many tokens were minted in the last minute, so the next mint waits a few seconds; see the events for their causes")
 	}
 	return nil
 }
 
-func (s *state) debtAfter(cause Cause) time.Time {
-	cost := MintCost
+// The record has the time at which the rate limit allows a full burst again. Each
+// mint moves that time on, and must wait if it would move it more than a burst ahead.
+const burstWindow = MintBurst * MintInterval
+
+func (s *state) mintAllowedAt(cause Cause) time.Time {
+	return s.rateLimitAfterMint(cause).Add(-burstWindow)
+}
+
+func (s *state) rateLimitAfterMint(cause Cause) time.Time {
+	cost := MintInterval
 	if cause == CauseLost || cause == CauseSecretDeleted {
+		// Someone else is deleting tokens, and may never stop. Give way sooner.
 		cost *= 2
 	}
-	// More than the credit can be owed only by a clock that has since gone back.
-	if owed := s.Record.MintDebt.Sub(s.Now); owed > 0 && owed < 2*MintCredit {
-		return s.Record.MintDebt.Add(cost)
+	resetsAt := s.Record.RateLimitResetsAt
+	// No mint can have put the time this far ahead, so the clock has gone back.
+	clockWentBack := resetsAt.Sub(s.Now) >= 2*burstWindow
+	if clockWentBack || s.reached(resetsAt) {
+		return s.Now.Add(cost)
 	}
-	return s.Now.Add(cost)
+	return resetsAt.Add(cost)
 }
-
-func (s *state) renewal(t *token) time.Time {
-	return s.Spec.Renewal(t.ID, t.CreatedAt, t.expiry())
-}
-
-func (t *token) expiry() time.Time {
-	if t.row != nil {
-		return t.row.ExpiresAt
-	}
-	return t.ExpiresAt
-}
-
-func sameSet(a, b []string) bool { return slices.Equal(coder.Set(a), coder.Set(b)) }

@@ -1,19 +1,20 @@
 package plan
 
 import (
+	"slices"
 	"testing"
 	"time"
 
-	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
-
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 func TestWhenATokenIsMinted(t *testing.T) {
-	limited := outcome{Unhealthy: v1alpha1.ReasonMintLimited}
+	limited := outcome{Unhealthy: reason.MintLimited}
 	runCases(t, map[string]planCase{
-		"First":          {"A new resource mints.", "", func(*world) {}, outcome{Mint: CauseInitial, NotReady: xpv2.ReasonCreating}},
+		"First":          {"A new resource mints.", "", func(*world) {}, outcome{Mint: CauseInitial, NotReady: reason.Creating}},
 		"Quiet":          {"A live token is left alone.", "a", func(*world) {}, outcome{}},
 		"Renewal":        {"It is renewed after two thirds.", "a", func(w *world) { w.Now = epoch.Add(lifetime * 2 / 3) }, outcome{Mint: CauseRenewal}},
 		"RotateAt":       {"rotateAt replaces older tokens.", "a", func(w *world) { w.Spec.RotateAt = epoch }, outcome{Mint: CauseRotateAt}},
@@ -22,60 +23,69 @@ func TestWhenATokenIsMinted(t *testing.T) {
 		"ScopesRepeated": {"Their order and number do not.", "a", func(w *world) { w.Spec.Scopes = list("coder:all", "coder:all") }, outcome{}},
 		"Roles": {
 			"Other roles are a conflict, and the token works on.", "a",
-			func(w *world) { w.Spec.User.Roles = list("auditor") }, outcome{Unhealthy: v1alpha1.ReasonUserConflict},
+			func(w *world) { w.Spec.User.Roles = list("auditor") }, outcome{Unhealthy: reason.UserConflict},
 		},
 		"RowLost": {
 			"A lost token is replaced, and the one before it does not stand in.", "a b",
-			func(w *world) { w.deleteRow("b") }, outcome{Mint: CauseLost, DeleteSecrets: list("b"), NotReady: xpv2.ReasonCreating},
+			func(w *world) { w.deleteRow("b") }, outcome{Mint: CauseLost, DeleteSecrets: list("b"), NotReady: reason.Creating},
 		},
 		"OwnSecretDeleted": {"Deleting the token's Secret rotates.", "a", func(w *world) { w.deleteSecret("a") }, outcome{Mint: CauseSecretDeleted}},
 		"PublishedDeleted": {
 			"Deleting the published Secret does not.", "a",
-			func(w *world) { w.Published = nil }, outcome{Publish: list("a as published"), NotReady: xpv2.ReasonCreating},
+			func(w *world) { w.PublishedSecrets = nil }, outcome{Publish: list("a as published"), NotReady: reason.Creating},
 		},
 		"PublishedDeletedWhileDown": {
-			"Mending it needs no database.", "a", func(w *world) { w.Published = nil; w.takeDown() },
-			outcome{Publish: list("a as published"), NotReady: v1alpha1.ReasonUnreachable, Unhealthy: v1alpha1.ReasonUnreachable},
+			"Repairing it needs no database.", "a", func(w *world) { w.PublishedSecrets = nil; w.takeDown() },
+			outcome{Publish: list("a as published"), NotReady: reason.Unreachable, Unhealthy: reason.Unreachable},
 		},
 		"Renamed": {
 			"A new name gets the same token.", "a",
-			func(w *world) { w.Spec.SecretName = "new" }, outcome{Publish: list("a as new"), NotReady: xpv2.ReasonCreating},
+			func(w *world) { w.Spec.SecretName = "new" }, outcome{Publish: list("a as new"), NotReady: reason.Creating},
 		},
+		"OldNameInItsOverlap": {
+			"An earlier name stays for the overlap.", "a",
+			func(w *world) { w.renamedAt(w.Now) }, outcome{},
+		},
+		"OldNameAfterItsOverlap": {
+			"Then it goes.", "a",
+			func(w *world) { w.renamedAt(w.Now); w.pass(overlap) }, outcome{Unpublish: list("old")},
+		},
+		"RotateAtScheduled": {"A later rotateAt waits.", "a", func(w *world) { w.Spec.RotateAt = w.Now.Add(time.Hour) }, outcome{}},
 		"Conflict": {
 			"Nothing is minted that could not be published.", "",
-			func(w *world) { w.SecretConflict = true }, outcome{NotReady: v1alpha1.ReasonSecretConflict, Unhealthy: v1alpha1.ReasonSecretConflict},
+			func(w *world) { w.SecretConflict = true }, outcome{NotReady: reason.SecretConflict, Unhealthy: reason.SecretConflict},
 		},
-		"TooOften": {"Mints are paid for by waiting.", "a", func(w *world) { w.Spec.RotateAt, w.Record.MintDebt = epoch, w.Now.Add(MintCredit) }, limited},
+		"TooOften": {"Mints are rate limited.", "a", func(w *world) { w.Spec.RotateAt, w.Record.RateLimitResetsAt = epoch, w.Now.Add(burstWindow) }, limited},
 		"ClockWentBack": {
-			"A debt from the future is forgiven.", "a",
-			func(w *world) { w.Spec.RotateAt, w.Record.MintDebt = epoch, w.Now.Add(time.Hour) }, outcome{Mint: CauseRotateAt},
+			"A rate limit from before the clock went back is ignored.", "a",
+			func(w *world) { w.Spec.RotateAt, w.Record.RateLimitResetsAt = epoch, w.Now.Add(time.Hour) }, outcome{Mint: CauseRotateAt},
 		},
 		"TooMany": {
 			"Live rows are capped.", "a b c d e f g h i j k l m n o p q r s t u v w x y z A B C D E F",
-			func(w *world) { w.Spec.RotateAt, w.secret("a").Holds = w.Now.Add(-time.Second), list("x") }, limited,
+			func(w *world) { w.Spec.RotateAt, w.secret("a").Holders = w.Now.Add(-time.Second), list("x") }, limited,
 		},
 	})
 }
 
 func TestWhenATokenIsAdopted(t *testing.T) {
-	mints := outcome{Mint: CauseInitial, DeleteSecrets: list("a"), NotReady: xpv2.ReasonCreating}
-	later := func(w *world) { w.restored(); w.pass(restoreWait) }
+	mints := outcome{Mint: CauseInitial, DeleteSecrets: list("a"), NotReady: reason.Creating}
+	later := func(w *world) { w.restored(); w.pass(RestoreWait) }
 	runCases(t, map[string]planCase{
 		"Restored": {"Its Secrets prove possession.", "a b", (*world).restored, outcome{}},
 		"OnlyPublished": {
 			"The published Secret is proof too.", "a",
-			func(w *world) { w.restored(); w.Tokens = nil }, outcome{WriteTokens: list("a"), NotReady: xpv2.ReasonCreating},
+			func(w *world) { w.restored(); w.TokenSecrets = nil }, outcome{WriteTokens: list("a"), NotReady: reason.Creating},
 		},
 		"SecretsToCome": {
-			"A restored resource waits a moment for them.", "a", func(w *world) { w.restored(); w.Tokens, w.Published = nil, nil },
-			outcome{NotReady: v1alpha1.ReasonAwaitingSecret, Unhealthy: v1alpha1.ReasonAwaitingSecret},
+			"A restored resource waits a moment for them.", "a", func(w *world) { w.restored(); w.TokenSecrets, w.PublishedSecrets = nil, nil },
+			outcome{NotReady: reason.AwaitingSecret, Unhealthy: reason.AwaitingSecret},
 		},
 		"NoProof": {
-			"An ID alone is none.", "a",
-			func(w *world) { later(w); w.Tokens, w.Published = nil, nil }, outcome{Mint: CauseInitial, NotReady: xpv2.ReasonCreating},
+			"An ID alone is no proof.", "a",
+			func(w *world) { later(w); w.TokenSecrets, w.PublishedSecrets = nil, nil }, outcome{Mint: CauseInitial, NotReady: reason.Creating},
 		},
 		"WrongHash": {"Nor is a Secret that does not hash to the row.", "a", func(w *world) { later(w); w.Configured.Rows[0].Hash = "other" }, mints},
-		"Claimed":   {"A copy of another resource's token stays that one's.", "a", func(w *world) { later(w); w.Claimed = list(id("a")) }, mints},
+		"Claimed":   {"A copy of another resource's token stays with that resource.", "a", func(w *world) { later(w); w.OtherRecords = []record.Record{{Resource: record.Resource{UID: testUID}}} }, mints},
 		"APerson": {
 			"A person's token is never adopted.", "a",
 			func(w *world) { later(w); w.Configured.Rows[0].User = &coder.Account{User: operator.User} }, mints,
@@ -86,9 +96,8 @@ func TestWhenATokenIsAdopted(t *testing.T) {
 func TestANewTokenIsNewestWhateverTheClockSays(t *testing.T) {
 	w := newWorld("a")
 	w.Now, w.Spec.Scopes = epoch.Add(-time.Hour), list("user:read")
-	p := Decide(&w.Facts)
-	if token, _ := p.Mint.Enter(p.Record, key("b")); !token.IssuedAt.After(epoch) || !token.CreatedAt.Equal(w.Now) {
-		t.Errorf("issued at %s and created at %s", token.IssuedAt, token.CreatedAt)
+	if steps := w.decide().Mint.Steps(key("b")); !steps.Secret.IssuedAt.After(epoch) || !steps.Row.CreatedAt.Equal(w.Now) {
+		t.Errorf("issued at %s and created at %s", steps.Secret.IssuedAt, steps.Row.CreatedAt)
 	}
 }
 
@@ -97,14 +106,53 @@ func TestANewTokenIsNewestWhateverTheClockSays(t *testing.T) {
 func TestARestoredResourceKeepsItsExternalNameWhileItsSecretsMayCome(t *testing.T) {
 	w := newWorld("a")
 	w.restored()
-	w.Tokens, w.Published, w.Spec.Retire = nil, nil, true
+	w.TokenSecrets, w.PublishedSecrets, w.Spec.Retire = nil, nil, true
 
-	p := Decide(&w.Facts)
-	if p.ExternalName != id("a") || !p.Wake.Equal(w.Now.Add(restoreWait)) {
+	p := w.decide()
+	if p.ExternalName != id("a") || !p.Wake.Equal(w.Now.Add(RestoreWait)) {
 		t.Errorf("during the wait, the external name is %q and the timer is at %s", p.ExternalName, p.Wake)
 	}
-	w.pass(restoreWait)
-	if p := Decide(&w.Facts); p.ExternalName != "" {
+	w.pass(RestoreWait)
+	if p := w.decide(); p.ExternalName != "" {
 		t.Errorf("after the wait, the external name is %q", p.ExternalName)
+	}
+}
+
+func TestTheSpecIsCheckedBeforeAnythingIsSaved(t *testing.T) {
+	w := newWorld()
+	w.AccessCheck = nil
+	if p := Decide(w.Facts); !p.CheckAccess || p.Mint != nil || p.SaveRecord {
+		t.Errorf("before the check: %+v", p)
+	}
+	w.AccessCheck = &AccessCheck{Problem: problem.New(reason.UnknownScope, "no")}
+	if p := Decide(w.Facts); p.HasWork() || !p.Report.Unhealthy.Has(reason.UnknownScope) {
+		t.Errorf("after a refusal: %+v", p)
+	}
+}
+
+func TestWhatARestoredResourceInherits(t *testing.T) {
+	cases := map[string]struct {
+		edit func(w *world, earlier *record.Record)
+		want []string
+	}{
+		"TheTokensThatItHas":   {func(w *world, _ *record.Record) { w.deleteSecret("a") }, list(id("b"))},
+		"NotWithAnotherHash":   {func(_ *world, r *record.Record) { r.Tokens[0].Hash = "other" }, list(id("b"))},
+		"NotFromAnotherName":   {func(_ *world, r *record.Record) { r.Name = "other" }, list()},
+		"NotAcrossNamespaces":  {func(_ *world, r *record.Record) { r.Namespace = "other" }, list()},
+		"NotAcrossDeployments": {func(w *world, _ *record.Record) { w.Spec.DeploymentID = "other" }, list()},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld("a", "b")
+			earlier := w.Record
+			w.restored()
+			w.Spec.DeploymentID = testDeployment
+			tc.edit(w, &earlier)
+
+			got := WithoutRecord(w.Facts, []record.Record{earlier}).Record
+			if !slices.Equal(got.TokenIDs(), tc.want) || got.UID != "another" {
+				t.Errorf("the record of %s has %v, want %v", got.UID, got.TokenIDs(), tc.want)
+			}
+		})
 	}
 }

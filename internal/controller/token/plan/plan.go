@@ -1,43 +1,67 @@
+// Package plan holds every rule about an OperatorToken's tokens. It does no I/O
+// and has no clock: Decide turns Facts into a Plan.
+//
+//   - revoke.go: when a token is revoked, and what must happen first
+//   - mint.go: when a token is minted, and what blocks a mint
+//   - publish.go: which Secrets are written and deleted
+//   - adopt.go: what a restored resource takes over
+//   - nextrecord.go: what the revocation record keeps
+//   - deletion.go: what the deletion of a resource waits for
+//   - report.go, wake.go: what status says, and when to decide again
+//
+// state.go sorts the facts by token, and defines the terms that the rules use.
 package plan
 
 import (
-	"bytes"
-	"encoding/json"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
-// A Plan is what to do now. Each action rests on the facts alone and not on
-// another action, so any of them may fail without making the others wrong.
+// A Plan is what to do now. Each action rests on the facts alone, so any action
+// may fail without making another one wrong. An action that must come after
+// another is not in the plan until the facts show that the other is done.
 type Plan struct {
+	// CheckAccess asks for Facts.AccessCheck, and ConfirmCopies for
+	// Facts.CopiesConfirmed.
+	CheckAccess   bool
+	ConfirmCopies bool
+
 	// Record is what the record should say, and SaveRecord is set if it does not.
 	Record     record.Record
 	SaveRecord bool
 
 	Mint *Mint
-	// WriteTokens are token Secrets to create or mend.
-	WriteTokens []secrets.Token
-	// Publish are published Secrets to create or mend.
+	// WriteTokenSecrets are token Secrets to create or repair.
+	WriteTokenSecrets []TokenSecret
+	// DeleteTokenSecrets are the IDs of the tokens whose Secrets are to be deleted.
+	DeleteTokenSecrets []string
+	Revocations        []Revocation
+
+	// Publish are published Secrets to create or repair.
 	Publish []Publication
-	// DeleteSecrets are the IDs of tokens whose Secrets are to go.
-	DeleteSecrets []string
-	Revoke        []Revocation
-	// Unpublish are the names of published Secrets that are to go.
+	// Unpublish are the names of published Secrets to delete.
 	Unpublish []string
 
-	// ExternalName is what the external name should be.
+	// ExternalName is what the resource's external name should be.
 	ExternalName string
-	// Wake is when the passing of time alone changes the plan, or zero.
+	// Wake is the next time at which the plan may change with no other cause, or zero.
 	Wake   time.Time
 	Report Report
 }
 
-// A Cause says why a token is minted or revoked. Events and metrics carry it.
+// HasWork reports whether the plan changes a row, a Secret or the record, or
+// needs another fact before it can.
+func (p Plan) HasWork() bool {
+	return p.CheckAccess || p.ConfirmCopies || p.SaveRecord || p.Mint != nil ||
+		len(p.WriteTokenSecrets)+len(p.DeleteTokenSecrets)+len(p.Revocations)+len(p.Publish)+len(p.Unpublish) > 0
+}
+
+// A Cause says why a token is minted or revoked. Events and metrics carry it, so
+// the values cannot change.
 type Cause string
 
-// Why tokens are minted or revoked.
+// Why tokens are minted or revoked. docs/monitoring.md explains each.
 const (
 	CauseInitial        Cause = "Initial"
 	CauseRenewal        Cause = "Renewal"
@@ -54,31 +78,23 @@ const (
 )
 
 // Decide returns what to do about a resource that is not being deleted.
-func Decide(f *Facts) Plan {
-	s := survey(f)
-	var p Plan
-	s.planPublishing(&p)
+func Decide(f Facts) Plan {
+	s := newState(f)
 	s.startOverlaps()
-	s.planRevocations(&p)
+	s.findTokensToRevoke()
+	s.rememberDeliveries()
+
+	p := Plan{Record: s.nextRecord()}
+	// Until there is a token there is nothing to revoke, and no reason to store a password.
+	p.SaveRecord = !p.Record.Equal(f.Record)
+	if !f.RecordIsSaved {
+		p.SaveRecord = len(p.Record.Tokens) > 0
+	}
+	s.planSecrets(&p)
 	s.planMint(&p)
-	s.planCleanup(&p)
+	s.planRevocations(&p)
 
-	p.Record = s.nextRecord()
-	// Until there is a token there is nothing to revoke, and no reason to keep a password.
-	p.SaveRecord = (f.Record.Version > 0 || len(p.Record.Tokens) > 0) && !sameJSON(f.Record, p.Record)
-	p.Report = s.report()
-	p.Wake = s.wake
+	p.Report = s.report(p.Record)
+	p.Wake = s.nextWake()
 	return p
-}
-
-// Writes reports whether the plan changes a row or a Secret.
-func (p *Plan) Writes() bool {
-	return p.SaveRecord || p.Mint != nil ||
-		len(p.WriteTokens)+len(p.Publish)+len(p.DeleteSecrets)+len(p.Revoke)+len(p.Unpublish) > 0
-}
-
-func sameJSON(a, b record.Record) bool {
-	x, errX := json.Marshal(a)
-	y, errY := json.Marshal(b)
-	return errX == nil && errY == nil && bytes.Equal(x, y)
 }

@@ -4,86 +4,111 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // A Publication puts the current token in a published Secret.
 type Publication struct {
-	Name  string
-	Token secrets.Token
-	// ReplacedAt is set if the spec now asks for another name.
+	Name         string
+	Key          coder.Key
+	DeploymentID string
+	// ReplacedAt is set if another name has taken over from this one.
 	ReplacedAt time.Time
 }
 
-// planPublishing needs no database, so a Secret is mended while that is down.
-func (s *state) planPublishing(p *Plan) {
-	p.ExternalName = s.Spec.ExternalName
+// planSecrets decides which Secrets to write, and the external name. It needs no
+// database, so a Secret is repaired while the database is down.
+func (s *state) planSecrets(p *Plan) {
 	for _, t := range s.tokens {
-		if t.secret != nil && !t.secret.Intact && !t.secret.Terminating {
-			p.WriteTokens = append(p.WriteTokens, t.secret.Token)
+		if t.secret != nil && !t.secret.UpToDate && !t.secret.Terminating {
+			p.WriteTokenSecrets = append(p.WriteTokenSecrets, *t.secret)
 		}
 	}
-	if s.current == nil {
-		return
-	}
-	token := secrets.Token{Key: *s.current.key, DeploymentID: s.next.DeploymentID}
-	mirrors := func(secret PublishedSecret) bool { return secret.Key == token.Key }
-	switched := slices.ContainsFunc(s.Published, func(secret PublishedSecret) bool { return secret.Name == s.Spec.SecretName && mirrors(secret) })
-	if !s.SecretConflict && !slices.ContainsFunc(s.Published, func(secret PublishedSecret) bool { return secret.Name == s.Spec.SecretName }) {
-		p.Publish = append(p.Publish, Publication{Name: s.Spec.SecretName, Token: token})
+	if recovered := s.recoverableToken(); recovered != nil && !s.Spec.Retire {
+		p.WriteTokenSecrets = append(p.WriteTokenSecrets, *recovered)
 	}
 
-	// Earlier names go on having the current token until their overlap is over.
-	for _, secret := range s.Published {
-		want := Publication{Name: secret.Name, Token: token, ReplacedAt: secret.ReplacedAt}
-		switch {
-		case secret.Name == s.Spec.SecretName:
-			want.ReplacedAt = time.Time{}
-		case !switched:
-		case secret.ReplacedAt.IsZero():
-			want.ReplacedAt = s.Now
-		case s.reached(secret.ReplacedAt.Add(s.Spec.Overlap)):
+	if s.hasWoundDown() {
+		// The empty external name is how a ControlPlane learns that it can delete
+		// the resource.
+		p.ExternalName = ""
+		for _, secret := range s.PublishedSecrets {
 			if !secret.Terminating {
 				p.Unpublish = append(p.Unpublish, secret.Name)
 			}
 		}
-		if !mirrors(secret) || !secret.Intact || !want.ReplacedAt.Equal(secret.ReplacedAt) {
-			p.Publish = append(p.Publish, want)
-		}
-	}
-
-	behind := func(secret PublishedSecret) bool { return !mirrors(secret) }
-	s.published = (switched || s.SecretConflict && len(s.Published) > 0) && !slices.ContainsFunc(s.Published, behind)
-	if s.published {
-		p.ExternalName = s.current.ID
-	}
-}
-
-// planCleanup removes the Secrets that have no live token behind them.
-func (s *state) planCleanup(p *Plan) {
-	// Only the configured database can show that a stranger is not adoptable. A
-	// retiring resource will never see that one again.
-	for _, secret := range s.strangers {
-		if (s.unusable == nil || s.informed() && s.givesUp()) && !secret.Terminating {
-			p.DeleteSecrets = append(p.DeleteSecrets, secret.Key.ID())
-		}
-	}
-	wanted := func(t *token) bool { return s.delivered(t) && t.due == "" }
-	if !s.givesUp() || len(p.DeleteSecrets) > 0 || slices.ContainsFunc(s.tokens, wanted) || s.mayBeRestoring() {
 		return
 	}
-	p.Publish, p.Unpublish = nil, nil
-	for _, secret := range s.Published {
-		if !secret.Terminating {
-			p.Unpublish = append(p.Unpublish, secret.Name)
-		}
+
+	p.ExternalName = s.Spec.ExternalName
+	if s.isCurrentPublished() {
+		p.ExternalName = s.current.ID
 	}
-	// This is how a ControlPlane learns that it can delete the resource.
-	p.ExternalName = ""
+	if s.current != nil {
+		s.publishCurrent(p)
+	}
 }
 
-// givesUp reports whether the resource is to be left without a token.
-func (s *state) givesUp() bool {
-	return s.Spec.Retire || s.unusable.Has(v1alpha1.ReasonNotGranted)
+// publishCurrent puts the current token under the name in the spec. Earlier names
+// keep following the current token until their overlap is over.
+func (s *state) publishCurrent(p *Plan) {
+	publication := func(name string, replacedAt time.Time) Publication {
+		return Publication{Name: name, Key: *s.current.key, DeploymentID: s.deploymentID, ReplacedAt: replacedAt}
+	}
+	wanted := s.wantedSecret()
+	if wanted == nil && !s.SecretConflict {
+		p.Publish = append(p.Publish, publication(s.Spec.SecretName, time.Time{}))
+	}
+
+	newNameIsReady := wanted != nil && s.hasCurrent(*wanted)
+	for _, secret := range s.PublishedSecrets {
+		replacedAt := secret.ReplacedAt
+		switch {
+		case secret.Name == s.Spec.SecretName:
+			replacedAt = time.Time{}
+		case !newNameIsReady:
+			// Readers have nowhere else to go yet, so the overlap neither starts nor ends.
+		case replacedAt.IsZero():
+			replacedAt = s.Now
+		case s.reached(replacedAt.Add(s.Spec.Overlap)) && !secret.Terminating:
+			p.Unpublish = append(p.Unpublish, secret.Name)
+		}
+		if !s.hasCurrent(secret) || !secret.UpToDate || !replacedAt.Equal(secret.ReplacedAt) {
+			p.Publish = append(p.Publish, publication(secret.Name, replacedAt))
+		}
+	}
+}
+
+// wantedSecret returns the published Secret with the name in the spec, or nil.
+func (s *state) wantedSecret() *PublishedSecret {
+	if i := slices.IndexFunc(s.PublishedSecrets, func(secret PublishedSecret) bool { return secret.Name == s.Spec.SecretName }); i >= 0 {
+		return &s.PublishedSecrets[i]
+	}
+	return nil
+}
+
+func (s *state) hasCurrent(secret PublishedSecret) bool { return secret.Key == *s.current.key }
+
+// isCurrentPublished reports whether every reader now gets the current token.
+func (s *state) isCurrentPublished() bool {
+	if s.current == nil || len(s.PublishedSecrets) == 0 {
+		return false
+	}
+	// If someone else has the wanted name, our readers are those of the earlier names.
+	if s.wantedSecret() == nil && !s.SecretConflict {
+		return false
+	}
+	return !slices.ContainsFunc(s.PublishedSecrets, func(secret PublishedSecret) bool { return !s.hasCurrent(secret) })
+}
+
+// isWindingDown reports whether the resource is to be left without a token.
+func (s *state) isWindingDown() bool {
+	return s.Spec.Retire || s.configProblem.Has(reason.NotGranted)
+}
+
+// hasWoundDown reports whether such a resource has no token left that anyone may use.
+func (s *state) hasWoundDown() bool {
+	inUse := func(t *token) bool { return s.isDelivered(t) && t.revokeNow == "" }
+	return s.isWindingDown() && !slices.ContainsFunc(s.tokens, inUse) && len(s.obsoleteTokenSecrets()) == 0 && !s.mayBeRestoring()
 }

@@ -6,38 +6,42 @@ import (
 	"strings"
 	"time"
 
-	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
-
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // A Report says how things stand before the plan is carried out.
 type Report struct {
-	// NotReady is nil if the published Secret matches a live row of the intended
-	// database. Unhealthy is nil if nothing is in the way of a mint or a revocation.
-	NotReady, Unhealthy *problem.Problem
+	// NotReady is nil if the published Secret matches a live row of the intended database.
+	NotReady *problem.Problem
+	// Unhealthy is nil if nothing blocks a mint or a revocation.
+	Unhealthy *problem.Problem
+	// Connecting is set while the first answer about the configured database is awaited.
+	Connecting bool
 
 	DeploymentID   string
 	Current        *Current
 	Retiring       []Retiring
 	RevokedThrough time.Time
-	// Pending counts the tokens that are due and not confirmed to be gone.
-	Pending int
+	// PendingRevocations counts the tokens to revoke that are not confirmed to be gone.
+	PendingRevocations int
 }
 
 // Current describes the current token.
 type Current struct {
-	ID                             string
-	CreatedAt, ExpiresAt, RenewsAt time.Time
-	HeldBy                         []string
-	// Row is nil while the database cannot be seen.
+	ID        string
+	CreatedAt time.Time
+	ExpiresAt time.Time
+	// RenewsAt is zero if the token will not be renewed.
+	RenewsAt time.Time
+	HeldBy   []string
+	// Row is nil while the database cannot be read.
 	Row *coder.Row
 }
 
-// Retiring describes a token that is not current and may still be valid.
+// Retiring describes a token that is on its way out, and may still be valid.
 type Retiring struct {
 	ID string
 	// RevokeAfter is zero until the token's overlap has begun.
@@ -45,106 +49,134 @@ type Retiring struct {
 	HeldBy      []string
 }
 
-func (s *state) report() Report {
-	r := Report{NotReady: s.whyNotReady(), DeploymentID: s.next.DeploymentID, RevokedThrough: s.next.RevokedThrough}
-	var pending []*token
-	for _, t := range s.tokens {
-		if t == s.current && t.due == "" {
-			r.Current = &Current{ID: t.ID, CreatedAt: t.CreatedAt, ExpiresAt: t.expiry(), HeldBy: s.withoutFollowers(t.heldBy), Row: t.row}
-			if !s.Spec.Retire {
-				r.Current.RenewsAt = s.renewal(t)
-				continue
-			}
-		}
-		switch {
-		case !t.mayExist():
-		case t.due != "":
-			pending = append(pending, t)
-			r.Retiring = append(r.Retiring, Retiring{ID: t.ID, RevokeAfter: s.overlapEnd(t)})
-		case s.delivered(t):
-			r.Retiring = append(r.Retiring, Retiring{ID: t.ID, RevokeAfter: s.overlapEnd(t), HeldBy: t.heldBy})
-		}
+func (s *state) report(next record.Record) Report {
+	pending := s.tokensWhere(func(t *token) bool { return t.revokeNow != "" && t.mayExist() })
+	return Report{
+		NotReady:           s.whyNotReady(),
+		Unhealthy:          s.whyUnhealthy(pending),
+		Connecting:         s.configProblem.Has(reason.Connecting),
+		DeploymentID:       next.DeploymentID,
+		Current:            s.reportCurrent(),
+		Retiring:           s.reportRetiring(),
+		RevokedThrough:     next.RevokedThrough,
+		PendingRevocations: len(pending),
 	}
-	r.Pending = len(pending)
-	r.Unhealthy = s.whyUnhealthy(pending)
-	return r
 }
 
-// withoutFollowers leaves out published Secrets. That they have the current token is no news.
-func (s *state) withoutFollowers(heldBy []string) []string {
-	return slices.DeleteFunc(slices.Clone(heldBy), func(holder string) bool {
-		return slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Follows && c.holder() == holder })
-	})
+func (s *state) reportCurrent() *Current {
+	t := s.current
+	if t == nil || t.revokeNow != "" {
+		return nil
+	}
+	// It is no news that a published Secret has the current token.
+	isPublishedCopy := func(holder string) bool {
+		return slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Follows && c.holderName() == holder })
+	}
+	current := &Current{ID: t.ID, CreatedAt: t.CreatedAt, ExpiresAt: t.expiry(), HeldBy: slices.DeleteFunc(slices.Clone(t.heldBy), isPublishedCopy), Row: t.row}
+	if !s.Spec.Retire {
+		current.RenewsAt = s.renewalTime(t)
+	}
+	return current
+}
+
+func (s *state) reportRetiring() []Retiring {
+	var retiring []Retiring
+	for _, t := range s.tokens {
+		switch {
+		case !t.mayExist():
+		case t.revokeNow != "":
+			retiring = append(retiring, Retiring{ID: t.ID, RevokeAfter: s.overlapEnd(t)})
+		case t == s.current && !s.Spec.Retire:
+		case s.isDelivered(t):
+			retiring = append(retiring, Retiring{ID: t.ID, RevokeAfter: s.overlapEnd(t), HeldBy: t.heldBy})
+		}
+	}
+	return retiring
 }
 
 func (s *state) whyNotReady() *problem.Problem {
 	switch t := s.current; {
 	case s.Spec.Retire:
-		return problem.New(v1alpha1.ReasonRetiring, "this resource mints no more, and revokes its last token when the overlap has passed and nothing holds it")
-	case s.unusable != nil:
-		return s.unusable
+		return problem.New(reason.Retiring, "this resource mints no more, and revokes its last token when the overlap has passed and nothing holds it")
+	case s.configProblem != nil:
+		return s.configProblem
 	case t == nil, t.row == nil:
-		return cmp.Or(s.blocked, problem.New(xpv2.ReasonCreating, "a token is being minted"))
+		return cmp.Or(s.whyMintIsBlocked(), problem.New(reason.Creating, "a token is being minted"))
 	case t.row.User == nil:
-		return problem.New(v1alpha1.ReasonUserConflict, "the user of token %s has been deleted", t.ID)
+		return problem.New(reason.UserConflict, "the user of token %s has been deleted", t.ID)
 	case t.row.User.Suspended:
-		return t.row.User.Refuses(t.User)
+		return t.row.User.CheckMintable(t.User)
 	case s.SecretConflict:
-		return secrets.Conflict(s.Spec.SecretName)
-	case !s.publishedAsWanted():
-		return problem.New(xpv2.ReasonCreating, "token %s is being published", t.ID)
+		return problem.SecretConflict(s.Spec.SecretName)
+	case !s.wantedSecretHasLiveToken():
+		return problem.New(reason.Creating, "token %s is being published", t.ID)
 	}
 	return nil
 }
 
-// publishedAsWanted also accepts the token before the current one, while that is
-// live: readers lose nothing by a switch that is late.
-func (s *state) publishedAsWanted() bool {
-	return slices.ContainsFunc(s.Published, func(secret PublishedSecret) bool {
-		t := s.token(secret.Key.ID())
-		return secret.Name == s.Spec.SecretName && t != nil && t.dead == "" && t.row != nil && t.Hash == secret.Key.Hash()
-	})
+// wantedSecretHasLiveToken accepts a token from before the current one too.
+// Readers lose nothing if the switch to the current token is late.
+func (s *state) wantedSecretHasLiveToken() bool {
+	secret := s.wantedSecret()
+	if secret == nil {
+		return false
+	}
+	t := s.token(secret.Key.ID())
+	return t != nil && t.dead == "" && t.row != nil && t.Hash == secret.Key.Hash()
 }
 
 func (s *state) whyUnhealthy(pending []*token) *problem.Problem {
-	revocation := s.whyPending(pending, s.places...)
+	var revocationPending *problem.Problem
+	for _, e := range s.endpoints {
+		revocationPending = cmp.Or(revocationPending, whyRevocationIsPending(e, pending))
+	}
 	if s.Spec.Retire {
-		if home := s.home(); home != nil {
-			return cmp.Or(revocation, home.silent)
-		}
-		if len(s.strangers) > 0 {
-			return problem.New(v1alpha1.ReasonRevocationPending, "the revocation record is lost, and with it the way to deployment %s; revoke the tokens there by hand and delete this resource", s.next.DeploymentID)
-		}
-		return nil
+		return cmp.Or(revocationPending, s.whyRetirementIsBlocked())
 	}
 	var conflict *problem.Problem
 	if s.SecretConflict {
-		conflict = secrets.Conflict(s.Spec.SecretName)
+		conflict = problem.SecretConflict(s.Spec.SecretName)
 	}
-	return cmp.Or(s.obstacle(), s.blocked, conflict, revocation)
+	return cmp.Or(s.whyMintIsBlocked(), conflict, revocationPending)
 }
 
-// whyPending names the first of the places that is silent about some of the tokens.
-func (s *state) whyPending(tokens []*token, places ...*place) *problem.Problem {
-	for _, p := range places {
-		var ids []string
-		var last time.Time
-		for _, t := range tokens {
-			if p.silent != nil && slices.Contains(t.At, p.address) {
-				ids, last = append(ids, t.ID), later(last, t.ExpiresAt)
-			}
-		}
-		if len(ids) > 0 {
-			return problem.New(v1alpha1.ReasonRevocationPending, "cannot revoke token %s, and will try until its expiry at %s: %s",
-				strings.Join(ids, ", "), last.Format(time.RFC3339), p.silent.Message)
-		}
+// whyRetirementIsBlocked ignores the configured database. After a move it belongs
+// to another Coder deployment, and that is as it should be.
+func (s *state) whyRetirementIsBlocked() *problem.Problem {
+	if active := s.activeEndpoint(); active != nil {
+		return active.unavailable
+	}
+	if len(s.unmatchedSecrets) > 0 {
+		return problem.New(reason.RevocationPending,
+			"the revocation record is lost, so there is no connection to Coder deployment %s; revoke the tokens there by hand, and delete this resource", s.deploymentID)
 	}
 	return nil
 }
 
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
+// whyRevocationIsPending returns a problem if an endpoint is unavailable, and may
+// have some of the tokens.
+func whyRevocationIsPending(e *endpoint, tokens []*token) *problem.Problem {
+	stuck := tokensAt(e, tokens)
+	if e.unavailable == nil || len(stuck) == 0 {
+		return nil
 	}
-	return a
+	var lastExpiry time.Time
+	for _, t := range stuck {
+		lastExpiry = later(lastExpiry, t.ExpiresAt)
+	}
+	return problem.New(reason.RevocationPending, "cannot revoke token %s, and will keep trying until it expires at %s: %s",
+		strings.Join(idsOf(stuck), ", "), lastExpiry.Format(time.RFC3339), e.unavailable.Message)
+}
+
+// tokensAt returns those of the tokens that may have a row at an endpoint.
+func tokensAt(e *endpoint, tokens []*token) []*token {
+	return slices.DeleteFunc(slices.Clone(tokens), func(t *token) bool { return !slices.Contains(t.Addresses, e.address) })
+}
+
+func idsOf(tokens []*token) []string {
+	ids := make([]string, len(tokens))
+	for i, t := range tokens {
+		ids[i] = t.ID
+	}
+	return ids
 }

@@ -3,48 +3,215 @@ package plan
 import (
 	"slices"
 	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 )
 
-// This file is the whole rule for when a token is revoked, short of deleting
-// its resource, which revokes them all.
+// This file is the whole rule for when a token is revoked. Nothing outside it
+// creates a Revocation, and a row is deleted only if a Revocation says so.
+//
+// At once, whatever holds the token:
+//   - it has expired
+//   - revokeAt covers it
+//   - its grant has been withdrawn
+//   - someone revoked it in Coder, so it must die in every copy of the database
+//   - its resource is being deleted
+//
+// When nobody can have it:
+//   - it never reached a Secret, and its mint can no longer be under way
+//
+// Otherwise, only when all of these are true:
+//   - its successor is published
+//   - its overlap has passed since then
+//   - nothing holds it, or any earlier token
+//
+// planRevocations has the safety conditions: what must be done first.
 
-// A Revocation deletes one token's row in one database.
+// A Revocation deletes rows at one endpoint. Revoking a token is deleting its row.
 type Revocation struct {
-	Database *Database
-	ID       string
-	Cause    Cause
+	Connection coder.Connection
+	// Record says which Coder deployment must be there, and which rows are the resource's.
+	Record record.Record
+
+	// causes has the cause for each token to revoke, by ID.
+	causes map[string]Cause
+	// everything also revokes rows that appeared after the facts were read.
+	everything bool
 }
 
-// whyDead names the causes that wait for no overlap and no hold.
+// Query returns the query that lists the rows to ask CauseFor about.
+func (r Revocation) Query() coder.Query {
+	return coder.Query{Owner: r.Record.UID, IDs: r.Record.TokenIDs()}
+}
+
+// CauseFor says why a row is to be deleted, or returns "" if it stays. A row
+// that the resource neither minted nor adopted always stays.
+func (r Revocation) CauseFor(row coder.Row) Cause {
+	switch {
+	case !r.Record.Owns(row):
+		return ""
+	case r.everything:
+		return CauseDeleted
+	}
+	return r.causes[row.ID]
+}
+
+// Deletes reports whether a row is to be deleted.
+func (r Revocation) Deletes(row coder.Row) bool { return r.CauseFor(row) != "" }
+
+// findDeadTokens finds the tokens that wait for no overlap and no hold.
+func (s *state) findDeadTokens() {
+	if s.secondIsOver(s.Spec.RevokeAt) {
+		s.revokeAt = later(s.revokeAt, s.Spec.RevokeAt)
+	}
+	for _, t := range s.tokens {
+		t.Revoked = t.Revoked || s.isRevokedInCoder(t)
+		t.Addresses = s.addressesOf(t)
+		t.dead = s.whyDead(t)
+	}
+}
+
+// isRevokedInCoder reports whether the active endpoint shows that the token no
+// longer works.
+func (s *state) isRevokedInCoder(t *token) bool {
+	active := s.activeEndpoint()
+	switch {
+	case active == nil, active.unavailable != nil:
+		return false
+	case t.row == nil:
+		// A token that was never at this address is just missing from an older copy.
+		return slices.Contains(t.Addresses, active.address) && !s.isBeingMinted(t)
+	}
+	return t.row.Hash != t.Hash || s.reached(t.row.ExpiresAt)
+}
+
 func (s *state) whyDead(t *token) Cause {
 	switch {
 	case s.reached(t.ExpiresAt):
 		return CauseExpired
-	case t.createdUpTo(s.next.RevokeAt):
+	case t.createdUpTo(s.revokeAt):
 		return CauseRevokeAt
-	case slices.Contains(s.Withdrawn, t.ID):
+	case s.isGrantWithdrawn(t):
 		return CauseGrantWithdrawn
 	case !t.Revoked && t.mayExist():
 		return ""
 	case !s.overlapEnd(t).IsZero():
+		// It was on its way out anyway. Most likely the provider deleted the row itself.
 		return CauseReplaced
 	}
-	// Someone revoked it in Coder. It dies in every copy, and stays dead.
 	return CauseLost
 }
 
-// whyDue says why a token is to go now, or "" if it stays.
-func (s *state) whyDue(t *token) Cause {
+func (s *state) isGrantWithdrawn(t *token) bool {
+	recorded := slices.IndexFunc(s.Record.Tokens, func(r record.Token) bool { return r.ID == t.ID })
+	return recorded >= 0 && isGrantWithdrawn(s.Record, s.Record.Tokens[recorded], s.Grants)
+}
+
+// isGrantWithdrawn reports whether a ClusterProviderConfig that gave access to one
+// of the token's addresses no longer allows the token.
+//
+// It goes by the configs in the record, and not by the one that the spec names
+// now, or a namespace could save a token by changing providerConfigRef. A config
+// that has been deleted has withdrawn nothing.
+func isGrantWithdrawn(r record.Record, t record.Token, grantsByConfig map[string]coder.Grants) bool {
+	return slices.ContainsFunc(r.Endpoints, func(e record.Endpoint) bool {
+		grants, exists := grantsByConfig[e.Grantor]
+		return exists && slices.Contains(t.Addresses, e.Address()) && !grants.Allow(r.Namespace, t.User)
+	})
+}
+
+// startOverlaps starts the overlap of each token that readers can no longer pick
+// up. The start is the moment at which the provider sees the successor published.
+// So a crash can lengthen an overlap, but never shorten it.
+func (s *state) startOverlaps() {
+	successorIsPublished := s.isCurrentPublished()
+	for _, t := range s.tokens {
+		if t == s.newestDelivered || t.dead != "" || !s.isDelivered(t) {
+			continue
+		}
+		if s.isPublishedByOthers(t) {
+			t.ReplacedAt = time.Time{}
+		} else if t.ReplacedAt.IsZero() && successorIsPublished {
+			t.ReplacedAt = s.Now
+		}
+	}
+
+	// The last token of a retiring resource has its successor in another resource.
+	if !s.Spec.Retire || slices.ContainsFunc(s.tokens, s.isPublishedByOthers) {
+		s.retiredAt = time.Time{}
+	} else if s.retiredAt.IsZero() {
+		s.retiredAt = s.Now
+	}
+}
+
+// isPublishedByOthers reports whether a Secret that follows this resource's tokens
+// still has this token, or an earlier one.
+func (s *state) isPublishedByOthers(t *token) bool {
+	return slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Follows && s.copyCovers(c, t) })
+}
+
+// overlapEnd returns when a token's overlap ends, or zero if it has not begun.
+func (s *state) overlapEnd(t *token) time.Time {
+	for _, start := range []time.Time{t.ReplacedAt, s.retiredAt} {
+		if !start.IsZero() {
+			return start.Add(s.Spec.Overlap)
+		}
+	}
+	return time.Time{}
+}
+
+// holdersOf returns who holds a token. A hold on one token covers every later
+// token too, since a pod that started in the meantime may have read any of them.
+func (s *state) holdersOf(t *token) []string {
+	var holders []string
+	for _, secret := range s.TokenSecrets {
+		issuedAt := secret.IssuedAt
+		if held := s.token(secret.Key.ID()); held != nil {
+			issuedAt = held.IssuedAt
+		}
+		if !issuedAt.After(t.IssuedAt) {
+			holders = append(holders, secret.Holders...)
+		}
+	}
+	for _, c := range s.Copies {
+		if s.copyCovers(c, t) {
+			holders = append(holders, c.holderName())
+		}
+	}
+	slices.Sort(holders)
+	return slices.Compact(holders)
+}
+
+// copyCovers reports whether a copy has the token, or an earlier one.
+func (s *state) copyCovers(c Copy, t *token) bool {
+	copied := s.token(c.TokenID)
+	return copied != nil && !copied.IssuedAt.After(t.IssuedAt)
+}
+
+func (c Copy) holderName() string { return "Secret/" + c.Name }
+
+func (s *state) findTokensToRevoke() {
+	for _, t := range s.tokens {
+		t.heldBy = s.holdersOf(t)
+		t.revokeNow = s.whyRevokeNow(t)
+	}
+}
+
+// whyRevokeNow says why a token is to be revoked now, or returns "" if it stays.
+func (s *state) whyRevokeNow(t *token) Cause {
 	switch {
 	case t.dead != "":
 		return t.dead
-	case s.inFlight(t):
+	case s.isUndeliverable(t):
+		return CauseStray
+	case s.isBeingMinted(t):
 		return ""
-	case !s.delivered(t):
-		// A crash left it behind, or a restore brought it back. Nobody has it.
+	case !s.isDelivered(t):
+		// A crash left the row behind, or a database restore brought it back.
 		return CauseStray
 	case s.overlapEnd(t).IsZero():
-		// It is current, or its successor is not yet published.
+		// The token is current, or its successor is not published yet.
 		return ""
 	case !s.reached(s.overlapEnd(t)), len(t.heldBy) > 0:
 		return ""
@@ -52,84 +219,111 @@ func (s *state) whyDue(t *token) Cause {
 	return CauseReplaced
 }
 
+// isUndeliverable reports whether this reconcile minted the token and could not
+// write its Secret. The value is lost when the reconcile ends, so there is no
+// need to wait for Grace.
+func (s *state) isUndeliverable(t *token) bool { return slices.Contains(s.Undeliverable, t.ID) }
+
+// planRevocations deletes the Secrets and rows of the tokens to revoke, each only
+// when it is safe. Each step changes the facts, and the next plan has the next step.
 func (s *state) planRevocations(p *Plan) {
-	s.findHolds()
-	for _, t := range s.tokens {
-		t.due = s.whyDue(t)
-		if t.due == "" {
-			continue
+	secretsToDelete := s.obsoleteTokenSecrets()
+	rowsToDelete := s.tokensWhere(func(t *token) bool {
+		if t.revokeNow == "" || len(t.seenAt) == 0 {
+			return false
 		}
-		if t.secret != nil && !t.secret.Terminating {
-			p.DeleteSecrets = append(p.DeleteSecrets, t.ID)
-			// The Secret of a live token goes first. A hold that came since we
-			// looked then still counts, and none can come afterwards.
-			if t.dead == "" {
-				continue
+		// Safety: delete a live token's Secret before its row. Kubernetes refuses a
+		// new finalizer on a Secret that is being deleted. So a hold either arrives in
+		// time to keep both the Secret and the row, or its holder gets an error.
+		return t.dead != "" || t.secret == nil || t.secret.Terminating
+	})
+
+	// Safety: confirm the copies first. A copy is a hold, and one that was created a
+	// moment ago may not be in the cache yet. An undeliverable token has no copies.
+	if !s.CopiesConfirmed {
+		mayHaveCopies := func(t *token) bool { return !s.isUndeliverable(t) }
+		p.ConfirmCopies = len(secretsToDelete) > 0 || slices.ContainsFunc(rowsToDelete, mayHaveCopies)
+		secretsToDelete = nil
+		rowsToDelete = slices.DeleteFunc(rowsToDelete, mayHaveCopies)
+	}
+
+	// Safety: save the record before deleting a Secret. Until the record lists an
+	// adopted token, its Secret is the only proof that the row is ours to revoke.
+	if !p.SaveRecord {
+		p.DeleteTokenSecrets = secretsToDelete
+	}
+
+	for _, e := range s.endpoints {
+		causes := map[string]Cause{}
+		for _, t := range rowsToDelete {
+			if slices.Contains(t.seenAt, e) {
+				causes[t.ID] = t.revokeNow
 			}
 		}
-		for _, at := range t.seen {
-			p.Revoke = append(p.Revoke, Revocation{Database: at.Database, ID: t.ID, Cause: t.due})
+		if len(causes) > 0 {
+			p.Revocations = append(p.Revocations, Revocation{Connection: e.Connection, Record: p.Record, causes: causes})
 		}
 	}
 }
 
-// findHolds notes what holds each token. A hold covers every later token too,
-// since a pod that started in the meantime may have read any of them.
-func (s *state) findHolds() {
+// obsoleteTokenSecrets returns the IDs of the tokens whose Secrets are to go.
+func (s *state) obsoleteTokenSecrets() []string {
+	var ids []string
 	for _, t := range s.tokens {
-		for _, secret := range s.Tokens {
-			earlier := s.token(secret.Key.ID())
-			if earlier == nil && !secret.IssuedAt.After(t.IssuedAt) || earlier != nil && !earlier.IssuedAt.After(t.IssuedAt) {
-				t.heldBy = append(t.heldBy, secret.Holds...)
+		if t.revokeNow != "" && t.secret != nil && !t.secret.Terminating {
+			ids = append(ids, t.ID)
+		}
+	}
+	// An unmatched Secret may have a token to adopt, and only the configured database
+	// can show that it does not. A resource that is winding down will never see that
+	// database again, so it goes by the endpoints in its record.
+	if s.configProblem == nil || s.isWindingDown() && s.knowsAllTokens() {
+		for _, secret := range s.unmatchedSecrets {
+			if !secret.Terminating {
+				ids = append(ids, secret.Key.ID())
 			}
 		}
-		for _, c := range s.Copies {
-			if s.covers(c, t) {
-				t.heldBy = append(t.heldBy, c.holder())
-			}
-		}
-		slices.Sort(t.heldBy)
-		t.heldBy = slices.Compact(t.heldBy)
 	}
+	return ids
 }
 
-func (c Copy) holder() string { return "Secret/" + c.Name }
-
-// covers reports whether a copy has the token or an earlier one.
-func (s *state) covers(c Copy, t *token) bool {
-	copied := s.token(c.TokenID)
-	return copied != nil && !copied.IssuedAt.After(t.IssuedAt)
+func (s *state) tokensWhere(match func(*token) bool) []*token {
+	return slices.DeleteFunc(slices.Clone(s.tokens), func(t *token) bool { return !match(t) })
 }
 
-// startOverlaps stores the time for each token that readers can no longer pick
-// up. That is never before the switch, however late a crash makes it.
-func (s *state) startOverlaps() {
-	stillPublished := func(t *token) bool {
-		return slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Follows && s.covers(c, t) })
-	}
-	for _, t := range s.tokens {
-		switch {
-		case t == s.head, t.dead != "", !s.delivered(t):
-		case stillPublished(t):
-			t.ReplacedAt = time.Time{}
-		case t.ReplacedAt.IsZero() && s.published:
-			t.ReplacedAt = s.Now
+// revokeForDeletion revokes every token of a resource that is being deleted, at
+// each endpoint that answers. No overlap and no hold delays that.
+func (s *state) revokeForDeletion() []Revocation {
+	r := s.nextRecord()
+	var revocations []Revocation
+	for _, e := range s.endpoints {
+		if e.unavailable == nil {
+			revocations = append(revocations, Revocation{Connection: e.Connection, Record: r, everything: true})
 		}
 	}
-	switch {
-	case !s.Spec.Retire, slices.ContainsFunc(s.tokens, stillPublished):
-		s.next.RetiredAt = time.Time{}
-	case s.next.RetiredAt.IsZero():
-		s.next.RetiredAt = s.Now
-	}
+	return revocations
 }
 
-// overlapEnd returns when a token's overlap ends, or zero if it has not begun.
-func (s *state) overlapEnd(t *token) time.Time {
-	for _, start := range []time.Time{t.ReplacedAt, s.next.RetiredAt} {
-		if !start.IsZero() {
-			return start.Add(s.Spec.Overlap)
+// RevokeUnattended returns the revocations for a record whose resource is paused,
+// only observes, is being deleted or is gone.
+//
+// A namespace's editors can bring about each of those, and must not be able to
+// outlast their grant by it. So a withdrawn grant is still enforced. Nothing else
+// is revoked: a resource that vanished is what a restore looks like, and the
+// restored resource will have adopted its tokens.
+func RevokeUnattended(r record.Record, grants map[string]coder.Grants) []Revocation {
+	causes := map[string]Cause{}
+	for _, t := range r.Tokens {
+		if isGrantWithdrawn(r, t, grants) {
+			causes[t.ID] = CauseGrantWithdrawn
 		}
 	}
-	return time.Time{}
+	if len(causes) == 0 {
+		return nil
+	}
+	var revocations []Revocation
+	for _, e := range r.Endpoints {
+		revocations = append(revocations, Revocation{Connection: e.Connection, Record: r, causes: causes})
+	}
+	return revocations
 }

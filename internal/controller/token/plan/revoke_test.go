@@ -1,15 +1,15 @@
 package plan
 
 import (
+	"slices"
 	"testing"
 	"time"
 
-	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	gocmp "github.com/google/go-cmp/cmp"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/monitor"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 func TestWhenATokenIsRevoked(t *testing.T) {
@@ -30,7 +30,7 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 		},
 		"LateHold": {
 			"A hold that came just before the Secret's deletion counts.", "a b",
-			func(w *world) { w.pass(overlap); w.secret("a").Terminating, w.secret("a").Holds = true, list("x") }, outcome{},
+			func(w *world) { w.pass(overlap); w.secret("a").Terminating, w.secret("a").Holders = true, list("x") }, outcome{},
 		},
 		"OtherFinalizer": {
 			"A finalizer that is no hold keeps no token alive.", "a b",
@@ -38,7 +38,7 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 		},
 		"HoldCoversLater": {
 			"A hold covers later tokens, and no earlier one.", "a b c d",
-			func(w *world) { w.pass(overlap); w.secret("b").Holds = list("x") }, outcome{DeleteSecrets: list("a")},
+			func(w *world) { w.pass(overlap); w.secret("b").Holders = list("x") }, outcome{DeleteSecrets: list("a")},
 		},
 		"CopyHolds": {
 			"A Secret labelled with its ID is a hold.", "a b",
@@ -51,20 +51,20 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 		"SuccessorNotPublished": {
 			"No overlap starts before the switch.", "a b",
 			func(w *world) {
-				w.Spec.Overlap, w.Record.Tokens[0].ReplacedAt, w.Published[0].Key = 0, time.Time{}, key("a")
+				w.Spec.Overlap, w.Record.Tokens[0].ReplacedAt, w.PublishedSecrets[0].Key = 0, time.Time{}, key("a")
 			}, outcome{Publish: list("b as published")},
 		},
 		"Expiry": {
 			"No hold outlasts the expiry.", "a b",
 			func(w *world) {
-				w.Now, w.secret("a").Holds = epoch.Add(lifetime), list("x")
+				w.Now, w.secret("a").Holders = epoch.Add(lifetime), list("x")
 			}, outcome{Mint: CauseRenewal, Revoke: list("a at here: Expired"), DeleteSecrets: list("a")},
 		},
 		"RevokeAtPending": {"revokeAt waits until its second is over.", "a", func(w *world) { w.Spec.RevokeAt = w.Now }, outcome{}},
 		"RevokeAt": {
 			"revokeAt takes held and current tokens alike.", "a b",
-			func(w *world) { w.Spec.RevokeAt, w.secret("a").Holds = w.Now, list("x"); w.pass(time.Second) },
-			outcome{Mint: CauseRevokeAt, Revoke: list("a at here: RevokeAt", "b at here: RevokeAt"), DeleteSecrets: list("a", "b"), NotReady: xpv2.ReasonCreating},
+			func(w *world) { w.Spec.RevokeAt, w.secret("a").Holders = w.Now, list("x"); w.pass(time.Second) },
+			outcome{Mint: CauseRevokeAt, Revoke: list("a at here: RevokeAt", "b at here: RevokeAt"), DeleteSecrets: list("a", "b"), NotReady: reason.Creating},
 		},
 		"RevokeAtRemoved": {
 			"The record remembers a revokeAt that the spec has lost.", "a b",
@@ -81,7 +81,7 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 		},
 		"RevivedRow": {
 			"A token that was seen dead is revoked when a restore brings it back.", "a b",
-			func(w *world) { w.Record.Tokens[0].Revoked, w.secret("a").Holds = true, list("x") },
+			func(w *world) { w.Record.Tokens[0].Revoked, w.secret("a").Holders = true, list("x") },
 			outcome{Revoke: list("a at here: Replaced"), DeleteSecrets: list("a")},
 		},
 		"AnotherDeployment": {
@@ -90,8 +90,8 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 				w.pass(overlap)
 				w.deleteSecret("a")
 				w.Configured.DeploymentID = "another"
-				w.Remembered = []Database{w.Configured}
-			}, outcome{NotReady: v1alpha1.ReasonDeploymentMismatch, Unhealthy: v1alpha1.ReasonDeploymentMismatch},
+				w.Recorded = []Database{w.Configured}
+			}, outcome{NotReady: reason.DeploymentMismatch, Unhealthy: reason.DeploymentMismatch},
 		},
 		"EveryAddress": {
 			"A token dies in each copy.", "a b",
@@ -106,12 +106,21 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 		"GrantWithdrawn": {
 			"A withdrawn grant revokes through the record.", "a",
 			func(w *world) {
-				w.Withdrawn, w.Configured = list(id("a")), Database{View: monitor.View{Problem: problem.New(v1alpha1.ReasonNotGranted, "no")}}
-			}, outcome{Revoke: list("a at here: GrantWithdrawn"), DeleteSecrets: list("a"), NotReady: v1alpha1.ReasonNotGranted, Unhealthy: v1alpha1.ReasonNotGranted},
+				w.grantedBy(coder.Grants{})
+				w.Configured = Database{View: coder.View{Problem: problem.New(reason.NotGranted, "no")}}
+			}, outcome{Revoke: list("a at here: GrantWithdrawn"), DeleteSecrets: list("a"), NotReady: reason.NotGranted, Unhealthy: reason.NotGranted},
+		},
+		"Undeliverable": {
+			"A token whose Secret could not be written goes at once, with no need to confirm copies.", "a",
+			func(w *world) {
+				w.addRow("b", testUID, w.Now)
+				w.Undeliverable, w.CopiesConfirmed = list(id("b")), false
+			},
+			outcome{Revoke: list("b at here: Stray")},
 		},
 		"Retiring": {
 			"The last token of a retiring resource has its overlap too.", "a",
-			func(w *world) { w.moveTo("another"); w.Spec.Retire, w.Record.RetiredAt = true, w.Now }, outcome{NotReady: v1alpha1.ReasonRetiring},
+			func(w *world) { w.moveTo("another"); w.Spec.Retire, w.Record.RetiredAt = true, w.Now }, outcome{NotReady: reason.Retiring},
 		},
 		"Retired": {
 			"Then it goes, through the record.", "a",
@@ -120,19 +129,77 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 				w.Spec.Retire, w.Record.RetiredAt, w.Record.Tokens[0].Delivered = true, w.Now, true
 				w.pass(overlap)
 				w.deleteSecret("a")
-			}, outcome{Revoke: list("a at here: Replaced"), Unpublish: list(testSecret), NotReady: v1alpha1.ReasonRetiring},
+			}, outcome{Revoke: list("a at here: Replaced"), Unpublish: list(testSecret), NotReady: reason.Retiring},
 		},
 	})
+}
+
+func TestNothingIsDeletedBeforeTheCopiesAreConfirmed(t *testing.T) {
+	for name, edit := range map[string]func(*world){
+		"Secret": func(*world) {},
+		"Row":    func(w *world) { w.deleteSecret("a") },
+	} {
+		w := newWorld("a", "b")
+		w.pass(overlap)
+		w.CopiesConfirmed = false
+		edit(w)
+		if p := w.decide(); !p.ConfirmCopies || len(p.DeleteTokenSecrets)+len(p.Revocations) > 0 {
+			t.Errorf("%s: %+v", name, p)
+		}
+	}
+}
+
+func TestAnAdoptedTokensSecretStaysUntilTheRecordIsSaved(t *testing.T) {
+	w := newWorld("a")
+	w.restored()
+	w.Spec.RevokeAt = epoch
+	if p := Decide(w.Facts); !p.SaveRecord || len(p.DeleteTokenSecrets) > 0 {
+		t.Errorf("before the record is saved: %+v", p)
+	}
+	if p := w.decide(); !slices.Equal(p.DeleteTokenSecrets, list(id("a"))) {
+		t.Errorf("after the record is saved: %+v", p)
+	}
+}
+
+func TestAnUnattendedRecordLosesOnlyWithdrawnTokens(t *testing.T) {
+	team := []string{"team"}
+	cases := map[string]struct {
+		grants coder.Grants
+		want   []string
+	}{
+		"StillGranted":  {coder.Grants{{Namespaces: team}}, nil},
+		"Withdrawn":     {coder.Grants{}, list("a at here: GrantWithdrawn")},
+		"Narrowed":      {coder.Grants{{Namespaces: team, User: &coder.User{Name: "other"}}}, list("a at here: GrantWithdrawn")},
+		"ConfigDeleted": {nil, nil},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld("a")
+			w.grantedBy(tc.grants)
+			if diff := gocmp.Diff(tc.want, describe(RevokeUnattended(w.Record, w.Grants))); diff != "" {
+				t.Errorf("-want, +got:\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestNoRevocationDeletesARowOfAnotherResource(t *testing.T) {
+	w := newWorld("a")
+	w.addRow("b", "another", epoch)
+	revocation := DecideDeletion(w.Facts).Revocations[0]
+	if own, foreign := w.Configured.Rows[0], w.Configured.Rows[1]; !revocation.Deletes(own) || revocation.Deletes(foreign) {
+		t.Errorf("deletes its own row: %t; deletes the other: %t", revocation.Deletes(own), revocation.Deletes(foreign))
+	}
 }
 
 func TestAnOverlapWaitsForAControlPlanesSecret(t *testing.T) {
 	w := newWorld("a", "b")
 	w.Copies = []Copy{{Name: "plane", TokenID: id("a"), Follows: true}}
-	w.Record = Decide(&w.Facts).Record
+	w.decide()
 	w.pass(5 * overlap)
 	w.Copies[0].TokenID = id("b")
 
-	p := Decide(&w.Facts)
+	p := w.decide()
 	if diff := gocmp.Diff([]Retiring{{ID: id("a"), RevokeAfter: w.Now.Add(overlap)}}, p.Report.Retiring); diff != "" {
 		t.Errorf("the overlap should run from the switch of that Secret:\n%s", diff)
 	}
@@ -141,12 +208,12 @@ func TestAnOverlapWaitsForAControlPlanesSecret(t *testing.T) {
 func TestRevokedThroughWaitsForEveryAddress(t *testing.T) {
 	w := newWorld("a")
 	w.moveTo(testDeployment)
-	w.Spec.RevokeAt, w.Remembered[0].View = epoch, monitor.View{Problem: down}
-	if r := Decide(&w.Facts).Report; !r.RevokedThrough.IsZero() || r.Pending != 1 || !r.Unhealthy.Has(v1alpha1.ReasonRevocationPending) {
-		t.Errorf("with an earlier address silent: %+v", r)
+	w.Spec.RevokeAt, w.Recorded[0].View = epoch, coder.View{Problem: down}
+	if r := w.decide().Report; !r.RevokedThrough.IsZero() || r.PendingRevocations != 1 || !r.Unhealthy.Has(reason.RevocationPending) {
+		t.Errorf("with an earlier address down: %+v", r)
 	}
-	w.Remembered[0] = database("here")
-	if r := Decide(&w.Facts).Report; !r.RevokedThrough.Equal(epoch) || r.Pending != 0 {
+	w.Recorded[0] = database("here")
+	if r := w.decide().Report; !r.RevokedThrough.Equal(epoch) || r.PendingRevocations != 0 {
 		t.Errorf("once that has confirmed: %+v", r)
 	}
 }
@@ -160,21 +227,21 @@ func TestADeletionWaitsOnlyForItsOwnDatabase(t *testing.T) {
 		edit func(*world)
 		want result
 	}{
-		"Reachable":      {func(*world) {}, result{Databases: 1}},
-		"Down":           {(*world).takeDown, result{Pending: true}},
-		"DownButExpired": {func(w *world) { w.takeDown(); w.pass(lifetime) }, result{}},
-		"LeadsElsewhere": {func(w *world) { w.moveTo("another") }, result{Databases: 1}},
+		"Reachable":       {func(*world) {}, result{Databases: 1}},
+		"Down":            {(*world).takeDown, result{Pending: true}},
+		"DownButExpired":  {func(w *world) { w.takeDown(); w.pass(lifetime) }, result{}},
+		"PointsElsewhere": {func(w *world) { w.moveTo("another") }, result{Databases: 1}},
 		"EarlierAddressDown": {func(w *world) {
 			w.moveTo(testDeployment)
-			w.Remembered[0].View = monitor.View{Problem: down}
+			w.Recorded[0].View = coder.View{Problem: down}
 		}, result{Databases: 1, Abandoned: 1}},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld("a")
 			tc.edit(w)
-			d := DecideTeardown(&w.Facts)
-			if diff := gocmp.Diff(tc.want, result{len(d.Databases), len(d.Abandoned), d.Pending != nil}); diff != "" {
+			d := DecideDeletion(w.Facts)
+			if diff := gocmp.Diff(tc.want, result{len(d.Revocations), len(d.Abandoned), d.Pending != nil}); diff != "" {
 				t.Errorf("-want, +got:\n%s", diff)
 			}
 		})

@@ -4,22 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
-	"strings"
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
-
-const storedName = "coder-revocation-0b8f6f0e-6f3c-4c56-9a51-0d6f1a1d7c11"
-
-func stored(data []byte) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: storedName}, Data: map[string][]byte{"record.json": data}}
-}
 
 // Each file in testdata has every field of a format that has been stored. None
 // may ever be edited: a new format gets a new file.
@@ -28,40 +18,25 @@ func TestAStoredRecordOpensWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r, unreadable := Read(stored(data))
-	if unreadable != nil {
-		t.Fatal(unreadable)
+	r, err := Decode(data)
+	if err != nil {
+		t.Fatal(err)
 	}
 	var want bytes.Buffer
 	if err := json.Compact(&want, data); err != nil {
 		t.Fatal(err)
 	}
-	again := r.Secret("")
-	if diff := gocmp.Diff([]string{storedName, want.String()}, []string{again.Name, string(again.Data[dataKey])}); diff != "" {
+	if diff := gocmp.Diff(want.String(), string(Encode(r))); diff != "" {
 		t.Errorf("-stored, +written again:\n%s", diff)
 	}
-	// A token finds its places by their addresses, so those are part of the format.
-	if got := r.Places[0].Connection.Address(); got != r.Tokens[0].At[0] {
-		t.Errorf("the place's address is %q, and the token is at %q", got, r.Tokens[0].At[0])
-	}
-}
-
-func TestAnUnreadableRecordSaysWhy(t *testing.T) {
-	for data, want := range map[string]string{
-		`{"version": 2, "tokens": "another shape"}`: "has format 2",
-		`{"version": 1, "uid": "another"}`:          "is damaged",
-		`{"password": hunter2}`:                     "is damaged",
-		``:                                          "is damaged",
-	} {
-		_, unreadable := Read(stored([]byte(data)))
-		if !unreadable.Has(v1alpha1.ReasonRecordUnreadable) || !strings.Contains(unreadable.Message, want) || strings.Contains(unreadable.Message, "hunter2") {
-			t.Errorf("Read(%q) = %v, want a problem that says %q", data, unreadable, want)
-		}
+	// A token finds its endpoints by their addresses, so those are part of the format.
+	if got := r.Endpoints[0].Address(); got != r.Tokens[0].Addresses[0] {
+		t.Errorf("the endpoint's address is %q, and the token is at %q", got, r.Tokens[0].Addresses[0])
 	}
 }
 
 func TestOwns(t *testing.T) {
-	r := Record{UID: "uid", Tokens: []Token{{ID: "adopted", Hash: "proved", Adopted: true}, {ID: "minted", Hash: "hash"}}}
+	r := Record{Resource: Resource{UID: "uid"}, Tokens: []Token{{ID: "adopted", Hash: "proved", Adopted: true}, {ID: "minted", Hash: "hash"}}}
 	for name, tc := range map[string]struct {
 		row  coder.Row
 		want bool

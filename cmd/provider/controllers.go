@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/ratelimiter"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/statemetrics"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/metadata"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	crmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
+	"github.com/crossplane-contrib/provider-coder/internal/events"
+	"github.com/crossplane-contrib/provider-coder/internal/metrics"
+	"github.com/crossplane-contrib/provider-coder/internal/objectwatch"
+)
+
+// clients are the provider's connections to the outside, which controllers share.
+type clients struct {
+	// api bypasses the manager's cache.
+	api      client.Client
+	metadata metadata.Interface
+	database *coderdb.Client
+	events   *events.Recorder
+}
+
+// addControllers gives each controller what it uses, and adds it to the manager.
+func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags, log logging.Logger) error {
+	userSecrets := objectwatch.Secrets{
+		Watch: objectwatch.NewWatch(ctx, c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")), log),
+		API:   c.api,
+	}
+	workloads := map[string]consumer.Tracker{}
+	for _, kind := range consumer.WorkloadKinds {
+		resource := appsv1.SchemeGroupVersion.WithResource(strings.ToLower(kind) + "s")
+		workloads[kind] = objectwatch.NewWatch(ctx, c.metadata.Resource(resource), log)
+	}
+	pollers := poller.NewManager(ctx, c.database)
+	ownMetrics := metrics.New()
+	crmetrics.Registry.MustRegister(ownMetrics)
+
+	tokenDeps := token.Dependencies{
+		Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Database: c.database,
+		Events: c.events, Metrics: ownMetrics, Log: log, Namespace: f.Namespace,
+	}
+	definitions := append(
+		config.Controllers(config.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Metrics: ownMetrics}),
+		tokenController(tokenDeps, f),
+		token.Janitor(tokenDeps),
+		consumer.Controller(consumer.Dependencies{Cache: mgr.GetCache(), API: c.api, Workloads: workloads, Log: log, PollInterval: f.Poll}),
+	)
+	for _, d := range definitions {
+		if err := controller.Add(ctx, mgr, d, f.MaxConcurrentReconciles, log); err != nil {
+			return err
+		}
+	}
+	return addStateMetrics(mgr, f, log)
+}
+
+// tokenController applies the flags that Crossplane providers have for their
+// managed resources.
+func tokenController(deps token.Dependencies, f flags) controller.Definition {
+	timings := managed.NewMRMetricRecorder()
+	crmetrics.Registry.MustRegister(timings)
+	options := []managed.ReconcilerOption{managed.WithPollInterval(f.Poll), managed.WithMetricRecorder(timings)}
+	if f.EnableManagementPolicies {
+		options = append(options, managed.WithManagementPolicies())
+	}
+
+	d := token.Controller(deps, options...)
+	if f.MaxReconcileRate > 0 {
+		d.Reconciler = ratelimiter.NewReconciler(d.Name, d.Reconciler, ratelimiter.NewGlobal(f.MaxReconcileRate))
+	}
+	return d
+}
+
+// addStateMetrics adds Crossplane's counts of managed resources that exist, are
+// ready and are synced.
+func addStateMetrics(mgr manager.Manager, f flags, log logging.Logger) error {
+	states := statemetrics.NewMRStateMetrics()
+	crmetrics.Registry.MustRegister(states)
+	return mgr.Add(statemetrics.NewMRStateRecorder(noCopyLister{Client: mgr.GetClient()}, log, states, &v1alpha1.OperatorTokenList{}, f.PollStateMetric))
+}
+
+// A noCopyLister lists the cache without copying it, for a caller that only counts.
+type noCopyLister struct {
+	client.Client
+}
+
+func (l noCopyLister) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	return l.Client.List(ctx, list, append(opts, client.UnsafeDisableDeepCopy)...)
+}

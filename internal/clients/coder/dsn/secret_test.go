@@ -1,0 +1,49 @@
+package dsn
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func dataOf(pairs ...string) map[string][]byte {
+	data := map[string][]byte{}
+	for i := 0; i < len(pairs); i += 2 {
+		data[pairs[i]] = []byte(pairs[i+1])
+	}
+	return data
+}
+
+func TestFromSecretData(t *testing.T) {
+	cases := map[string]struct {
+		data map[string][]byte
+		key  string
+		want Content
+	}{
+		"KeyAlone":         {data: dataOf("dsn", "a", "url", "b"), key: "dsn", want: Content{String: "a"}},
+		"MissingKey":       {data: dataOf("url", "b", "host", "h"), key: "dsn"},
+		"URLBeforeURI":     {data: dataOf("url", "a", "uri", "b"), want: Content{String: "a"}},
+		"EmptyIsMissing":   {data: dataOf("url", "", "uri", "b"), want: Content{String: "b"}},
+		"CloudNativePG":    {data: dataOf("uri", "a", "host", "h", "username", "u", "password", "p"), want: Content{String: "a"}},
+		"NoUserIsInvented": {data: dataOf("host", "h"), want: Content{Host: "h"}},
+		"Parts": {
+			data: dataOf("host", "h", "port", "1", "user", "u", "password", "p", "database", "d", "sslmode", "disable"),
+			want: Content{Host: "h", Port: "1", User: "u", Password: "p", Database: "d", SSLMode: "disable"},
+		},
+		"RDS": {
+			data: dataOf("address", "h", "endpoint", "h:1", "port", "1", "username", "u", "attribute.password", "p"),
+			want: Content{Host: "h", Port: "1", User: "u", Password: "p"},
+		},
+		"CloudSQLPrefersPrivateAddress": {
+			data: dataOf("publicIP", "public", "privateIP", "private", "attribute.root_password", "p"),
+			want: Content{Host: "private", User: "postgres", Password: "p"},
+		},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			if diff := cmp.Diff(tc.want, FromSecretData(tc.data, tc.key)); diff != "" {
+				t.Errorf("FromSecretData: -want +got:\n%s", diff)
+			}
+		})
+	}
+}

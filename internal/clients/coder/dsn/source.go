@@ -1,0 +1,169 @@
+// Package dsn turns what a user's Secret says about a database into a
+// coder.Connection. It links no Kubernetes client, so it fuzzes in seconds.
+package dsn
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+)
+
+const (
+	maxStringLength = 64 << 10
+	maxHosts        = 8
+)
+
+var (
+	hostName = regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]{0,252}$`)
+	// In "dbname= password=x", the database's name swallows the password. Names
+	// are shown in conditions, so a name that looks like this is refused.
+	swallowedText = regexp.MustCompile(`=|://|[[:cntrl:]]`)
+)
+
+// A Source is what a user gave to describe a database.
+type Source struct {
+	Content Content
+	// Namespace is where a bare service name resolves.
+	Namespace string
+
+	// These override what Content says.
+	Database, SSLMode, CA, ClientCert, ClientKey string
+}
+
+// Parse turns a Source into a connection, reading it as Coder would. Parameters
+// that only tune a client, such as connect_timeout, are ignored.
+func Parse(src Source) (coder.Connection, error) {
+	p, err := paramsOf(src.Content)
+	if err != nil {
+		return coder.Connection{}, err
+	}
+	c := coder.Connection{
+		Database:       cmp.Or(src.Database, p["dbname"], p["database"], p["user"]),
+		User:           p["user"],
+		Password:       []byte(p["password"]),
+		SSLMode:        cmp.Or(src.SSLMode, p["sslmode"], "require"),
+		SSLNegotiation: p["sslnegotiation"],
+		ChannelBinding: p["channel_binding"],
+		CA:             src.CA,
+		ClientCert:     src.ClientCert,
+		ClientKey:      src.ClientKey,
+		SearchPath:     p["search_path"],
+		Options:        p["options"],
+	}
+	if p["sslinline"] == "true" {
+		c.CA = cmp.Or(c.CA, p["sslrootcert"])
+		if c.ClientCert == "" {
+			c.ClientCert, c.ClientKey = p["sslcert"], p["sslkey"]
+		}
+	}
+	if p["sslrootcert"] == "system" {
+		c.SSLMode = cmp.Or(src.SSLMode, p["sslmode"], "verify-full")
+	}
+	if err := refuseFiles(p, c); err != nil {
+		return coder.Connection{}, err
+	}
+	if c.Hosts, err = hostsOf(p, src.Namespace); err != nil {
+		return coder.Connection{}, err
+	}
+	if err := validate(c); err != nil {
+		return coder.Connection{}, err
+	}
+	return c, nil
+}
+
+func validate(c coder.Connection) error {
+	switch {
+	case c.User == "":
+		return invalid("it names no user")
+	case strings.Contains(c.User+c.Database+c.Options+c.SearchPath+string(c.Password), "\x00"):
+		return invalid("it has a NUL character")
+	case swallowedText.MatchString(c.User), swallowedText.MatchString(c.Database):
+		return invalid("the name of the user or the database runs into other text; look for an empty value, a wrong separator or a second line")
+	case !slices.Contains([]string{"disable", "allow", "prefer", "require", "verify-ca", "verify-full"}, c.SSLMode):
+		return invalid("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")
+	case !slices.Contains([]string{"", "disable", "prefer", "require"}, c.ChannelBinding):
+		return invalid("channel_binding must be disable, prefer or require")
+	case !slices.Contains([]string{"", "postgres", "direct"}, c.SSLNegotiation):
+		return invalid("sslnegotiation must be postgres or direct")
+	}
+	return nil
+}
+
+func paramsOf(c Content) (params, error) {
+	if len(c.String) > maxStringLength {
+		return nil, invalid("it is longer than %d bytes", maxStringLength)
+	}
+	if c.String != "" {
+		return parseString(c.String)
+	}
+	p := params{
+		"host":     strings.TrimSpace(c.Host),
+		"port":     strings.TrimSpace(c.Port),
+		"user":     strings.TrimSpace(c.User),
+		"dbname":   strings.TrimSpace(c.Database),
+		"sslmode":  strings.TrimSpace(c.SSLMode),
+		"password": strings.TrimRight(c.Password, "\r\n"),
+	}
+	// An RDS endpoint has the port in it.
+	if host, port, err := net.SplitHostPort(p["host"]); err == nil {
+		p["host"] = host
+		p.setIfEmpty("port", port)
+	}
+	return p, nil
+}
+
+// refuseFiles returns an error if the connection needs a file. The path is meant
+// for Coder's pod, and here it would name one of the provider's own files.
+// Ignoring it could weaken TLS silently.
+func refuseFiles(p params, c coder.Connection) error {
+	usesTLS := c.SSLMode != "disable"
+	switch {
+	case p["service"] != "" || p["servicefile"] != "":
+		return invalid("service refers to a file, which the provider does not read; give the host, user and password")
+	case p["passfile"] != "" && len(c.Password) == 0:
+		return invalid("passfile names a file, which the provider does not read; give the password")
+	case usesTLS && p["sslrootcert"] != "" && p["sslrootcert"] != "system" && c.CA == "":
+		return invalid("sslrootcert names a file, which the provider does not read; set database.caSecretRef")
+	case usesTLS && p["sslcert"]+p["sslkey"] != "" && c.ClientCert == "":
+		return invalid("sslcert and sslkey name files, which the provider does not read; set database.clientCertSecretRef")
+	}
+	return nil
+}
+
+func hostsOf(p params, namespace string) ([]coder.Host, error) {
+	names, ports := strings.Split(cmp.Or(p["host"], p["hostaddr"]), ","), strings.Split(p["port"], ",")
+	if len(names) > maxHosts {
+		return nil, invalid("it names more than %d hosts", maxHosts)
+	}
+	if len(ports) != 1 && len(ports) != len(names) {
+		return nil, invalid("it must have one port, or one for each host")
+	}
+	hosts := make([]coder.Host, len(names))
+	for i, name := range names {
+		port, err := strconv.ParseUint(cmp.Or(ports[i%len(ports)], "5432"), 10, 16)
+		if err != nil || port == 0 {
+			return nil, invalid("a port must be a number from 1 to 65535")
+		}
+		h := coder.Host{Name: strings.ToLower(strings.Trim(name, "[]")), Port: uint16(port)}
+		ip, err := netip.ParseAddr(h.Name)
+		switch {
+		case name == "":
+			return nil, invalid("it names no host")
+		case name[0] == '/' || name[0] == '@':
+			return nil, invalid("it names a Unix socket, which the provider does not use; give a host name")
+		case err == nil && ip.Zone() == "", h.Name == "localhost":
+		case !hostName.MatchString(h.Name):
+			return nil, invalid("a host must be a DNS name or an IP address")
+		case !strings.Contains(h.Name, "."):
+			h.Namespace = namespace
+		}
+		hosts[i] = h
+	}
+	return hosts, nil
+}

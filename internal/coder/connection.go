@@ -1,0 +1,73 @@
+package coder
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"net"
+	"strconv"
+	"strings"
+)
+
+// A Connection is everything needed to reach a database. It refers to no file
+// and no environment variable.
+type Connection struct {
+	Hosts    []Host
+	Database string
+	User     string
+	Password []byte
+
+	SSLMode        string
+	SSLNegotiation string
+	ChannelBinding string
+	// CA, ClientCert and ClientKey are in PEM form.
+	CA         string
+	ClientCert string
+	ClientKey  string
+
+	SearchPath string
+	Options    string
+}
+
+// A Host is one server of a Connection.
+type Host struct {
+	// Name is as the user wrote it. The server's certificate must be for this name.
+	Name string
+	// Namespace is set if Name is the bare name of a Service in that namespace.
+	Namespace string
+	Port      uint16
+}
+
+// DialName returns the name under which the provider's pod finds the host.
+func (h Host) DialName() string {
+	if h.Namespace == "" {
+		return h.Name
+	}
+	return h.Name + "." + h.Namespace + ".svc"
+}
+
+// Address names the hosts, ports and database, as in "db.example:5432/coder".
+// It does not tell which Coder deployment is there. Revocation records store
+// addresses, so the spelling cannot change.
+func (c Connection) Address() string {
+	hosts := make([]string, len(c.Hosts))
+	for i, h := range c.Hosts {
+		hosts[i] = net.JoinHostPort(h.DialName(), strconv.Itoa(int(h.Port)))
+	}
+	return strings.Join(hosts, ",") + "/" + c.Database
+}
+
+// String returns the address, so that printing a Connection shows no password.
+func (c Connection) String() string { return c.Address() }
+
+// A ConnectionKey is equal for Connections that are equal, credentials included.
+type ConnectionKey [sha256.Size]byte
+
+// Key returns a value that can stand for c in a map.
+func (c Connection) Key() ConnectionKey {
+	if len(c.Password) == 0 {
+		// JSON spells a nil password and an empty password differently.
+		c.Password = nil
+	}
+	data, _ := json.Marshal(c) // Strings and numbers always encode.
+	return sha256.Sum256(data)
+}

@@ -1,0 +1,48 @@
+package coder
+
+import (
+	"hash/fnv"
+	"time"
+)
+
+// maxRenewalSpread is the most that a token is renewed early by.
+const maxRenewalSpread = 10 * time.Minute
+
+// Timings say how long tokens live, and when they are replaced.
+type Timings struct {
+	Duration    time.Duration
+	RenewBefore time.Duration
+	// RenewBeforeIsDefault is set if the spec leaves RenewBefore at a third of Duration.
+	RenewBeforeIsDefault bool
+	Overlap              time.Duration
+
+	// RotateAt and RevokeAt are the starts of the seconds that they name, or zero.
+	RotateAt time.Time
+	RevokeAt time.Time
+}
+
+// RenewalTime returns when a token is to be replaced. The timings may have
+// changed since the token was minted. That can bring its renewal forward, but
+// cannot move it past the expiry that the token already has.
+func (t Timings) RenewalTime(id string, createdAt, expiresAt time.Time) time.Time {
+	lifetime := min(t.Duration, expiresAt.Sub(createdAt))
+	renewBefore := t.RenewBefore
+	if t.RenewBeforeIsDefault {
+		// After duration was raised, a third of it can be more than this token's
+		// whole lifetime. Take a third of the token's own lifetime instead.
+		renewBefore = lifetime / 3
+	}
+	age := lifetime - renewBefore
+	if age <= 0 {
+		return createdAt
+	}
+	return createdAt.Add(age - spread(id, age))
+}
+
+// spread returns how much earlier a token is renewed, up to a twentieth of its
+// age. It depends on the token's ID, so tokens created together renew apart.
+func spread(id string, age time.Duration) time.Duration {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(id)) // A hash accepts every write.
+	return time.Duration(float64(min(age/20, maxRenewalSpread)) * float64(hash.Sum64()%1000) / 1000)
+}

@@ -1,0 +1,34 @@
+package coder
+
+import (
+	"strconv"
+	"testing"
+	"time"
+)
+
+func TestRenewalTime(t *testing.T) {
+	start := time.Date(2027, 1, 31, 9, 0, 0, 0, time.UTC)
+	cases := map[string]struct {
+		timings                Timings
+		life, earliest, latest time.Duration
+	}{
+		"EarlyByATwentieth":    {Timings{Duration: 30 * time.Minute, RenewBefore: 10 * time.Minute}, 30 * time.Minute, 19 * time.Minute, 20 * time.Minute},
+		"EarlyByTenMinutes":    {Timings{Duration: 168 * time.Hour, RenewBefore: 56 * time.Hour}, 168 * time.Hour, 112*time.Hour - 10*time.Minute, 112 * time.Hour},
+		"ShorterDuration":      {Timings{Duration: 30 * time.Minute, RenewBefore: 10 * time.Minute}, 168 * time.Hour, 19 * time.Minute, 20 * time.Minute},
+		"LongerDuration":       {Timings{Duration: 168 * time.Hour, RenewBefore: 10 * time.Minute}, 30 * time.Minute, 19 * time.Minute, 20 * time.Minute},
+		"LongerByThirds":       {Timings{Duration: 168 * time.Hour, RenewBefore: 56 * time.Hour, RenewBeforeIsDefault: true}, 30 * time.Minute, 19 * time.Minute, 20 * time.Minute},
+		"RenewBeforeAboveLife": {Timings{Duration: 168 * time.Hour, RenewBefore: 56 * time.Hour}, time.Hour, 0, 0},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			first, last := tc.latest, tc.earliest
+			for id := range 200 {
+				after := tc.timings.RenewalTime(strconv.Itoa(id), start, start.Add(tc.life)).Sub(start)
+				first, last = min(first, after), max(last, after)
+			}
+			if first < tc.earliest || last > tc.latest || last-first < (tc.latest-tc.earliest)/2 {
+				t.Errorf("renewals are from %v to %v, want them spread from %v to %v", first, last, tc.earliest, tc.latest)
+			}
+		})
+	}
+}

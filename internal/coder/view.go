@@ -1,0 +1,82 @@
+package coder
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+)
+
+// Identity is what a database says about itself.
+type Identity struct {
+	DeploymentID  string
+	SchemaVersion int64
+	// MissingPrivileges lists the documented privileges that the role lacks.
+	MissingPrivileges string
+}
+
+// CheckDeployment returns a problem unless the database belongs to the wanted
+// Coder deployment. An empty deploymentID accepts any.
+func (id Identity) CheckDeployment(deploymentID string, at Connection) *problem.Problem {
+	if deploymentID == "" || id.DeploymentID == deploymentID {
+		return nil
+	}
+	return problem.New(reason.DeploymentMismatch,
+		"the database at %s belongs to Coder deployment %s, but this token is for %s; point the config at the original database, or create another OperatorToken",
+		at, id.DeploymentID, deploymentID)
+}
+
+// CheckPrivileges returns a problem if the role lacks a documented privilege.
+func (id Identity) CheckPrivileges() *problem.Problem {
+	if id.MissingPrivileges == "" {
+		return nil
+	}
+	return problem.New(reason.MissingPrivilege, "the database role lacks privileges; grant it %s", id.MissingPrivileges)
+}
+
+// A View is the part of one database that one resource is interested in. Views
+// are shared, so nobody may change what a View points to.
+type View struct {
+	Identity
+
+	// Problem is set if the database could not be read. Only Skew is known then.
+	Problem *problem.Problem
+	// Skew is how far the database's clock was last seen to be ahead of the provider's.
+	Skew time.Duration
+	// Rows are in order of ID.
+	Rows []Row
+	// User is the account with the name in the resource's spec, or nil.
+	User *Account
+}
+
+// Row returns the row with this ID, or nil. v may be nil.
+func (v *View) Row(id string) *Row {
+	if v == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(v.Rows, func(r Row) bool { return r.ID == id }); i >= 0 {
+		return &v.Rows[i]
+	}
+	return nil
+}
+
+// WithRow returns the view after a row has been inserted.
+func (v View) WithRow(r Row) View {
+	v.Rows = append(slices.Clone(v.Rows), r)
+	SortRows(v.Rows)
+	v.User = r.User
+	return v
+}
+
+// WithoutRows returns the view after some rows have been deleted.
+func (v View) WithoutRows(deleted func(Row) bool) View {
+	v.Rows = slices.DeleteFunc(slices.Clone(v.Rows), deleted)
+	return v
+}
+
+// SortRows puts rows in the order that a View has them in.
+func SortRows(rows []Row) {
+	slices.SortFunc(rows, func(a, b Row) int { return strings.Compare(a.ID, b.ID) })
+}

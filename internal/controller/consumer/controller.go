@@ -1,0 +1,98 @@
+// Package consumer reconciles TokenConsumers. A consumer holds the published
+// token, rolls its workload to that token, and then releases all other tokens.
+//
+// rules.go has the decisions, as pure functions. The other files do the I/O.
+package consumer
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	xperrors "github.com/crossplane/crossplane-runtime/v2/pkg/errors"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
+	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+// WorkloadKinds are the kinds of apps/v1 that a consumer can roll.
+var WorkloadKinds = []string{"Deployment", "StatefulSet", "DaemonSet"}
+
+// Dependencies are what the TokenConsumer controller uses.
+type Dependencies struct {
+	// Cache is the manager's cache. Workloads and pods are always read through API:
+	// there are many of them, and the provider may have no right to list them.
+	Cache client.Reader
+	API   client.Client
+	// Workloads has a tracker for each of WorkloadKinds.
+	Workloads map[string]Tracker
+
+	Log          logging.Logger
+	PollInterval time.Duration
+}
+
+// A Tracker wakes a resource when objects change. See package objectwatch.
+type Tracker interface {
+	Track(who wake.Waker, names ...types.NamespacedName)
+	Untrack(who wake.Waker)
+}
+
+// Controller returns the TokenConsumer controller.
+func Controller(deps Dependencies) controller.Definition {
+	r := &reconciler{
+		Dependencies: deps,
+		wakes:        &wake.Queue{},
+		rolloutPolls: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 5*time.Second),
+	}
+	return controller.Definition{
+		Name:       strings.ToLower(v1alpha1.TokenConsumerKind),
+		Kind:       &v1alpha1.TokenConsumer{},
+		Reconciler: xperrors.WithSilentRequeueOnConflict(r),
+		Backoff:    controller.DefaultBackoff(),
+		Wakes:      r.wakes,
+		Watches: []controller.Watch{
+			controller.WatchItself(&v1alpha1.TokenConsumer{}),
+			{Kind: &corev1.Secret{}, Requests: r.forSecret},
+		},
+	}
+}
+
+// forSecret returns the consumers that hold a Secret, that read it, or that read
+// another Secret with the same token.
+func (r *reconciler) forSecret(ctx context.Context, s client.Object) []reconcile.Request {
+	var consumers v1alpha1.TokenConsumerList
+	if err := r.Cache.List(ctx, &consumers, client.InNamespace(s.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+		r.Log.Info("Cannot find the TokenConsumers of a Secret", "error", err)
+	}
+	if len(consumers.Items) == 0 {
+		return nil
+	}
+
+	names := []string{s.GetName()}
+	sameToken, err := secretcache.WithTokenID(ctx, r.Cache, s.GetNamespace(), secretcache.TokenID(s))
+	if err != nil {
+		r.Log.Info("Cannot find the other Secrets with a token", "error", err)
+	}
+	for i := range sameToken {
+		names = append(names, sameToken[i].Name)
+	}
+
+	var requests []reconcile.Request
+	for i := range consumers.Items {
+		c := &consumers.Items[i]
+		if slices.Contains(names, string(c.Spec.SecretRef.Name)) || slices.Contains(secrets.Holders(s), holderName(c)) {
+			requests = append(requests, controller.Request(c.Namespace, c.Name))
+		}
+	}
+	return requests
+}

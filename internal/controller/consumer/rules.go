@@ -1,0 +1,104 @@
+package consumer
+
+import (
+	"slices"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/names"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+)
+
+// holderName is the name under which a consumer holds tokens. It has no UID in
+// it, so that a restored consumer finds its holds.
+func holderName(c *v1alpha1.TokenConsumer) string {
+	return names.Fit("tokenconsumer."+c.Name, names.MaxLabel)
+}
+
+// tokenSecretOf returns the token Secret, among some candidates, that has the same
+// token as a published Secret. It returns nil if there is none, or if that Secret
+// is being deleted and so cannot be held.
+//
+// It compares the token itself and not its ID, so that editing the published Secret
+// cannot roll a workload.
+func tokenSecretOf(published *corev1.Secret, candidates []corev1.Secret) *corev1.Secret {
+	key, _ := secrets.Key(published)
+	for i := range candidates {
+		if t, ok := secrets.ReadToken(&candidates[i]); ok && t.Key == key && !t.Terminating {
+			return &candidates[i]
+		}
+	}
+	return nil
+}
+
+// secretsToHold returns the token Secrets to put a hold on, in order. siblings are
+// all the Secrets of the current token's OperatorToken.
+//
+// Usually that is only the current token. But a consumer that holds nothing yet is
+// new, and pods that were there before it may have any token that is still live.
+// The current token comes last. Once it is held the consumer no longer counts as
+// new, so a failure before that point is retried in full.
+func secretsToHold(current *corev1.Secret, siblings []corev1.Secret, holdsAny bool) []corev1.Secret {
+	var toHold []corev1.Secret
+	if !holdsAny {
+		for i := range siblings {
+			if t, ok := secrets.ReadToken(&siblings[i]); ok && !t.Terminating && siblings[i].Name != current.Name {
+				toHold = append(toHold, siblings[i])
+			}
+		}
+	}
+	return append(toHold, *current)
+}
+
+// isAbandoned reports whether a hold only keeps a dead token's Secret from going.
+// Deleting an OperatorToken revokes its tokens, held or not. owner is nil if the
+// Secret's OperatorToken is gone.
+func isAbandoned(secret *corev1.Secret, owner *v1alpha1.OperatorToken) bool {
+	return meta.WasDeleted(secret) && (owner == nil || meta.WasDeleted(owner))
+}
+
+// hasFinishedRollout reports whether the consumer has already seen its workload
+// roll to the token, and has nothing left to release. Later rollouts and scaling are
+// then none of its business, and must not make it unready.
+func hasFinishedRollout(c *v1alpha1.TokenConsumer, tokenID string, holds int) bool {
+	return c.Status.AppliedTokenID == tokenID && holds <= 1
+}
+
+// whyStatusIsBehind says what the workload's own status still lacks, or returns "".
+// New pods need not be ready: a pod that crashes has no use for an old token either.
+func whyStatusIsBehind(w *workload) string {
+	switch {
+	case w.observedGeneration < w.object.GetGeneration():
+		return "its controller has not seen the latest change"
+	case w.updatedPods < w.wantedPods:
+		return "not all its pods are updated"
+	}
+	return ""
+}
+
+// podsWithOlderToken returns the pods that may be running, and were not started
+// from the template with this annotation. That includes terminating pods, which a
+// workload's status does not count.
+func podsWithOlderToken(pods []corev1.Pod, annotation, tokenID string) []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(p corev1.Pod) bool {
+		return p.Annotations[annotation] == tokenID || p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
+	})
+}
+
+// mayBelongTo reports whether a pod that matches a workload's selector may be that
+// workload's. Selectors can overlap. When in doubt the pod counts, which keeps the hold.
+func mayBelongTo(w *workload, pod *corev1.Pod, replicaSets []appsv1.ReplicaSet) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner != nil && owner.Kind == "ReplicaSet" && w.kind == "Deployment" {
+		i := slices.IndexFunc(replicaSets, func(s appsv1.ReplicaSet) bool { return s.UID == owner.UID })
+		if i < 0 {
+			return true
+		}
+		owner = metav1.GetControllerOfNoCopy(&replicaSets[i])
+	}
+	return owner == nil || owner.Kind == w.kind && owner.Name == w.object.GetName()
+}

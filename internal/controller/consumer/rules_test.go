@@ -1,0 +1,211 @@
+package consumer
+
+import (
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+)
+
+// tokenSecret returns the Secret of the token whose ID is ten times one letter.
+func tokenSecret(letter string, edits ...func(*corev1.Secret)) corev1.Secret {
+	key, _ := coder.ParseKey([]byte(strings.Repeat(letter, 10) + "-" + strings.Repeat(letter, 22)))
+	s := secrets.ForToken(secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: "token"}, secrets.Token{Key: key})
+	for _, edit := range edits {
+		edit(s)
+	}
+	return *s
+}
+
+func terminating(s *corev1.Secret) { s.DeletionTimestamp = new(metav1.Now()) }
+func published(s *corev1.Secret)   { s.Name = "published" }
+
+// letters returns the letter of each token.
+func letters(list ...corev1.Secret) string {
+	var joined strings.Builder
+	for i := range list {
+		joined.WriteString(secretcache.TokenID(&list[i])[:1])
+	}
+	return joined.String()
+}
+
+func TestWhichTokenIsPublished(t *testing.T) {
+	otherSecretHalf := func(s *corev1.Secret) { s.Data[v1alpha1.KeyToken] = []byte("aaaaaaaaaa-" + strings.Repeat("x", 22)) }
+	cases := map[string]struct {
+		published  corev1.Secret
+		candidates []corev1.Secret
+		want       string
+	}{
+		"TheSameToken":        {tokenSecret("b", published), []corev1.Secret{tokenSecret("a"), tokenSecret("b", published), tokenSecret("b")}, "b"},
+		"NoTokenSecret":       {tokenSecret("a", published), []corev1.Secret{tokenSecret("a", published)}, ""},
+		"OnlyTheIDIsTheSame":  {tokenSecret("a", published, otherSecretHalf), []corev1.Secret{tokenSecret("a")}, ""},
+		"ItsSecretIsGoing":    {tokenSecret("a", published), []corev1.Secret{tokenSecret("a", terminating)}, ""},
+		"ThePublishedIsEmpty": {corev1.Secret{}, []corev1.Secret{tokenSecret("a")}, ""},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			var got string
+			if found := tokenSecretOf(&tc.published, tc.candidates); found != nil {
+				got = letters(*found)
+			}
+			if got != tc.want {
+				t.Errorf("got %q, want %q", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestWhichTokensAreHeld(t *testing.T) {
+	siblings := []corev1.Secret{tokenSecret("c"), tokenSecret("c", published), tokenSecret("a", terminating), tokenSecret("b")}
+	cases := map[string]struct {
+		holdsAny bool
+		want     string
+	}{
+		"ANewConsumerHoldsEveryLiveTokenAndTheCurrentOneLast": {false, "bc"},
+		"LaterOnlyTheCurrentTokenIsAdded":                     {true, "c"},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			if got := letters(secretsToHold(&siblings[0], siblings, tc.holdsAny)...); got != tc.want {
+				t.Errorf("got %q, want %q", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestWhenAHoldIsAbandoned(t *testing.T) {
+	deleted := &v1alpha1.OperatorToken{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}}
+	cases := map[string]struct {
+		secret corev1.Secret
+		owner  *v1alpha1.OperatorToken
+		want   bool
+	}{
+		"OwnerGone":                 {tokenSecret("a", terminating), nil, true},
+		"OwnerBeingDeleted":         {tokenSecret("a", terminating), deleted, true},
+		"OwnerStillKeepsTheToken":   {tokenSecret("a", terminating), &v1alpha1.OperatorToken{}, false},
+		"OrphanedSecretIsStillLive": {tokenSecret("a"), nil, false},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			if got := isAbandoned(&tc.secret, tc.owner); got != tc.want {
+				t.Errorf("got %t, want %t", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestWhenARolloutNeedsNoMoreWatching(t *testing.T) {
+	cases := map[string]struct {
+		applied string
+		holds   int
+		want    bool
+	}{
+		"AppliedAndReleased":    {"new", 1, true},
+		"AnOlderTokenIsHeld":    {"new", 2, false},
+		"AnOlderTokenIsApplied": {"old", 1, false},
+		"StatusWasLost":         {"", 1, false},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			c := &v1alpha1.TokenConsumer{Status: v1alpha1.TokenConsumerStatus{AppliedTokenID: tc.applied}}
+			if got := hasFinishedRollout(c, "new", tc.holds); got != tc.want {
+				t.Errorf("got %t, want %t", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestWhatAWorkloadsStatusMustShow(t *testing.T) {
+	cases := map[string]struct {
+		observedGeneration int64
+		wanted, updated    int32
+		want               string
+	}{
+		"Complete":             {2, 3, 3, ""},
+		"ScaledToZero":         {2, 0, 0, ""},
+		"OldStatusOfOldPods":   {1, 3, 3, "its controller has not seen the latest change"},
+		"OldStatusWithoutPods": {1, 0, 0, "its controller has not seen the latest change"},
+		"Partly":               {2, 3, 2, "not all its pods are updated"},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := &workload{
+				object:             &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Generation: 2}},
+				observedGeneration: tc.observedGeneration, wantedPods: tc.wanted, updatedPods: tc.updated,
+			}
+			if got := whyStatusIsBehind(w); got != tc.want {
+				t.Errorf("got %q, want %q", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestWhichPodsMayHaveAnOlderToken(t *testing.T) {
+	cases := map[string]struct {
+		annotation  string
+		phase       corev1.PodPhase
+		terminating bool
+		want        bool
+	}{
+		"New":               {"new", corev1.PodRunning, false, false},
+		"Old":               {"old", corev1.PodRunning, false, true},
+		"OldAndPending":     {"old", corev1.PodPending, false, true},
+		"OldAndTerminating": {"old", corev1.PodRunning, true, true},
+		"BeforeTheConsumer": {"", corev1.PodRunning, false, true},
+		"Succeeded":         {"old", corev1.PodSucceeded, false, false},
+		"Evicted":           {"old", corev1.PodFailed, false, false},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"key": tc.annotation}}, Status: corev1.PodStatus{Phase: tc.phase}}
+			if tc.terminating {
+				pod.DeletionTimestamp = new(metav1.Now())
+			}
+			if got := len(podsWithOlderToken([]corev1.Pod{pod}, "key", "new")) > 0; got != tc.want {
+				t.Errorf("got %t, want %t", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestWhichPodsBelongToAWorkload(t *testing.T) {
+	controlledBy := func(kind, name string) []metav1.OwnerReference {
+		return []metav1.OwnerReference{{Kind: kind, Name: name, UID: types.UID(name), Controller: new(true)}}
+	}
+	replicaSets := []appsv1.ReplicaSet{
+		{ObjectMeta: metav1.ObjectMeta{UID: "ours", OwnerReferences: controlledBy("Deployment", "app")}},
+		{ObjectMeta: metav1.ObjectMeta{UID: "theirs", OwnerReferences: controlledBy("Deployment", "other")}},
+		{ObjectMeta: metav1.ObjectMeta{UID: "orphaned"}},
+	}
+	cases := map[string]struct {
+		kind   string
+		owners []metav1.OwnerReference
+		want   bool
+	}{
+		"OurReplicaSet":            {"Deployment", controlledBy("ReplicaSet", "ours"), true},
+		"AnotherDeployments":       {"Deployment", controlledBy("ReplicaSet", "theirs"), false},
+		"OrphanedReplicaSet":       {"Deployment", controlledBy("ReplicaSet", "orphaned"), true},
+		"DeletedReplicaSet":        {"Deployment", controlledBy("ReplicaSet", "gone"), true},
+		"NoOwner":                  {"Deployment", nil, true},
+		"AJobWithTheSameLabels":    {"Deployment", controlledBy("Job", "app"), false},
+		"OurStatefulSet":           {"StatefulSet", controlledBy("StatefulSet", "app"), true},
+		"AnotherStatefulSet":       {"StatefulSet", controlledBy("StatefulSet", "other"), false},
+		"ADeploymentOfTheSameName": {"DaemonSet", controlledBy("ReplicaSet", "ours"), false},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := &workload{kind: tc.kind, object: &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: "app"}}}
+			if got := mayBelongTo(w, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{OwnerReferences: tc.owners}}, replicaSets); got != tc.want {
+				t.Errorf("got %t, want %t", got, tc.want)
+			}
+		})
+	}
+}

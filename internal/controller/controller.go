@@ -1,0 +1,109 @@
+// Package controller adds controllers to a manager. Its subpackages define them.
+package controller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+// MaxBackoff is the longest wait after a failed reconcile, unless a
+// reconciliation policy sets another.
+const MaxBackoff = 30 * time.Second
+
+// A Definition is a reconciler and everything that wakes it. It is plain data,
+// so that the simulation in internal/simulation can run the same wiring as the
+// manager does.
+type Definition struct {
+	// Name appears in logs and in controller-runtime's metrics.
+	Name string
+	// Kind is an empty object of the kind that is reconciled.
+	Kind       client.Object
+	Reconciler reconcile.Reconciler
+	// Backoff spaces the retries of a failed reconcile.
+	Backoff workqueue.TypedRateLimiter[reconcile.Request]
+
+	// Watches and Wakes are the two ways in which a reconcile is asked for: by a
+	// change in the manager's cache, and by timers, pollers and object watches.
+	Watches []Watch
+	Wakes   *wake.Queue
+	// Indexes are those that the reconciler and its watches need in the cache.
+	Indexes []Index
+}
+
+// A Watch says which resources to reconcile when an object of some kind changes.
+type Watch struct {
+	Kind     client.Object
+	Requests handler.MapFunc
+	// Predicates filter the changes. With none, every change counts.
+	Predicates []predicate.Predicate
+}
+
+// An Index lets the cache find objects of a kind by a value.
+type Index struct {
+	Kind   client.Object
+	Name   string
+	Values client.IndexerFunc
+}
+
+// WatchItself returns the Watch that reconciles each object of a kind when it changes.
+func WatchItself(kind client.Object) Watch {
+	return Watch{Kind: kind, Requests: func(_ context.Context, o client.Object) []reconcile.Request {
+		return []reconcile.Request{Request(o.GetNamespace(), o.GetName())}
+	}}
+}
+
+// Request returns the request to reconcile a resource.
+func Request(namespace, name string) reconcile.Request {
+	return reconcile.Request{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}}
+}
+
+// DefaultBackoff returns the back-off of a controller that has no reconciliation policy.
+func DefaultBackoff() workqueue.TypedRateLimiter[reconcile.Request] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, MaxBackoff)
+}
+
+// Add adds a controller to a manager.
+func Add(ctx context.Context, mgr manager.Manager, d Definition, workers int, log logging.Logger) error {
+	for _, index := range d.Indexes {
+		if err := mgr.GetFieldIndexer().IndexField(ctx, index.Kind, index.Name, index.Values); err != nil {
+			return fmt.Errorf("cannot add the index %s of the %s controller: %w", index.Name, d.Name, err)
+		}
+	}
+	b := builder.ControllerManagedBy(mgr).Named(d.Name).
+		WithOptions(crcontroller.Options{MaxConcurrentReconciles: workers, RateLimiter: d.Backoff}).
+		WatchesRawSource(d.Wakes)
+	for _, w := range d.Watches {
+		b = b.Watches(w.Kind, handler.EnqueueRequestsFromMapFunc(w.Requests), builder.WithPredicates(w.Predicates...))
+	}
+	if err := b.Complete(withDebugLog(d, mgr.GetCache(), log)); err != nil {
+		return fmt.Errorf("cannot set up the %s controller: %w", d.Name, err)
+	}
+	return nil
+}
+
+// withDebugLog logs, after each reconcile, which version of the resource it
+// started from. That shows whether the provider has seen a change, also when it
+// had nothing to do about it. The end-to-end tests wait for this line.
+func withDebugLog(d Definition, cache client.Reader, log logging.Logger) reconcile.Reconciler {
+	return reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+		seen := d.Kind.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has the type of its original.
+		// A resource that is gone is logged without a UID and a version.
+		_ = cache.Get(ctx, req.NamespacedName, seen, client.UnsafeDisableDeepCopy)
+		defer log.Debug("Reconciled", "controller", d.Name, "resource", req.String(), "uid", seen.GetUID(), "version", seen.GetResourceVersion())
+		return d.Reconciler.Reconcile(ctx, req)
+	})
+}

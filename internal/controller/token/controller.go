@@ -1,0 +1,144 @@
+// Package token reconciles OperatorTokens.
+//
+// A reconcile has four parts, and only package plan makes decisions:
+//
+//  1. gather.go reads Secrets, rows and the revocation record into a snapshot.
+//  2. Package plan turns the snapshot's facts into a plan.
+//  3. execute.go carries the plan out.
+//  4. status.go reports the result, and sets the timer for the next reconcile.
+//
+// external.go presents these to Crossplane as Observe, Create, Update and Delete,
+// and managed.go adapts Crossplane's managed reconciler. janitor.go looks after
+// the records whose resources are not being reconciled.
+package token
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
+	"github.com/crossplane/upjet/v2/pkg/reconciler/reconciliationpolicy"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/metrics"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+// Dependencies are what the OperatorToken controller and the janitor use.
+type Dependencies struct {
+	// Cache is the manager's cache, and API bypasses it.
+	Cache   client.Reader
+	API     client.Client
+	Secrets SecretTracker
+
+	Poller   Poller
+	Database Database
+
+	Events  EventRecorder
+	Metrics *metrics.Metrics
+	Log     logging.Logger
+
+	// Namespace is the provider's own, where the revocation records are.
+	Namespace string
+}
+
+// A SecretTracker reads Secrets that are not in the cache, and wakes a resource
+// when they change.
+type SecretTracker interface {
+	providerconfig.SecretGetter
+	Track(who wake.Waker, names ...types.NamespacedName)
+	Untrack(who wake.Waker)
+}
+
+// A Poller reads Coder's databases. See package poller.
+type Poller interface {
+	Get(ctx context.Context, who wake.Waker, req poller.Request) coder.View
+	Update(who wake.Waker, conn coder.Connection, v coder.View)
+	Unsubscribe(who wake.Waker)
+	UnsubscribeExcept(who wake.Waker, conns ...coder.Connection)
+}
+
+// A Database changes Coder's databases. See package coderdb.
+type Database interface {
+	Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) error
+	Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Row, error)
+	Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) ([]coder.Row, error)
+}
+
+// An EventRecorder records Kubernetes events. See package events.
+type EventRecorder interface {
+	Event(about *corev1.ObjectReference, eventType, reason, message string)
+}
+
+func (d Dependencies) records() recordstore.Store {
+	return recordstore.Store{Namespace: d.Namespace, Cache: d.Cache, API: d.API}
+}
+
+func (d Dependencies) announcer() announcer { return announcer{events: d.Events, metrics: d.Metrics} }
+
+func (d Dependencies) revoker() revoker {
+	return revoker{database: d.Database, announcer: d.announcer()}
+}
+
+// Controller returns the OperatorToken controller. The options are passed on to
+// Crossplane's managed reconciler.
+func Controller(deps Dependencies, options ...managed.ReconcilerOption) controller.Definition {
+	wakes := &wake.Queue{}
+	backoff := reconciliationpolicy.NewExponentialFailureRateLimiter(time.Second, controller.MaxBackoff)
+	w := watches{cache: deps.Cache, records: deps.records(), log: deps.Log}
+	return controller.Definition{
+		Name:       managed.ControllerName(v1alpha1.OperatorTokenKind + "." + v1alpha1.GroupVersion.Group),
+		Kind:       &v1alpha1.OperatorToken{},
+		Reconciler: newReconciler(deps, wakes, backoff, options),
+		Backoff:    backoff,
+		Wakes:      wakes,
+		// No change is filtered out. A reconcile with nothing to do sends no request,
+		// and a status that was lost must be written again.
+		Watches: []controller.Watch{
+			controller.WatchItself(&v1alpha1.OperatorToken{}),
+			{Kind: &corev1.Secret{}, Requests: w.forSecret},
+			{Kind: &v1alpha1.ProviderConfig{}, Requests: w.forProviderConfig},
+			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: w.forClusterProviderConfig},
+		},
+		Indexes: []controller.Index{
+			{Kind: &v1alpha1.OperatorToken{}, Name: byConfig, Values: configIndexValues},
+			{Kind: &corev1.Secret{}, Name: recordstore.Index, Values: recordstore.IndexValues},
+		},
+	}
+}
+
+// isPaused reports whether Crossplane's managed reconciler leaves the resource alone.
+func isPaused(t *v1alpha1.OperatorToken) bool {
+	return meta.IsPaused(t) || len(t.Spec.ManagementPolicies) == 0
+}
+
+// resourceOf returns the OperatorToken that a record is for, or nil if it is gone.
+// The caller must not change it.
+func resourceOf(ctx context.Context, from client.Reader, r record.Resource) (*v1alpha1.OperatorToken, error) {
+	t := &v1alpha1.OperatorToken{}
+	err := from.Get(ctx, types.NamespacedName{Namespace: r.Namespace, Name: r.Name}, t, client.UnsafeDisableDeepCopy)
+	if client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("cannot get OperatorToken %s/%s: %w", r.Namespace, r.Name, err)
+	}
+	if string(t.UID) != r.UID {
+		return nil, nil //nolint:nilnil // A resource that is gone is a fact to act on, not a failure.
+	}
+	return t, nil
+}
+
+// identityOf returns how a record and an event refer to a resource.
+func identityOf(t *v1alpha1.OperatorToken) record.Resource {
+	return record.Resource{Namespace: t.Namespace, Name: t.Name, UID: string(t.UID)}
+}

@@ -1,0 +1,239 @@
+package token
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+// A rotation takes two rounds. The other two are for races with another writer.
+const maxRounds = 4
+
+// An executor carries out plans. It decides nothing: after each action it asks
+// the plan again, with a snapshot that includes what the action did.
+type executor struct {
+	gatherer  gatherer
+	records   recordstore.Store
+	secrets   publish.Writer
+	database  Database
+	revoker   revoker
+	announcer announcer
+	poller    Poller
+	who       wake.Waker
+
+	// storeExternalName differs between Create and Update, so each supplies its own.
+	storeExternalName func(ctx context.Context, name string) error
+}
+
+// An action is one kind of work that a plan can ask for. run returns the snapshot
+// with whatever part of the work succeeded, also on an error.
+type action struct {
+	needed func(snapshot, plan.Plan) bool
+	run    func(executor, context.Context, snapshot, plan.Plan) (snapshot, error)
+}
+
+// actions are in the order that gets a new token to its readers soonest. Any order
+// would be safe, since the plan asks for an action only when it is.
+var actions = []action{
+	{func(_ snapshot, p plan.Plan) bool { return len(p.WriteTokenSecrets) > 0 }, executor.writeTokenSecrets},
+	{func(_ snapshot, p plan.Plan) bool { return p.CheckAccess }, executor.checkAccess},
+	{func(_ snapshot, p plan.Plan) bool { return p.Mint != nil }, executor.mint},
+	{func(_ snapshot, p plan.Plan) bool { return len(p.Publish) > 0 }, executor.publish},
+	{func(s snapshot, p plan.Plan) bool { return p.ExternalName != s.read.Spec.ExternalName }, executor.setExternalName},
+	{func(_ snapshot, p plan.Plan) bool { return p.ConfirmCopies }, executor.confirmCopies},
+	{func(_ snapshot, p plan.Plan) bool { return p.SaveRecord }, executor.saveNextRecord},
+	{func(_ snapshot, p plan.Plan) bool { return len(p.DeleteTokenSecrets) > 0 }, executor.deleteTokenSecrets},
+	{func(_ snapshot, p plan.Plan) bool { return len(p.Revocations) > 0 }, executor.revoke},
+	{func(_ snapshot, p plan.Plan) bool { return len(p.Unpublish) > 0 }, executor.unpublish},
+}
+
+// A decision is a snapshot, and the plan for it.
+type decision struct {
+	snapshot snapshot
+	plan     plan.Plan
+}
+
+func decide(s snapshot) decision { return decision{snapshot: s, plan: plan.Decide(s.facts())} }
+
+func (d decision) needsAction() bool {
+	return slices.ContainsFunc(actions, func(a action) bool { return a.needed(d.snapshot, d.plan) })
+}
+
+// execute works until the plan asks for nothing more, or something fails. It
+// returns the last decision.
+func (e executor) execute(ctx context.Context, d decision) (decision, error) {
+	var err error
+	for round := 0; round < maxRounds && d.needsAction(); round++ {
+		if d, err = e.runRound(ctx, d); err == nil {
+			continue
+		}
+		if !kerrors.IsConflict(err) && !kerrors.IsAlreadyExists(err) {
+			break
+		}
+		// Someone else wrote first, so the snapshot is out of date.
+		s, gatherErr := e.gatherer.gather(ctx, d.snapshot.resource, fresh)
+		if gatherErr != nil {
+			return d, gatherErr
+		}
+		if d = decide(s); !d.needsAction() {
+			return d, nil
+		}
+	}
+	return d, err
+}
+
+// runRound runs each needed action once. An action that fails does not stop the
+// later ones, so a token that cannot be replaced can still be revoked.
+func (e executor) runRound(ctx context.Context, d decision) (decision, error) {
+	var errs []error
+	for _, a := range actions {
+		if a.needed(d.snapshot, d.plan) {
+			s, err := a.run(e, ctx, d.snapshot, d.plan)
+			errs = append(errs, err)
+			d = decide(s)
+		}
+	}
+	return d, errors.Join(errs...)
+}
+
+func (e executor) checkAccess(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	return e.gatherer.checkAccess(ctx, s, p.Record.DeploymentID), nil
+}
+
+func (e executor) confirmCopies(ctx context.Context, s snapshot, _ plan.Plan) (snapshot, error) {
+	return e.gatherer.confirmCopies(ctx, s)
+}
+
+func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	steps := p.Mint.Steps(coder.GenerateKey())
+	s, err := e.saveRecord(ctx, s, steps.Record)
+	if err != nil {
+		return s, err
+	}
+
+	conn := s.read.Configured.Connection
+	row, err := e.database.Mint(ctx, conn, steps.Record.DeploymentID, steps.Row)
+	if err != nil {
+		// The commit may have happened all the same. A later plan finds the row then.
+		return s, err
+	}
+	s = e.updateView(s, conn, s.read.Configured.WithRow(row))
+	e.announcer.minted(steps.Record.Resource, steps.Row, p.Mint.Cause)
+
+	s, err = e.writeTokenSecret(ctx, s, steps.Secret)
+	if err != nil {
+		return s.withUndeliverable(row.ID), err
+	}
+	return s, nil
+}
+
+func (e executor) revoke(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	return forEach(s, p.Revocations, func(s snapshot, r plan.Revocation) (snapshot, error) {
+		if err := e.revoker.revoke(ctx, r); err != nil {
+			return s, err
+		}
+		return e.updateView(s, r.Connection, s.view(r.Connection).WithoutRows(r.Deletes)), nil
+	})
+}
+
+// updateView shows a write both to the rest of this reconcile and to the next one,
+// which would otherwise go by the poller's last poll.
+func (e executor) updateView(s snapshot, conn coder.Connection, view coder.View) snapshot {
+	e.poller.Update(e.who, conn, view)
+	return s.withView(conn, view)
+}
+
+func (e executor) saveNextRecord(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	return e.saveRecord(ctx, s, p.Record)
+}
+
+func (e executor) saveRecord(ctx context.Context, s snapshot, r record.Record) (snapshot, error) {
+	saved, err := e.records.Save(ctx, s.record, r)
+	if err != nil {
+		return s, err
+	}
+	for _, t := range r.Tokens {
+		wasSaved := s.record != nil && slices.Contains(s.record.TokenIDs(), t.ID)
+		if t.Adopted && !wasSaved {
+			e.announcer.adopted(r.Resource, t.ID)
+		}
+	}
+	return s.withRecord(saved), nil
+}
+
+func (e executor) setExternalName(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	if err := e.storeExternalName(ctx, p.ExternalName); err != nil {
+		return s, err
+	}
+	return s.withExternalName(p.ExternalName), nil
+}
+
+func (e executor) writeTokenSecrets(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	return forEach(s, p.WriteTokenSecrets, func(s snapshot, t plan.TokenSecret) (snapshot, error) {
+		return e.writeTokenSecret(ctx, s, t)
+	})
+}
+
+func (e executor) writeTokenSecret(ctx context.Context, s snapshot, t plan.TokenSecret) (snapshot, error) {
+	rendered := s.renderTokenSecret(t)
+	stored, err := e.secrets.Write(ctx, s.secrets[rendered.Name], rendered)
+	return s.withSecret(rendered.Name, stored), err
+}
+
+func (e executor) publish(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	return forEach(s, p.Publish, func(s snapshot, publication plan.Publication) (snapshot, error) {
+		stored, err := e.secrets.WriteOrRecreate(ctx, s.secrets[publication.Name], s.renderPublishedSecret(publication))
+		return s.withSecret(publication.Name, stored), err
+	})
+}
+
+func (e executor) deleteTokenSecrets(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	return e.deleteSecrets(ctx, s, s.tokenSecretNames(p.DeleteTokenSecrets))
+}
+
+func (e executor) unpublish(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	return e.deleteSecrets(ctx, s, p.Unpublish)
+}
+
+func (e executor) deleteSecrets(ctx context.Context, s snapshot, names []string) (snapshot, error) {
+	return forEach(s, names, func(s snapshot, name string) (snapshot, error) {
+		remaining, err := e.secrets.Delete(ctx, s.secrets[name])
+		return s.withSecret(name, remaining), err
+	})
+}
+
+// forEach passes the snapshot through do for each item, whether or not earlier
+// items failed.
+func forEach[T any](s snapshot, items []T, do func(snapshot, T) (snapshot, error)) (snapshot, error) {
+	errs := make([]error, len(items))
+	for i, item := range items {
+		s, errs[i] = do(s, item)
+	}
+	return s, errors.Join(errs...)
+}
+
+// A revoker carries out revocations. It is the only code that deletes rows.
+type revoker struct {
+	database  Database
+	announcer announcer
+}
+
+func (r revoker) revoke(ctx context.Context, revocation plan.Revocation) error {
+	deleted, err := r.database.Revoke(ctx, revocation.Connection, revocation.Record.DeploymentID, revocation.Query(), revocation.Deletes)
+	if err != nil {
+		return err
+	}
+	for _, row := range deleted {
+		r.announcer.revoked(revocation.Record.Resource, row.ID, revocation.Connection, revocation.CauseFor(row))
+	}
+	return nil
+}

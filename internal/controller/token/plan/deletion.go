@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+)
+
+// A Deletion is the plan for a resource that is being deleted.
+//
+// The resource stays until the active endpoint has confirmed that its tokens are
+// gone, or they have expired. Earlier addresses of the database get one try. They
+// are often shut down for good, so a failure there is reported, and not waited for.
+type Deletion struct {
+	Revocations []Revocation
+
+	// Pending says why the resource cannot go yet, even if the revocations succeed.
+	Pending *problem.Problem
+	// Abandoned has the earlier addresses that did not answer.
+	Abandoned []Abandoned
+	// LiveTokens counts the tokens that have not expired, and may still have a row.
+	LiveTokens int
+	// Wake is when the next of them expires.
+	Wake time.Time
+
+	// mustConfirm is the address of the active endpoint, if it may have a live token.
+	mustConfirm string
+}
+
+// Abandoned are tokens that may stay valid at an earlier address until they expire.
+type Abandoned struct {
+	Address string
+	IDs     []string
+}
+
+// DecideDeletion returns what to do about a resource that is being deleted.
+func DecideDeletion(f Facts) Deletion {
+	s := newState(f)
+	live := s.tokensWhere(func(t *token) bool { return t.mayExist() && !s.reached(t.ExpiresAt) })
+	d := Deletion{Revocations: s.revokeForDeletion(), LiveTokens: len(live), Wake: s.nextWake()}
+
+	for _, e := range s.endpoints {
+		ids := idsOf(tokensAt(e, live))
+		switch {
+		case len(ids) == 0:
+		case e == s.activeEndpoint():
+			d.mustConfirm = e.address
+			d.Pending = whyRevocationIsPending(e, live)
+		case e.unavailable != nil:
+			d.Abandoned = append(d.Abandoned, Abandoned{Address: e.address, IDs: ids})
+		}
+	}
+	// A database that is slow to give its first answer has not had its one try yet.
+	for _, db := range append([]Database{f.Configured}, f.Recorded...) {
+		if d.Pending == nil && db.Problem.Has(reason.Connecting) {
+			d.Pending = db.Problem
+		}
+	}
+	return d
+}
+
+// HasTokensToRevoke reports whether the active endpoint may still have a live token.
+func (d Deletion) HasTokensToRevoke() bool { return d.mustConfirm != "" }
+
+// AfterFailure returns the deletion as it stands after one of its revocations failed.
+func (d Deletion) AfterFailure(r Revocation, err error) Deletion {
+	address, ids := r.Connection.Address(), r.Record.TokenIDs()
+	if address == d.mustConfirm {
+		d.Pending = problem.New(reason.RevocationPending, "cannot revoke token %s: %v", strings.Join(ids, ", "), err)
+		return d
+	}
+	d.Abandoned = append(slices.Clone(d.Abandoned), Abandoned{Address: address, IDs: ids})
+	return d
+}
+
+// OutlivesResource reports whether a record stays when its resource is deleted
+// under management policies that leave the tokens valid. It stays if a grant
+// allowed the tokens, so that withdrawing the grant can still revoke them.
+func OutlivesResource(r record.Record) bool { return len(r.Grantors()) > 0 }

@@ -1,0 +1,67 @@
+package plan
+
+import (
+	"slices"
+	"time"
+)
+
+// reached reports whether a time has come. A rule that asks about a time must
+// also list it in nextWake, or nothing makes the provider decide again then.
+func (s *state) reached(t time.Time) bool { return !t.After(s.Now) }
+
+// endOfSecond returns the end of the second that a rotateAt or revokeAt names, or
+// zero if the field is not set. The field covers every token created before that
+// end. Acting any sooner would mint a successor that the field covers too.
+func endOfSecond(second time.Time) time.Time {
+	if second.IsZero() {
+		return time.Time{}
+	}
+	return second.Add(time.Second)
+}
+
+// secondIsOver reports whether a rotateAt or revokeAt is set, and has come due.
+func (s *state) secondIsOver(second time.Time) bool {
+	return !second.IsZero() && s.reached(endOfSecond(second))
+}
+
+// createdUpTo reports whether a rotateAt or revokeAt covers the token.
+func (t *token) createdUpTo(second time.Time) bool { return t.CreatedAt.Before(endOfSecond(second)) }
+
+// nextWake returns the next time at which some rule may give another answer,
+// or zero if there is none.
+func (s *state) nextWake() time.Time {
+	times := []time.Time{endOfSecond(s.Spec.RotateAt), endOfSecond(s.Spec.RevokeAt)}
+	if s.current != nil {
+		times = append(times, s.renewalTime(s.current))
+	}
+	if s.mayBeRestoring() {
+		times = append(times, s.restoreDeadline())
+	}
+	if cause := s.whyMint(); cause != "" {
+		times = append(times, s.mintAllowedAt(cause))
+	}
+	for _, t := range s.tokens {
+		times = append(times, t.ExpiresAt, t.expiry(), s.overlapEnd(t))
+		if s.isBeingMinted(t) {
+			times = append(times, t.CreatedAt.Add(Grace))
+		}
+	}
+	for _, secret := range s.PublishedSecrets {
+		if !secret.ReplacedAt.IsZero() {
+			times = append(times, secret.ReplacedAt.Add(s.Spec.Overlap))
+		}
+	}
+
+	future := slices.DeleteFunc(times, s.reached)
+	if len(future) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(future, time.Time.Compare)
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

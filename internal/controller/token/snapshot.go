@@ -1,0 +1,234 @@
+package token
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+)
+
+// A snapshot is what is known about one OperatorToken: the facts for the plan,
+// and the objects that they came from. It is never changed. After a write, a
+// "with" method returns a new snapshot that includes the write.
+type snapshot struct {
+	resource *v1alpha1.OperatorToken
+
+	// read has the facts that need no further work. The method facts adds the rest.
+	read plan.Facts
+	// secrets are the resource's own Secrets, by name.
+	secrets map[string]*corev1.Secret
+	// record is nil if the resource has no saved record.
+	record *recordstore.Saved
+	// config is nil if it is missing, or does not grant this token.
+	config *providerconfig.Config
+	// fingerprint identifies the content of the config's database Secret.
+	fingerprint string
+}
+
+// facts returns the facts as of now.
+func (s snapshot) facts() plan.Facts {
+	f := s.read
+	f.Now = s.now()
+	for _, name := range slices.Sorted(maps.Keys(s.secrets)) {
+		stored := s.secrets[name]
+		if token, ok := secrets.ReadToken(stored); ok {
+			f.TokenSecrets = append(f.TokenSecrets, s.describeTokenSecret(stored, token))
+		} else {
+			f.PublishedSecrets = append(f.PublishedSecrets, s.describePublishedSecret(stored))
+		}
+	}
+	return f
+}
+
+// now returns the time by the clock of the database that Coder is using, since
+// that clock decides when a token expires.
+func (s snapshot) now() time.Time {
+	skew := s.read.Configured.Skew
+	if n := len(s.read.Recorded); n > 0 && s.read.Configured.WhyUnavailable(s.read.Record.DeploymentID) != nil {
+		skew = s.read.Recorded[n-1].Skew
+	}
+	return time.Now().Add(skew).UTC()
+}
+
+func (s snapshot) describeTokenSecret(stored *corev1.Secret, token secrets.Token) plan.TokenSecret {
+	described := plan.TokenSecret{
+		Key:          token.Key,
+		DeploymentID: token.DeploymentID,
+		IssuedAt:     token.IssuedAt,
+		Holders:      token.Holds,
+		Terminating:  token.Terminating,
+		Controlled:   metav1.IsControlledBy(stored, s.resource),
+	}
+	described.UpToDate = publish.UpToDate(stored, s.renderTokenSecret(described))
+	return described
+}
+
+func (s snapshot) describePublishedSecret(stored *corev1.Secret) plan.PublishedSecret {
+	key, _ := secrets.Key(stored)
+	replacedAt := secrets.Time(stored, v1alpha1.AnnotationReplacedAt)
+	rendered := s.renderPublishedSecret(plan.Publication{Name: stored.Name, Key: key, DeploymentID: s.read.Record.DeploymentID, ReplacedAt: replacedAt})
+	return plan.PublishedSecret{
+		Name:        stored.Name,
+		Key:         key,
+		ReplacedAt:  replacedAt,
+		Terminating: meta.WasDeleted(stored),
+		UpToDate:    publish.UpToDate(stored, rendered),
+	}
+}
+
+func (s snapshot) owner() publish.Owner {
+	return publish.Owner{
+		Owner:     secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: s.resource.Name, UID: s.resource.UID},
+		Namespace: s.resource.Namespace,
+	}
+}
+
+func (s snapshot) renderTokenSecret(t plan.TokenSecret) *corev1.Secret {
+	// A ControlPlane's function finds the Secret by this label.
+	labels := map[string]string{}
+	if name, ok := s.resource.Labels[v1alpha1.LabelControlPlane]; ok {
+		labels[v1alpha1.LabelControlPlane] = name
+	}
+	return s.owner().TokenSecret(secrets.Token{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt}, labels)
+}
+
+func (s snapshot) renderPublishedSecret(p plan.Publication) *corev1.Secret {
+	return s.owner().PublishedSecret(secrets.Publication{
+		Name:       p.Name,
+		Token:      secrets.Token{Key: p.Key, DeploymentID: p.DeploymentID},
+		URL:        s.coderURL(p.Name),
+		Template:   s.resource.Spec.SecretTemplate,
+		ReplacedAt: p.ReplacedAt,
+	})
+}
+
+// coderURL returns the URL to publish. While the config is missing, a Secret keeps
+// the URL that it has.
+func (s snapshot) coderURL(secretName string) string {
+	if s.config != nil {
+		return string(s.config.Spec.URL)
+	}
+	if stored := s.secrets[secretName]; stored != nil {
+		return string(stored.Data[v1alpha1.KeyURL])
+	}
+	return ""
+}
+
+// tokenIDs returns the ID of every token that anything in the snapshot mentions.
+func (s snapshot) tokenIDs() []string {
+	ids := append(s.read.Record.TokenIDs(), s.read.Spec.ExternalName)
+	for _, secret := range s.secrets {
+		key, _ := secrets.Key(secret)
+		ids = append(ids, key.ID())
+	}
+	for _, db := range append([]plan.Database{s.read.Configured}, s.read.Recorded...) {
+		for _, row := range db.Rows {
+			ids = append(ids, row.ID)
+		}
+	}
+	return slices.DeleteFunc(coder.SortedSet(ids), func(id string) bool { return !coder.IsTokenID(id) })
+}
+
+func (s snapshot) tokenSecretNames(ids []string) []string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = secrets.TokenName(s.resource.Name, id)
+	}
+	return names
+}
+
+// withSecret returns the snapshot with what is stored under a name. secret is nil
+// if nothing is, and may be someone else's.
+func (s snapshot) withSecret(name string, secret *corev1.Secret) snapshot {
+	owned := secret != nil && s.owner().Owns(secret)
+	s.secrets = maps.Clone(s.secrets)
+	if owned {
+		s.secrets[name] = secret
+	} else {
+		delete(s.secrets, name)
+	}
+	if name == s.read.Spec.SecretName {
+		// One of the resource's own token Secrets is in the way just as well.
+		s.read.SecretConflict = secret != nil && (!owned || isTokenSecret(secret))
+	}
+	return s
+}
+
+func isTokenSecret(secret *corev1.Secret) bool {
+	_, ok := secrets.ReadToken(secret)
+	return ok
+}
+
+// withCopies returns the snapshot with the copies among some labelled Secrets.
+func (s snapshot) withCopies(labelled []corev1.Secret, confirmed bool) snapshot {
+	s.read.Copies = nil
+	s.read.CopiesConfirmed = confirmed
+	for i := range labelled {
+		if secret := &labelled[i]; !s.owner().Owns(secret) {
+			s.read.Copies = append(s.read.Copies, plan.Copy{
+				Name:    secret.Name,
+				TokenID: secretcache.TokenID(secret),
+				Follows: secret.Labels[v1alpha1.LabelRole] == v1alpha1.RolePublished,
+			})
+		}
+	}
+	return s
+}
+
+func (s snapshot) withRecord(saved *recordstore.Saved) snapshot {
+	s.record = saved
+	s.read.Record = saved.Record
+	s.read.RecordIsSaved = true
+	return s
+}
+
+// view returns what was last seen through one of the snapshot's connections.
+func (s snapshot) view(conn coder.Connection) coder.View {
+	for _, db := range append([]plan.Database{s.read.Configured}, s.read.Recorded...) {
+		if db.Connection.Key() == conn.Key() {
+			return db.View
+		}
+	}
+	return coder.View{}
+}
+
+// withView returns the snapshot with a new view through one of its connections.
+func (s snapshot) withView(conn coder.Connection, view coder.View) snapshot {
+	if s.read.Configured.Connection.Key() == conn.Key() {
+		s.read.Configured.View = view
+	}
+	s.read.Recorded = slices.Clone(s.read.Recorded)
+	for i, db := range s.read.Recorded {
+		if db.Connection.Key() == conn.Key() {
+			s.read.Recorded[i].View = view
+		}
+	}
+	return s
+}
+
+func (s snapshot) withAccessCheck(check plan.AccessCheck) snapshot {
+	s.read.AccessCheck = &check
+	return s
+}
+
+func (s snapshot) withExternalName(name string) snapshot {
+	s.read.Spec.ExternalName = name
+	return s
+}
+
+func (s snapshot) withUndeliverable(id string) snapshot {
+	s.read.Undeliverable = append(slices.Clone(s.read.Undeliverable), id)
+	return s
+}

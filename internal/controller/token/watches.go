@@ -1,0 +1,96 @@
+package token
+
+import (
+	"context"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+)
+
+// byConfig is the index that finds OperatorTokens by their providerConfigRef.
+const byConfig = "config"
+
+func configIndexValues(o client.Object) []string {
+	ref := o.(*v1alpha1.OperatorToken).Spec.ProviderConfigRef //nolint:forcetypeassert // An index sees one kind.
+	return []string{configIndexValue(ref.Kind, string(ref.Name))}
+}
+
+func configIndexValue(kind, name string) string { return kind + "/" + name }
+
+// watches finds the OperatorTokens that a changed object concerns. It reads only
+// the cache.
+type watches struct {
+	cache   client.Reader
+	records recordstore.Store
+	log     logging.Logger
+}
+
+// forSecret returns the resource that a Secret belongs to. For a copy, which is a
+// hold, it returns the resource whose token was copied.
+func (w watches) forSecret(ctx context.Context, s client.Object) []reconcile.Request {
+	if w.records.Contains(s) {
+		if name, ok := recordstore.ResourceOf(s); ok {
+			return []reconcile.Request{{NamespacedName: name}}
+		}
+	}
+
+	names := []string{secrets.OperatorTokenOf(s)}
+	sameToken, err := secretcache.WithTokenID(ctx, w.cache, s.GetNamespace(), secretcache.TokenID(s))
+	if err != nil {
+		w.log.Info("Cannot find the OperatorToken of a Secret", "error", err)
+	}
+	for i := range sameToken {
+		names = append(names, secrets.OperatorTokenOf(&sameToken[i]))
+	}
+
+	var requests []reconcile.Request
+	for _, name := range names {
+		if name != "" {
+			requests = append(requests, controller.Request(s.GetNamespace(), name))
+		}
+	}
+	return requests
+}
+
+func (w watches) forProviderConfig(ctx context.Context, config client.Object) []reconcile.Request {
+	return w.referringTo(ctx, v1alpha1.ProviderConfigKind, config)
+}
+
+// forClusterProviderConfig also returns the resources that name another config by
+// now, but still have tokens that this one granted.
+func (w watches) forClusterProviderConfig(ctx context.Context, config client.Object) []reconcile.Request {
+	requests := w.referringTo(ctx, v1alpha1.ClusterProviderConfigKind, config)
+	for _, r := range w.grantedBy(ctx, config) {
+		requests = append(requests, controller.Request(r.Namespace, r.Name))
+	}
+	return requests
+}
+
+func (w watches) referringTo(ctx context.Context, kind string, config client.Object) []reconcile.Request {
+	var list v1alpha1.OperatorTokenList
+	refers := client.MatchingFields{byConfig: configIndexValue(kind, config.GetName())}
+	if err := w.cache.List(ctx, &list, client.InNamespace(config.GetNamespace()), refers, client.UnsafeDisableDeepCopy); err != nil {
+		w.log.Info("Cannot find the OperatorTokens of a config", "error", err)
+	}
+	var requests []reconcile.Request
+	for i := range list.Items {
+		requests = append(requests, controller.Request(list.Items[i].Namespace, list.Items[i].Name))
+	}
+	return requests
+}
+
+func (w watches) grantedBy(ctx context.Context, config client.Object) []record.Record {
+	records, err := w.records.WithGrantor(ctx, config.GetName())
+	if err != nil {
+		w.log.Info("Cannot find the tokens that a config granted", "error", err)
+	}
+	return records
+}

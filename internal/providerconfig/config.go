@@ -1,0 +1,102 @@
+// Package providerconfig resolves a ProviderConfig or a ClusterProviderConfig
+// into a connection and a list of grants, for any controller.
+package providerconfig
+
+import (
+	"context"
+	"fmt"
+
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+)
+
+// A Config is either kind of config. A ProviderConfig is presented as a
+// ClusterProviderConfig that reads Secrets of one namespace, and grants only
+// that namespace.
+type Config struct {
+	Spec v1alpha1.ClusterProviderConfigSpec
+
+	// Object is the config as it was read, and Status points into it.
+	Object client.Object
+	Status *v1alpha1.ProviderConfigStatus
+}
+
+// Get reads a config. If there is none, the error is a problem. The namespace is
+// ignored for a ClusterProviderConfig.
+func Get(ctx context.Context, from client.Reader, namespace string, ref v1alpha1.ConfigReference) (*Config, error) {
+	config, err := get(ctx, from, namespace, ref)
+	if kerrors.IsNotFound(err) {
+		return nil, problem.New(reason.ProviderConfigNotFound, "there is no %s %q; create it, or change providerConfigRef", ref.Kind, ref.Name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot get %s %q: %w", ref.Kind, ref.Name, err)
+	}
+	return config, nil
+}
+
+func get(ctx context.Context, from client.Reader, namespace string, ref v1alpha1.ConfigReference) (*Config, error) {
+	if ref.Kind == v1alpha1.ProviderConfigKind {
+		pc := &v1alpha1.ProviderConfig{}
+		err := from.Get(ctx, types.NamespacedName{Namespace: namespace, Name: string(ref.Name)}, pc)
+		return &Config{Spec: asClusterSpec(pc), Object: pc, Status: &pc.Status}, err
+	}
+	cpc := &v1alpha1.ClusterProviderConfig{}
+	err := from.Get(ctx, types.NamespacedName{Name: string(ref.Name)}, cpc)
+	return &Config{Spec: cpc.Spec, Object: cpc, Status: &cpc.Status}, err
+}
+
+func asClusterSpec(pc *v1alpha1.ProviderConfig) v1alpha1.ClusterProviderConfigSpec {
+	db, namespace := pc.Spec.Database, v1alpha1.NamespaceName(pc.Namespace)
+	spec := v1alpha1.ClusterProviderConfigSpec{
+		Database: v1alpha1.ClusterDatabase{
+			SecretRef:         v1alpha1.ClusterSecretKeyReference{SecretKeyReference: db.SecretRef, Namespace: namespace},
+			DatabaseOverrides: db.DatabaseOverrides,
+		},
+		ConfigOptions: pc.Spec.ConfigOptions,
+		Grants:        []v1alpha1.Grant{{Namespaces: []string{pc.Namespace}}},
+	}
+	if db.CASecretRef != nil {
+		spec.Database.CASecretRef = &v1alpha1.ClusterSecretKeyReference{SecretKeyReference: *db.CASecretRef, Namespace: namespace}
+	}
+	if db.ClientCertSecretRef != nil {
+		spec.Database.ClientCertSecretRef = &v1alpha1.ClusterSecretReference{SecretReference: *db.ClientCertSecretRef, Namespace: namespace}
+	}
+	return spec
+}
+
+// Backoff returns the back-off of the config's reconciliation policy. c may be nil.
+func (c *Config) Backoff() poller.Backoff {
+	var b poller.Backoff
+	if c == nil || c.Spec.ReconciliationPolicy == nil || c.Spec.ReconciliationPolicy.ExponentialFailureRateLimiter == nil {
+		return b
+	}
+	limiter := c.Spec.ReconciliationPolicy.ExponentialFailureRateLimiter
+	if limiter.BaseDelay != nil {
+		b.Base = limiter.BaseDelay.Duration
+	}
+	if limiter.MaxDelay != nil {
+		b.Max = limiter.MaxDelay.Duration
+	}
+	return b
+}
+
+// CheckVerified returns a problem unless the Coder at verifyURL is known to run on
+// this Coder deployment, or there is no verifyURL. The config's controller does
+// the asking, so its status counts only if it is about the same connection.
+func (c *Config) CheckVerified(fingerprint, deploymentID string) *problem.Problem {
+	switch {
+	case c.Spec.VerifyURL == "":
+		return nil
+	case c.Status.ObservedConnection != fingerprint, c.Status.DeploymentID != deploymentID:
+		return problem.New(reason.Connecting, "waiting for the config to ask the Coder at verifyURL")
+	}
+	return conditions.ToProblem(c.Status.GetCondition(xpv2.TypeReady))
+}

@@ -1,0 +1,76 @@
+package providerconfig
+
+import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+)
+
+// Grantor returns the name of a ClusterProviderConfig, whose grants can be
+// withdrawn. For a ProviderConfig it returns "".
+func (c *Config) Grantor() string {
+	if c.Object.GetNamespace() != "" {
+		return ""
+	}
+	return c.Object.GetName()
+}
+
+// Grants returns who may have tokens.
+func (c *Config) Grants() coder.Grants {
+	grants := make(coder.Grants, len(c.Spec.Grants))
+	for i, g := range c.Spec.Grants {
+		grants[i].Namespaces = g.Namespaces
+		if g.User != nil {
+			grants[i].User = new(User(*g.User))
+		}
+	}
+	return grants
+}
+
+// CheckGranted returns a problem unless a namespace may have tokens of a user.
+func (c *Config) CheckGranted(namespace string, user coder.User) *problem.Problem {
+	grants := c.Grants().For(namespace)
+	if grants.Allow(namespace, user) {
+		return nil
+	}
+	if len(grants) == 0 {
+		return problem.New(reason.NotGranted, "ClusterProviderConfig %q has no grant for namespace %q; ask its owner to add one", c.Object.GetName(), namespace)
+	}
+	var users []string
+	for _, g := range grants {
+		users = append(users, g.User.Name)
+	}
+	return problem.New(reason.NotGranted,
+		"ClusterProviderConfig %q grants this namespace only the users %v; ask for one of them, with exactly the roles and organizations of its grant", c.Object.GetName(), users)
+}
+
+// GrantsOf returns the grants of some ClusterProviderConfigs, by name. A config
+// that does not exist is left out.
+func GrantsOf(ctx context.Context, from client.Reader, names []string) (map[string]coder.Grants, error) {
+	grants := map[string]coder.Grants{}
+	for _, name := range names {
+		config, err := Get(ctx, from, "", v1alpha1.ConfigReference{Kind: v1alpha1.ClusterProviderConfigKind, Name: v1alpha1.ObjectName(name)})
+		if problem.From(err).Has(reason.ProviderConfigNotFound) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		grants[name] = config.Grants()
+	}
+	return grants, nil
+}
+
+// User converts a user from the API's type.
+func User(u v1alpha1.User) coder.User {
+	user := coder.User{Name: u.Name, Roles: u.Roles}
+	for _, m := range u.Organizations {
+		user.Organizations = append(user.Organizations, coder.Membership{Name: m.Name, Roles: m.Roles})
+	}
+	return user
+}

@@ -1,0 +1,242 @@
+package simulation
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	"k8s.io/apimachinery/pkg/api/equality"
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	kruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+)
+
+// A memoryAPI is as much of an API server as the simulation needs. Stored objects
+// never change, so a copy of the map is a cache as of that moment.
+type memoryAPI struct {
+	client.Client
+
+	objects map[objectKey]client.Object
+	indexes map[string]client.IndexerFunc
+	version int
+
+	// attempt decides the fate of each write, and stored sees each that happened.
+	attempt func(write func() error) error
+	stored  func(o client.Object)
+	// refuse, if set, picks objects that cannot be written.
+	refuse func(o client.Object) bool
+	// requests has every write that was asked for, such as "create Secret".
+	requests []string
+}
+
+func newMemoryAPI(attempt func(func() error) error, stored func(client.Object)) *memoryAPI {
+	return &memoryAPI{objects: map[objectKey]client.Object{}, indexes: map[string]client.IndexerFunc{}, attempt: attempt, stored: stored}
+}
+
+var scheme = sync.OnceValue(func() *kruntime.Scheme {
+	s := kruntime.NewScheme()
+	if err := v1alpha1.AddToScheme(s); err != nil {
+		panic(err)
+	}
+	return s
+})
+
+func (m *memoryAPI) Scheme() *kruntime.Scheme { return scheme() }
+
+func kindOf(o client.Object) string { return reflect.TypeOf(o).Elem().Name() }
+
+type objectKey struct {
+	kind reflect.Type
+	types.NamespacedName
+}
+
+func keyOf(o client.Object) objectKey {
+	return objectKey{reflect.TypeOf(o), client.ObjectKeyFromObject(o)}
+}
+
+func copyOf[T client.Object](o T) T {
+	return o.DeepCopyObject().(T) //nolint:forcetypeassert // A copy has the type of its original.
+}
+
+func assign(to, from client.Object) {
+	reflect.ValueOf(to).Elem().Set(reflect.ValueOf(copyOf(from)).Elem())
+}
+
+// direct runs do without faults, for the simulated user.
+func (m *memoryAPI) direct(do func()) {
+	attempt := m.attempt
+	m.attempt = func(do func() error) error { return do() }
+	do()
+	m.attempt = attempt
+}
+
+func all[T client.Object](m *memoryAPI) []T {
+	var found []T
+	for _, o := range m.objects {
+		if typed, ok := o.(T); ok {
+			found = append(found, typed)
+		}
+	}
+	slices.SortFunc(found, func(a, b T) int { return strings.Compare(string(a.GetUID()), string(b.GetUID())) })
+	return found
+}
+
+func (m *memoryAPI) Get(_ context.Context, name client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+	o := m.objects[objectKey{reflect.TypeOf(into), name}]
+	if o == nil {
+		return kerrors.NewNotFound(schema.GroupResource{}, name.Name)
+	}
+	assign(into, o)
+	return nil
+}
+
+func (m *memoryAPI) List(_ context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	options := (&client.ListOptions{LabelSelector: labels.Everything()}).ApplyOptions(opts)
+	kind := strings.TrimSuffix(reflect.TypeOf(list).Elem().Name(), "List")
+	var items []kruntime.Object
+	for _, o := range all[client.Object](m) {
+		if kindOf(o) == kind && m.matches(o, options) {
+			items = append(items, copyOf(o))
+		}
+	}
+	return apimeta.SetList(list, items)
+}
+
+func (m *memoryAPI) matches(o client.Object, options *client.ListOptions) bool {
+	if options.Namespace != "" && o.GetNamespace() != options.Namespace || !options.LabelSelector.Matches(labels.Set(o.GetLabels())) {
+		return false
+	}
+	if options.FieldSelector == nil {
+		return true
+	}
+	field := options.FieldSelector.Requirements()[0]
+	return slices.Contains(m.indexes[field.Field](o), field.Value)
+}
+
+func (m *memoryAPI) put(o client.Object) {
+	m.version++
+	o.SetResourceVersion(strconv.Itoa(m.version))
+	if spec := reflect.ValueOf(o).Elem().FieldByName("Spec"); spec.IsValid() {
+		before := m.objects[keyOf(o)]
+		if before == nil {
+			o.SetGeneration(1)
+		} else if !equality.Semantic.DeepEqual(spec.Interface(), reflect.ValueOf(before).Elem().FieldByName("Spec").Interface()) {
+			o.SetGeneration(before.GetGeneration() + 1)
+		}
+	}
+	m.objects[keyOf(o)] = copyOf(o)
+	if meta.WasDeleted(o) && len(o.GetFinalizers()) == 0 {
+		delete(m.objects, keyOf(o))
+	}
+	m.stored(o)
+}
+
+func (m *memoryAPI) Create(_ context.Context, o client.Object, _ ...client.CreateOption) error {
+	return m.write("create", o, func(sent, have client.Object) (client.Object, error) {
+		if have != nil {
+			return nil, kerrors.NewAlreadyExists(schema.GroupResource{}, o.GetName())
+		}
+		sent.SetUID(types.UID(fmt.Sprintf("uid-%08d", m.version)))
+		sent.SetCreationTimestamp(metav1.NewTime(time.Now()))
+		return sent, nil
+	})
+}
+
+// write stores what change returns, and hands it to the caller unless the answer is lost.
+func (m *memoryAPI) write(verb string, o client.Object, change func(sent, have client.Object) (client.Object, error)) error {
+	m.requests = append(m.requests, verb+" "+kindOf(o))
+	if m.refuse != nil && m.refuse(o) {
+		return kerrors.NewForbidden(schema.GroupResource{}, o.GetName(), errors.New("a policy refuses it"))
+	}
+	var next client.Object
+	err := m.attempt(func() (err error) {
+		have := m.objects[keyOf(o)]
+		if next, err = change(copyOf(o), have); err == nil && !equality.Semantic.DeepEqual(next, have) {
+			m.put(next)
+		}
+		return err
+	})
+	if err == nil {
+		assign(o, next)
+	}
+	return err
+}
+
+// edit is write for an object that must exist, at the version given if there is one.
+func (m *memoryAPI) edit(verb string, o client.Object, version string, change func(sent, have client.Object) client.Object) error {
+	return m.write(verb, o, func(sent, have client.Object) (client.Object, error) {
+		switch {
+		case have == nil:
+			return nil, kerrors.NewNotFound(schema.GroupResource{}, o.GetName())
+		case version != "" && version != have.GetResourceVersion():
+			return nil, kerrors.NewConflict(schema.GroupResource{}, o.GetName(), errors.New("it has changed"))
+		}
+		return change(sent, copyOf(have)), nil
+	})
+}
+
+func withStatusOf(o, from client.Object) client.Object {
+	if status := reflect.ValueOf(o).Elem().FieldByName("Status"); status.IsValid() {
+		status.Set(reflect.ValueOf(from).Elem().FieldByName("Status"))
+	}
+	return o
+}
+
+func (m *memoryAPI) Update(_ context.Context, o client.Object, _ ...client.UpdateOption) error {
+	return m.edit("update", o, o.GetResourceVersion(), withStatusOf)
+}
+
+// Patch knows the one patch that the provider sends.
+func (m *memoryAPI) Patch(_ context.Context, o client.Object, patch client.Patch, _ ...client.PatchOption) error {
+	var sent metav1.PartialObjectMetadata
+	data, err := patch.Data(o)
+	if err := errors.Join(err, json.Unmarshal(data, &sent)); err != nil {
+		return err
+	}
+	if have := m.objects[keyOf(o)]; have != nil && have.GetUID() != sent.UID {
+		return kerrors.NewBadRequest("the UID cannot change")
+	}
+	return m.edit("patch", o, "", func(_, have client.Object) client.Object {
+		meta.AddAnnotations(have, sent.Annotations)
+		return have
+	})
+}
+
+func (m *memoryAPI) Delete(_ context.Context, o client.Object, opts ...client.DeleteOption) error {
+	var version string
+	if p := (&client.DeleteOptions{}).ApplyOptions(opts).Preconditions; p != nil {
+		version = *p.ResourceVersion
+	}
+	return m.edit("delete", copyOf(o), version, func(_, have client.Object) client.Object {
+		have.SetDeletionTimestamp(cmp.Or(have.GetDeletionTimestamp(), new(metav1.NewTime(time.Now()))))
+		return have
+	})
+}
+
+func (m *memoryAPI) Status() client.SubResourceWriter { return memoryStatus{api: m} }
+
+type memoryStatus struct {
+	client.SubResourceWriter
+
+	api *memoryAPI
+}
+
+func (s memoryStatus) Update(_ context.Context, o client.Object, _ ...client.SubResourceUpdateOption) error {
+	return s.api.edit("status", o, o.GetResourceVersion(), func(sent, have client.Object) client.Object { return withStatusOf(have, sent) })
+}

@@ -1,0 +1,200 @@
+package simulation
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
+	"google.golang.org/protobuf/types/known/structpb"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/function"
+)
+
+// crossplane is the state of the simulated Crossplane, which runs the real function.
+type crossplane struct {
+	// refs are the composed resources, by their keys.
+	refs map[string]objectKey
+	// required is what the function last required.
+	required map[string]*fnv1.ResourceSelector
+	// due is when the ControlPlane is next composed, or zero.
+	due time.Time
+}
+
+func (c *crossplane) wakeAfter(d time.Duration) {
+	if at := time.Now().Add(d); c.due.IsZero() || at.Before(c.due) {
+		c.due = at
+	}
+}
+
+// changed wakes the ControlPlane if Crossplane watches the object.
+func (c *crossplane) changed(o client.Object) {
+	watched := kindOf(o) == controlplane.ControlPlaneKind || slices.Contains(slices.Collect(maps.Values(c.refs)), keyOf(o))
+	for _, selector := range c.required {
+		watched = watched || selects(selector, o)
+	}
+	if watched {
+		c.wakeAfter(0)
+	}
+}
+
+func selects(selector *fnv1.ResourceSelector, o client.Object) bool {
+	if kindOf(o) != selector.GetKind() || o.GetNamespace() != selector.GetNamespace() {
+		return false
+	}
+	if name := selector.GetMatchName(); name != "" {
+		return o.GetName() == name
+	}
+	return labels.SelectorFromSet(selector.GetMatchLabels().GetLabels()).Matches(labels.Set(o.GetLabels()))
+}
+
+func (s *simulation) dueInCrossplane() []action {
+	if s.crossplane.due.IsZero() || s.crossplane.due.After(time.Now()) {
+		return nil
+	}
+	return []action{{"Crossplane", func() {
+		s.crossplane.due = time.Time{}
+		if cp := s.plane(); cp != nil && s.compose(cp) != nil {
+			s.crossplane.wakeAfter(time.Second)
+		}
+	}}}
+}
+
+func (s *simulation) resourceOf(o client.Object) *fnv1.Resource {
+	o = copyOf(o)
+	kind := schema.GroupVersionKind{Version: "v1", Kind: kindOf(o)}
+	o.GetObjectKind().SetGroupVersionKind(kind)
+	data, err := json.Marshal(o)
+	r := &fnv1.Resource{Resource: &structpb.Struct{}}
+	s.must(errors.Join(err, r.Resource.UnmarshalJSON(data)))
+	return r
+}
+
+func (s *simulation) objectOf(r *fnv1.Resource) client.Object {
+	o := map[string]client.Object{
+		"Secret": &corev1.Secret{}, v1alpha1.ProviderConfigKind: &v1alpha1.ProviderConfig{}, v1alpha1.OperatorTokenKind: &v1alpha1.OperatorToken{},
+		"": &controlplane.ControlPlane{},
+	}[r.GetResource().GetFields()["kind"].GetStringValue()]
+	data, err := json.Marshal(r.GetResource().AsMap())
+	s.must(errors.Join(err, json.Unmarshal(data, o)))
+	o.SetNamespace(namespace)
+	return o
+}
+
+func (s *simulation) runFunction(cp *controlplane.ControlPlane) *fnv1.RunFunctionResponse {
+	req := &fnv1.RunFunctionRequest{Observed: &fnv1.State{Composite: s.resourceOf(cp), Resources: map[string]*fnv1.Resource{}}}
+	for key, ref := range s.crossplane.refs {
+		if o := s.api.objects[ref]; o != nil {
+			req.Observed.Resources[key] = s.resourceOf(o)
+		}
+	}
+	f := &function.Function{Log: logging.NewNopLogger(), Now: time.Now}
+	rsp, err := f.RunFunction(s.t.Context(), req)
+	s.must(err)
+	s.crossplane.required = rsp.GetRequirements().GetResources()
+	if s.lagging() && s.rand.IntN(8) == 0 {
+		// Crossplane has not supplied what is required.
+		return rsp
+	}
+	req.RequiredResources = map[string]*fnv1.Resources{}
+	for name, selector := range rsp.GetRequirements().GetResources() {
+		req.RequiredResources[name] = &fnv1.Resources{}
+		for _, o := range all[client.Object](s.api) {
+			if selects(selector, o) {
+				req.RequiredResources[name].Items = append(req.RequiredResources[name].Items, s.resourceOf(o))
+			}
+		}
+	}
+	rsp, err = f.RunFunction(s.t.Context(), req)
+	s.must(err)
+	return rsp
+}
+
+// compose is one pass of Crossplane: it deletes, notes references, applies and
+// writes status, and stops at the first failure.
+func (s *simulation) compose(cp *controlplane.ControlPlane) error {
+	ctx, rsp := s.t.Context(), s.runFunction(cp)
+	desired := rsp.GetDesired().GetResources()
+	for _, key := range slices.Sorted(maps.Keys(s.crossplane.refs)) {
+		if o := s.api.objects[s.crossplane.refs[key]]; o != nil && desired[key] == nil {
+			if err := s.api.Delete(ctx, o); err != nil {
+				return err
+			}
+		}
+	}
+
+	keys, refs := slices.Sorted(maps.Keys(desired)), map[string]objectKey{}
+	for _, key := range keys {
+		refs[key] = keyOf(s.objectOf(desired[key]))
+	}
+	if err := s.attempt(func() error { s.crossplane.refs = refs; return nil }); err != nil {
+		return err
+	}
+	s.rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	for _, key := range keys {
+		if err := s.apply(cp, s.objectOf(desired[key])); err != nil {
+			return err
+		}
+	}
+
+	cp = copyOf(cp)
+	withStatusOf(cp, s.objectOf(rsp.GetDesired().GetComposite()))
+	cp.Status.Conditions = []xpv2.Condition{{Type: xpv2.TypeSynced}}
+	if err := s.api.Status().Update(ctx, cp); err != nil {
+		return err
+	}
+	s.judgeStatus(cp.Status)
+	s.crossplane.wakeAfter(rsp.GetMeta().GetTtl().AsDuration())
+	return nil
+}
+
+func (s *simulation) apply(cp *controlplane.ControlPlane, want client.Object) error {
+	want.SetOwnerReferences([]metav1.OwnerReference{{Kind: controlplane.ControlPlaneKind, Name: cp.Name, UID: cp.UID, Controller: new(true)}})
+	have := s.api.objects[keyOf(want)]
+	if have == nil {
+		return s.api.Create(s.t.Context(), want)
+	}
+	// What the provider wrote stays.
+	for key, value := range have.GetAnnotations() {
+		if strings.HasPrefix(key, "crossplane.io/") {
+			meta.AddAnnotations(want, map[string]string{key: value})
+		}
+	}
+	want.SetUID(have.GetUID())
+	want.SetGeneration(have.GetGeneration())
+	want.SetResourceVersion(have.GetResourceVersion())
+	want.SetCreationTimestamp(have.GetCreationTimestamp())
+	want.SetDeletionTimestamp(have.GetDeletionTimestamp())
+	want.SetFinalizers(have.GetFinalizers())
+	return s.api.Update(s.t.Context(), want)
+}
+
+// dueInGarbageCollector deletes each object whose controller is gone.
+func (s *simulation) dueInGarbageCollector() []action {
+	var due []action
+	objects := all[client.Object](s.api)
+	for _, o := range objects {
+		owner := metav1.GetControllerOf(o)
+		if owner == nil || meta.WasDeleted(o) || slices.ContainsFunc(objects, func(other client.Object) bool { return other.GetUID() == owner.UID }) {
+			continue
+		}
+		// After a failure the object is still there, and so is due again.
+		due = append(due, action{"collect " + o.GetName(), func() {
+			_ = s.api.Delete(s.t.Context(), o, client.Preconditions{ResourceVersion: new(o.GetResourceVersion())})
+		}})
+	}
+	return due
+}

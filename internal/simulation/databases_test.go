@@ -1,0 +1,154 @@
+package simulation
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+)
+
+// A server is a Coder database at one address of the simulation.
+type server struct {
+	deploymentID string
+	down         bool
+	rows         map[string]coder.Row
+	// dump is an earlier state of the rows.
+	dump map[string]coder.Row
+	// unknown has rows that a restore put there, and that the provider is not
+	// promised to find: it may never look at this address again.
+	unknown map[string]bool
+}
+
+const (
+	// foreignID is a row of someone else's, which every server has.
+	foreignID = "Foreign000"
+	// Each server has a Coder deployment of its own, except that this one has a
+	// copy of the first.
+	copyHost = "copy.test"
+)
+
+var (
+	hosts    = []string{"a.test", "b.test", "c.test", copyHost}
+	operator = &coder.Account{ID: "user", CreatedByProvider: true, User: coder.User{Name: "operator"}}
+)
+
+func newServers() map[string]*server {
+	servers := map[string]*server{}
+	for _, host := range hosts {
+		rows := map[string]coder.Row{foreignID: {ID: foreignID, Name: coder.RowName("another", foreignID), User: operator}}
+		servers[host] = &server{deploymentID: "of-" + host, rows: rows, dump: maps.Clone(rows), unknown: map[string]bool{}}
+	}
+	servers[copyHost].deploymentID = servers[hosts[0]].deploymentID
+	return servers
+}
+
+func (s *simulation) server(conn coder.Connection) *server { return s.servers[conn.Hosts[0].Name] }
+
+func (s *simulation) reach(conn coder.Connection, deploymentID string) (*server, error) {
+	db := s.server(conn)
+	if db.down {
+		return nil, problem.New(reason.Unreachable, "%s is down", conn)
+	}
+	if p := (coder.Identity{DeploymentID: db.deploymentID}).CheckDeployment(deploymentID, conn); p != nil {
+		return nil, p
+	}
+	return db, nil
+}
+
+func (db *server) list(owner string, ids []string) []coder.Row {
+	var rows []coder.Row
+	for _, row := range db.rows {
+		if row.Owner() == owner || slices.Contains(ids, row.ID) {
+			rows = append(rows, row)
+		}
+	}
+	coder.SortRows(rows)
+	return rows
+}
+
+// view returns what a poll would find now.
+func (s *simulation) view(req poller.Request) coder.View {
+	db, err := s.reach(req.Connection, "")
+	if err != nil {
+		return coder.View{Problem: problem.From(err)}
+	}
+	return coder.View{Identity: coder.Identity{DeploymentID: db.deploymentID}, Rows: db.list(req.Owner, req.IDs), User: operator}
+}
+
+func (s *simulation) Check(_ context.Context, conn coder.Connection, deploymentID string, _ coder.Access) error {
+	_, err := s.reach(conn, deploymentID)
+	return err
+}
+
+func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID string, m coder.NewRow) (coder.Row, error) {
+	row := coder.Row{
+		ID: m.ID, Name: coder.RowName(m.Owner, m.ID), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt,
+		Scopes: m.Scopes, AllowList: m.AllowList, User: operator,
+	}
+	return row, s.transact(conn, deploymentID, func(db *server) {
+		s.judgeMint(db, row)
+		db.rows[row.ID] = row
+	})
+}
+
+func (s *simulation) Revoke(_ context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) (picked []coder.Row, err error) {
+	err = s.transact(conn, deploymentID, func(db *server) {
+		for _, row := range db.list(q.Owner, q.IDs) {
+			if pick(row) {
+				s.judgeRevocation(db, row)
+				delete(db.rows, row.ID)
+				picked = append(picked, row)
+			}
+		}
+	})
+	return picked, err
+}
+
+func (s *simulation) transact(conn coder.Connection, deploymentID string, work func(*server)) error {
+	err := s.attempt(func() error {
+		db, err := s.reach(conn, deploymentID)
+		if err == nil {
+			s.writes++
+			work(db)
+		}
+		return err
+	})
+	if err != nil && problem.From(err) == nil {
+		return problem.New(reason.Unreachable, "the connection was lost")
+	}
+	return err
+}
+
+// restore puts an earlier state of the rows, or another server's, in place.
+func (s *simulation) restore(db *server, rows map[string]coder.Row) {
+	for id := range db.rows {
+		if _, kept := rows[id]; !kept && s.tokens[id] != nil {
+			s.tokens[id].killed = true
+		}
+	}
+	for id := range rows {
+		if _, had := db.rows[id]; !had {
+			db.unknown[id] = true
+		}
+	}
+	db.rows = maps.Clone(rows)
+}
+
+// Event notes the rows that the provider has said it leaves behind.
+func (s *simulation) Event(_ *corev1.ObjectReference, _, eventReason, message string) {
+	s.note("  event %s: %s", eventReason, message)
+	for host, db := range s.servers {
+		for id := range db.rows {
+			if eventReason == "Abandoned" && strings.Contains(message, host) && strings.Contains(message, id) {
+				db.unknown[id] = true
+			}
+		}
+	}
+}

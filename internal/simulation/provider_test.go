@@ -1,0 +1,252 @@
+package simulation
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
+	"github.com/crossplane-contrib/provider-coder/internal/metrics"
+	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+// A provider is one process of the real controllers, with a cache of its own.
+type provider struct {
+	s       *simulation
+	cache   *memoryAPI
+	secrets *secretTracker
+	poller  *simulatedPoller
+	workers []*worker
+}
+
+// A worker is one controller and its work queue.
+type worker struct {
+	controller.Definition
+	// Of the queue's methods, package wake calls only AddAfter.
+	workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+	// due has the earliest time at which each resource was asked for. As in
+	// controller-runtime, a reconcile clears the later requests too.
+	due map[reconcile.Request]time.Time
+}
+
+func (w *worker) AddAfter(req reconcile.Request, d time.Duration) {
+	at := time.Now().Add(d)
+	if earlier, ok := w.due[req]; !ok || at.Before(earlier) {
+		w.due[req] = at
+	}
+}
+
+// startProvider starts a new process, which remembers nothing of the last one.
+func (s *simulation) startProvider() {
+	p := &provider{
+		s:       s,
+		cache:   newMemoryAPI(nil, nil),
+		secrets: &secretTracker{api: s.api, tracked: map[wake.Waker][]types.NamespacedName{}},
+		poller:  &simulatedPoller{s: s, subscriptions: map[subscriptionKey]subscription{}},
+	}
+	maps.Copy(p.cache.indexes, secretcache.Indexes)
+	deps := token.Dependencies{
+		Cache: p.cache, API: s.api, Secrets: p.secrets, Poller: p.poller, Database: s, Events: s,
+		Metrics: metrics.New(), Log: logging.NewNopLogger(), Namespace: providerNamespace,
+	}
+	definitions := append(
+		config.Controllers(config.Dependencies{Cache: p.cache, API: s.api, Secrets: p.secrets, Poller: p.poller, Metrics: deps.Metrics}),
+		// The poll is so rare that it cannot stand in for a missing timer.
+		token.Controller(deps, managed.WithManagementPolicies(), managed.WithPollInterval(1000*time.Hour)),
+		token.Janitor(deps),
+	)
+	for _, d := range definitions {
+		w := &worker{Definition: d, due: map[reconcile.Request]time.Time{}}
+		s.must(d.Wakes.Start(s.t.Context(), w))
+		for _, index := range d.Indexes {
+			p.cache.indexes[index.Name] = index.Values
+		}
+		p.workers = append(p.workers, w)
+	}
+	s.provider = p
+	p.syncCache()
+}
+
+// syncCache brings the cache up to date, and tells the watches what has changed.
+func (p *provider) syncCache() {
+	before := p.cache.objects
+	p.cache.objects = maps.Clone(p.s.api.objects)
+	maps.DeleteFunc(p.cache.objects, func(_ objectKey, o client.Object) bool {
+		_, isSecret := o.(*corev1.Secret)
+		return isSecret && secretcache.TokenID(o) == "" && o.GetNamespace() != providerNamespace
+	})
+	for key, o := range p.cache.objects {
+		if before[key] != o {
+			p.deliver(before[key], o)
+		}
+	}
+	for key, o := range before {
+		if p.cache.objects[key] == nil {
+			p.deliver(o, nil)
+		}
+	}
+}
+
+// deliver passes one change to every watch of its kind. before is nil for a
+// creation, and after for a deletion.
+func (p *provider) deliver(before, after client.Object) {
+	versions := slices.DeleteFunc([]client.Object{before, after}, func(o client.Object) bool { return o == nil })
+	ignored := func(filter predicate.Predicate) bool {
+		return len(versions) == 2 && before.GetUID() == after.GetUID() && !filter.Update(event.UpdateEvent{ObjectOld: before, ObjectNew: after})
+	}
+	for _, w := range p.workers {
+		for _, watch := range w.Watches {
+			if reflect.TypeOf(watch.Kind) != reflect.TypeOf(versions[0]) || slices.ContainsFunc(watch.Predicates, ignored) {
+				continue
+			}
+			for _, o := range versions {
+				for _, req := range watch.Requests(p.s.t.Context(), o) {
+					w.AddAfter(req, 0)
+				}
+			}
+		}
+	}
+}
+
+func (s *simulation) dueInProvider() []action {
+	var due []action
+	for i, w := range s.provider.workers {
+		byName := func(a, b reconcile.Request) int { return strings.Compare(a.String(), b.String()) }
+		for _, req := range slices.SortedFunc(maps.Keys(w.due), byName) {
+			if !w.due[req].After(time.Now()) {
+				// The provider may have been restarted by the time that this runs.
+				due = append(due, action{w.Name + " " + req.Name, func() { s.reconcile(s.provider.workers[i], req) }})
+			}
+		}
+	}
+	return due
+}
+
+// reconcile runs one reconcile, and treats its result as controller-runtime does.
+func (s *simulation) reconcile(w *worker, req reconcile.Request) {
+	delete(w.due, req)
+	result, err := w.Reconciler.Reconcile(s.t.Context(), req)
+	switch {
+	case s.crashed:
+		s.startProvider()
+	case err == nil && result.RequeueAfter > 0:
+		w.Backoff.Forget(req)
+		w.AddAfter(req, result.RequeueAfter)
+	case err != nil, !result.IsZero():
+		w.AddAfter(req, w.Backoff.When(req))
+	default:
+		w.Backoff.Forget(req)
+	}
+}
+
+// workerOf returns the worker that reconciles a kind.
+func (p *provider) workerOf(kind client.Object) *worker {
+	return p.workers[slices.IndexFunc(p.workers, func(w *worker) bool { return reflect.TypeOf(w.Kind) == reflect.TypeOf(kind) })]
+}
+
+// nextTimer returns when the next resource is due, or limit if that is sooner.
+func (p *provider) nextTimer(limit time.Time) time.Time {
+	for _, w := range p.workers {
+		for _, at := range w.due {
+			if at.Before(limit) {
+				limit = at
+			}
+		}
+	}
+	return limit
+}
+
+// A secretTracker reads users' Secrets from the API, and wakes those who track them.
+type secretTracker struct {
+	api     client.Reader
+	tracked map[wake.Waker][]types.NamespacedName
+}
+
+func (t *secretTracker) Track(who wake.Waker, names ...types.NamespacedName) { t.tracked[who] = names }
+func (t *secretTracker) Untrack(who wake.Waker)                              { delete(t.tracked, who) }
+
+func (t *secretTracker) Get(ctx context.Context, name types.NamespacedName) (*corev1.Secret, error) {
+	return secrets.Get(ctx, t.api, name)
+}
+
+func (t *secretTracker) changed(o client.Object) {
+	_, isSecret := o.(*corev1.Secret)
+	for who, names := range t.tracked {
+		if isSecret && slices.Contains(names, client.ObjectKeyFromObject(o)) {
+			who.Now()
+		}
+	}
+}
+
+// A simulatedPoller answers from its last poll, unless it is asked for a fresh view.
+// The real one would poll thousands of times in each history.
+type simulatedPoller struct {
+	s             *simulation
+	subscriptions map[subscriptionKey]subscription
+}
+
+type subscriptionKey struct {
+	who     wake.Waker
+	address string
+}
+
+type subscription struct {
+	request poller.Request
+	view    coder.View
+}
+
+func (p *simulatedPoller) Get(_ context.Context, who wake.Waker, req poller.Request) coder.View {
+	key := subscriptionKey{who, req.Connection.Address()}
+	last, subscribed := p.subscriptions[key]
+	view := last.view
+	if !subscribed || req.Fresh || req.Owner != last.request.Owner || !slices.Equal(req.IDs, last.request.IDs) {
+		view = p.s.view(req)
+	}
+	p.subscriptions[key] = subscription{req, view}
+	return view
+}
+
+func (p *simulatedPoller) Update(who wake.Waker, conn coder.Connection, view coder.View) {
+	key := subscriptionKey{who, conn.Address()}
+	if last, subscribed := p.subscriptions[key]; subscribed {
+		p.subscriptions[key] = subscription{last.request, view}
+	}
+}
+
+func (p *simulatedPoller) Unsubscribe(who wake.Waker) { p.UnsubscribeExcept(who) }
+
+func (p *simulatedPoller) UnsubscribeExcept(who wake.Waker, conns ...coder.Connection) {
+	maps.DeleteFunc(p.subscriptions, func(key subscriptionKey, _ subscription) bool {
+		return key.who == who && !slices.ContainsFunc(conns, func(c coder.Connection) bool { return c.Address() == key.address })
+	})
+}
+
+// poll wakes the subscribers whose views have changed.
+func (p *simulatedPoller) poll() {
+	for key, last := range p.subscriptions {
+		if view := p.s.view(last.request); !reflect.DeepEqual(view, last.view) {
+			p.subscriptions[key] = subscription{last.request, view}
+			key.who.Now()
+		}
+	}
+}

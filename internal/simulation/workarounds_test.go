@@ -1,0 +1,122 @@
+package simulation
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	gocmp "github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
+)
+
+// These tests pin the workarounds in internal/controller/token/workarounds.go, by
+// their numbers there. If one still passes without its workaround, as it may after
+// an upgrade of crossplane-runtime, the workaround can go.
+
+// withLoneToken runs a test with an OperatorToken that has not been reconciled yet.
+func withLoneToken(t *testing.T, test func(s *simulation)) {
+	t.Helper()
+	simulate(t, 1, func(s *simulation) {
+		config := &v1alpha1.ProviderConfig{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "config"}}
+		config.Spec.Database.SecretRef.Name = databaseSecret
+		s.must(s.api.Create(s.t.Context(), config))
+		s.finishDueWork()
+		s.must(s.api.Create(s.t.Context(), &v1alpha1.OperatorToken{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "lone"},
+			Spec: v1alpha1.OperatorTokenSpec{
+				ProviderConfigRef:          v1alpha1.ConfigReference{Kind: v1alpha1.ProviderConfigKind, Name: "config"},
+				WriteConnectionSecretToRef: &v1alpha1.SecretReference{Name: "lone"},
+				ManagementPolicies:         v1alpha1.ManagementPolicies{xpv2.ManagementActionAll},
+				ForProvider:                v1alpha1.OperatorTokenParameters{TokenSettings: tokenSettings()},
+			},
+		}))
+		s.provider.syncCache()
+		s.api.requests = nil
+		test(s)
+	})
+}
+
+func (s *simulation) loneToken() *v1alpha1.OperatorToken {
+	return all[*v1alpha1.OperatorToken](s.api)[0]
+}
+
+// reconcileLoneToken reconciles it once, whether or not it was woken.
+func (s *simulation) reconcileLoneToken() {
+	s.reconcile(s.provider.workerOf(&v1alpha1.OperatorToken{}), controller.Request(namespace, "lone"))
+}
+
+func (s *simulation) expectRequests(want ...string) {
+	s.t.Helper()
+	if diff := gocmp.Diff(want, s.api.requests); diff != "" {
+		s.t.Errorf("write requests: -want +got:\n%s", diff)
+	}
+}
+
+func TestWorkaround1AnIdleReconcileWritesNoStatus(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.runCalmly(time.Minute)
+		s.api.requests = nil
+		s.reconcileLoneToken()
+		s.expectRequests()
+	})
+}
+
+func TestWorkaround2AStaleCopyIsNotReconciled(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.reconcileLoneToken()
+		s.api.requests = nil
+		s.reconcileLoneToken()
+		s.expectRequests()
+	})
+}
+
+func TestWorkaround3TheFirstStatusIsReadyAndComplete(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.reconcileLoneToken()
+		token := s.loneToken()
+		if ready := token.GetCondition(xpv2.TypeReady); ready.Reason != xpv2.ReasonAvailable {
+			s.t.Errorf("Ready has the reason %q", ready.Reason)
+		}
+		if id := token.Status.AtProvider.ID; id == "" || id != meta.GetExternalName(token) {
+			s.t.Errorf("status has the token %q, and the external name is %q", id, meta.GetExternalName(token))
+		}
+	})
+}
+
+func TestWorkaround4AFailingFirstMintBacksOff(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		var attempts int
+		s.api.refuse = func(o client.Object) bool {
+			isRecord := o.GetNamespace() == providerNamespace
+			if isRecord {
+				attempts++
+			}
+			return isRecord
+		}
+		s.runCalmly(time.Minute)
+		if annotations := count(s.api.requests, "patch OperatorToken"); attempts < 2 || attempts > 10 || annotations != 1 {
+			s.t.Errorf("in one minute: %d attempts, and %d annotations after Create", attempts, annotations)
+		}
+	})
+}
+
+func TestWorkaround5TheFinalizerCostsNoWriteOfItsOwn(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.reconcileLoneToken()
+		s.expectRequests("update OperatorToken", "create Secret", "create Secret", "create Secret", "patch OperatorToken", "status OperatorToken")
+		if !meta.FinalizerExists(s.loneToken(), managed.FinalizerName) {
+			s.t.Error("the finalizer is not stored")
+		}
+	})
+}
+
+func count(requests []string, request string) int {
+	return len(slices.DeleteFunc(slices.Clone(requests), func(r string) bool { return r != request }))
+}

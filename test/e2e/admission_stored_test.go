@@ -125,7 +125,7 @@ func TestLongestNamesWorkAndDoNotCollide(t *testing.T) {
 
 	// Consumers write their names into finalizers and annotation keys.
 	published := w.Published(tokens[0].Name)
-	app := (&subject{World: w, lone: tokens[0]}).deployment("app")
+	app := w.Deployment("app")
 	for _, last := range []string{"a", "b"} {
 		c := &v1alpha1.TokenConsumer{ObjectMeta: w.Meta(longest(names.MaxObject, "h", last)), Spec: v1alpha1.TokenConsumerSpec{
 			SecretRef: *tokens[0].Spec.WriteConnectionSecretToRef, WorkloadRef: v1alpha1.WorkloadReference{Kind: "Deployment", Name: v1alpha1.ObjectName(app.Name)},

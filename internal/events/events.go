@@ -8,6 +8,7 @@ package events
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	corev1 "k8s.io/api/core/v1"
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -98,11 +100,24 @@ type countingSink struct {
 }
 
 func (s countingSink) Create(e *corev1.Event) (*corev1.Event, error) {
-	defer s.queued.Add(-1)
-	return s.EventSink.Create(e)
+	stored, err := s.EventSink.Create(e)
+	s.countDown(err)
+	return stored, err
 }
 
 func (s countingSink) Patch(e *corev1.Event, patch []byte) (*corev1.Event, error) {
-	defer s.queued.Add(-1)
-	return s.EventSink.Patch(e, patch)
+	stored, err := s.EventSink.Patch(e, patch)
+	// If the earlier event has expired, client-go goes on to call Create.
+	if !kerrors.IsNotFound(err) {
+		s.countDown(err)
+	}
+	return stored, err
+}
+
+// countDown counts an attempt if it was the event's last. client-go tries again
+// unless the API server has answered.
+func (s countingSink) countDown(err error) {
+	if _, refused := errors.AsType[*kerrors.StatusError](err); err == nil || refused {
+		s.queued.Add(-1)
+	}
 }

@@ -194,3 +194,13 @@ func TestALostRecordIsRebuilt(t *testing.T) {
 	w.Eventually("the record is back", func() error { return harness.Equal("records", len(w.Records()), 1) })
 	w.Must(db.HasOnly(old, token))
 }
+
+func TestARecordWithoutItsLabelIsStillUsed(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.A()
+	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
+	old := s.await("")
+	stored := recordstore.ToSecret(harness.ProviderNamespace, w.Records()[0])
+	harness.Change(w, stored, func() { stored.Labels = nil })
+	s.settlesOn(s.rotate(old))
+}

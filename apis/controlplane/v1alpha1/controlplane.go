@@ -9,8 +9,8 @@ import (
 )
 
 // TypeOperatorAccess is the condition that gives the reason for
-// operatorAccessReady. It passes on those of the ProviderConfig and the
-// OperatorToken.
+// operatorAccessReady. It repeats the reason of the config or the OperatorToken
+// that is not ready.
 const TypeOperatorAccess xpv2.ConditionType = "OperatorAccessReady"
 
 // Reasons that only a ControlPlane gives.

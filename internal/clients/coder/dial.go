@@ -20,7 +20,7 @@ const ApplicationName = "provider-coder"
 
 const (
 	connectTimeout = 4 * time.Second
-	// A server chooses the size of its messages, and anyone can name a server.
+	// A config can point to a hostile server, so limit the size of its messages.
 	maxMessageSize = 1 << 20
 )
 

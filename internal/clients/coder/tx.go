@@ -164,7 +164,8 @@ func (t *tx) end(ctx context.Context, failure error) error {
 	return err
 }
 
-// Tables of extensions do not make a database someone else's.
+// The tables of extensions are left out, since they do not show that another
+// application uses the database.
 const otherTablesSQL = `
 SELECT coalesce(min(n.nspname::text) FILTER (WHERE c.relname = 'site_configs' AND NOT pg_table_is_visible(c.oid)), ''),
        coalesce(bool_and(has_schema_privilege(n.oid, 'USAGE')) FILTER (WHERE c.relname = 'site_configs'), true),

@@ -34,7 +34,7 @@ func verify(ctx context.Context, base v1alpha1.URL, deploymentID string) *proble
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(string(base), "/")+"/api/v2/buildinfo", nil)
 	if err != nil || req.URL.User != nil {
-		return unreachable("it is not a URL without credentials")
+		return unreachable("it is not a valid URL, or contains a user name or password")
 	}
 	resp, err := verifyClient.Do(req)
 	if err != nil {

@@ -77,8 +77,8 @@ func (h holds) releaseAllUncached(ctx context.Context) error {
 	return h.release(ctx, list.Items...)
 }
 
-// releaseAbandoned releases the Secrets whose OperatorToken has been deleted.
-func (h holds) releaseAbandoned(ctx context.Context) error {
+// releaseDeleted releases the Secrets whose OperatorToken has been deleted.
+func (h holds) releaseDeleted(ctx context.Context) error {
 	held, err := h.list(ctx)
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func (h holds) releaseAbandoned(ctx context.Context) error {
 		} else if err != nil {
 			return fmt.Errorf("cannot get the OperatorToken of Secret %q: %w", secret.Name, err)
 		}
-		if !isAbandoned(&secret, owner) {
+		if !isOfDeletedResource(&secret, owner) {
 			continue
 		}
 		if err := h.release(ctx, secret); err != nil {

@@ -109,7 +109,7 @@ func (r *reconciler) followToken(ctx context.Context, c *v1alpha1.TokenConsumer)
 		// Pods still have the held tokens, so only holds on dead tokens are released.
 		notPublished := problem.New(reason.TokenNotPublished,
 			"Secret %q has no current token of an OperatorToken in this namespace; wait for one, or correct secretRef", c.Spec.SecretRef.Name)
-		return applied, cmp.Or[error](h.releaseAbandoned(ctx), notPublished)
+		return applied, cmp.Or[error](h.releaseDeleted(ctx), notPublished)
 	}
 	if err := h.hold(ctx, current); err != nil {
 		return applied, err

@@ -54,10 +54,10 @@ func secretsToHold(current *corev1.Secret, siblings []corev1.Secret, holdsAny bo
 	return append(toHold, *current)
 }
 
-// isAbandoned reports whether a hold only keeps a dead token's Secret from going.
+// isOfDeletedResource reports whether a hold only keeps a dead token's Secret from going.
 // Deleting an OperatorToken revokes its tokens, held or not. owner is nil if the
 // Secret's OperatorToken is gone.
-func isAbandoned(secret *corev1.Secret, owner *v1alpha1.OperatorToken) bool {
+func isOfDeletedResource(secret *corev1.Secret, owner *v1alpha1.OperatorToken) bool {
 	return meta.WasDeleted(secret) && (owner == nil || meta.WasDeleted(owner))
 }
 

@@ -81,7 +81,7 @@ func TestWhichTokensAreHeld(t *testing.T) {
 	}
 }
 
-func TestWhenAHoldIsAbandoned(t *testing.T) {
+func TestWhenAHoldIsOfNoMoreUse(t *testing.T) {
 	deleted := &v1alpha1.OperatorToken{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}}
 	cases := map[string]struct {
 		secret corev1.Secret
@@ -95,7 +95,7 @@ func TestWhenAHoldIsAbandoned(t *testing.T) {
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
-			if got := isAbandoned(&tc.secret, tc.owner); got != tc.want {
+			if got := isOfDeletedResource(&tc.secret, tc.owner); got != tc.want {
 				t.Errorf("got %t, want %t", got, tc.want)
 			}
 		})

@@ -8,8 +8,9 @@
 //  4. status.go reports the result, and sets the timer for the next reconcile.
 //
 // external.go presents these to Crossplane as Observe, Create, Update and Delete,
-// and managed.go adapts Crossplane's managed reconciler. janitor.go looks after
-// the records whose resources are not being reconciled.
+// and reconciler.go sets up Crossplane's managed reconciler, with the workarounds in
+// workarounds.go. janitor.go looks after the records whose resources are not being
+// reconciled.
 package token
 
 import (

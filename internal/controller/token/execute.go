@@ -42,13 +42,13 @@ type action struct {
 }
 
 // actions are in the order that gets a new token to its readers soonest. Any order
-// would be safe, since the plan asks for an action only when it is.
+// would do, since the plan asks for an action only when that action is safe.
 var actions = []action{
 	{func(_ snapshot, p plan.Plan) bool { return len(p.WriteTokenSecrets) > 0 }, executor.writeTokenSecrets},
 	{func(_ snapshot, p plan.Plan) bool { return p.CheckAccess }, executor.checkAccess},
 	{func(_ snapshot, p plan.Plan) bool { return p.Mint != nil }, executor.mint},
 	{func(_ snapshot, p plan.Plan) bool { return len(p.Publish) > 0 }, executor.publish},
-	{func(s snapshot, p plan.Plan) bool { return p.ExternalName != s.read.Spec.ExternalName }, executor.setExternalName},
+	{func(s snapshot, p plan.Plan) bool { return p.ExternalName != s.base.Spec.ExternalName }, executor.setExternalName},
 	{func(_ snapshot, p plan.Plan) bool { return p.ConfirmCopies }, executor.confirmCopies},
 	{func(_ snapshot, p plan.Plan) bool { return p.SaveRecord }, executor.saveNextRecord},
 	{func(_ snapshot, p plan.Plan) bool { return len(p.DeleteTokenSecrets) > 0 }, executor.deleteTokenSecrets},
@@ -120,13 +120,13 @@ func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, 
 		return s, err
 	}
 
-	conn := s.read.Configured.Connection
+	conn := s.base.Configured.Connection
 	row, err := e.database.Mint(ctx, conn, steps.Record.DeploymentID, steps.Row)
 	if err != nil {
 		// The commit may have happened all the same. A later plan finds the row then.
 		return s, err
 	}
-	s = e.updateView(s, conn, s.read.Configured.WithRow(row))
+	s = e.updateView(s, conn, s.base.Configured.WithRow(row))
 	e.announcer.minted(steps.Record.Resource, steps.Row, p.Mint.Cause)
 
 	s, err = e.writeTokenSecret(ctx, s, steps.Secret)

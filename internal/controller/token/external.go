@@ -69,7 +69,7 @@ func (e *external) Observe(ctx context.Context, resource *v1alpha1.OperatorToken
 		return managed.ExternalObservation{}, err
 	}
 	e.observed = d
-	if knowsNothingNew(d) && !d.plan.HasWork() {
+	if isAwaitingFirstPoll(d) && !d.plan.HasWork() {
 		return nothingToDo, nil
 	}
 	e.reporter.report(d, nil)
@@ -107,10 +107,10 @@ func (e *external) gatherAndDecide(ctx context.Context, resource *v1alpha1.Opera
 	return d, nil
 }
 
-// knowsNothingNew reports whether the provider has just started, and the database
+// isAwaitingFirstPoll reports whether the provider has just started, and the database
 // has not answered yet. The stored status is about the same connection, so it is
 // better than "connecting". The poller wakes the resource when there is an answer.
-func knowsNothingNew(d decision) bool {
+func isAwaitingFirstPoll(d decision) bool {
 	return d.plan.Report.Connecting && d.snapshot.resource.Status.AtProvider.ObservedConnection == d.snapshot.fingerprint
 }
 
@@ -123,7 +123,7 @@ func (e *external) observeOnly(ctx context.Context, resource *v1alpha1.OperatorT
 	}
 	anyUser := s.config != nil && s.config.Grants().AllowAnyUser(resource.Namespace)
 	d := decision{snapshot: s, plan: plan.ObserveOnly(s.facts(), anyUser)}
-	if knowsNothingNew(d) {
+	if isAwaitingFirstPoll(d) {
 		return nothingToDo, nil
 	}
 	e.reporter.report(d, nil)
@@ -171,7 +171,7 @@ func (e *external) execute(ctx context.Context, storeExternalName func(context.C
 	executor := e.executor
 	executor.storeExternalName = storeExternalName
 	d, err := executor.execute(ctx, e.observed)
-	if knowsNothingNew(d) {
+	if isAwaitingFirstPoll(d) {
 		return err
 	}
 	e.reporter.report(d, problem.From(err))

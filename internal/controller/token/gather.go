@@ -82,9 +82,9 @@ func (g gatherer) gatherObserveOnly(ctx context.Context, resource *v1alpha1.Oper
 	if s, err = g.readConfig(ctx, s, cached); err != nil {
 		return snapshot{}, err
 	}
-	conn := s.read.Configured.Connection
-	if s.read.Configured.Problem == nil {
-		s.read.Configured.View = g.poller.Get(ctx, g.who, poller.Request{Connection: conn, IDs: s.tokenIDs(), Backoff: s.config.Backoff()})
+	conn := s.base.Configured.Connection
+	if s.base.Configured.Problem == nil {
+		s.base.Configured.View = g.poller.Get(ctx, g.who, poller.Request{Connection: conn, IDs: s.tokenIDs(), Backoff: s.config.Backoff()})
 	}
 	g.poller.UnsubscribeExcept(g.who, conn)
 	return s, nil
@@ -112,19 +112,18 @@ func newSnapshot(resource *v1alpha1.OperatorToken) (snapshot, error) {
 	}
 	return snapshot{
 		resource: resource,
-		read:     plan.Facts{Spec: spec, Record: record.Record{Resource: identityOf(resource)}},
+		base:     plan.Facts{Spec: spec, Record: record.Record{Resource: identityOf(resource)}},
 		secrets:  map[string]*corev1.Secret{},
 	}, nil
 }
 
 func (g gatherer) readRecord(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
-	from := g.cache
-	// A record is saved only after the finalizer was added. Without the finalizer
-	// there is none, and the request can be saved.
+	get := g.records.GetCached
+	// No finalizer means no record, so the request to the API server can be skipped.
 	if f == fresh && meta.FinalizerExists(s.resource, managed.FinalizerName) {
-		from = g.api
+		get = g.records.Get
 	}
-	saved, err := g.records.Get(ctx, from, string(s.resource.UID))
+	saved, err := get(ctx, recordstore.SecretName(string(s.resource.UID)))
 	if saved == nil {
 		return s, err
 	}
@@ -146,7 +145,7 @@ func (g gatherer) readSecrets(ctx context.Context, s snapshot, f freshness) (sna
 	}
 
 	names := slices.AppendSeq(s.tokenSecretNames(s.tokenIDs()), maps.Keys(s.secrets))
-	if name := s.read.Spec.SecretName; name != "" {
+	if name := s.base.Spec.SecretName; name != "" {
 		names = append(names, name)
 	}
 	return g.getSecrets(ctx, s, coder.SortedSet(names))
@@ -173,9 +172,9 @@ func (g gatherer) readEarlierRecords(ctx context.Context, s snapshot, _ freshnes
 	if err != nil {
 		return s, err
 	}
-	f := plan.WithoutRecord(s.facts(), earlier)
-	s.read.Spec = f.Spec
-	s.read.Record = f.Record
+	f := plan.RecoverMissingRecord(s.facts(), earlier)
+	s.base.Spec = f.Spec
+	s.base.Record = f.Record
 	return s, nil
 }
 
@@ -186,8 +185,8 @@ func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snap
 
 	// Someone else's Secret is not in the cache, so only the tracker sees it go.
 	var tracked []types.NamespacedName
-	if s.read.SecretConflict {
-		tracked = append(tracked, types.NamespacedName{Namespace: s.resource.Namespace, Name: s.read.Spec.SecretName})
+	if s.base.SecretConflict {
+		tracked = append(tracked, types.NamespacedName{Namespace: s.resource.Namespace, Name: s.base.Spec.SecretName})
 	}
 	if config != nil {
 		tracked = append(tracked, config.SecretNames()...)
@@ -196,11 +195,11 @@ func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snap
 
 	if config != nil {
 		s.config = config
-		s.read.Configured.Grantor = config.Grantor()
-		s.read.Configured.Connection, s.fingerprint, err = config.Connection(ctx, g.tracker)
+		s.base.Configured.Grantor = config.Grantor()
+		s.base.Configured.Connection, s.fingerprint, err = config.Connection(ctx, g.tracker)
 	}
 	if p := problem.From(err); p != nil {
-		s.read.Configured.Problem = p
+		s.base.Configured.Problem = p
 		return s, nil
 	}
 	return s, err
@@ -212,7 +211,7 @@ func (g gatherer) grantingConfig(ctx context.Context, s snapshot) (*providerconf
 	if err != nil {
 		return nil, err
 	}
-	if p := config.CheckGranted(s.resource.Namespace, s.read.Spec.User); p != nil {
+	if p := config.CheckGranted(s.resource.Namespace, s.base.Spec.User); p != nil {
 		return nil, p
 	}
 	return config, nil
@@ -224,21 +223,21 @@ func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (s
 	get := func(conn coder.Connection) coder.View {
 		subscribed = append(subscribed, conn)
 		return g.poller.Get(ctx, g.who, poller.Request{
-			Connection: conn, Owner: string(s.resource.UID), IDs: knownIDs, User: s.read.Spec.User.Name, Backoff: s.config.Backoff(), Fresh: f == fresh,
+			Connection: conn, Owner: string(s.resource.UID), IDs: knownIDs, User: s.base.Spec.User.Name, Backoff: s.config.Backoff(), Fresh: f == fresh,
 		})
 	}
 
-	hasConnection := s.read.Configured.Problem == nil
+	hasConnection := s.base.Configured.Problem == nil
 	if hasConnection {
-		s.read.Configured.View = get(s.read.Configured.Connection)
-		s.read.Unverified = s.config.CheckVerified(s.fingerprint, s.read.Configured.DeploymentID)
+		s.base.Configured.View = get(s.base.Configured.Connection)
+		s.base.Unverified = s.config.CheckVerified(s.fingerprint, s.base.Configured.DeploymentID)
 	}
-	for _, e := range s.read.Record.Endpoints {
-		db := plan.Database{Endpoint: e, View: s.read.Configured.View}
-		if !hasConnection || !standsFor(s.read.Configured, e, s.read.Record.DeploymentID) {
+	for _, e := range s.base.Record.Endpoints {
+		db := plan.Database{Endpoint: e, View: s.base.Configured.View}
+		if !hasConnection || !canReuseConfiguredView(s.base.Configured, e, s.base.Record.DeploymentID) {
 			db.View = get(e.Connection)
 		}
-		s.read.Recorded = append(s.read.Recorded, db)
+		s.base.Recorded = append(s.base.Recorded, db)
 	}
 	g.poller.UnsubscribeExcept(g.who, subscribed...)
 	if f == cached {
@@ -250,10 +249,10 @@ func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (s
 	return g.getSecrets(ctx, s, s.tokenSecretNames(newIDs))
 }
 
-// standsFor reports whether the view of the configured database also answers for a
+// canReuseConfiguredView reports whether the view of the configured database also answers for a
 // recorded endpoint. At the same address, the recorded credentials are worth trying
 // only if they differ, and the configured ones do not reach the deployment.
-func standsFor(configured plan.Database, recorded record.Endpoint, deploymentID string) bool {
+func canReuseConfiguredView(configured plan.Database, recorded record.Endpoint, deploymentID string) bool {
 	return configured.Address() == recorded.Address() &&
 		(configured.WhyUnavailable(deploymentID) == nil || configured.Connection.Key() == recorded.Connection.Key())
 }
@@ -288,7 +287,7 @@ func (g gatherer) confirmCopies(ctx context.Context, s snapshot) (snapshot, erro
 
 // checkAccess asks the configured database about the access in the spec.
 func (g gatherer) checkAccess(ctx context.Context, s snapshot, deploymentID string) snapshot {
-	err := g.database.Check(ctx, s.read.Configured.Connection, deploymentID, s.read.Spec.Access)
+	err := g.database.Check(ctx, s.base.Configured.Connection, deploymentID, s.base.Spec.Access)
 	return s.withAccessCheck(plan.AccessCheck{Problem: problem.From(err)})
 }
 
@@ -296,8 +295,8 @@ func (g gatherer) checkAccess(ctx context.Context, s snapshot, deploymentID stri
 // belong to another resource that still exists.
 func (g gatherer) readOtherRecords(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
 	var foreignIDs []string
-	for _, row := range s.read.Configured.Rows {
-		if !s.read.Record.Owns(row) {
+	for _, row := range s.base.Configured.Rows {
+		if !s.base.Record.Owns(row) {
 			foreignIDs = append(foreignIDs, row.ID)
 		}
 	}
@@ -311,7 +310,7 @@ func (g gatherer) readOtherRecords(ctx context.Context, s snapshot, _ freshness)
 			return s, err
 		}
 		if owner != nil {
-			s.read.OtherRecords = append(s.read.OtherRecords, r)
+			s.base.OtherRecords = append(s.base.OtherRecords, r)
 		}
 	}
 	return s, nil
@@ -331,7 +330,7 @@ func (g gatherer) recordsOfOthers(ctx context.Context, s snapshot, ids []string)
 }
 
 func (g gatherer) readGrants(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
-	grants, err := providerconfig.GrantsOf(ctx, g.cache, s.read.Record.Grantors())
-	s.read.Grants = grants
+	grants, err := providerconfig.GrantsOf(ctx, g.cache, s.base.Record.Grantors())
+	s.base.Grants = grants
 	return s, err
 }

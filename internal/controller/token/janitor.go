@@ -74,7 +74,7 @@ func Janitor(deps Dependencies) controller.Definition {
 }
 
 func (j janitor) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	saved, err := j.records.GetByName(ctx, j.cache, req.Name)
+	saved, err := j.records.GetCached(ctx, req.Name)
 	if problem.From(err).Has(reason.RecordUnreadable) {
 		return reconcile.Result{}, reconcile.TerminalError(err)
 	}

@@ -134,7 +134,7 @@ type recordFinalizer struct {
 
 func (f recordFinalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
 	uid := string(o.GetUID())
-	saved, err := f.records.Get(ctx, f.records.API, uid)
+	saved, err := f.records.Get(ctx, recordstore.SecretName(uid))
 	unreadable := problem.From(err).Has(reason.RecordUnreadable)
 	if unreadable || saved != nil && !plan.OutlivesResource(saved.Record) {
 		err = f.records.Delete(ctx, uid)

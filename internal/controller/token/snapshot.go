@@ -25,8 +25,8 @@ import (
 type snapshot struct {
 	resource *v1alpha1.OperatorToken
 
-	// read has the facts that need no further work. The method facts adds the rest.
-	read plan.Facts
+	// base has all facts except the time and the Secrets, which the method facts adds.
+	base plan.Facts
 	// secrets are the resource's own Secrets, by name.
 	secrets map[string]*corev1.Secret
 	// record is nil if the resource has no saved record.
@@ -39,7 +39,7 @@ type snapshot struct {
 
 // facts returns the facts as of now.
 func (s snapshot) facts() plan.Facts {
-	f := s.read
+	f := s.base
 	f.Now = s.now()
 	for _, name := range slices.Sorted(maps.Keys(s.secrets)) {
 		stored := s.secrets[name]
@@ -55,9 +55,9 @@ func (s snapshot) facts() plan.Facts {
 // now returns the time by the clock of the database that Coder is using, since
 // that clock decides when a token expires.
 func (s snapshot) now() time.Time {
-	skew := s.read.Configured.Skew
-	if n := len(s.read.Recorded); n > 0 && s.read.Configured.WhyUnavailable(s.read.Record.DeploymentID) != nil {
-		skew = s.read.Recorded[n-1].Skew
+	skew := s.base.Configured.Skew
+	if n := len(s.base.Recorded); n > 0 && s.base.Configured.WhyUnavailable(s.base.Record.DeploymentID) != nil {
+		skew = s.base.Recorded[n-1].Skew
 	}
 	return time.Now().Add(skew).UTC()
 }
@@ -78,7 +78,7 @@ func (s snapshot) describeTokenSecret(stored *corev1.Secret, token secrets.Token
 func (s snapshot) describePublishedSecret(stored *corev1.Secret) plan.PublishedSecret {
 	key, _ := secrets.Key(stored)
 	replacedAt := secrets.Time(stored, v1alpha1.AnnotationReplacedAt)
-	rendered := s.renderPublishedSecret(plan.Publication{Name: stored.Name, Key: key, DeploymentID: s.read.Record.DeploymentID, ReplacedAt: replacedAt})
+	rendered := s.renderPublishedSecret(plan.Publication{Name: stored.Name, Key: key, DeploymentID: s.base.Record.DeploymentID, ReplacedAt: replacedAt})
 	return plan.PublishedSecret{
 		Name:        stored.Name,
 		Key:         key,
@@ -128,12 +128,12 @@ func (s snapshot) coderURL(secretName string) string {
 
 // tokenIDs returns the ID of every token that anything in the snapshot mentions.
 func (s snapshot) tokenIDs() []string {
-	ids := append(s.read.Record.TokenIDs(), s.read.Spec.ExternalName)
+	ids := append(s.base.Record.TokenIDs(), s.base.Spec.ExternalName)
 	for _, secret := range s.secrets {
 		key, _ := secrets.Key(secret)
 		ids = append(ids, key.ID())
 	}
-	for _, db := range append([]plan.Database{s.read.Configured}, s.read.Recorded...) {
+	for _, db := range append([]plan.Database{s.base.Configured}, s.base.Recorded...) {
 		for _, row := range db.Rows {
 			ids = append(ids, row.ID)
 		}
@@ -159,9 +159,9 @@ func (s snapshot) withSecret(name string, secret *corev1.Secret) snapshot {
 	} else {
 		delete(s.secrets, name)
 	}
-	if name == s.read.Spec.SecretName {
-		// One of the resource's own token Secrets is in the way just as well.
-		s.read.SecretConflict = secret != nil && (!owned || isTokenSecret(secret))
+	if name == s.base.Spec.SecretName {
+		// It is also a conflict if one of the resource's own token Secrets has this name.
+		s.base.SecretConflict = secret != nil && (!owned || isTokenSecret(secret))
 	}
 	return s
 }
@@ -173,11 +173,11 @@ func isTokenSecret(secret *corev1.Secret) bool {
 
 // withCopies returns the snapshot with the copies among some labelled Secrets.
 func (s snapshot) withCopies(labelled []corev1.Secret, confirmed bool) snapshot {
-	s.read.Copies = nil
-	s.read.CopiesConfirmed = confirmed
+	s.base.Copies = nil
+	s.base.CopiesConfirmed = confirmed
 	for i := range labelled {
 		if secret := &labelled[i]; !s.owner().Owns(secret) {
-			s.read.Copies = append(s.read.Copies, plan.Copy{
+			s.base.Copies = append(s.base.Copies, plan.Copy{
 				Name:    secret.Name,
 				TokenID: secretcache.TokenID(secret),
 				Follows: secret.Labels[v1alpha1.LabelRole] == v1alpha1.RolePublished,
@@ -189,14 +189,14 @@ func (s snapshot) withCopies(labelled []corev1.Secret, confirmed bool) snapshot 
 
 func (s snapshot) withRecord(saved *recordstore.Saved) snapshot {
 	s.record = saved
-	s.read.Record = saved.Record
-	s.read.RecordIsSaved = true
+	s.base.Record = saved.Record
+	s.base.RecordIsSaved = true
 	return s
 }
 
 // view returns what was last seen through one of the snapshot's connections.
 func (s snapshot) view(conn coder.Connection) coder.View {
-	for _, db := range append([]plan.Database{s.read.Configured}, s.read.Recorded...) {
+	for _, db := range append([]plan.Database{s.base.Configured}, s.base.Recorded...) {
 		if db.Connection.Key() == conn.Key() {
 			return db.View
 		}
@@ -206,29 +206,29 @@ func (s snapshot) view(conn coder.Connection) coder.View {
 
 // withView returns the snapshot with a new view through one of its connections.
 func (s snapshot) withView(conn coder.Connection, view coder.View) snapshot {
-	if s.read.Configured.Connection.Key() == conn.Key() {
-		s.read.Configured.View = view
+	if s.base.Configured.Connection.Key() == conn.Key() {
+		s.base.Configured.View = view
 	}
-	s.read.Recorded = slices.Clone(s.read.Recorded)
-	for i, db := range s.read.Recorded {
+	s.base.Recorded = slices.Clone(s.base.Recorded)
+	for i, db := range s.base.Recorded {
 		if db.Connection.Key() == conn.Key() {
-			s.read.Recorded[i].View = view
+			s.base.Recorded[i].View = view
 		}
 	}
 	return s
 }
 
 func (s snapshot) withAccessCheck(check plan.AccessCheck) snapshot {
-	s.read.AccessCheck = &check
+	s.base.AccessCheck = &check
 	return s
 }
 
 func (s snapshot) withExternalName(name string) snapshot {
-	s.read.Spec.ExternalName = name
+	s.base.Spec.ExternalName = name
 	return s
 }
 
 func (s snapshot) withUndeliverable(id string) snapshot {
-	s.read.Undeliverable = append(slices.Clone(s.read.Undeliverable), id)
+	s.base.Undeliverable = append(slices.Clone(s.base.Undeliverable), id)
 	return s
 }

@@ -37,7 +37,7 @@ func (r reporter) report(d decision, failure *problem.Problem) {
 	r.setCondition(xpv2.TypeReady, notReady)
 	r.setCondition(v1alpha1.TypeHealthy, cmp.Or(failure, report.Unhealthy))
 	r.resource.Status.AtProvider = observation(d, r.resource.Status.AtProvider)
-	r.updateMetrics(report, d.snapshot.read.Spec.Retire)
+	r.updateMetrics(report, d.snapshot.base.Spec.Retire)
 	r.wakeAt(d.snapshot, d.plan.Wake)
 }
 
@@ -98,7 +98,7 @@ func (r reporter) updateMetrics(report plan.Report, retiring bool) {
 
 // observation returns status.atProvider. last is the stored one.
 func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.OperatorTokenObservation {
-	spec, report := d.snapshot.read.Spec, d.plan.Report
+	spec, report := d.snapshot.base.Spec, d.plan.Report
 	o := v1alpha1.OperatorTokenObservation{
 		DeploymentID:       report.DeploymentID,
 		RevokedThrough:     statusTime(report.RevokedThrough),

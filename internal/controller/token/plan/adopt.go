@@ -65,14 +65,14 @@ func (s *state) awaitsRestoredSecret() bool {
 	return s.mayBeRestoring() && row != nil && s.isAdoptable(row)
 }
 
-// WithoutRecord returns the facts to go on with for a resource that has no saved
+// RecoverMissingRecord returns the facts to go on with for a resource that has no saved
 // record. earlier are the records of other resources that list any of its tokens.
 //
 // If the record was lost, the resource's Secrets keep it on the Coder deployment
 // that it minted in. If the resource was restored, it inherits from the record of
 // its predecessor. That lets it revoke in a database that its config no longer
 // points to.
-func WithoutRecord(f Facts, earlier []record.Record) Facts {
+func RecoverMissingRecord(f Facts, earlier []record.Record) Facts {
 	if i := slices.IndexFunc(f.TokenSecrets, func(s TokenSecret) bool { return s.Controlled }); i >= 0 {
 		f.Spec.DeploymentID = cmp.Or(f.Spec.DeploymentID, f.TokenSecrets[i].DeploymentID)
 	}

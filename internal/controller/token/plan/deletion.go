@@ -24,7 +24,7 @@ type Deletion struct {
 	Abandoned []Abandoned
 	// LiveTokens counts the tokens that have not expired, and may still have a row.
 	LiveTokens int
-	// Wake is when the next of them expires.
+	// Wake is when to decide again, such as when the next of them expires.
 	Wake time.Time
 
 	// mustConfirm is the address of the active endpoint, if it may have a live token.

@@ -15,8 +15,8 @@ type Facts struct {
 	Now  time.Time
 	Spec Spec
 
-	// Record is the resource's revocation record. If RecordIsSaved is false, it is
-	// empty but for the resource's name, or else it comes from WithoutRecord.
+	// Record is the resource's revocation record. If RecordIsSaved is false, it has
+	// only the resource's identity, or was inherited from a predecessor.
 	Record        record.Record
 	RecordIsSaved bool
 
@@ -119,7 +119,7 @@ type PublishedSecret struct {
 type Copy struct {
 	Name    string
 	TokenID string
-	// Follows is set if it is a published Secret, such as a ControlPlane's, whose
-	// writer will move it on to the next token.
+	// Follows is set if it is another resource's published Secret, such as a
+	// ControlPlane's, which will be updated to the next token.
 	Follows bool
 }

@@ -61,8 +61,8 @@ func (s *state) whyMint() Cause {
 	switch {
 	case t == nil:
 		return CauseInitial
-	case t.dead != "":
-		return t.dead
+	case t.deadCause != "":
+		return t.deadCause
 	case s.current == nil, t.secret == nil, t.secret.Terminating, t.secret.Key != *t.key:
 		return CauseSecretDeleted
 	case s.configProblem != nil:
@@ -73,7 +73,7 @@ func (s *state) whyMint() Cause {
 		return CauseLost
 	case !s.hasAccessOfSpec(t.row):
 		return CauseSpecChanged
-	case t.createdUpTo(s.Spec.RotateAt) && s.secondIsOver(s.Spec.RotateAt):
+	case t.isCoveredBy(s.Spec.RotateAt) && s.isDue(s.Spec.RotateAt):
 		return CauseRotateAt
 	case s.reached(s.renewalTime(t)):
 		return CauseRenewal
@@ -140,14 +140,14 @@ func (s *state) whyMintIsBlocked() *problem.Problem {
 	case !s.needsMint():
 		return nil
 	case s.SecretConflict && len(s.PublishedSecrets) == 0:
-		// With a Secret under an earlier name, there would still be readers to serve.
+		// If a Secret is published under an earlier name, its readers still need renewals.
 		return problem.SecretConflict(s.Spec.SecretName)
 	case s.AccessCheck != nil && s.AccessCheck.Problem != nil:
 		return s.AccessCheck.Problem
 	case s.awaitsRestoredSecret():
 		return problem.New(reason.AwaitingSecret, "waiting until %s for a Secret with token %s, in case this resource is being restored",
 			s.restoreDeadline().UTC().Format(time.RFC3339), s.Spec.ExternalName)
-	case len(s.tokensWhere(func(t *token) bool { return t.row != nil && t.dead == "" })) >= MaxLiveTokens:
+	case len(s.tokensWhere(func(t *token) bool { return t.row != nil && t.deadCause == "" })) >= MaxLiveTokens:
 		return problem.New(reason.MintLimited, "%d tokens are live, which is the limit; release their holds, shorten overlap, or set revokeAt", MaxLiveTokens)
 	case !s.reached(s.mintAllowedAt(s.whyMint())):
 		return problem.New(reason.MintLimited, "too many tokens were minted in the last minute, so the next mint waits a few seconds; see the events for their causes")
@@ -166,7 +166,8 @@ func (s *state) mintAllowedAt(cause Cause) time.Time {
 func (s *state) rateLimitAfterMint(cause Cause) time.Time {
 	cost := MintInterval
 	if cause == CauseLost || cause == CauseSecretDeleted {
-		// Someone else is deleting tokens, and may never stop. Give way sooner.
+		// Someone else is deleting tokens, and may never stop. Count these mints
+		// double, so that the limit slows the loop sooner.
 		cost *= 2
 	}
 	resetsAt := s.Record.RateLimitResetsAt

@@ -149,7 +149,7 @@ func TestWhatARestoredResourceInherits(t *testing.T) {
 			w.Spec.DeploymentID = testDeployment
 			tc.edit(w, &earlier)
 
-			got := WithoutRecord(w.Facts, []record.Record{earlier}).Record
+			got := RecoverMissingRecord(w.Facts, []record.Record{earlier}).Record
 			if !slices.Equal(got.TokenIDs(), tc.want) || got.UID != "another" {
 				t.Errorf("the record of %s has %v, want %v", got.UID, got.TokenIDs(), tc.want)
 			}

@@ -80,13 +80,13 @@ func (s *state) mustRemember(t *token) bool {
 
 // revokedThrough returns the latest revokeAt that has left no token anywhere.
 func (s *state) revokedThrough() time.Time {
-	pending := slices.ContainsFunc(s.tokens, func(t *token) bool { return t.mayExist() && t.createdUpTo(s.revokeAt) })
+	pending := slices.ContainsFunc(s.tokens, func(t *token) bool { return t.mayExist() && t.isCoveredBy(s.revokeAt) })
 	if pending || !s.knowsAllTokens() {
 		return s.Record.RevokedThrough
 	}
 	return s.revokeAt
 }
 
-// knowsAllTokens reports whether a token that is not in s.tokens can be taken not
-// to exist. That is not so with neither a record nor a database to go by.
+// knowsAllTokens reports whether s.tokens is complete. It may not be if there is no
+// record, and the database cannot be read.
 func (s *state) knowsAllTokens() bool { return s.configProblem == nil || len(s.Record.Endpoints) > 0 }

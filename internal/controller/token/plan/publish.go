@@ -29,7 +29,7 @@ func (s *state) planSecrets(p *Plan) {
 		p.WriteTokenSecrets = append(p.WriteTokenSecrets, *recovered)
 	}
 
-	if s.hasWoundDown() {
+	if s.hasNoTokenLeft() {
 		// The empty external name is how a ControlPlane learns that it can delete
 		// the resource.
 		p.ExternalName = ""
@@ -102,13 +102,14 @@ func (s *state) isCurrentPublished() bool {
 	return !slices.ContainsFunc(s.PublishedSecrets, func(secret PublishedSecret) bool { return !s.hasCurrent(secret) })
 }
 
-// isWindingDown reports whether the resource is to be left without a token.
-func (s *state) isWindingDown() bool {
+// mustEndWithoutToken reports whether the resource is retiring, or has lost its grant.
+func (s *state) mustEndWithoutToken() bool {
 	return s.Spec.Retire || s.configProblem.Has(reason.NotGranted)
 }
 
-// hasWoundDown reports whether such a resource has no token left that anyone may use.
-func (s *state) hasWoundDown() bool {
-	inUse := func(t *token) bool { return s.isDelivered(t) && t.revokeNow == "" }
-	return s.isWindingDown() && !slices.ContainsFunc(s.tokens, inUse) && len(s.obsoleteTokenSecrets()) == 0 && !s.mayBeRestoring()
+// hasNoTokenLeft reports whether a resource that must end without a token has
+// none left that anyone may use.
+func (s *state) hasNoTokenLeft() bool {
+	inUse := func(t *token) bool { return s.isDelivered(t) && t.revokeCause == "" }
+	return s.mustEndWithoutToken() && !slices.ContainsFunc(s.tokens, inUse) && len(s.obsoleteTokenSecrets()) == 0 && !s.mayBeRestoring()
 }

@@ -50,7 +50,7 @@ type Retiring struct {
 }
 
 func (s *state) report(next record.Record) Report {
-	pending := s.tokensWhere(func(t *token) bool { return t.revokeNow != "" && t.mayExist() })
+	pending := s.tokensWhere(func(t *token) bool { return t.revokeCause != "" && t.mayExist() })
 	return Report{
 		NotReady:           s.whyNotReady(),
 		Unhealthy:          s.whyUnhealthy(pending),
@@ -65,10 +65,10 @@ func (s *state) report(next record.Record) Report {
 
 func (s *state) reportCurrent() *Current {
 	t := s.current
-	if t == nil || t.revokeNow != "" {
+	if t == nil || t.revokeCause != "" {
 		return nil
 	}
-	// It is no news that a published Secret has the current token.
+	// Published Secrets normally have the current token, so leave them out of heldBy.
 	isPublishedCopy := func(holder string) bool {
 		return slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Follows && c.holderName() == holder })
 	}
@@ -84,7 +84,7 @@ func (s *state) reportRetiring() []Retiring {
 	for _, t := range s.tokens {
 		switch {
 		case !t.mayExist():
-		case t.revokeNow != "":
+		case t.revokeCause != "":
 			retiring = append(retiring, Retiring{ID: t.ID, RevokeAfter: s.overlapEnd(t)})
 		case t == s.current && !s.Spec.Retire:
 		case s.isDelivered(t):
@@ -122,7 +122,7 @@ func (s *state) wantedSecretHasLiveToken() bool {
 		return false
 	}
 	t := s.token(secret.Key.ID())
-	return t != nil && t.dead == "" && t.row != nil && t.Hash == secret.Key.Hash()
+	return t != nil && t.deadCause == "" && t.row != nil && t.Hash == secret.Key.Hash()
 }
 
 func (s *state) whyUnhealthy(pending []*token) *problem.Problem {

@@ -16,15 +16,17 @@ import (
 //   - revokeAt covers it
 //   - its grant has been withdrawn
 //   - someone revoked it in Coder, so it must die in every copy of the database
-//   - its resource is being deleted
+//   - its resource is being deleted, under management policies that include Delete
 //
 // When nobody can have it:
 //   - it never reached a Secret, and its mint can no longer be under way
 //
 // Otherwise, only when all of these are true:
-//   - its successor is published
+//   - its successor is published, or its resource has been told to retire
 //   - its overlap has passed since then
 //   - nothing holds it, or any earlier token
+//
+// While a resource is paused or only observes, only a withdrawn grant revokes.
 //
 // planRevocations has the safety conditions: what must be done first.
 
@@ -62,13 +64,15 @@ func (r Revocation) Deletes(row coder.Row) bool { return r.CauseFor(row) != "" }
 
 // findDeadTokens finds the tokens that wait for no overlap and no hold.
 func (s *state) findDeadTokens() {
-	if s.secondIsOver(s.Spec.RevokeAt) {
+	if s.isDue(s.Spec.RevokeAt) {
 		s.revokeAt = later(s.revokeAt, s.Spec.RevokeAt)
 	}
 	for _, t := range s.tokens {
-		t.Revoked = t.Revoked || s.isRevokedInCoder(t)
+		// A withdrawal is remembered too. Otherwise pointing the resource at another
+		// config would replace the grantor in the record, and save the token.
+		t.Revoked = t.Revoked || s.isRevokedInCoder(t) || s.isGrantWithdrawn(t)
 		t.Addresses = s.addressesOf(t)
-		t.dead = s.whyDead(t)
+		t.deadCause = s.whyDead(t)
 	}
 }
 
@@ -90,7 +94,7 @@ func (s *state) whyDead(t *token) Cause {
 	switch {
 	case s.reached(t.ExpiresAt):
 		return CauseExpired
-	case t.createdUpTo(s.revokeAt):
+	case t.isCoveredBy(s.revokeAt):
 		return CauseRevokeAt
 	case s.isGrantWithdrawn(t):
 		return CauseGrantWithdrawn
@@ -127,7 +131,7 @@ func isGrantWithdrawn(r record.Record, t record.Token, grantsByConfig map[string
 func (s *state) startOverlaps() {
 	successorIsPublished := s.isCurrentPublished()
 	for _, t := range s.tokens {
-		if t == s.newestDelivered || t.dead != "" || !s.isDelivered(t) {
+		if t == s.newestDelivered || t.deadCause != "" || !s.isDelivered(t) {
 			continue
 		}
 		if s.isPublishedByOthers(t) {
@@ -145,8 +149,8 @@ func (s *state) startOverlaps() {
 	}
 }
 
-// isPublishedByOthers reports whether a Secret that follows this resource's tokens
-// still has this token, or an earlier one.
+// isPublishedByOthers reports whether another resource's published Secret still has
+// this token, or an earlier one.
 func (s *state) isPublishedByOthers(t *token) bool {
 	return slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Follows && s.copyCovers(c, t) })
 }
@@ -194,21 +198,20 @@ func (c Copy) holderName() string { return "Secret/" + c.Name }
 func (s *state) findTokensToRevoke() {
 	for _, t := range s.tokens {
 		t.heldBy = s.holdersOf(t)
-		t.revokeNow = s.whyRevokeNow(t)
+		t.revokeCause = s.whyRevokeNow(t)
 	}
 }
 
 // whyRevokeNow says why a token is to be revoked now, or returns "" if it stays.
 func (s *state) whyRevokeNow(t *token) Cause {
 	switch {
-	case t.dead != "":
-		return t.dead
-	case s.isUndeliverable(t):
-		return CauseStray
+	case t.deadCause != "":
+		return t.deadCause
 	case s.isBeingMinted(t):
 		return ""
 	case !s.isDelivered(t):
-		// A crash left the row behind, or a database restore brought it back.
+		// Its Secret could not be written, a crash left the row behind, or a database
+		// restore brought it back.
 		return CauseStray
 	case s.overlapEnd(t).IsZero():
 		// The token is current, or its successor is not published yet.
@@ -229,13 +232,13 @@ func (s *state) isUndeliverable(t *token) bool { return slices.Contains(s.Undeli
 func (s *state) planRevocations(p *Plan) {
 	secretsToDelete := s.obsoleteTokenSecrets()
 	rowsToDelete := s.tokensWhere(func(t *token) bool {
-		if t.revokeNow == "" || len(t.seenAt) == 0 {
+		if t.revokeCause == "" || len(t.seenAt) == 0 {
 			return false
 		}
 		// Safety: delete a live token's Secret before its row. Kubernetes refuses a
 		// new finalizer on a Secret that is being deleted. So a hold either arrives in
 		// time to keep both the Secret and the row, or its holder gets an error.
-		return t.dead != "" || t.secret == nil || t.secret.Terminating
+		return t.deadCause != "" || t.secret == nil || t.secret.Terminating
 	})
 
 	// Safety: confirm the copies first. A copy is a hold, and one that was created a
@@ -257,7 +260,7 @@ func (s *state) planRevocations(p *Plan) {
 		causes := map[string]Cause{}
 		for _, t := range rowsToDelete {
 			if slices.Contains(t.seenAt, e) {
-				causes[t.ID] = t.revokeNow
+				causes[t.ID] = t.revokeCause
 			}
 		}
 		if len(causes) > 0 {
@@ -270,14 +273,14 @@ func (s *state) planRevocations(p *Plan) {
 func (s *state) obsoleteTokenSecrets() []string {
 	var ids []string
 	for _, t := range s.tokens {
-		if t.revokeNow != "" && t.secret != nil && !t.secret.Terminating {
+		if t.revokeCause != "" && t.secret != nil && !t.secret.Terminating {
 			ids = append(ids, t.ID)
 		}
 	}
-	// An unmatched Secret may have a token to adopt, and only the configured database
-	// can show that it does not. A resource that is winding down will never see that
+	// Keep an unmatched Secret until the configured database confirms that its token
+	// cannot be adopted. A resource that must end without a token will never see that
 	// database again, so it goes by the endpoints in its record.
-	if s.configProblem == nil || s.isWindingDown() && s.knowsAllTokens() {
+	if s.configProblem == nil || s.mustEndWithoutToken() && s.knowsAllTokens() {
 		for _, secret := range s.unmatchedSecrets {
 			if !secret.Terminating {
 				ids = append(ids, secret.Key.ID())

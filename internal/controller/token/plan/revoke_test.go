@@ -161,6 +161,15 @@ func TestAnAdoptedTokensSecretStaysUntilTheRecordIsSaved(t *testing.T) {
 	}
 }
 
+func TestAnotherConfigDoesNotSaveAWithdrawnToken(t *testing.T) {
+	w := newWorld("a")
+	w.grantedBy(coder.Grants{})
+	p := w.decide()
+	if grantors := w.Record.Grantors(); len(grantors) > 0 || len(p.Revocations) != 1 {
+		t.Errorf("with the grantors %v in the record, the plan revokes %v", grantors, describe(p.Revocations))
+	}
+}
+
 func TestAnUnattendedRecordLosesOnlyWithdrawnTokens(t *testing.T) {
 	team := []string{"team"}
 	cases := map[string]struct {

@@ -68,11 +68,13 @@ type token struct {
 	// key is the token's value, if any of the resource's Secrets has it.
 	key *coder.Key
 
-	// dead says why the token must no longer be published. It is empty if it may be.
-	dead Cause
-	// revokeNow says why the token is to be revoked now. It is empty if it stays.
-	revokeNow Cause
-	heldBy    []string
+	// deadCause is set if the token must go whatever its overlap and holds. Such a token
+	// is never published.
+	deadCause Cause
+	// revokeCause is set if the token is to be revoked now, because it is dead or
+	// for another cause.
+	revokeCause Cause
+	heldBy      []string
 }
 
 func newState(f Facts) *state {
@@ -92,7 +94,7 @@ func newState(f Facts) *state {
 			s.newestDelivered = t
 		}
 	}
-	if t := s.newestDelivered; t != nil && t.dead == "" && t.key != nil && t.ReplacedAt.IsZero() {
+	if t := s.newestDelivered; t != nil && t.deadCause == "" && t.key != nil && t.ReplacedAt.IsZero() {
 		s.current = t
 	}
 	return s
@@ -219,7 +221,7 @@ func (s *state) isInASecret(t *token) bool {
 // isBeingMinted reports whether another reconcile may still be about to insert
 // the token's row, or to write its Secret.
 func (s *state) isBeingMinted(t *token) bool {
-	return !t.Revoked && !t.Adopted && !s.isDelivered(t) && !s.reached(t.CreatedAt.Add(Grace))
+	return !t.Revoked && !t.Adopted && !s.isUndeliverable(t) && !s.isDelivered(t) && !s.reached(t.CreatedAt.Add(Grace))
 }
 
 // mayExist reports whether some endpoint has the token's row, or might have it.

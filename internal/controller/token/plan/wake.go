@@ -19,13 +19,13 @@ func endOfSecond(second time.Time) time.Time {
 	return second.Add(time.Second)
 }
 
-// secondIsOver reports whether a rotateAt or revokeAt is set, and has come due.
-func (s *state) secondIsOver(second time.Time) bool {
+// isDue reports whether a rotateAt or revokeAt is set, and has come due.
+func (s *state) isDue(second time.Time) bool {
 	return !second.IsZero() && s.reached(endOfSecond(second))
 }
 
-// createdUpTo reports whether a rotateAt or revokeAt covers the token.
-func (t *token) createdUpTo(second time.Time) bool { return t.CreatedAt.Before(endOfSecond(second)) }
+// isCoveredBy reports whether a rotateAt or revokeAt covers the token.
+func (t *token) isCoveredBy(second time.Time) bool { return t.CreatedAt.Before(endOfSecond(second)) }
 
 // nextWake returns the next time at which some rule may give another answer,
 // or zero if there is none.

@@ -79,8 +79,8 @@ type Token struct {
 	// is set only when the token is about to be replaced. Until then the token's
 	// Secrets show that it was delivered.
 	Delivered bool
-	// Revoked is set once the token's row was seen to be gone or dead. If a
-	// database restore brings the row back, it is deleted again.
+	// Revoked is set once the token's row was seen to be gone or dead, or its grant
+	// to be withdrawn. If a database restore brings the row back, it is deleted again.
 	Revoked bool
 }
 

@@ -55,18 +55,27 @@ type Saved struct {
 	secret *corev1.Secret
 }
 
-// Get returns the record of the resource with this UID, or nil. from is the
-// store's Cache or its API.
-func (s Store) Get(ctx context.Context, from client.Reader, uid string) (*Saved, error) {
-	return s.GetByName(ctx, from, SecretName(uid))
-}
-
-// GetByName returns the record in the Secret of this name, or nil.
-func (s Store) GetByName(ctx context.Context, from client.Reader, name string) (*Saved, error) {
-	secret, err := secrets.Get(ctx, from, types.NamespacedName{Namespace: s.Namespace, Name: name})
+// Get reads the record in the Secret of this name from the API server. It returns
+// nil if there is none.
+func (s Store) Get(ctx context.Context, name string) (*Saved, error) {
+	secret, err := secrets.Get(ctx, s.API, types.NamespacedName{Namespace: s.Namespace, Name: name})
 	if secret == nil {
 		return nil, err
 	}
+	return open(secret)
+}
+
+// GetCached is Get from the cache. The cache keeps no data of a record that has
+// lost its label, so that counts as a miss.
+func (s Store) GetCached(ctx context.Context, name string) (*Saved, error) {
+	secret, err := secrets.Get(ctx, s.Cache, types.NamespacedName{Namespace: s.Namespace, Name: name})
+	if secret == nil || !isRecord(secret) {
+		return nil, err
+	}
+	return open(secret)
+}
+
+func open(secret *corev1.Secret) (*Saved, error) {
 	r, err := FromSecret(secret)
 	if err != nil {
 		return nil, err

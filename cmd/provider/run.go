@@ -51,7 +51,8 @@ func run(ctx context.Context, f flags) error {
 		return fmt.Errorf("cannot make a metadata client: %w", err)
 	}
 	if err := awaitKinds(ctx, metadataClient, log); err != nil {
-		return nil //nolint:nilerr // Only a signal ends the wait, and that is a clean shutdown.
+		// Only a signal ends the wait, and that is a clean shutdown.
+		return nil
 	}
 
 	mgr, err := newManager(ctx, cfg, f)

@@ -100,7 +100,7 @@ func (s *simulation) judgeRevocation(db *server, row coder.Row) {
 		return
 	}
 	if slices.Contains(s.publishedIDs(), row.ID) || time.Now().Before(t.lastPublished.Add(overlap)) {
-		s.fail("token %s was revoked %s after it was last published", row.ID, time.Now().Sub(t.lastPublished))
+		s.fail("token %s was revoked %s after it was last published", row.ID, time.Since(t.lastPublished))
 	}
 	for id, earlier := range s.tokens {
 		if earlier.held && earlier.owner == t.owner && !earlier.createdAt.After(t.createdAt) {

@@ -62,9 +62,6 @@ func reconcilesOf(o client.Object) reconciles {
 	}
 }
 
-// Reconciles returns how often the provider has reconciled an object.
-func Reconciles(o client.Object) int { return reconcilesOf(o).count }
-
 // Poke changes an annotation that means nothing, which wakes the object's controller.
 func (w *World) Poke(o client.Object) {
 	w.Helper()

@@ -128,7 +128,7 @@ func (r *reconciler) readDatabase(ctx context.Context, who wake.Waker, config *p
 	conn, fingerprint, err := config.Connection(ctx, r.Secrets)
 	if p := problem.From(err); p != nil {
 		r.Poller.Unsubscribe(who)
-		return coder.View{Problem: p}, fingerprint, nil
+		return coder.View{Problem: p}, fingerprint, nil //nolint:nilerr // The view has the problem.
 	}
 	if err != nil {
 		return coder.View{}, "", err

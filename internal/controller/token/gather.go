@@ -200,7 +200,7 @@ func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snap
 	}
 	if p := problem.From(err); p != nil {
 		s.base.Configured.Problem = p
-		return s, nil
+		return s, nil //nolint:nilerr // A config that cannot be used is a fact.
 	}
 	return s, err
 }

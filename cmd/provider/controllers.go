@@ -21,6 +21,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
 	"github.com/crossplane-contrib/provider-coder/internal/events"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
@@ -59,6 +60,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 		config.Controllers(config.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Metrics: ownMetrics}),
 		tokenController(tokenDeps, f),
 		token.Janitor(tokenDeps),
+		publication.Controller(publication.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Events: c.events, Log: log, PollInterval: f.Poll}),
 		consumer.Controller(consumer.Dependencies{Cache: mgr.GetCache(), API: c.api, Workloads: workloads, Log: log, PollInterval: f.Poll}),
 	)
 	for _, d := range definitions {

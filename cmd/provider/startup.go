@@ -21,7 +21,7 @@ import (
 func awaitKinds(ctx context.Context, c metadata.Interface, log logging.Logger) error {
 	var lastError string
 	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		for _, resource := range []string{"operatortokens", "tokenconsumers", "providerconfigs", "clusterproviderconfigs"} {
+		for _, resource := range []string{"operatortokens", "tokenpublications", "tokenconsumers", "providerconfigs", "clusterproviderconfigs"} {
 			if _, err := c.Resource(v1alpha1.GroupVersion.WithResource(resource)).List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 				if err.Error() != lastError {
 					lastError = err.Error()

@@ -2,20 +2,16 @@ package function
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/names"
-	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
 // The keys of composed resources. Crossplane ties a name to its key, so what
@@ -24,47 +20,89 @@ const (
 	keyPrefix         = "coder-"
 	configKey         = keyPrefix + "provider-config"
 	tokenKeyPrefix    = keyPrefix + "operator-token-"
-	secretKeyPrefix   = keyPrefix + "published-secret-"
+	publicationKey    = keyPrefix + "token-publication"
 	consumerKeyPrefix = keyPrefix + "token-consumer-"
 )
 
-// output is what should exist, and how things stand.
-type output struct {
-	resources map[string]metav1.Object
-	status    controlplane.ControlPlaneStatus
-	// notReady is the reason for operatorAccessReady being false.
-	notReady *problem.Problem
-	// settled is set if the composite is as its spec asks, which may be disabled.
-	settled bool
-	wake    time.Time
+func consumerKey(workload v1alpha1.WorkloadReference) string {
+	return consumerKeyPrefix + strings.ToLower(workload.Kind) + "-" + string(workload.Name)
 }
 
-func compose(in *input) output {
-	m := surveyMove(in)
-	out := output{resources: map[string]metav1.Object{}}
-	if in.config == nil || in.composable(in.config) {
-		out.resources[configKey] = in.providerConfig()
+// output is what should exist, and how things stand.
+type output struct {
+	// resources are applied, and unchanged are to stay as they are. Crossplane
+	// deletes whatever is in neither.
+	resources, unchanged map[string]metav1.Object
+
+	report
+}
+
+func compose(m *move) output {
+	out := output{resources: map[string]metav1.Object{}, unchanged: map[string]metav1.Object{}, report: m.report()}
+	if m.xr.Spec.ProviderConfigRef == nil && (m.ownConfig == nil || m.made[configKey] != nil) {
+		out.resources[configKey] = m.providerConfig()
 	}
-	if !in.xr.Spec.OperatorAccess.Disabled {
-		m.decide()
-		for _, db := range m.databases {
-			if db.state != controlplane.DatabaseRevoking {
-				out.resources[tokenKeyPrefix+db.id] = in.operatorToken(db)
-			}
+	for _, db := range m.databases {
+		if db.state != controlplane.DatabaseRevoking {
+			out.resources[tokenKeyPrefix+db.id] = m.operatorToken(db)
 		}
-		m.composeSecrets(&out)
-		m.composeConsumers(&out)
 	}
-	m.report(&out)
+	if m.tokenRef != "" && (m.publication == nil || m.made[publicationKey] != nil) {
+		out.resources[publicationKey] = m.tokenPublication()
+	}
+	if !m.xr.Spec.OperatorAccess.Disabled {
+		for _, workload := range m.xr.Spec.OperatorAccess.Consumers {
+			out.resources[consumerKey(workload)] = m.tokenConsumer(workload)
+		}
+	}
+
+	for key, o := range m.made {
+		switch {
+		case out.resources[key] != nil:
+		case m.awaitsTakeover(key), key == configKey && m.configRef() == m.ownConfigRef():
+			out.unchanged[key] = o
+		case m.referenced[key] == nil || metav1.GetControllerOfNoCopy(o) == nil:
+			// Crossplane deletes only what it controls and has a reference to. Desiring
+			// the resource once more restores both, and the next pass leaves it out.
+			out.unchanged[key] = withoutMinting(o)
+			out.hasNextStep = true
+		}
+	}
 	return out
 }
 
+// withoutMinting tells an unwanted OperatorToken to retire. If it is already gone, and
+// only Crossplane's cache still has it, it is created again. It must not mint then.
+func withoutMinting(o metav1.Object) metav1.Object {
+	token, ok := o.(*v1alpha1.OperatorToken)
+	if !ok {
+		return o
+	}
+	token = token.DeepCopy()
+	meta.AddAnnotations(token, map[string]string{v1alpha1.AnnotationRetire: "true"})
+	return token
+}
+
+func (in *input) label() map[string]string {
+	return map[string]string{v1alpha1.LabelControlPlane: names.Fit(in.xr.Name, names.MaxLabel)}
+}
+
+// Every name is explicit, so that a composite created again takes its resources back.
 func (in *input) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Labels: in.label(), Annotations: map[string]string{v1alpha1.AnnotationOwner: in.owner.Marker()}}
 }
 
 func typeMeta(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind}
+}
+
+// configRef names the config that the tokens use.
+func (in *input) configRef() v1alpha1.ConfigReference {
+	return ptr.Deref(in.xr.Spec.ProviderConfigRef, in.ownConfigRef())
+}
+
+func (in *input) ownConfigRef() v1alpha1.ConfigReference {
+	return v1alpha1.ConfigReference{Kind: v1alpha1.ProviderConfigKind, Name: v1alpha1.ObjectName(in.xr.Name)}
 }
 
 func (in *input) providerConfig() *v1alpha1.ProviderConfig {
@@ -74,18 +112,17 @@ func (in *input) providerConfig() *v1alpha1.ProviderConfig {
 	}
 }
 
-// Every name is explicit, so that a composite created again takes its resources back.
 func (in *input) tokenName(deploymentID string) string {
 	return names.Suffixed(in.xr.Name, names.MaxLabel, in.owner.Marker(), deploymentID)
 }
 
-func (in *input) operatorToken(db *database) *v1alpha1.OperatorToken {
-	access, name := in.xr.Spec.OperatorAccess, in.tokenName(db.id)
+func (m *move) operatorToken(db *database) *v1alpha1.OperatorToken {
+	access := m.xr.Spec.OperatorAccess
 	t := &v1alpha1.OperatorToken{
-		TypeMeta: typeMeta(v1alpha1.OperatorTokenKind), ObjectMeta: in.meta(name),
+		TypeMeta: typeMeta(v1alpha1.OperatorTokenKind), ObjectMeta: m.meta(m.tokenName(db.id)),
 		Spec: v1alpha1.OperatorTokenSpec{
-			ProviderConfigRef:          v1alpha1.ConfigReference{Kind: v1alpha1.ProviderConfigKind, Name: v1alpha1.ObjectName(in.xr.Name)},
-			WriteConnectionSecretToRef: &v1alpha1.SecretReference{Name: v1alpha1.ObjectName(name)},
+			ProviderConfigRef:          m.configRef(),
+			WriteConnectionSecretToRef: m.secretRefBeforeTakeover(db),
 			ManagementPolicies:         access.ManagementPolicies,
 			ForProvider:                v1alpha1.OperatorTokenParameters{DeploymentID: db.id, TokenSettings: access.Token},
 		},
@@ -96,59 +133,34 @@ func (in *input) operatorToken(db *database) *v1alpha1.OperatorToken {
 	return t
 }
 
-// composeSecrets puts the token under the wanted name, and under each earlier
-// name until that has been out of the status for the overlap.
-func (m *move) composeSecrets(out *output) {
-	token, ok := m.tokenToPublish()
-	if !ok {
-		return
-	}
-	publish := func(name string, replacedAt time.Time) {
-		s := secrets.ForPublication(m.owner, secrets.Publication{
-			Name: name, Token: token, URL: string(m.xr.Spec.URL), Template: m.xr.Spec.OperatorAccess.SecretTemplate, ReplacedAt: replacedAt,
-		})
-		s.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}
-		maps.Copy(s.Labels, m.label())
-		out.resources[secretKeyPrefix+name] = s
-	}
-	if m.atSecretName == nil || slices.Contains(m.published, m.atSecretName) {
-		publish(m.secretName, time.Time{})
-	}
-	for _, s := range m.published {
-		if s.Name == m.secretName || s.DeletionTimestamp != nil {
-			continue
-		}
-		var replacedAt time.Time
-		if m.named != nil && m.named == m.atSecretName {
-			replacedAt = cmp.Or(secrets.Time(s, v1alpha1.AnnotationReplacedAt), m.now)
-			end := replacedAt.Add(m.overlap)
-			if !end.After(m.now) && !m.inStatus(s) {
-				continue
-			}
-			if out.wake.IsZero() || end.Before(out.wake) {
-				out.wake = end
-			}
-		}
-		publish(s.Name, replacedAt)
+func (in *input) secretName() string {
+	return cmp.Or(string(in.xr.Spec.OperatorAccess.GeneratedTokenSecretName), names.Fit(in.xr.Name+"-operator-token", names.MaxObject))
+}
+
+func (in *input) publicationName() string {
+	return names.Suffixed(in.xr.Name, names.MaxLabel, in.owner.Marker(), "publication")
+}
+
+func (m *move) tokenPublication() *v1alpha1.TokenPublication {
+	return &v1alpha1.TokenPublication{
+		TypeMeta: typeMeta(v1alpha1.TokenPublicationKind), ObjectMeta: m.meta(m.publicationName()),
+		Spec: v1alpha1.TokenPublicationSpec{
+			TokenRef:       v1alpha1.TokenReference{Name: v1alpha1.ObjectName(m.tokenRef)},
+			SecretName:     v1alpha1.ObjectName(m.secretName()),
+			SecretTemplate: m.xr.Spec.OperatorAccess.SecretTemplate,
+		},
 	}
 }
 
-func (in *input) inStatus(s *corev1.Secret) bool {
-	ref := in.xr.Status.OperatorTokenSecretRef
-	return ref != nil && ref.Name == s.Name
+func (in *input) consumerName(workload v1alpha1.WorkloadReference) string {
+	return names.Suffixed(in.xr.Name+"-"+string(workload.Name), names.MaxObject, in.owner.Marker(), strings.ToLower(workload.Kind), string(workload.Name))
 }
 
-func (m *move) composeConsumers(out *output) {
-	secretName := m.secretName
-	if m.named != nil {
-		secretName = m.named.Name
-	}
-	for _, workload := range m.xr.Spec.OperatorAccess.Consumers {
-		kind := strings.ToLower(workload.Kind)
-		name := names.Suffixed(m.xr.Name+"-"+string(workload.Name), names.MaxObject, m.owner.Marker(), kind, string(workload.Name))
-		out.resources[consumerKeyPrefix+kind+"-"+string(workload.Name)] = &v1alpha1.TokenConsumer{
-			TypeMeta: typeMeta(v1alpha1.TokenConsumerKind), ObjectMeta: m.meta(name),
-			Spec: v1alpha1.TokenConsumerSpec{SecretRef: v1alpha1.SecretReference{Name: v1alpha1.ObjectName(secretName)}, WorkloadRef: workload},
-		}
+// tokenConsumer follows a new name of the Secret only once that Secret exists.
+func (m *move) tokenConsumer(workload v1alpha1.WorkloadReference) *v1alpha1.TokenConsumer {
+	secretName := cmp.Or(m.published.SecretName, m.secretName())
+	return &v1alpha1.TokenConsumer{
+		TypeMeta: typeMeta(v1alpha1.TokenConsumerKind), ObjectMeta: m.meta(m.consumerName(workload)),
+		Spec: v1alpha1.TokenConsumerSpec{SecretRef: v1alpha1.SecretReference{Name: v1alpha1.ObjectName(secretName)}, WorkloadRef: workload},
 	}
 }

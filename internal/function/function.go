@@ -1,9 +1,7 @@
-// Package function is the composition function of a ControlPlane. It does no
-// I/O: observe.go reads the request, compose.go and move.go decide what should
-// exist, and status.go reports.
 package function
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -19,15 +17,19 @@ import (
 
 const (
 	// idleTTL is how long Crossplane may leave a composite alone. Everything that
-	// the function reads wakes it sooner.
+	// the function reads wakes it sooner, unless the circuit breaker is open.
 	idleTTL = time.Minute
 
-	// After a burst of changes, Crossplane's circuit breaker drops a composite's
-	// events for five minutes, and half a minute more. A revocation cannot wait
-	// for that, so the function then asks for the rate that the breaker allows.
+	// After a burst of changes, Crossplane's circuit breaker drops most of a
+	// composite's events for five minutes, and half a minute more. The function then
+	// sets a timer, so that a move or a revokeAt is still noticed.
 	breakerCondition = "Responsive"
-	breakerTTL       = time.Second
 	breakerSpan      = 6 * time.Minute
+	// underWayTTL is that timer while the next step is about to come.
+	underWayTTL = time.Second
+	// Otherwise the timer grows with the composite, since each pass applies every
+	// resource. That keeps an idle composite near one request a second.
+	ttlPerResource = time.Second
 )
 
 // A Function composes ControlPlanes, and any composite with the same spec.
@@ -42,21 +44,18 @@ type Function struct {
 // the composite ready. When it cannot decide, it keeps all that exists.
 func (f *Function) RunFunction(_ context.Context, req *fnv1.RunFunctionRequest) (*fnv1.RunFunctionResponse, error) {
 	rsp := response.To(req, idleTTL)
-	in, err := observeComposite(req, f.Now())
+	in, err := observeComposite(req)
 	if err == nil {
 		rsp.Requirements = in.requirements()
 		err = in.observeResources(req)
 	}
 	if err == nil {
-		out := compose(in)
-		rsp.Meta.Ttl = durationpb.New(in.ttl(out.wake))
+		out := compose(planMove(in))
+		rsp.Meta.Ttl = durationpb.New(ttl(in, out, f.Now()))
 		err = out.writeTo(rsp)
 	}
 	if err != nil {
-		why := problem.From(err)
-		if why == nil {
-			why = problem.New(reason.InvalidSpec, "%v", err)
-		}
+		why := cmp.Or(problem.From(err), problem.New(reason.InvalidSpec, "%v", err))
 		if why.Reason != reason.Creating {
 			f.Log.Info("Keeping everything as it is", "namespace", in.xr.Namespace, "name", in.xr.Name, "error", why.Message)
 		}
@@ -65,13 +64,14 @@ func (f *Function) RunFunction(_ context.Context, req *fnv1.RunFunctionRequest) 
 	return rsp, nil
 }
 
-// ttl returns when to run again, given the time that the output waits for, if any.
-func (in *input) ttl(wake time.Time) time.Duration {
-	if c := in.xr.Status.GetCondition(breakerCondition); c.Status == corev1.ConditionFalse && in.now.Sub(c.LastTransitionTime.Time) < breakerSpan {
-		return breakerTTL
-	}
-	if wake.IsZero() {
+// ttl returns when Crossplane is to run the function again if nothing wakes it.
+func ttl(in *input, out output, now time.Time) time.Duration {
+	breaker := in.xr.Status.GetCondition(breakerCondition)
+	if breaker.Status != corev1.ConditionFalse || now.Sub(breaker.LastTransitionTime.Time) >= breakerSpan {
 		return idleTTL
 	}
-	return min(idleTTL, max(breakerTTL, wake.Sub(in.now)))
+	if out.hasNextStep {
+		return underWayTTL
+	}
+	return min(idleTTL, time.Duration(max(1, len(out.resources)))*ttlPerResource)
 }

@@ -1,92 +1,77 @@
 package function
 
 import (
-	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
-	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
 	gocmp "github.com/google/go-cmp/cmp"
-	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/structpb"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/names"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
-// Whole moves are tested with the provider, in TestRandomHistories and end to
-// end. These are the cases that neither reaches.
-
-var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-
-const (
-	validSpec = `{"database": {"secretRef": {"name": "db"}}}`
-	ownSecret = `{"apiVersion": "v1", "kind": "Secret", "data": {"token": "eA=="}, "metadata": {"name": "s", "resourceVersion": "7",
-		"annotations": {"coder.crossplane.io/owner": "App/coder", "crossplane.io/external-name": "x"}}}`
-)
-
-func parse(t *testing.T, text string) *fnv1.Resource {
-	t.Helper()
-	r := &fnv1.Resource{Resource: &structpb.Struct{}}
-	if err := r.Resource.UnmarshalJSON([]byte(text)); err != nil {
-		t.Fatal(err)
-	}
-	return r
+func desiredKeys(rsp *fnv1.RunFunctionResponse) []string {
+	return slices.Sorted(maps.Keys(rsp.GetDesired().GetResources()))
 }
 
-func requestFor(t *testing.T, spec, status string, supplied bool) *fnv1.RunFunctionRequest {
+func wantKeys(t *testing.T, when string, c *cluster, want ...string) {
 	t.Helper()
-	composite := fmt.Sprintf(`{"kind": "App", "metadata": {"namespace": "team", "name": "coder"}, "spec": %s, "status": %s}`, spec, status)
-	req := &fnv1.RunFunctionRequest{Observed: &fnv1.State{Composite: parse(t, composite)}, RequiredResources: map[string]*fnv1.Resources{}}
-	for _, name := range []string{requireDatabase, requireConfig, requirePublished, requireSecrets, requireTokens} {
-		if supplied {
-			req.RequiredResources[name] = &fnv1.Resources{}
-		}
+	if diff := gocmp.Diff(slices.Sorted(slices.Values(want)), desiredKeys(run(t, c.request()))); diff != "" {
+		t.Errorf("%s: -want +got:\n%s", when, diff)
 	}
-	return req
-}
-
-func run(t *testing.T, req *fnv1.RunFunctionRequest) *fnv1.RunFunctionResponse {
-	t.Helper()
-	rsp, err := (&Function{Log: logging.NewNopLogger(), Now: func() time.Time { return now }}).RunFunction(t.Context(), req)
-	if err != nil || len(rsp.GetResults()) > 0 {
-		t.Fatalf("the function must neither fail nor leave events: %v, %v", err, rsp.GetResults())
-	}
-	return rsp
 }
 
 func TestWhatCannotBeDecidedIsKept(t *testing.T) {
+	setSpec := func(spec string) func(*fnv1.RunFunctionRequest) error {
+		return func(req *fnv1.RunFunctionRequest) error {
+			return req.GetObserved().GetComposite().GetResource().GetFields()["spec"].UnmarshalJSON([]byte(spec))
+		}
+	}
 	for name, tc := range map[string]struct {
-		spec     string
-		supplied bool
-		reason   xpv2.ConditionReason
+		spoil  func(*fnv1.RunFunctionRequest) error
+		reason string
 	}{
-		"NothingSupplied": {validSpec, false, xpv2.ReasonCreating},
-		"NoDatabase":      {`{}`, true, v1alpha1.ReasonInvalidSpec},
-		"WrongType":       {`{"database": 7}`, true, v1alpha1.ReasonInvalidSpec},
-		"BadDuration":     {`{"database": {"secretRef": {"name": "db"}}, "operatorAccess": {"token": {"duration": "soon"}}}`, true, v1alpha1.ReasonInvalidSpec},
+		"NothingSupplied": {func(req *fnv1.RunFunctionRequest) error {
+			req.RequiredResources = nil
+			return nil
+		}, "Creating"},
+		"NoDatabase":  {setSpec(`{}`), "InvalidSpec"},
+		"TwoSources":  {setSpec(`{"database": {"secretRef": {"name": "db"}}, "providerConfigRef": {"name": "x"}}`), "InvalidSpec"},
+		"WrongType":   {setSpec(`{"database": 7}`), "InvalidSpec"},
+		"BadDuration": {setSpec(`{"database": {"secretRef": {"name": "db"}}, "operatorAccess": {"token": {"duration": "soon"}}}`), "InvalidSpec"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			req := requestFor(t, tc.spec, `{"operatorAccessReady": true}`, tc.supplied)
-			req.Observed.Resources = map[string]*fnv1.Resource{
-				secretKeyPrefix + "s":       parse(t, ownSecret),
-				secretKeyPrefix + "foreign": parse(t, `{"kind": "Secret", "metadata": {"name": "foreign"}}`),
-				"another-step":              parse(t, ownSecret),
+			c := newCluster(t)
+			c.objects[keyPrefix+"foreign"] = &corev1.Secret{}
+			c.add("another-step", &corev1.ConfigMap{})
+			req := c.request()
+			if err := tc.spoil(req); err != nil {
+				t.Fatal(err)
 			}
 			rsp := run(t, req)
-			want := &fnv1.State{
-				Composite: &fnv1.Resource{Resource: parse(t, `{"status": {"operatorAccessReady": false}}`).GetResource(), Ready: fnv1.Ready_READY_FALSE},
-				Resources: map[string]*fnv1.Resource{secretKeyPrefix + "s": {Ready: fnv1.Ready_READY_TRUE, Resource: parse(t,
-					`{"apiVersion": "v1", "kind": "Secret", "data": {"token": "eA=="}, "metadata": {"name": "s", "annotations": {"coder.crossplane.io/owner": "App/coder"}}}`).GetResource()}},
+
+			if diff := gocmp.Diff([]string{tokenKeyPrefix + "a", configKey, publicationKey}, desiredKeys(rsp)); diff != "" {
+				t.Errorf("resources: -want +got:\n%s", diff)
 			}
-			if diff := gocmp.Diff(want, rsp.GetDesired(), protocmp.Transform()); diff != "" {
-				t.Errorf("-want, +got:\n%s", diff)
+			token := desiredAs[v1alpha1.OperatorToken](t, rsp.GetDesired().GetResources()[tokenKeyPrefix+"a"])
+			if diff := gocmp.Diff(c.token("a").Spec, token.Spec); diff != "" || meta.GetExternalName(&token) != "" {
+				t.Errorf("the token has the external name %q, and its spec: -want +got:\n%s", meta.GetExternalName(&token), diff)
 			}
-			if got := rsp.GetConditions()[0].GetReason(); got != string(tc.reason) {
+			composite := rsp.GetDesired().GetComposite()
+			if desiredAs[controlplane.ControlPlane](t, composite).Status.OperatorAccessReady || composite.GetReady() != fnv1.Ready_READY_FALSE {
+				t.Error("the composite is ready")
+			}
+			if got := rsp.GetConditions()[0].GetReason(); got != tc.reason {
 				t.Errorf("the reason is %s, want %s", got, tc.reason)
 			}
 		})
@@ -94,39 +79,112 @@ func TestWhatCannotBeDecidedIsKept(t *testing.T) {
 }
 
 func TestEarlierStepsAreKept(t *testing.T) {
-	req := requestFor(t, `{"database": {"secretRef": {"name": "db"}}, "operatorAccess": {"disabled": true}, "size": 3}`, `{}`, true)
-	req.Desired = &fnv1.State{Composite: parse(t, `{"status": {"theirs": 1}}`), Resources: map[string]*fnv1.Resource{"bucket": parse(t, `{}`)}}
-	desired := run(t, req).GetDesired()
-
-	if diff := gocmp.Diff([]string{"bucket", configKey}, slices.Sorted(maps.Keys(desired.GetResources()))); diff != "" {
-		t.Errorf("resources: -want, +got:\n%s", diff)
-	}
-	// Whether the composite is ready is left to its other resources.
-	if diff := gocmp.Diff(parse(t, `{"status": {"theirs": 1, "operatorAccessReady": false}}`), desired.GetComposite(), protocmp.Transform()); diff != "" {
-		t.Errorf("composite: -want, +got:\n%s", diff)
-	}
-}
-
-func TestAnOpenCircuitBreakerShortensTheTimer(t *testing.T) {
-	for opened, want := range map[time.Duration]time.Duration{time.Minute: breakerTTL, breakerSpan: idleTTL} {
-		status := fmt.Sprintf(`{"conditions": [{"type": "Responsive", "status": "False", "lastTransitionTime": %q}]}`, v1alpha1.NewTime(now.Add(-opened)))
-		if got := run(t, requestFor(t, validSpec, status, true)).GetMeta().GetTtl().AsDuration(); got != want {
-			t.Errorf("open for %s: the TTL is %s, want %s", opened, got, want)
-		}
-	}
-}
-
-func TestARestoredTokenIsNotRetiredBeforeTheConfigIsVerified(t *testing.T) {
-	name := names.Suffixed("coder", names.MaxLabel, "App/coder", "a")
-	req := requestFor(t, validSpec, `{}`, true)
-	req.RequiredResources[requireTokens].Items = []*fnv1.Resource{parse(t, fmt.Sprintf(`{"spec": {"forProvider": {"deploymentID": "a"}},
-		"metadata": {"name": %q, "annotations": {"coder.crossplane.io/owner": "App/coder", "crossplane.io/external-name": "Ab3dEf6hIj"}}}`, name))}
-
-	var token v1alpha1.OperatorToken
-	if err := decode(run(t, req).GetDesired().GetResources()[tokenKeyPrefix+"a"].GetResource(), &token); err != nil {
+	c := newCluster(t)
+	req := c.request()
+	theirs := &structpb.Struct{}
+	if err := theirs.UnmarshalJSON([]byte(`{"status": {"theirs": 1}}`)); err != nil {
 		t.Fatal(err)
 	}
-	if got := token.Annotations[v1alpha1.AnnotationRetire]; got != "false" {
-		t.Errorf("%s is %q, want false", v1alpha1.AnnotationRetire, got)
+	req.Desired = &fnv1.State{Composite: &fnv1.Resource{Resource: theirs}, Resources: map[string]*fnv1.Resource{"bucket": {}}}
+	desired := run(t, req).GetDesired()
+
+	status := desired.GetComposite().GetResource().GetFields()["status"].GetStructValue().GetFields()
+	if desired.GetResources()["bucket"] == nil || status["theirs"].GetNumberValue() != 1 || !status[readyField].GetBoolValue() {
+		t.Errorf("something is lost: %v", desired)
+	}
+	if got := desired.GetComposite().GetReady(); got != fnv1.Ready_READY_UNSPECIFIED {
+		t.Errorf("the composite's readiness is %s, and should be left to its other resources", got)
+	}
+}
+
+func TestNoSecretIsRequiredOrComposed(t *testing.T) {
+	rsp := run(t, newCluster(t).request())
+	for name, selector := range rsp.GetRequirements().GetResources() {
+		if selector.GetKind() == "Secret" {
+			t.Errorf("%s requires Secrets, which makes Crossplane cache them all", name)
+		}
+	}
+	wantKeys(t, "at rest", newCluster(t), configKey, tokenKeyPrefix+"a", publicationKey)
+}
+
+func TestWhatCrossplaneHasForgottenIsDesiredOnceMore(t *testing.T) {
+	c := newCluster(t)
+	workload := v1alpha1.WorkloadReference{Kind: "Deployment", Name: "app"}
+	c.add(consumerKey(workload), (&move{input: c.names()}).tokenConsumer(workload))
+	all := slices.Collect(maps.Keys(c.objects))
+	c.xr.Spec.OperatorAccess.Disabled = true
+	wantKeys(t, "with references", c, configKey)
+
+	for _, key := range all {
+		c.unreferenced[key] = true
+	}
+	wantKeys(t, "without references", c, all...)
+	if got := c.outcome().Tokens; !slices.Equal(got, []string{"a retires"}) {
+		t.Errorf("the tokens are %v, and none may mint", got)
+	}
+
+	clear(c.unreferenced)
+	c.token("a").OwnerReferences = nil
+	wantKeys(t, "without a controller", c, configKey, tokenKeyPrefix+"a")
+
+	c.token("a").Name = "a-copy"
+	wantKeys(t, "with a copy", c, configKey)
+}
+
+func TestAComposedSecretIsKeptUntilTheProviderHasTakenItOver(t *testing.T) {
+	c, key := newCluster(t), secrets.ComposedKeyPrefix+secretName
+	publication := c.publication()
+	delete(c.objects, publicationKey)
+	c.add(key, &corev1.Secret{ObjectMeta: c.names().meta(secretName), Data: map[string][]byte{v1alpha1.KeyToken: []byte("value")}})
+	ownSecret := &v1alpha1.SecretReference{Name: "third"}
+	c.token("a").Spec.WriteConnectionSecretToRef = ownSecret
+	c.xr.Status.DeploymentID, c.xr.Status.OperatorTokenID = "a", "token-a"
+	c.xr.Status.OperatorTokenSecretRef = &controlplane.TokenSecretReference{Name: secretName}
+
+	check := func(when string, wantSecret bool, wantRef *v1alpha1.SecretReference) {
+		t.Helper()
+		resources := run(t, c.request()).GetDesired().GetResources()
+		if secret := desiredAs[corev1.Secret](t, resources[key]); (string(secret.Data[v1alpha1.KeyToken]) == "value") != wantSecret {
+			t.Errorf("%s: the desired Secret is %v", when, secret)
+		}
+		ref := desiredAs[v1alpha1.OperatorToken](t, resources[tokenKeyPrefix+"a"]).Spec.WriteConnectionSecretToRef
+		if diff := gocmp.Diff(wantRef, ref) + gocmp.Diff(outcome{"Available", []string{"a"}, "a", "a"}, c.outcome()); diff != "" {
+			t.Errorf("%s: -want +got:\n%s", when, diff)
+		}
+	}
+	check("before the takeover", true, ownSecret)
+
+	delete(c.objects, key)
+	c.objects[publicationKey], publication.Status = publication, v1alpha1.TokenPublicationStatus{}
+	check("after the takeover", false, ownSecret)
+
+	c.publishes("a")
+	check("after the publication's report", false, nil)
+}
+
+func TestAnOpenCircuitBreakerSetsATimer(t *testing.T) {
+	for name, tc := range map[string]struct {
+		openFor   time.Duration
+		consumers int
+		moving    bool
+		want      time.Duration
+	}{
+		"Idle":              {time.Minute, 0, false, 3 * time.Second},
+		"IdleWithConsumers": {time.Minute, 64, false, idleTTL},
+		"Moving":            {time.Minute, 64, true, underWayTTL},
+		"ClosedAgain":       {breakerSpan, 0, true, idleTTL},
+	} {
+		c := newCluster(t)
+		c.xr.Status.SetConditions(xpv2.Condition{Type: breakerCondition, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now.Add(-tc.openFor))})
+		for i := range tc.consumers {
+			access := &c.xr.Spec.OperatorAccess
+			access.Consumers = append(access.Consumers, v1alpha1.WorkloadReference{Kind: "Deployment", Name: v1alpha1.ObjectName(strconv.Itoa(i))})
+		}
+		if tc.moving {
+			c.configFinds("b")
+		}
+		if got := run(t, c.request()).GetMeta().GetTtl().AsDuration(); got != tc.want {
+			t.Errorf("%s: the TTL is %s, want %s", name, got, tc.want)
+		}
 	}
 }

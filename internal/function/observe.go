@@ -5,56 +5,58 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
 	"google.golang.org/protobuf/types/known/structpb"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/names"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/timing"
 )
 
-// The names of the required resources. Those by label include what an earlier
-// composite of this name left behind, and what Crossplane has deleted and forgotten.
+// The names of the required resources. Crossplane also supplies what it has composed,
+// but only as long as it has a reference to it. Replacing the composite's manifest
+// loses those references, so the function asks for everything that it may have made.
 const (
-	requireDatabase  = "coder-database-secret"
-	requireConfig    = "coder-provider-config"
-	requirePublished = "coder-published-secret"
-	requireSecrets   = "coder-secrets"
-	requireTokens    = "coder-operator-tokens"
+	requireOwnConfig   = "coder-provider-config"
+	requireNamedConfig = "coder-referenced-config"
+	requireTokens      = "coder-operator-tokens"
+	requirePublication = "coder-token-publication"
+	requireConsumers   = "coder-token-consumers"
 )
 
 // input is everything that the function decides on.
 type input struct {
-	now   time.Time
 	xr    controlplane.ControlPlane
 	owner secrets.Owner
 	// seenNotReady is set if the stored status says that access is not ready.
 	seenNotReady bool
-	overlap      time.Duration
-	secretName   string
 
-	// These are nil if they do not exist. The last two may be someone else's.
-	databaseSecret *corev1.Secret
-	config         *v1alpha1.ProviderConfig
-	atSecretName   *corev1.Secret
+	// config is the config that the tokens use. It is nil if there is none.
+	config *providerconfig.Config
+	// ownConfig has the composite's name, and may be someone else's. It is nil if there is none.
+	ownConfig *v1alpha1.ProviderConfig
+	// tokens are oldest first.
+	tokens []*v1alpha1.OperatorToken
+	// publication is nil if there is none.
+	publication *v1alpha1.TokenPublication
 
-	tokens  []*v1alpha1.OperatorToken
-	secrets []*corev1.Secret
+	// made has every resource that the composite made and that still exists, by its key.
+	made map[string]metav1.Object
+	// referenced has the resources that Crossplane has a reference to, by their keys.
+	referenced map[string]*fnv1.Resource
 }
 
-func observeComposite(req *fnv1.RunFunctionRequest, now time.Time) (*input, error) {
-	in := &input{now: now}
+func observeComposite(req *fnv1.RunFunctionRequest) (*input, error) {
+	in := &input{made: map[string]metav1.Object{}, referenced: req.GetObserved().GetResources()}
 	composite := req.GetObserved().GetComposite().GetResource()
 	// A field of the wrong type fails alone, so the name is known in any case.
 	err := decode(composite, &in.xr)
@@ -62,40 +64,40 @@ func observeComposite(req *fnv1.RunFunctionRequest, now time.Time) (*input, erro
 	if err != nil {
 		return in, fmt.Errorf("cannot read the composite as a ControlPlane: %w", err)
 	}
-	if in.xr.Namespace == "" || in.xr.Spec.Database.SecretRef.Name == "" {
-		return in, errors.New("the composite must be namespaced and have spec.database.secretRef.name")
+	if in.xr.Namespace == "" || (in.xr.Spec.Database.SecretRef.Name == "") == (in.xr.Spec.ProviderConfigRef == nil) {
+		return in, errors.New("the composite must be namespaced, and have either spec.database.secretRef.name or spec.providerConfigRef")
 	}
-	timings, err := timing.Of(in.xr.Spec.OperatorAccess.Token)
-	if err != nil {
+	if _, err := timing.Of(in.xr.Spec.OperatorAccess.Token); err != nil {
 		return in, fmt.Errorf("cannot use spec.operatorAccess.token: %w", err)
 	}
 	_, reported := composite.GetFields()["status"].GetStructValue().GetFields()[readyField]
 	in.seenNotReady = reported && !in.xr.Status.OperatorAccessReady
-	in.overlap = timings.Overlap
-	in.secretName = cmp.Or(string(in.xr.Spec.OperatorAccess.GeneratedTokenSecretName), names.Fit(in.xr.Name+"-operator-token", names.MaxObject))
 	return in, nil
 }
 
-func (in *input) label() map[string]string {
-	return map[string]string{v1alpha1.LabelControlPlane: names.Fit(in.xr.Name, names.MaxLabel)}
-}
-
 func (in *input) requirements() *fnv1.Requirements {
-	selector := func(apiVersion, kind, name string) *fnv1.ResourceSelector {
-		s := &fnv1.ResourceSelector{ApiVersion: apiVersion, Kind: kind, Namespace: &in.xr.Namespace, Match: &fnv1.ResourceSelector_MatchName{MatchName: name}}
-		if name == "" {
-			s.Match = &fnv1.ResourceSelector_MatchLabels{MatchLabels: &fnv1.MatchLabels{Labels: in.label()}}
+	byName := func(kind, name string) *fnv1.ResourceSelector {
+		s := &fnv1.ResourceSelector{ApiVersion: v1alpha1.GroupVersion.String(), Kind: kind, Match: &fnv1.ResourceSelector_MatchName{MatchName: name}}
+		if kind != v1alpha1.ClusterProviderConfigKind {
+			s.Namespace = &in.xr.Namespace
 		}
 		return s
 	}
-	ours := v1alpha1.GroupVersion.String()
-	return &fnv1.Requirements{Resources: map[string]*fnv1.ResourceSelector{
-		requireDatabase:  selector("v1", "Secret", string(in.xr.Spec.Database.SecretRef.Name)),
-		requirePublished: selector("v1", "Secret", in.secretName),
-		requireSecrets:   selector("v1", "Secret", ""),
-		requireConfig:    selector(ours, v1alpha1.ProviderConfigKind, in.xr.Name),
-		requireTokens:    selector(ours, v1alpha1.OperatorTokenKind, ""),
-	}}
+	byLabel := func(kind string) *fnv1.ResourceSelector {
+		s := byName(kind, "")
+		s.Match = &fnv1.ResourceSelector_MatchLabels{MatchLabels: &fnv1.MatchLabels{Labels: in.label()}}
+		return s
+	}
+	selectors := map[string]*fnv1.ResourceSelector{
+		requireOwnConfig:   byName(v1alpha1.ProviderConfigKind, in.xr.Name),
+		requireTokens:      byLabel(v1alpha1.OperatorTokenKind),
+		requirePublication: byName(v1alpha1.TokenPublicationKind, in.publicationName()),
+		requireConsumers:   byLabel(v1alpha1.TokenConsumerKind),
+	}
+	if ref := in.xr.Spec.ProviderConfigRef; ref != nil {
+		selectors[requireNamedConfig] = byName(ref.Kind, string(ref.Name))
+	}
+	return &fnv1.Requirements{Resources: selectors}
 }
 
 func (in *input) observeResources(req *fnv1.RunFunctionRequest) error {
@@ -104,27 +106,84 @@ func (in *input) observeResources(req *fnv1.RunFunctionRequest) error {
 			return problem.New(reason.Creating, "waiting for Crossplane to supply the resources that the function requires")
 		}
 	}
-	database, databaseErr := gather[corev1.Secret](req, "", requireDatabase)
-	configs, configErr := gather[v1alpha1.ProviderConfig](req, configKey, requireConfig)
-	allSecrets, secretErr := gather[corev1.Secret](req, secretKeyPrefix, requireSecrets, requirePublished)
-	tokens, tokenErr := gather[v1alpha1.OperatorToken](req, tokenKeyPrefix, requireTokens)
-
-	in.databaseSecret, in.config, in.atSecretName = database[string(in.xr.Spec.Database.SecretRef.Name)], configs[in.xr.Name], allSecrets[in.secretName]
-	in.secrets, in.tokens = byName(allSecrets), byName(tokens)
-	return errors.Join(databaseErr, configErr, secretErr, tokenErr)
+	return errors.Join(in.observeConfigs(req), in.observeTokens(req), in.observePublication(req), in.observeConsumers(req), in.observeComposedSecrets(req))
 }
 
-// gather joins required resources and the composed ones whose keys have a prefix.
-// Crossplane reads the composed ones past its cache if that lacks them, so
-// something just created is never taken to be missing.
+func (in *input) observeConfigs(req *fnv1.RunFunctionRequest) error {
+	own, ownErr := gather[v1alpha1.ProviderConfig](req, requireOwnConfig, configKey)
+	if in.ownConfig = own[in.xr.Name]; in.ownConfig != nil {
+		in.noteMade(configKey, in.ownConfig)
+	}
+
+	ref := in.configRef()
+	if ref.Kind == v1alpha1.ClusterProviderConfigKind {
+		named, err := gather[v1alpha1.ClusterProviderConfig](req, requireNamedConfig, "")
+		if config := named[string(ref.Name)]; config != nil {
+			in.config = providerconfig.FromCluster(config)
+		}
+		return errors.Join(ownErr, err)
+	}
+	named, err := gather[v1alpha1.ProviderConfig](req, requireNamedConfig, "")
+	if config := cmp.Or(own[string(ref.Name)], named[string(ref.Name)]); config != nil {
+		in.config = providerconfig.FromNamespaced(config)
+	}
+	return errors.Join(ownErr, err)
+}
+
+// observeTokens ignores a token that has our label but not a name of ours. Someone copied it.
+func (in *input) observeTokens(req *fnv1.RunFunctionRequest) error {
+	tokens, err := gather[v1alpha1.OperatorToken](req, requireTokens, tokenKeyPrefix)
+	for _, token := range tokens {
+		if id := token.Spec.ForProvider.DeploymentID; token.Name == in.tokenName(id) {
+			in.tokens = append(in.tokens, token)
+			in.noteMade(tokenKeyPrefix+id, token)
+		}
+	}
+	slices.SortFunc(in.tokens, func(a, b *v1alpha1.OperatorToken) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
+	})
+	return err
+}
+
+func (in *input) observePublication(req *fnv1.RunFunctionRequest) error {
+	publications, err := gather[v1alpha1.TokenPublication](req, requirePublication, publicationKey)
+	if in.publication = publications[in.publicationName()]; in.publication != nil {
+		in.noteMade(publicationKey, in.publication)
+	}
+	return err
+}
+
+func (in *input) observeConsumers(req *fnv1.RunFunctionRequest) error {
+	consumers, err := gather[v1alpha1.TokenConsumer](req, requireConsumers, consumerKeyPrefix)
+	for _, consumer := range consumers {
+		if workload := consumer.Spec.WorkloadRef; consumer.Name == in.consumerName(workload) {
+			in.noteMade(consumerKey(workload), consumer)
+		}
+	}
+	return err
+}
+
+func (in *input) noteMade(key string, o metav1.Object) {
+	if in.isUsable(o) {
+		in.made[key] = o
+	}
+}
+
+// isUsable reports whether an object is the composite's own, and is not on its way
+// out. One that an earlier composite of this name still controls is about to be collected.
+func (in *input) isUsable(o metav1.Object) bool {
+	controller := metav1.GetControllerOfNoCopy(o)
+	return in.owner.Owns(o) && !meta.WasDeleted(o) && (controller == nil || controller.UID == in.owner.UID)
+}
+
+// gather returns, by name, the resources of one requirement and the composed ones
+// whose keys have a prefix. Crossplane reads the composed ones past its cache if that
+// lacks them, so something just created is never taken to be missing.
 func gather[T any, P interface {
 	*T
 	metav1.Object
-}](req *fnv1.RunFunctionRequest, prefix string, required ...string) (map[string]*T, error) {
-	var found []*fnv1.Resource
-	for _, name := range required {
-		found = append(found, req.GetRequiredResources()[name].GetItems()...)
-	}
+}](req *fnv1.RunFunctionRequest, requirement, prefix string) (map[string]*T, error) {
+	found := slices.Clone(req.GetRequiredResources()[requirement].GetItems())
 	for key, r := range req.GetObserved().GetResources() {
 		if prefix != "" && strings.HasPrefix(key, prefix) {
 			found = append(found, r)
@@ -141,14 +200,6 @@ func gather[T any, P interface {
 	return objects, nil
 }
 
-func byName[T any](objects map[string]*T) []*T {
-	var sorted []*T
-	for _, name := range slices.Sorted(maps.Keys(objects)) {
-		sorted = append(sorted, objects[name])
-	}
-	return sorted
-}
-
 // decode ignores fields that it does not know, which the SDK's AsObject refuses.
 func decode(s *structpb.Struct, into any) error {
 	data, err := json.Marshal(s.AsMap())
@@ -156,11 +207,4 @@ func decode(s *structpb.Struct, into any) error {
 		return err
 	}
 	return json.Unmarshal(data, into)
-}
-
-// composable reports whether the composite may apply over an object. One that a
-// predecessor of the same name still controls is about to be collected.
-func (in *input) composable(o metav1.Object) bool {
-	c := metav1.GetControllerOfNoCopy(o)
-	return in.owner.Owns(o) && (c == nil || c.UID == in.owner.UID)
 }

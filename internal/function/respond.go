@@ -27,12 +27,16 @@ func (out output) writeTo(rsp *fnv1.RunFunctionResponse) error {
 		}
 		desire(rsp, key, s)
 	}
-	status, err := encode(out.status)
-	if err != nil {
-		return fmt.Errorf("cannot encode the status: %w", err)
+	for key, o := range out.unchanged {
+		stored, err := encode(o)
+		if err == nil {
+			err = desireUnchanged(rsp, key, stored)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot encode %s: %w", key, err)
+		}
 	}
-	report(rsp, status, out.notReady, out.settled)
-	return nil
+	return out.report.writeTo(rsp)
 }
 
 // desire calls every resource ready. Crossplane would leave an event for each
@@ -52,13 +56,17 @@ func desired(rsp *fnv1.RunFunctionResponse) *fnv1.State {
 	return rsp.Desired
 }
 
-// report never forces the composite to be ready, since other steps have a say.
-func report(rsp *fnv1.RunFunctionResponse, status *structpb.Struct, notReady *problem.Problem, settled bool) {
+// writeTo never forces the composite to be ready, since other steps have a say.
+func (r report) writeTo(rsp *fnv1.RunFunctionResponse) error {
+	status, err := encode(r.status)
+	if err != nil {
+		return fmt.Errorf("cannot encode the status: %w", err)
+	}
 	state := desired(rsp)
 	if state.Composite == nil {
 		state.Composite = &fnv1.Resource{}
 	}
-	if !settled {
+	if !r.settled {
 		state.Composite.Ready = fnv1.Ready_READY_FALSE
 	}
 	composite := object(state.Composite.GetResource().GetFields())
@@ -67,37 +75,53 @@ func report(rsp *fnv1.RunFunctionResponse, status *structpb.Struct, notReady *pr
 	composite.Fields["status"] = structpb.NewStructValue(merged)
 	state.Composite.Resource = composite
 
-	c := conditions.FromProblem(controlplane.TypeOperatorAccess, notReady)
-	if notReady == nil {
+	c := conditions.FromProblem(controlplane.TypeOperatorAccess, r.notReady)
+	switch {
+	case r.notReady != nil:
+		response.ConditionFalse(rsp, string(c.Type), string(c.Reason)).WithMessage(c.Message)
+	case r.warning != nil:
+		response.ConditionTrue(rsp, string(c.Type), string(c.Reason)).WithMessage(r.warning.Message)
+	default:
 		response.ConditionTrue(rsp, string(c.Type), string(c.Reason))
-		return
 	}
-	response.ConditionFalse(rsp, string(c.Type), string(c.Reason)).WithMessage(c.Message)
+	return nil
 }
 
-// keepObserved desires what exists, since Crossplane deletes what is left out.
+// keepObserved desires what exists, since Crossplane deletes what is left out. It is
+// the answer to every error, so it has nowhere to report one of its own.
 func keepObserved(req *fnv1.RunFunctionRequest, rsp *fnv1.RunFunctionResponse, in *input, why *problem.Problem) {
 	for key, r := range req.GetObserved().GetResources() {
 		var o metav1.PartialObjectMetadata
-		if !strings.HasPrefix(key, keyPrefix) || decode(r.GetResource(), &o) != nil || !in.owner.Owns(&o) {
-			continue
+		if strings.HasPrefix(key, keyPrefix) && decode(r.GetResource(), &o) == nil && in.owner.Owns(&o) {
+			_ = desireUnchanged(rsp, key, r.GetResource())
 		}
-		// The external name and its like are the provider's to write.
-		maps.DeleteFunc(o.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "crossplane.io/") })
-		kept, err := encode(metav1.PartialObjectMetadata{TypeMeta: o.TypeMeta, ObjectMeta: metav1.ObjectMeta{Name: o.Name, Labels: o.Labels, Annotations: o.Annotations}})
-		if err != nil {
-			continue
-		}
-		for _, field := range []string{"spec", "type", "data"} {
-			if value, ok := r.GetResource().GetFields()[field]; ok {
-				kept.Fields[field] = value
-			}
-		}
-		desire(rsp, key, kept)
 	}
 	// Nothing has been seen that could bear out the rest of the status.
-	status, _ := encode(controlplane.ControlPlaneStatus{Databases: in.xr.Status.Databases, RevokedThrough: in.xr.Status.RevokedThrough})
-	report(rsp, status, why, false)
+	status := controlplane.ControlPlaneStatus{Databases: in.xr.Status.Databases, RevokedThrough: in.xr.Status.RevokedThrough}
+	_ = report{status: status, notReady: why}.writeTo(rsp)
+}
+
+// desireUnchanged desires a resource as it is stored. It cannot give the UID as a
+// precondition: Crossplane would copy that into a reference, whose schema refuses it.
+func desireUnchanged(rsp *fnv1.RunFunctionResponse, key string, stored *structpb.Struct) error {
+	var o metav1.PartialObjectMetadata
+	if err := decode(stored, &o); err != nil {
+		return err
+	}
+	// The external name and its like are the provider's to write.
+	maps.DeleteFunc(o.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "crossplane.io/") })
+	o.ObjectMeta = metav1.ObjectMeta{Name: o.Name, Labels: o.Labels, Annotations: o.Annotations}
+	s, err := encode(o)
+	if err != nil {
+		return err
+	}
+	for _, field := range []string{"spec", "type", "data"} {
+		if value, ok := stored.GetFields()[field]; ok {
+			s.Fields[field] = value
+		}
+	}
+	desire(rsp, key, s)
+	return nil
 }
 
 func object(fields map[string]*structpb.Value) *structpb.Struct {

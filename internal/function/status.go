@@ -2,67 +2,120 @@ package function
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
+// A report says how things stand.
+type report struct {
+	status controlplane.ControlPlaneStatus
+	// notReady is the reason for operatorAccessReady being false.
+	notReady *problem.Problem
+	// warning is a problem of the publication that leaves access ready.
+	warning *problem.Problem
+	// settled is set if the composite is as its spec asks, which may be disabled.
+	settled bool
+	// hasNextStep is set if a next step is about to come, with nobody's help.
+	hasNextStep bool
+}
+
 // report speaks only of what has been observed, never of what is about to be applied.
-func (m *move) report(out *output) {
-	out.notReady = m.whyNotReady()
-	out.settled = out.notReady == nil || out.notReady.Has(reason.Disabled) && len(m.databases) == 0
-	status := &out.status
-	status.OperatorAccessReady, status.RevokedThrough = out.notReady == nil, m.revokedThrough()
-
-	if db := m.namedSource(); db != nil {
-		key, _ := secrets.Key(m.named)
-		status.OperatorTokenID, status.DeploymentID = key.ID(), db.id
-		status.OperatorTokenSecretRef = &controlplane.TokenSecretReference{Name: m.named.Name, Key: v1alpha1.KeyToken, UID: m.named.UID}
-		if at := db.resource.Status.AtProvider; at.ID == key.ID() {
-			status.ExpiresAt, status.RenewalTime = at.ExpiresAt, at.RenewalTime
-		}
+func (m *move) report() report {
+	r := report{notReady: m.whyNotReady()}
+	r.settled = r.notReady == nil || r.notReady.Has(reason.Disabled) && len(m.databases) == 0
+	r.hasNextStep = r.notReady.Has(reason.Creating) || r.notReady.Has(reason.Moving) || r.notReady.Has(reason.Connecting)
+	if p := conditions.ToProblem(m.published.GetCondition(v1alpha1.TypeHealthy)); p.Has(reason.InvalidTemplate) || p.Has(reason.PublishFailed) {
+		r.warning = p
 	}
+
+	r.status.OperatorAccessReady = r.notReady == nil
+	r.status.RevokedThrough = m.revokedThrough()
 	for _, db := range m.databases {
-		status.Databases = append(status.Databases, controlplane.DatabaseStatus{DeploymentID: db.id, State: db.state, Message: db.message()})
+		r.status.Databases = append(r.status.Databases, controlplane.DatabaseStatus{DeploymentID: db.id, State: db.state, Message: db.message()})
 	}
+	if !m.isServing() {
+		return r
+	}
+
+	r.status.OperatorTokenID = m.published.TokenID
+	r.status.DeploymentID = m.serving.id
+	r.status.OperatorTokenSecretRef = &controlplane.TokenSecretReference{Name: m.published.SecretName, Key: v1alpha1.KeyToken, UID: m.published.SecretUID}
+	r.status.ExpiresAt = m.published.ExpiresAt
+	if at := m.serving.token.Status.AtProvider; at.ID == m.published.TokenID {
+		r.status.ExpiresAt = at.ExpiresAt
+		r.status.RenewalTime = at.RenewalTime
+	}
+	// The provider mints only where the config leads. So while a move is held back,
+	// by verifyURL for example, the token that readers have is running out.
+	if m.serving != m.target && !r.hasNextStep && r.status.ExpiresAt != nil {
+		r.notReady = problem.New(r.notReady.Reason, "%s; meanwhile the published token is not renewed, and it expires at %s",
+			r.notReady.Message, r.status.ExpiresAt.UTC().Format(time.RFC3339))
+	}
+	return r
 }
 
-func (m *move) namedSource() *database {
-	if m.named == nil {
-		return nil
-	}
-	return m.sourceOf(m.named)
-}
+// isServing reports whether the Secret has a live token.
+func (m *move) isServing() bool { return m.serving != nil && m.published.TokenID != "" }
 
 func (m *move) whyNotReady() *problem.Problem {
-	switch {
-	case m.xr.Spec.OperatorAccess.Disabled:
+	if m.xr.Spec.OperatorAccess.Disabled {
 		return problem.New(reason.Disabled, "operatorAccess.disabled is true")
-	case m.unverified != nil:
+	}
+	if m.unverified != nil {
 		return m.unverified
-	case m.secretConflict():
-		return problem.SecretConflict(m.secretName)
 	}
-	if p := m.whyNotUsable(m.target); p != nil {
-		return p
+	target := m.target
+	if !target.isActive() || target.token == nil || target.token.Status.AtProvider.ObservedConnection != m.config.Status.ObservedConnection {
+		return m.underWay()
 	}
-	if m.namedSource() != m.target {
+
+	if m.publication != nil && meta.IsPaused(m.publication) {
+		return problem.New(reason.PublishFailed, "TokenPublication %q is paused, so the Secret does not follow the token; remove its annotation %s",
+			m.publication.Name, meta.AnnotationKeyReconciliationPaused)
+	}
+	// A publication also repeats its OperatorToken's problems, and may lag behind in
+	// that. So only its own problems are taken from it.
+	publishing := conditions.ToProblem(m.published.GetCondition(xpv2.TypeReady))
+	if publishing.Has(reason.SecretConflict) || publishing.Has(reason.PublishFailed) || publishing.Has(reason.TokenNotPublished) {
+		return publishing
+	}
+	minting := conditions.ToProblem(target.token.GetCondition(xpv2.TypeReady))
+	if minting != nil && !minting.Has(reason.Creating) && !minting.Has(reason.Retiring) {
+		return minting
+	}
+	if minting != nil || !m.isServing() || m.serving != target || m.tokenRef != target.token.Name {
+		return m.underWay()
+	}
+	// tokenRef changes only while access is not ready. Another change of the
+	// publication, such as a new name, is no reason to stop being ready.
+	if !m.xr.Status.OperatorAccessReady && !m.publicationIsCurrent() {
 		return m.underWay()
 	}
 	return nil
 }
 
-func (m *move) secretConflict() bool {
-	return m.atSecretName != nil && !slices.Contains(m.published, m.atSecretName)
+// underWay has the same words for every step that needs no help. Each change of
+// status costs a pass, and counts towards the composite's circuit breaker.
+func (m *move) underWay() *problem.Problem {
+	var why problem.Reason = reason.Creating
+	if m.isServing() {
+		why = reason.Moving
+	}
+	if m.xr.Spec.ProviderConfigRef != nil {
+		return problem.New(why, "publishing a token for the database of %s %q", m.configRef().Kind, m.configRef().Name)
+	}
+	return problem.New(why, "publishing a token for the database in Secret %q", m.xr.Spec.Database.SecretRef.Name)
 }
 
 // revokedThrough is the earliest that any database confirms. What was confirmed
@@ -71,10 +124,10 @@ func (m *move) revokedThrough() *metav1.Time {
 	confirmed := m.xr.Status.RevokedThrough
 	var earliest *metav1.Time
 	for _, db := range m.databases {
-		if db.resource == nil {
+		if db.token == nil {
 			continue
 		}
-		through := db.resource.Status.AtProvider.RevokedThrough
+		through := db.token.Status.AtProvider.RevokedThrough
 		if through == nil {
 			return confirmed
 		}
@@ -89,14 +142,14 @@ func (m *move) revokedThrough() *metav1.Time {
 }
 
 func (db *database) message() string {
-	if db.resource == nil {
+	if db.token == nil {
 		return ""
 	}
-	if c := db.resource.GetCondition(v1alpha1.TypeHealthy); c.Status == corev1.ConditionFalse {
+	if c := db.token.GetCondition(v1alpha1.TypeHealthy); c.Status == corev1.ConditionFalse {
 		return c.Message
 	}
 	var waits []string
-	for _, t := range db.resource.Status.AtProvider.Retiring {
+	for _, t := range db.token.Status.AtProvider.Retiring {
 		switch {
 		case db.state == controlplane.DatabaseRevoking:
 		case len(t.HeldBy) > 0:

@@ -4,8 +4,6 @@ package problem
 import (
 	"errors"
 	"fmt"
-
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // A Reason names a kind of problem. Package reason lists them.
@@ -43,10 +41,4 @@ func (p *Problem) Is(target error) bool {
 // Has reports whether p is a problem with this reason. p may be nil.
 func (p *Problem) Has(r Reason) bool {
 	return p != nil && p.Reason == r
-}
-
-// SecretConflict is the problem of a name to publish under that someone else's
-// Secret already has.
-func SecretConflict(name string) *Problem {
-	return New(reason.SecretConflict, "Secret %q exists and belongs to someone else; delete it, or publish under another name", name)
 }

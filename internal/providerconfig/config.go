@@ -34,7 +34,7 @@ type Config struct {
 func Get(ctx context.Context, from client.Reader, namespace string, ref v1alpha1.ConfigReference) (*Config, error) {
 	config, err := get(ctx, from, namespace, ref)
 	if kerrors.IsNotFound(err) {
-		return nil, problem.New(reason.ProviderConfigNotFound, "there is no %s %q; create it, or change providerConfigRef", ref.Kind, ref.Name)
+		return nil, NotFound(ref)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot get %s %q: %w", ref.Kind, ref.Name, err)
@@ -46,11 +46,26 @@ func get(ctx context.Context, from client.Reader, namespace string, ref v1alpha1
 	if ref.Kind == v1alpha1.ProviderConfigKind {
 		pc := &v1alpha1.ProviderConfig{}
 		err := from.Get(ctx, types.NamespacedName{Namespace: namespace, Name: string(ref.Name)}, pc)
-		return &Config{Spec: asClusterSpec(pc), Object: pc, Status: &pc.Status}, err
+		return FromNamespaced(pc), err
 	}
 	cpc := &v1alpha1.ClusterProviderConfig{}
 	err := from.Get(ctx, types.NamespacedName{Name: string(ref.Name)}, cpc)
-	return &Config{Spec: cpc.Spec, Object: cpc, Status: &cpc.Status}, err
+	return FromCluster(cpc), err
+}
+
+// NotFound is the problem of a reference to a config that does not exist.
+func NotFound(ref v1alpha1.ConfigReference) *problem.Problem {
+	return problem.New(reason.ProviderConfigNotFound, "there is no %s %q; create it, or change providerConfigRef", ref.Kind, ref.Name)
+}
+
+// FromNamespaced returns the Config for a ProviderConfig.
+func FromNamespaced(pc *v1alpha1.ProviderConfig) *Config {
+	return &Config{Spec: asClusterSpec(pc), Object: pc, Status: &pc.Status}
+}
+
+// FromCluster returns the Config for a ClusterProviderConfig.
+func FromCluster(cpc *v1alpha1.ClusterProviderConfig) *Config {
+	return &Config{Spec: cpc.Spec, Object: cpc, Status: &cpc.Status}
 }
 
 func asClusterSpec(pc *v1alpha1.ProviderConfig) v1alpha1.ClusterProviderConfigSpec {

@@ -10,7 +10,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/dsn"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/dbsecret"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
@@ -45,7 +44,7 @@ func (c *Config) Connection(ctx context.Context, from SecretGetter) (conn coder.
 	if err != nil {
 		return conn, "", err
 	}
-	fingerprint = dbsecret.Fingerprint(s, db.SecretRef.Key, db.DatabaseOverrides, c.Spec.VerifyURL)
+	fingerprint = fingerprintOf(s, db.SecretRef.Key, db.DatabaseOverrides, c.Spec.VerifyURL)
 	src := dsn.Source{Content: dsn.FromSecretData(s.Data, db.SecretRef.Key), Namespace: s.Namespace, Database: db.Name, SSLMode: db.SSLMode}
 	switch {
 	case src.Content.String != "":
@@ -81,7 +80,7 @@ func nameOf(namespace v1alpha1.NamespaceName, name v1alpha1.ObjectName) types.Na
 func getSecret(ctx context.Context, from SecretGetter, name types.NamespacedName) (*corev1.Secret, error) {
 	s, err := from.Get(ctx, name)
 	if err == nil && s == nil {
-		return nil, dbsecret.NotFound(name)
+		return nil, problem.New(reason.SecretNotFound, "there is no Secret %s; create it, or name another under spec.database", name)
 	}
 	return s, err
 }

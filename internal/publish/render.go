@@ -1,124 +1,129 @@
-// Package publish writes the Secrets that carry tokens, for any controller.
+// Package publish is the one place that renders and writes the Secrets that carry
+// tokens, for OperatorTokens and TokenPublications alike.
 //
-// A controller renders the Secret that it wants, compares it with the stored one,
-// and writes it if they differ. Labels, annotations and finalizers that others
-// have put on the stored Secret are kept.
+//   - owned.go: which Secrets are a resource's own
+//   - render.go, template.go: what is in them
+//   - merge.go, writer.go: how they are written, keeping what others have added
+//   - package naming: which of them to write and delete
 package publish
 
 import (
+	"bytes"
 	"maps"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
-// The entries of the template-keys annotation start with these.
-const (
-	labelEntry      = "label:"
-	annotationEntry = "annotation:"
-)
-
-// An Owner is the resource that Secrets are written for.
-type Owner struct {
-	secrets.Owner
-
-	Namespace string
+// Content is what a published Secret has besides the token.
+type Content struct {
+	DeploymentID string
+	// URL is nil while the config cannot be read. The Secrets then keep the URL that they have.
+	URL      *string
+	Template v1alpha1.SecretTemplate
 }
 
-// TokenSecret renders the immutable Secret of one token.
-func (o Owner) TokenSecret(t secrets.Token, extraLabels map[string]string) *corev1.Secret {
-	s := secrets.ForToken(o.Owner, t)
-	maps.Copy(s.Labels, extraLabels)
-	o.claim(s)
+// RenderToken returns the immutable Secret of one token.
+func (o Owner) RenderToken(t secrets.Token) *corev1.Secret {
+	s := o.newSecret(secrets.TokenName(o.Name, t.Key.ID()), v1alpha1.RoleToken, t.Key, t.DeploymentID)
+	s.Immutable = new(true)
+	s.Annotations[v1alpha1.AnnotationIssuedAt] = t.IssuedAt.UTC().Format(time.RFC3339Nano)
 	return s
 }
 
-// PublishedSecret renders the Secret that workloads read.
-func (o Owner) PublishedSecret(p secrets.Publication) *corev1.Secret {
-	s := secrets.ForPublication(o.Owner, p)
-	if keys := templateKeys(p.Template); keys != "" {
+// renderPublished returns a Secret that workloads read.
+func (o Owned) renderPublished(content Content, w naming.Write) *corev1.Secret {
+	s := o.Owner.newSecret(w.Name, v1alpha1.RolePublished, w.Key, content.DeploymentID)
+	s.Annotations[v1alpha1.AnnotationPublishedAs] = w.Name
+	if !w.ReplacedAt.IsZero() {
+		s.Annotations[v1alpha1.AnnotationReplacedAt] = w.ReplacedAt.UTC().Format(time.RFC3339Nano)
+	}
+	addMissing(s.Labels, content.Template.Labels)
+	addMissing(s.Annotations, content.Template.Annotations)
+	if keys := templateKeys(content.Template); keys != "" {
 		s.Annotations[v1alpha1.AnnotationTemplateKeys] = keys
 	}
-	o.claim(s)
+
+	values := o.values(content, w.Key)
+	s.Data[v1alpha1.KeyCoderSessionToken] = w.Key.Reveal()
+	if values.url != "" {
+		s.Data[v1alpha1.KeyURL] = []byte(values.url)
+		s.Data[v1alpha1.KeyCoderURL] = []byte(values.url)
+	}
+	data, _ := renderData(content.Template.Data, values) // CheckTemplate reports the problem.
+	maps.Copy(s.Data, data)
+	keepValuesOfBadTemplates(s, o.Get(w.Name), content.Template.Data)
 	return s
 }
 
-// claim puts a Secret in the owner's namespace and under its control.
-//
-// The reference does not set blockOwnerDeletion. In a foreground deletion, a held
-// Secret would then keep the owner from ever getting to revoke its tokens.
-func (o Owner) claim(s *corev1.Secret) {
-	s.Namespace = o.Namespace
-	s.OwnerReferences = []metav1.OwnerReference{{
-		APIVersion: v1alpha1.GroupVersion.String(), Kind: o.Kind, Name: o.Name, UID: o.UID, Controller: new(true),
-	}}
-}
-
-// templateKeys lists the labels and annotations that come from the template.
-// When a key is later removed from the template, the list tells it from a key
-// that someone else added to the Secret.
-func templateKeys(template v1alpha1.SecretTemplate) string {
-	var entries []string
-	for key := range template.Labels {
-		entries = append(entries, labelEntry+key)
-	}
-	for key := range template.Annotations {
-		entries = append(entries, annotationEntry+key)
-	}
-	slices.Sort(entries)
-	return strings.Join(entries, ",")
-}
-
-// UpToDate reports whether writing the rendered Secret would change nothing.
-func UpToDate(stored, rendered *corev1.Secret) bool {
-	return equality.Semantic.DeepEqual(stored, merge(stored, rendered))
-}
-
-// merge returns the rendered Secret, with what others have added to the metadata
-// of the stored one. stored is nil if there is none.
-func merge(stored, rendered *corev1.Secret) *corev1.Secret {
-	s := rendered.DeepCopy()
-	if stored == nil {
-		return s
-	}
-	s.TypeMeta = stored.TypeMeta
-	s.ObjectMeta = *stored.ObjectMeta.DeepCopy()
-	removeOptionalKeys(s)
-	meta.AddLabels(s, maps.Clone(rendered.Labels))
-	meta.AddAnnotations(s, maps.Clone(rendered.Annotations))
-	setOwner(s, rendered.OwnerReferences[0])
-	return s
-}
-
-// removeOptionalKeys removes the labels and annotations that an earlier write
-// added, and that the rendered Secret may no longer have.
-func removeOptionalKeys(s *corev1.Secret) {
-	for entry := range strings.SplitSeq(s.Annotations[v1alpha1.AnnotationTemplateKeys], ",") {
-		if key, ok := strings.CutPrefix(entry, labelEntry); ok {
-			delete(s.Labels, key)
-		}
-		if key, ok := strings.CutPrefix(entry, annotationEntry); ok {
-			delete(s.Annotations, key)
-		}
-	}
-	delete(s.Annotations, v1alpha1.AnnotationTemplateKeys)
-	delete(s.Annotations, v1alpha1.AnnotationReplacedAt)
-}
-
-// setOwner adds the reference. After a restore the Secret may still refer to an
-// earlier resource of the same name, and that reference is replaced.
-func setOwner(s *corev1.Secret, owner metav1.OwnerReference) {
-	sameName := func(r metav1.OwnerReference) bool { return r.Kind == owner.Kind && r.Name == owner.Name }
-	if i := slices.IndexFunc(s.OwnerReferences, sameName); i >= 0 {
-		s.OwnerReferences[i] = owner
+// keepValuesOfBadTemplates keeps a typo in a template from taking a working key away
+// from its readers. The last value is kept only for as long as the token is the same.
+func keepValuesOfBadTemplates(rendered, stored *corev1.Secret, templates map[string]v1alpha1.DataTemplate) {
+	if stored == nil || !bytes.Equal(stored.Data[v1alpha1.KeyToken], rendered.Data[v1alpha1.KeyToken]) {
 		return
 	}
-	s.OwnerReferences = append(s.OwnerReferences, owner)
+	for key := range templates {
+		_, wasRendered := rendered.Data[key]
+		if last, ok := stored.Data[key]; ok && !wasRendered && !slices.Contains(standardKeys, key) {
+			rendered.Data[key] = last
+		}
+	}
+}
+
+// CheckTemplate returns a problem if some key of the template's data cannot be rendered.
+func (o Owned) CheckTemplate(content Content) *problem.Problem {
+	_, p := renderData(content.Template.Data, o.values(content, coder.Key{}))
+	return p
+}
+
+func (o Owned) values(content Content, key coder.Key) values {
+	v := values{key: key, deploymentID: content.DeploymentID}
+	if content.URL != nil {
+		v.url = *content.URL
+	} else if published := o.Published(); len(published) > 0 {
+		v.url = string(published[0].Data[v1alpha1.KeyURL])
+	}
+	return v
+}
+
+func (o Owner) newSecret(name, role string, key coder.Key, deploymentID string) *corev1.Secret {
+	s := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:   o.Namespace,
+			Name:        name,
+			Labels:      map[string]string{v1alpha1.LabelRole: role, v1alpha1.LabelTokenID: key.ID()},
+			Annotations: map[string]string{v1alpha1.AnnotationOwner: o.Marker()},
+			// The reference does not set blockOwnerDeletion. In a foreground deletion, a
+			// held Secret would then keep an OperatorToken from ever revoking its tokens.
+			OwnerReferences: []metav1.OwnerReference{{
+				APIVersion: v1alpha1.GroupVersion.String(), Kind: o.Kind, Name: o.Name, UID: o.UID, Controller: new(true),
+			}},
+		},
+		Type: corev1.SecretTypeOpaque,
+		Data: map[string][]byte{
+			v1alpha1.KeyToken:        key.Reveal(),
+			v1alpha1.KeyTokenID:      []byte(key.ID()),
+			v1alpha1.KeyDeploymentID: []byte(deploymentID),
+		},
+	}
+	if o.ControlPlane != "" {
+		s.Labels[v1alpha1.LabelControlPlane] = o.ControlPlane
+	}
+	return s
+}
+
+func addMissing[V ~string](to map[string]string, from map[string]V) {
+	for key, value := range from {
+		if _, taken := to[key]; !taken {
+			to[key] = string(value)
+		}
+	}
 }

@@ -21,16 +21,26 @@ import (
 
 // The names of the indexes.
 const (
-	byTokenID       = "tokenID"
-	byOperatorToken = "operatorToken"
-	byHolder        = "holder"
+	byTokenID      = "tokenID"
+	byOwner        = "owner"
+	byControlPlane = "controlPlane"
+	byHolder       = "holder"
 )
 
 // Indexes must be added to the cache for this package's lookups to work.
 var Indexes = map[string]client.IndexerFunc{
-	byTokenID:       tokenIndex(func(s client.Object) []string { return []string{TokenID(s)} }),
-	byOperatorToken: tokenIndex(func(s client.Object) []string { return []string{secrets.OperatorTokenOf(s)} }),
-	byHolder:        tokenIndex(func(s client.Object) []string { return secrets.Holders(s) }),
+	byTokenID:      tokenIndex(func(s client.Object) []string { return []string{TokenID(s)} }),
+	byOwner:        tokenIndex(ownerMarkers),
+	byControlPlane: tokenIndex(func(s client.Object) []string { return []string{s.GetLabels()[v1alpha1.LabelControlPlane]} }),
+	byHolder:       tokenIndex(func(s client.Object) []string { return secrets.Holders(s) }),
+}
+
+func ownerMarkers(s client.Object) []string {
+	markers := []string{s.GetAnnotations()[v1alpha1.AnnotationOwner]}
+	if c := metav1.GetControllerOfNoCopy(s); c != nil {
+		markers = append(markers, secrets.Owner{Kind: c.Kind, Name: c.Name}.Marker())
+	}
+	return markers
 }
 
 // tokenIndex limits an index to the Secrets that are labelled with a token's ID.
@@ -84,9 +94,14 @@ func WithTokenID(ctx context.Context, cache client.Reader, namespace, id string)
 	return list(ctx, cache, namespace, byTokenID, id)
 }
 
-// OfOperatorToken returns the Secrets that say that they belong to an OperatorToken.
-func OfOperatorToken(ctx context.Context, cache client.Reader, namespace, name string) ([]corev1.Secret, error) {
-	return list(ctx, cache, namespace, byOperatorToken, name)
+// OfOwner returns the Secrets that say that they belong to a resource.
+func OfOwner(ctx context.Context, cache client.Reader, namespace string, owner secrets.Owner) ([]corev1.Secret, error) {
+	return list(ctx, cache, namespace, byOwner, owner.Marker())
+}
+
+// OfControlPlane returns the Secrets that have a ControlPlane's label.
+func OfControlPlane(ctx context.Context, cache client.Reader, namespace, label string) ([]corev1.Secret, error) {
+	return list(ctx, cache, namespace, byControlPlane, label)
 }
 
 // HeldBy returns the token Secrets that have a holder's finalizer.

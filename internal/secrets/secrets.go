@@ -1,5 +1,4 @@
-// Package secrets knows the form of the Secrets that carry tokens. The provider
-// and the function both read and write them through it.
+// Package secrets reads the Secrets that carry tokens. Package publish writes them.
 package secrets
 
 import (
@@ -25,7 +24,7 @@ type Owner struct {
 // that is restored or created again knows its Secrets.
 func (o Owner) Marker() string { return o.Kind + "/" + o.Name }
 
-// Owns reports whether an object is this owner's to change.
+// Owns reports whether an object's annotation and owner reference name this owner.
 func (o Owner) Owns(object metav1.Object) bool {
 	marked := object.GetAnnotations()[v1alpha1.AnnotationOwner] == o.Marker()
 	c := metav1.GetControllerOfNoCopy(object)
@@ -68,14 +67,30 @@ func ReadToken(s *corev1.Secret) (Token, bool) {
 
 // OperatorTokenOf returns the name of the OperatorToken that a Secret says it
 // belongs to, or "".
-func OperatorTokenOf(s metav1.Object) string {
-	if c := metav1.GetControllerOfNoCopy(s); c != nil && c.Kind == v1alpha1.OperatorTokenKind {
+func OperatorTokenOf(s metav1.Object) string { return OwnerName(s, v1alpha1.OperatorTokenKind) }
+
+// OwnerName returns the name of the resource of some kind that a Secret says it
+// belongs to, or "".
+func OwnerName(s metav1.Object, kind string) string {
+	if c := metav1.GetControllerOfNoCopy(s); c != nil && c.Kind == kind {
 		return c.Name
 	}
-	if name, ok := strings.CutPrefix(s.GetAnnotations()[v1alpha1.AnnotationOwner], v1alpha1.OperatorTokenKind+"/"); ok {
+	if name, ok := strings.CutPrefix(s.GetAnnotations()[v1alpha1.AnnotationOwner], kind+"/"); ok {
 		return name
 	}
 	return ""
+}
+
+// ComposedKeyPrefix starts the key under which the first release had Crossplane
+// compose a ControlPlane's Secret. The Secret's name follows.
+const ComposedKeyPrefix = "coder-published-secret-"
+
+// IsPublished reports whether some resource publishes a token in this very Secret.
+// That is false for a copy, although a copy may have the same labels and annotations.
+func IsPublished(s metav1.Object) bool {
+	annotations := s.GetAnnotations()
+	return annotations[v1alpha1.AnnotationPublishedAs] == s.GetName() ||
+		annotations["crossplane.io/composition-resource-name"] == ComposedKeyPrefix+s.GetName()
 }
 
 // Holders returns the names of those who hold a token's Secret.
@@ -96,62 +111,4 @@ func Key(s *corev1.Secret) (coder.Key, bool) { return coder.ParseKey(s.Data[v1al
 func Time(s *corev1.Secret, annotation string) time.Time {
 	t, _ := time.Parse(time.RFC3339Nano, s.Annotations[annotation])
 	return t.UTC()
-}
-
-// ForToken returns the Secret of one token, without a namespace or an owner reference.
-func ForToken(owner Owner, t Token) *corev1.Secret {
-	s := newSecret(owner, TokenName(owner.Name, t.Key.ID()), v1alpha1.RoleToken, t)
-	s.Immutable = new(true)
-	s.Annotations[v1alpha1.AnnotationIssuedAt] = t.IssuedAt.UTC().Format(time.RFC3339Nano)
-	return s
-}
-
-// A Publication is a token under a name that workloads know.
-type Publication struct {
-	Name     string
-	Token    Token
-	URL      string
-	Template v1alpha1.SecretTemplate
-	// ReplacedAt is set once the spec asks for another name, and that name is published.
-	ReplacedAt time.Time
-}
-
-// ForPublication returns a published Secret, without a namespace or an owner reference.
-func ForPublication(owner Owner, p Publication) *corev1.Secret {
-	s := newSecret(owner, p.Name, v1alpha1.RolePublished, p.Token)
-	s.Data[v1alpha1.KeyCoderSessionToken] = p.Token.Key.Reveal()
-	if p.URL != "" {
-		s.Data[v1alpha1.KeyURL] = []byte(p.URL)
-		s.Data[v1alpha1.KeyCoderURL] = []byte(p.URL)
-	}
-	if !p.ReplacedAt.IsZero() {
-		s.Annotations[v1alpha1.AnnotationReplacedAt] = p.ReplacedAt.UTC().Format(time.RFC3339Nano)
-	}
-	addMissing(s.Labels, p.Template.Labels)
-	addMissing(s.Annotations, p.Template.Annotations)
-	return s
-}
-
-func newSecret(owner Owner, name, role string, t Token) *corev1.Secret {
-	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:        name,
-			Labels:      map[string]string{v1alpha1.LabelRole: role, v1alpha1.LabelTokenID: t.Key.ID()},
-			Annotations: map[string]string{v1alpha1.AnnotationOwner: owner.Marker()},
-		},
-		Type: corev1.SecretTypeOpaque,
-		Data: map[string][]byte{
-			v1alpha1.KeyToken:        t.Key.Reveal(),
-			v1alpha1.KeyTokenID:      []byte(t.Key.ID()),
-			v1alpha1.KeyDeploymentID: []byte(t.DeploymentID),
-		},
-	}
-}
-
-func addMissing[V ~string](to map[string]string, from map[string]V) {
-	for k, v := range from {
-		if _, taken := to[k]; !taken {
-			to[k] = string(v)
-		}
-	}
 }

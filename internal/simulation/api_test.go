@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -199,6 +200,11 @@ func withStatusOf(o, from client.Object) client.Object {
 }
 
 func (m *memoryAPI) Update(_ context.Context, o client.Object, _ ...client.UpdateOption) error {
+	if have, ok := m.objects[keyOf(o)].(*corev1.Secret); ok && have.Immutable != nil {
+		if sent, ok := o.(*corev1.Secret); ok && !equality.Semantic.DeepEqual(sent.Data, have.Data) {
+			return kerrors.NewBadRequest("the Secret is immutable")
+		}
+	}
 	return m.edit("update", o, o.GetResourceVersion(), withStatusOf)
 }
 

@@ -13,7 +13,6 @@ import (
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
 	"google.golang.org/protobuf/types/known/structpb"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -32,6 +31,8 @@ type crossplane struct {
 	required map[string]*fnv1.ResourceSelector
 	// due is when the ControlPlane is next composed, or zero.
 	due time.Time
+	// paused is set while the ControlPlane is paused, or Crossplane is down.
+	paused bool
 }
 
 func (c *crossplane) wakeAfter(d time.Duration) {
@@ -62,7 +63,7 @@ func selects(selector *fnv1.ResourceSelector, o client.Object) bool {
 }
 
 func (s *simulation) dueInCrossplane() []action {
-	if s.crossplane.due.IsZero() || s.crossplane.due.After(time.Now()) {
+	if s.crossplane.paused || s.crossplane.due.IsZero() || s.crossplane.due.After(time.Now()) {
 		return nil
 	}
 	return []action{{"Crossplane", func() {
@@ -85,8 +86,10 @@ func (s *simulation) resourceOf(o client.Object) *fnv1.Resource {
 
 func (s *simulation) objectOf(r *fnv1.Resource) client.Object {
 	o := map[string]client.Object{
-		"Secret": &corev1.Secret{}, v1alpha1.ProviderConfigKind: &v1alpha1.ProviderConfig{}, v1alpha1.OperatorTokenKind: &v1alpha1.OperatorToken{},
-		"": &controlplane.ControlPlane{},
+		v1alpha1.ProviderConfigKind:   &v1alpha1.ProviderConfig{},
+		v1alpha1.OperatorTokenKind:    &v1alpha1.OperatorToken{},
+		v1alpha1.TokenPublicationKind: &v1alpha1.TokenPublication{},
+		"":                            &controlplane.ControlPlane{},
 	}[r.GetResource().GetFields()["kind"].GetStringValue()]
 	data, err := json.Marshal(r.GetResource().AsMap())
 	s.must(errors.Join(err, json.Unmarshal(data, o)))

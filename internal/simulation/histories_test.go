@@ -54,7 +54,9 @@ func runHistory(t *testing.T, seed uint64) (log []string) {
 		s.comeToRest()
 		s.judgeRest()
 		// Only the provider's timers can carry the token through its renewals.
+		s.crossplane.paused = true
 		s.runCalmly(2 * tokenLifetime)
+		s.judgePublishedTokenWorks()
 		s.comeToRest()
 		s.judgeRest()
 
@@ -90,6 +92,7 @@ func (s *simulation) randomStep() {
 func (s *simulation) comeToRest() {
 	s.note("coming to rest")
 	s.faulty = false
+	s.crossplane.paused = false
 	s.asUser(func() {
 		s.bringDatabasesUp()
 		s.releaseHolds()

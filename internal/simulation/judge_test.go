@@ -48,7 +48,7 @@ type life struct {
 // publishedIDs returns the tokens in the ControlPlane's Secrets.
 func (s *simulation) publishedIDs() (ids []string) {
 	for _, secret := range all[*corev1.Secret](s.api) {
-		if secret.Annotations[v1alpha1.AnnotationOwner] == "ControlPlane/"+planeName {
+		if secret.Labels[v1alpha1.LabelRole] == v1alpha1.RolePublished && secret.Labels[v1alpha1.LabelControlPlane] == planeName {
 			ids = append(ids, secret.Labels[v1alpha1.LabelTokenID])
 		}
 	}
@@ -82,7 +82,12 @@ func (s *simulation) judgeMint(db *server, row coder.Row) {
 		s.fail("token %s was inserted again", row.ID)
 	}
 	s.tokens[row.ID] = &life{deploymentID: db.deploymentID, owner: row.Owner(), createdAt: row.CreatedAt}
-	if cp := s.plane(); cp != nil && cp.Status.OperatorAccessReady && cp.Status.DeploymentID != db.deploymentID {
+	// If the database moves straight back, an OperatorToken may renew before it has seen
+	// that it is to retire. Nobody gets that token before access is not ready.
+	toldToRetire := slices.ContainsFunc(all[*v1alpha1.OperatorToken](s.api), func(t *v1alpha1.OperatorToken) bool {
+		return string(t.UID) == row.Owner() && t.Annotations[v1alpha1.AnnotationRetire] == "true"
+	})
+	if cp := s.plane(); cp != nil && cp.Status.OperatorAccessReady && cp.Status.DeploymentID != db.deploymentID && !toldToRetire {
 		s.fail("token %s was minted in %s while access was ready on %s", row.ID, db.deploymentID, cp.Status.DeploymentID)
 	}
 	if n := len(db.list(row.Owner(), nil)); n > 2*plan.MaxLiveTokens {
@@ -109,28 +114,39 @@ func (s *simulation) judgeRevocation(db *server, row coder.Row) {
 	}
 }
 
+// judgeStatus goes by what the provider has reported, since Crossplane reads no Secret.
 func (s *simulation) judgeStatus(status controlplane.ControlPlaneStatus) {
 	if !status.OperatorAccessReady {
 		return
 	}
+	want := all[*v1alpha1.ProviderConfig](s.api)[0].Status.DeploymentID
+	if got := s.tokens[status.OperatorTokenID].deploymentID; got != want || status.DeploymentID != want {
+		s.fail("access is ready with a token of %s, and the config has found %s", got, want)
+	}
 	secret, err := secrets.Get(s.t.Context(), s.api, types.NamespacedName{Namespace: namespace, Name: status.OperatorTokenSecretRef.Name})
 	s.must(err)
-	if secret == nil || secret.UID != status.OperatorTokenSecretRef.UID {
-		s.fail("access is ready, and the Secret in status is gone or is another")
+	// The user may just have deleted the Secret.
+	if secret != nil && s.tokens[secret.Labels[v1alpha1.LabelTokenID]].deploymentID != want {
+		s.fail("access is ready on %s, and the Secret has a token of another Coder deployment", want)
 	}
-	want := s.servers[s.configured].deploymentID
-	if got := s.tokens[secret.Labels[v1alpha1.LabelTokenID]].deploymentID; got != want || status.DeploymentID != want {
-		s.fail("access is ready with a token of %s, and the database has %s", got, want)
+}
+
+func (s *simulation) judgePublishedTokenWorks() {
+	ids := s.publishedIDs()
+	if len(ids) != 1 || !s.servers[s.configured].rows[ids[0]].ExpiresAt.After(time.Now()) {
+		s.fail("the published tokens are %v, want one that is valid", ids)
 	}
 }
 
 // judgeNothingWasMissed is called when time has passed, and nothing has been woken.
-// It reconciles every OperatorToken all the same. If that changes anything, the
-// provider lacks a timer or a watch for it.
+// It reconciles every OperatorToken and TokenPublication all the same. If that
+// changes anything, the provider lacks a timer or a watch for it.
 func (s *simulation) judgeNothingWasMissed() {
-	w := s.provider.workerOf(&v1alpha1.OperatorToken{})
-	for _, t := range all[*v1alpha1.OperatorToken](s.api) {
-		req := controller.Request(t.Namespace, t.Name)
+	for _, o := range all[client.Object](s.api) {
+		if kind := kindOf(o); kind != v1alpha1.OperatorTokenKind && kind != v1alpha1.TokenPublicationKind {
+			continue
+		}
+		w, req := s.provider.workerOf(o), controller.Request(o.GetNamespace(), o.GetName())
 		if w.Backoff.NumRequeues(req) > 0 {
 			// It knows that it has work left, and is backing off.
 			continue
@@ -138,7 +154,7 @@ func (s *simulation) judgeNothingWasMissed() {
 		before, due := s.writes, maps.Clone(w.due)
 		s.reconcile(w, req)
 		if s.writes > before {
-			s.fail("OperatorToken %s had something to do, and nothing woke it", t.Name)
+			s.fail("%s %s had something to do, and nothing woke it", kindOf(o), o.GetName())
 		}
 		// This reconcile must not make up for a timer that is missing.
 		w.due = due
@@ -154,6 +170,10 @@ func (s *simulation) judgeRest() {
 		row, ok := s.servers[s.configured].rows[current]
 		if !cp.Status.OperatorAccessReady || !ok || !row.ExpiresAt.After(time.Now()) || !slices.Equal(s.publishedIDs(), []string{current}) || len(cp.Status.Databases) != 1 {
 			s.fail("at rest the ControlPlane has %+v, and publishes %v", cp.Status, s.publishedIDs())
+		}
+		ref := cp.Status.OperatorTokenSecretRef
+		if !slices.ContainsFunc(all[*corev1.Secret](s.api), func(o *corev1.Secret) bool { return o.Name == ref.Name && o.UID == ref.UID }) {
+			s.fail("at rest the Secret in status is gone, or is another")
 		}
 	} else if left := all[client.Object](s.api); len(left) > 1 {
 		s.fail("%d objects are left beside the database's Secret, such as %T %s", len(left)-1, left[1], left[1].GetName())

@@ -22,6 +22,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
@@ -74,6 +75,7 @@ func (s *simulation) startProvider() {
 		// The poll is so rare that it cannot stand in for a missing timer.
 		token.Controller(deps, managed.WithManagementPolicies(), managed.WithPollInterval(1000*time.Hour)),
 		token.Janitor(deps),
+		publication.Controller(publication.Dependencies{Cache: p.cache, API: s.api, Secrets: p.secrets, Events: s, Log: deps.Log}),
 	)
 	for _, d := range definitions {
 		w := &worker{Definition: d, due: map[reconcile.Request]time.Time{}}

@@ -151,7 +151,7 @@ func (s *simulation) runCalmly(span time.Duration) {
 		}
 		next := s.provider.nextTimer(end)
 		// Crossplane comes back every minute in any case. That would only slow the long spans down.
-		if wake := s.crossplane.due; span < time.Hour && !wake.IsZero() && wake.Before(next) {
+		if wake := s.crossplane.due; span < time.Hour && !s.crossplane.paused && !wake.IsZero() && wake.Before(next) {
 			next = wake
 		}
 		if s.pass(time.Until(next) - time.Microsecond); time.Until(next) > 0 {

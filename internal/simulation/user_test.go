@@ -137,6 +137,17 @@ func (s *simulation) userActions() []action {
 				s.noteAllDeleted()
 			}
 		})},
+		{"replace the manifest, which loses Crossplane's references", func() {
+			s.crossplane.refs = nil
+			s.crossplane.wakeAfter(0)
+		}},
+		{"pause or resume Crossplane", func() { s.crossplane.paused = !s.crossplane.paused && s.rand.IntN(2) == 0 }},
+		{"make a published Secret immutable", func() {
+			s.withSecret(v1alpha1.RolePublished, func(secret *corev1.Secret, _ *life) {
+				secret.Immutable = new(true)
+				s.must(s.api.Update(ctx, secret))
+			})
+		}},
 		{"delete a published Secret", remove(v1alpha1.RolePublished)},
 		{"delete a token's Secret", remove(v1alpha1.RoleToken)},
 		{"revoke a token in Coder", func() {

@@ -51,7 +51,7 @@ spec:
               spec.crossplane, so change a stored ControlPlane by patch and not by update.
             properties:
               database:
-                description: How to reach Coder's database.
+                description: How to reach Coder's database. Set either this or providerConfigRef.
                 properties:
                   caSecretRef:
                     description: |-
@@ -206,7 +206,8 @@ spec:
                         (!('*' in self) && 'Observe' in self && 'Create' in self &&
                         'Update' in self)
                   secretTemplate:
-                    description: Labels and annotations for the published Secret.
+                    description: Labels, annotations and further keys for the published
+                      Secret.
                     properties:
                       annotations:
                         additionalProperties:
@@ -222,6 +223,17 @@ spec:
                         - message: each key must be an annotation key, such as note
                             or example.org/note
                           rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                      data:
+                        additionalProperties:
+                          description: A DataTemplate is the template for one key
+                            of a published Secret.
+                          maxLength: 8192
+                          type: string
+                        description: |-
+                          Further keys. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and
+                          {{ .deploymentID }}, and the function toJson.
+                        maxProperties: 32
+                        type: object
                       labels:
                         additionalProperties:
                           description: A LabelValue is the value of a label.
@@ -429,6 +441,28 @@ spec:
                         self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
                         + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
                 type: object
+              providerConfigRef:
+                description: An existing config to use, instead of database, url and
+                  verifyURL.
+                properties:
+                  kind:
+                    description: The config's kind.
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
+                  name:
+                    description: The config's name.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a Kubernetes name: lower-case letters, digits,
+                        hyphens and dots'
+                      rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                required:
+                - kind
+                - name
+                type: object
               url:
                 description: |-
                   The URL at which clients reach Coder. It is published beside the token. The
@@ -449,9 +483,12 @@ spec:
                 - message: must be an http or https URL without credentials, query
                     or fragment
                   rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
-            required:
-            - database
             type: object
+            x-kubernetes-validations:
+            - message: set either database or providerConfigRef
+              rule: has(self.database) != has(self.providerConfigRef)
+            - message: with providerConfigRef, url and verifyURL come from that config
+              rule: '!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL)'
           status:
             description: ControlPlaneStatus is a report. Nothing is minted or revoked
               because of it.
@@ -490,8 +527,8 @@ spec:
               operatorAccessReady:
                 default: false
                 description: |-
-                  Whether the published Secret has a live token for the database that
-                  spec.database points to.
+                  Whether the published Secret has a live token for the database that the
+                  config last found.
                 type: boolean
               operatorTokenID:
                 description: The ID of the published token.

@@ -5,7 +5,7 @@ metadata:
   annotations:
     meta.crossplane.io/license: Apache-2.0
     meta.crossplane.io/description: >-
-      Composes the ProviderConfig, OperatorTokens, Secret and TokenConsumers of a Coder ControlPlane.
+      Composes the ProviderConfig, OperatorTokens, TokenPublication and TokenConsumers of a Coder ControlPlane.
 spec:
   capabilities:
   - composition

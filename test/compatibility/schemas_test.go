@@ -15,6 +15,13 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
+// harmlessRules are new, and hold for every object that the release accepted.
+var harmlessRules = []string{
+	// The release required database, and had no providerConfigRef.
+	"has(self.database) != has(self.providerConfigRef)",
+	"!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL)",
+}
+
 // breakingChanges lists what a definition has lost, changed or tightened. Tools for
 // this compare neither defaults nor CEL rules, and do not read XRDs.
 func breakingChanges(released, now definition) []string {
@@ -58,7 +65,8 @@ func schemaChanges(path string, was, is extv1.JSONSchemaProps) []string {
 		report("fewer values are allowed")
 	}
 	for _, rule := range is.XValidations {
-		if !slices.ContainsFunc(was.XValidations, func(r extv1.ValidationRule) bool { return r.Rule == rule.Rule }) {
+		released := slices.ContainsFunc(was.XValidations, func(r extv1.ValidationRule) bool { return r.Rule == rule.Rule })
+		if !released && !slices.Contains(harmlessRules, rule.Rule) {
 			report("the rule %q is new", rule.Rule)
 		}
 	}

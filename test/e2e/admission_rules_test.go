@@ -131,11 +131,26 @@ func TestAdmissionOfPublishing(t *testing.T) {
 
 	admissionCases{
 		"managementPolicies: [Observe]":         "",
-		"":                                      "writeConnectionSecretToRef is required",
+		"":                                      "",
 		"writeConnectionSecretToRef: {name: A}": "must be a Kubernetes name",
 		"writeConnectionSecretToRef: {name: a, namespace: other}":     "unknown field",
 		admissionSecret + "providerConfigRef: {kind: Other, name: a}": "Unsupported value",
 	}.check(w, "OperatorToken", "%s")
+
+	admissionCases{
+		"tokenRef: {name: a}, secretName: a": "",
+		"tokenRef: {name: a}, secretName: a, secretTemplate: {labels: {coder.crossplane.io/role: a}}": "reserved",
+		"tokenRef: {name: a}":                "secretName: Required",
+		"tokenRef: {name: A}, secretName: a": "must be a Kubernetes name",
+	}.check(w, "TokenPublication", "%s")
+
+	const configRef = "providerConfigRef: {kind: ClusterProviderConfig, name: a}"
+	admissionCases{
+		configRef:                     "",
+		"":                            "set either database or providerConfigRef",
+		admissionDatabase + configRef: "set either database or providerConfigRef",
+		configRef + ", url: 'https://a.example.org'": "come from that config",
+	}.check(w, "ControlPlane", "%s")
 
 	workloads := admissionCases{
 		"{kind: DaemonSet, name: a}":  "",

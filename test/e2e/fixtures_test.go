@@ -194,16 +194,6 @@ func (s *subject) resumePlane() {
 	harness.Change(s.World, s.plane, func() { meta.RemoveAnnotations(s.plane, meta.AnnotationKeyReconciliationPaused) })
 }
 
-// betweenPasses makes an edit that a pass of Crossplane under way would overwrite.
-func (s *subject) betweenPasses(edit func()) {
-	s.Helper()
-	if s.plane != nil {
-		s.pausePlane()
-		defer s.resumePlane()
-	}
-	edit()
-}
-
 // settlesOn waits until one row is left, and checks that it works.
 func (s *subject) settlesOn(token string) {
 	s.Helper()

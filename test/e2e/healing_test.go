@@ -31,11 +31,7 @@ func TestThePublishedSecretComesBackWithTheSameToken(t *testing.T) {
 			harness.Change(s.World, secret, func() { secret.Data[v1alpha1.KeyDeploymentID] = []byte("another") })
 		},
 		"stripped": func(s *subject, secret *corev1.Secret) {
-			harness.Change(s.World, secret, func() {
-				secret.Labels, secret.Data = nil, nil
-				// Without its own annotation Crossplane stops composing.
-				maps.DeleteFunc(secret.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, "crossplane.io/") })
-			})
+			harness.Change(s.World, secret, func() { secret.Labels, secret.Annotations, secret.Data = nil, nil, nil })
 		},
 	}
 	for name, create := range subjectKinds {
@@ -65,15 +61,16 @@ func TestThePublishedSecretComesBackWithTheSameToken(t *testing.T) {
 	}
 }
 
-func TestAFrozenPublishedSecretIsReplaced(t *testing.T) {
-	w := parallelWorld(t)
-	db := w.A()
-	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
-	token := s.await("")
-	secret := s.secret()
-	harness.Change(w, secret, func() { secret.Immutable, secret.Data = new(true), nil })
-	w.Eventually("the token is back", func() error { return harness.Expect(w.Published(tokenName) == token, "it is not") })
-	s.settlesOn(s.rotate(token))
+func TestAnImmutablePublishedSecretIsReplacedWhenItMustChange(t *testing.T) {
+	forBothKinds(t, withOverlap(shortOverlap), func(s *subject) {
+		token, secret := s.await(""), s.secret()
+		harness.Change(s.World, secret, func() { secret.Immutable, secret.Data = new(true), nil })
+		s.Eventually("the token is back", func() error { return harness.Expect(s.Published(s.secretName()) == token, "it is not") })
+
+		harness.Change(s.World, secret, func() { secret.Immutable = new(true) })
+		s.change(func(t *settings) { t.RevokeAt = harness.Now() })
+		s.settlesOn(s.await(token))
+	})
 }
 
 func TestDeletingTheTokensOwnSecretRotates(t *testing.T) {
@@ -118,7 +115,7 @@ func TestARestartChangesNothing(t *testing.T) {
 	w.Must(errors.Join(harness.Kill(w.Context(), "PROVIDER"), harness.Kill(w.Context(), "FUNCTION")))
 	commits.Store(0)
 	w.Eventually("the provider has polled several times", func() error { return harness.Expect(commits.Load() >= 4, "it has not") })
-	for _, o := range []client.Object{harness.Get[v1alpha1.ProviderConfig](w, harness.PlaneName), s.resource(), c} {
+	for _, o := range []client.Object{harness.Get[v1alpha1.ProviderConfig](w, harness.PlaneName), s.resource(), &w.Publications()[0], c} {
 		w.AwaitReconcile(o)
 	}
 	w.Must(harness.Expect(s.await("") == token, "another token is published"))

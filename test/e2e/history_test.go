@@ -133,7 +133,11 @@ func (m *moment) check() error {
 		return harness.Expect(!status.OperatorAccessReady || m.leaving, "access is ready, and status names no Secret")
 	}
 	named := m.secrets[ref.Name]
-	if named == nil || named.UID != ref.UID {
+	if wanted := string(m.plane.Spec.OperatorAccess.GeneratedTokenSecretName); named == nil && wanted != "" {
+		// The provider ends a rename on time, also if Crossplane is late with the status.
+		named = m.secrets[wanted]
+	}
+	if named == nil || named.Name == ref.Name && named.UID != ref.UID {
 		return fmt.Errorf("status names Secret %s, which is gone or is another", ref.Name)
 	}
 	key, _ := secrets.Key(named)

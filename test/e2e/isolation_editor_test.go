@@ -15,6 +15,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/publish"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
@@ -25,9 +26,12 @@ func isolationClaim(w *harness.World, db *harness.Database, name, value string, 
 	w.Helper()
 	key, ok := coder.ParseKey([]byte(value))
 	w.Must(harness.Expect(ok, "the claimed token is malformed"))
-	owner, token := secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: name}, secrets.Token{Key: key, DeploymentID: db.DeploymentID, IssuedAt: time.Now()}
-	for _, s := range []*corev1.Secret{secrets.ForToken(owner, token), secrets.ForPublication(owner, secrets.Publication{Name: name, Token: token})} {
-		s.Namespace = w.Namespace
+	owner := publish.OwnerOf(v1alpha1.OperatorTokenKind, new(w.Meta(name)), name)
+	own := owner.RenderToken(secrets.Token{Key: key, DeploymentID: db.DeploymentID, IssuedAt: time.Now()})
+	own.OwnerReferences = nil
+	published := own.DeepCopy()
+	published.Name, published.Immutable, published.Labels[v1alpha1.LabelRole] = name, nil, v1alpha1.RolePublished
+	for _, s := range []*corev1.Secret{own, published} {
 		w.Create(s)
 		// A resource that never has a token does not take these over.
 		w.Cleanup(func() { w.Must(client.IgnoreNotFound(harness.Kube().Delete(w.Context(), s))) })

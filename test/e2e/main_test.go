@@ -84,7 +84,8 @@ func (l *leakSearch) follow(ctx context.Context) error {
 		harness.Follow(ctx, &corev1.SecretList{}, l.see), harness.Follow(ctx, &corev1.EventList{}, l.see),
 		harness.Follow(ctx, &v1alpha1.OperatorTokenList{}, l.see), harness.Follow(ctx, &v1alpha1.TokenConsumerList{}, l.see),
 		harness.Follow(ctx, &v1alpha1.ProviderConfigList{}, l.see), harness.Follow(ctx, &v1alpha1.ClusterProviderConfigList{}, l.see),
-		harness.Follow(ctx, &controlplane.ControlPlaneList{}, l.see), harness.Follow(ctx, &appsv1.DeploymentList{}, l.see))
+		harness.Follow(ctx, &controlplane.ControlPlaneList{}, l.see), harness.Follow(ctx, &appsv1.DeploymentList{}, l.see),
+		harness.Follow(ctx, &v1alpha1.TokenPublicationList{}, l.see))
 	go func() {
 		for tick := time.Tick(5 * time.Second); ctx.Err() == nil; <-tick {
 			// The provider may be restarting.

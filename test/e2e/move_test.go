@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
@@ -77,7 +79,9 @@ func TestWithVerifyURLTheOldTokenStaysUntilCoderHasMoved(t *testing.T) {
 	w.Must(harness.Equal("CODER_URL", string(s.secret().Data[v1alpha1.KeyCoderURL]), "https://coder.example.org"))
 
 	w.PointAt(b.URL)
-	w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch)
+	message := w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch)
+	expiry := "expires at " + s.resource().Status.AtProvider.ExpiresAt.UTC().Format(time.RFC3339)
+	w.Must(harness.Expect(strings.Contains(message, expiry), "the message %q does not say that the token %s", message, expiry))
 	s.staysValid(a, w.Published(harness.PlaneSecret))
 	w.Must(errors.Join(b.HasOnly(), harness.Equal("OperatorTokens", len(w.Tokens()), 1), harness.Equal("retiring", s.resource().Status.AtProvider.Retiring, nil)))
 
@@ -105,6 +109,26 @@ func TestAHoldKeepsTheOldDatabasesTokenThroughAMove(t *testing.T) {
 	s.pause(app, false)
 	s.AwaitApplied(c, token)
 	w.Eventually("the old token is revoked", func() error { return errors.Join(a.Refuses(old), harness.Equal("databases", len(s.databases()), 1)) })
+}
+
+func TestAConsumerAddedDuringAMoveHoldsTheOldDatabasesToken(t *testing.T) {
+	w := parallelWorld(t)
+	a, b := w.A(), w.B()
+	s := newPlane(w, a, a.URL, withOverlap("1h"))
+	old := s.await("")
+	app := s.Deployment("app")
+	w.Eventually("a pod runs with A's token", func() error { return harness.Equal("pods", len(s.pods()), 1) })
+	s.pause(app, true)
+
+	token := s.moveTo(b)
+	c := s.consume("Deployment", "app")
+	s.awaitState(a, controlplane.DatabaseRetiring, "is held by "+holderOf(c))
+	s.change(withOverlap(shortOverlap))
+	s.outlivesOverlap(a, old)
+
+	s.pause(app, false)
+	s.AwaitApplied(c, token)
+	w.Eventually("the old token is revoked", func() error { return a.Refuses(old) })
 }
 
 func TestEveryEarlierDatabaseIsRemembered(t *testing.T) {

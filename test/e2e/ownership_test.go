@@ -4,51 +4,15 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
-
-// orphan deletes the ControlPlane and keeps what it composed. A pass of Crossplane
-// that is under way would put the owner references back, so it pauses first.
-func (s *subject) orphan() {
-	s.Helper()
-	s.pausePlane()
-	s.Delete(s.plane, client.PropagationPolicy(metav1.DeletePropagationOrphan))
-	s.Eventually("the owner references are removed", func() error {
-		return errors.Join(harness.Refresh(s.World, s.plane), harness.Expect(!meta.FinalizerExists(s.plane, metav1.FinalizerOrphanDependents), "they are not"))
-	})
-	// Crossplane does not remove its own finalizer from a paused resource.
-	s.resumePlane()
-	s.Eventually("the ControlPlane is gone", func() error { return s.Gone(s.plane) })
-}
-
-func TestAnOrphanedSecretIsTakenBackWithoutMinting(t *testing.T) {
-	w := parallelWorld(t)
-	db := w.A()
-	s := newPlane(w, db, db.URL, withOverlap(shortOverlap))
-	token, uid := s.await(""), s.secret().UID
-	w.Must(harness.Equal("the UID in status", s.plane.Status.OperatorTokenSecretRef.UID, uid))
-
-	s.orphan()
-	s.staysValid(db, token)
-
-	s = newPlane(w, db, db.URL, withOverlap(shortOverlap))
-	w.Must(harness.Expect(s.await("") == token, "another token was minted"))
-	w.Must(errors.Join(harness.Equal("the UID in status", s.plane.Status.OperatorTokenSecretRef.UID, uid), db.HasOnly(token)))
-
-	// It is the new ControlPlane's in full, so it goes with that.
-	w.Eventually("it is owned again", func() error { return harness.Expect(metav1.IsControlledBy(s.resource(), s.plane), "it is not") })
-	w.Delete(s.plane)
-	w.Eventually("nothing is left", w.NothingLeft)
-}
 
 func TestAReplacedSecretHasAnotherUIDInStatus(t *testing.T) {
 	forBothKinds(t, withOverlap(shortOverlap), func(s *subject) {
@@ -104,12 +68,10 @@ func TestSomeoneElsesSecretIsNeverTouched(t *testing.T) {
 			controller := &corev1.ConfigMap{ObjectMeta: w.Meta("controller")}
 			w.Create(controller)
 			ours := s.secret()
-			s.betweenPasses(func() {
-				harness.Change(w, ours, func() {
-					ours.Labels, ours.Annotations = nil, nil
-					ours.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(controller, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
-					ours.Data = map[string][]byte{v1alpha1.KeyToken: coder.GenerateKey().Reveal()}
-				})
+			harness.Change(w, ours, func() {
+				ours.Labels, ours.Annotations = nil, nil
+				ours.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(controller, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
+				ours.Data = map[string][]byte{v1alpha1.KeyToken: coder.GenerateKey().Reveal()}
 			})
 			s.awaitConflict()
 			w.Must(db.HasOnly(token))
@@ -120,25 +82,36 @@ func TestSomeoneElsesSecretIsNeverTouched(t *testing.T) {
 	}
 }
 
-// Crossplane stops before it calls the function here, so the reason is Crossplane's own.
 func TestAnOwnerlessSecretInPlaceOfOursIsNeverTouched(t *testing.T) {
-	w := parallelWorld(t)
-	db := w.A()
-	s := newPlane(w, db, db.URL, withOverlap(shortOverlap))
-	token, foreign := s.await(""), s.secret()
-	s.betweenPasses(func() {
-		harness.Change(w, foreign, func() {
+	forBothKinds(t, withOverlap(shortOverlap), func(s *subject) {
+		token, foreign := s.await(""), s.secret()
+		harness.Change(s.World, foreign, func() {
 			foreign.Labels, foreign.Annotations, foreign.OwnerReferences, foreign.Data = nil, nil, nil, nil
 		})
-	})
-	w.Eventually("the ControlPlane says that it is stuck", func() error {
-		return errors.Join(harness.Refresh(w, s.plane), harness.HasReason(s.plane.Status.GetCondition(xpv2.TypeSynced), xpv2.ReasonReconcileError),
-			harness.Expect(s.plane.Status.GetCondition(controlplane.TypeOperatorAccess).Status != corev1.ConditionTrue, "its condition is true"))
-	})
-	w.Must(harness.Equal("its version", s.secret().ResourceVersion, foreign.ResourceVersion))
+		s.awaitConflict()
+		s.Must(harness.Equal("its version", s.secret().ResourceVersion, foreign.ResourceVersion))
 
-	w.Delete(foreign)
-	w.Eventually("the token is back", func() error { return harness.Expect(w.Published(harness.PlaneSecret) == token, "it is not") })
+		s.Delete(foreign)
+		s.Must(harness.Expect(s.await("") == token, "another token was minted"))
+	})
+}
+
+func TestACopyOfAPublishedSecretIsOnlyAHold(t *testing.T) {
+	forBothKinds(t, withOverlap(shortOverlap), func(s *subject) {
+		old, original := s.await(""), s.secret()
+		copied := &corev1.Secret{ObjectMeta: s.Meta("copy"), Data: original.Data}
+		copied.Labels, copied.Annotations, copied.OwnerReferences = original.Labels, original.Annotations, original.OwnerReferences
+		s.Create(copied)
+
+		token := s.rotate(old)
+		s.outlivesOverlap(s.db, old)
+		for _, p := range s.Publications() {
+			s.AwaitReconcile(&p)
+		}
+		s.Must(harness.Equal("the copy's version", harness.Get[corev1.Secret](s.World, copied.Name).ResourceVersion, copied.ResourceVersion))
+		s.Delete(copied)
+		s.settlesOn(token)
+	})
 }
 
 func TestSomeoneElsesProviderConfigIsNeverTouched(t *testing.T) {

@@ -59,6 +59,9 @@ func backup(s *subject) map[string][]client.Object {
 	for _, t := range s.Tokens() {
 		add("resource", &t)
 	}
+	for _, p := range s.Publications() {
+		add("resource", &p)
+	}
 	if s.plane != nil {
 		add("plane", harness.Get[controlplane.ControlPlane](s.World, harness.PlaneName))
 		add("plane", harness.Get[v1alpha1.ProviderConfig](s.World, harness.PlaneName))
@@ -71,6 +74,9 @@ func loseCluster(s *subject) {
 	if s.plane != nil {
 		s.orphan()
 		s.Delete(&v1alpha1.ProviderConfig{ObjectMeta: s.Meta(harness.PlaneName)})
+		publication := &s.Publications()[0]
+		s.Delete(publication)
+		s.Eventually("the publication's Secret is collected", func() error { return harness.Equal("its token", harness.ID(s.Published(harness.PlaneSecret)), "") })
 	}
 	for _, t := range s.Tokens() {
 		harness.Change(s.World, &t, func() { t.Annotations[meta.AnnotationKeyReconciliationPaused] = "true" })

@@ -56,7 +56,7 @@ func TestAFailedStatusWriteIsRetriedUntilItIsStored(t *testing.T) {
 
 			mu.Lock()
 			defer mu.Unlock()
-			w.Must(errors.Join(harness.Equal("kinds whose status failed", len(failed), 5), db.HasOnly(token)))
+			w.Must(errors.Join(harness.Equal("kinds whose status failed", len(failed), 6), db.HasOnly(token)))
 		})
 	}
 }
@@ -73,7 +73,7 @@ func TestALostStatusIsRepairedAndMintsNothing(t *testing.T) {
 	before := s.resourceIn(a).Status.AtProvider
 
 	config := &v1alpha1.ProviderConfig{ObjectMeta: w.Meta(harness.PlaneName)}
-	for _, o := range []client.Object{s.resourceIn(a), s.resourceIn(b), config, c, s.plane} {
+	for _, o := range []client.Object{s.resourceIn(a), s.resourceIn(b), config, &w.Publications()[0], c, s.plane} {
 		w.Must(harness.Kube().Status().Patch(w.Context(), o, client.RawPatch(types.MergePatchType, []byte(`{"status": null}`))))
 	}
 	w.Must(harness.Expect(s.await("") == token, "another token was minted"))

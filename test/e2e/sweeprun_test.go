@@ -190,10 +190,6 @@ func (r *run) promises() error {
 	var published corev1.SecretList
 	err := harness.Kube().List(r.w.Context(), &published, client.InNamespace(r.w.Namespace), client.MatchingLabels{v1alpha1.LabelRole: v1alpha1.RolePublished})
 	for _, s := range published.Items {
-		// A ControlPlane's OperatorTokens have Secrets too, which no workload reads.
-		if s.Name != tokenName && s.Name != harness.PlaneSecret && s.Name != "renamed" {
-			continue
-		}
 		db, token := r.a, string(s.Data[v1alpha1.KeyToken])
 		if string(s.Data[v1alpha1.KeyDeploymentID]) == r.b.DeploymentID {
 			db = r.b

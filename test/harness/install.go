@@ -55,6 +55,15 @@ func (w *World) Install(version string) {
 	w.Must(Equal("packages at "+version+" among "+packages, strings.Count(packages, ":"+version), 3))
 }
 
+// InstallOnly moves one of "provider", "function" and "configuration" to a version,
+// and leaves the other two as they are.
+func (w *World) InstallOnly(kind, version string) {
+	w.Helper()
+	_, err := w.Run("", "sandbox-install", version, kind)
+	w.Must(err)
+	w.AwaitProvider(1)
+}
+
 // InstalledVersion returns the version that the Configuration asks for.
 func (w *World) InstalledVersion() string {
 	w.Helper()

@@ -97,6 +97,13 @@ func (w *World) Tokens() []v1alpha1.OperatorToken {
 	return list.Items
 }
 
+// Publications returns the TokenPublications of the namespace.
+func (w *World) Publications() []v1alpha1.TokenPublication {
+	var list v1alpha1.TokenPublicationList
+	w.List(&list)
+	return list.Items
+}
+
 // Events returns the messages of the namespace's events with a reason.
 func (w *World) Events(reason string) []string {
 	var list corev1.EventList
@@ -128,13 +135,15 @@ func (w *World) NothingLeft() error {
 	var consumers v1alpha1.TokenConsumerList
 	w.List(&planes)
 	w.List(&consumers)
-	if err := errors.Join(Equal("ControlPlanes", len(planes.Items), 0), Equal("TokenConsumers", len(consumers.Items), 0)); err != nil {
+	err := errors.Join(
+		Equal("ControlPlanes", len(planes.Items), 0), Equal("TokenConsumers", len(consumers.Items), 0), Equal("TokenPublications", len(w.Publications()), 0))
+	if err != nil {
 		return err
 	}
 	return w.NoTokenLeft()
 }
 
-// NoTokenLeft is NothingLeft without the ControlPlanes and TokenConsumers.
+// NoTokenLeft is NothingLeft without the ControlPlanes, TokenConsumers and TokenPublications.
 func (w *World) NoTokenLeft() error {
 	if err := Equal("OperatorTokens", len(w.Tokens()), 0); err != nil {
 		return err
@@ -187,6 +196,6 @@ func (w *World) Apply(manifests string) error {
 }
 
 func (w *World) dump() {
-	out, err := w.Run("", "kubectl", "--namespace", w.Namespace, "get", "--output", "wide", "controlplanes,providerconfigs,operatortokens,tokenconsumers,secrets,events")
+	out, err := w.Run("", "kubectl", "--namespace", w.Namespace, "get", "--output", "wide", "controlplanes,providerconfigs,operatortokens,tokenpublications,tokenconsumers,secrets,events")
 	w.Logf("namespace %s (%v):\n%s", w.Namespace, err, out)
 }

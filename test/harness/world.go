@@ -115,8 +115,8 @@ func (w *World) end() {
 	}
 	// Deleting the namespace itself would cost the API server more than most tests do.
 	for _, kind := range []client.Object{
-		&controlplane.ControlPlane{}, &v1alpha1.OperatorToken{}, &v1alpha1.TokenConsumer{}, &v1alpha1.ProviderConfig{},
-		&appsv1.Deployment{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{},
+		&controlplane.ControlPlane{}, &v1alpha1.OperatorToken{}, &v1alpha1.TokenPublication{}, &v1alpha1.TokenConsumer{},
+		&v1alpha1.ProviderConfig{}, &appsv1.Deployment{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{},
 	} {
 		w.Must(Kube().DeleteAllOf(w.Context(), kind, client.InNamespace(w.Namespace)))
 	}

@@ -92,7 +92,7 @@ func controlPlaneInMidMove(t *testing.T) *situation {
 		return errors.Join(err, harness.HasReason(consumer.Status.GetCondition(xpv2.TypeReady), v1alpha1.ReasonRollingOut), harness.Expect(held, "%+v", cp.Status.Databases))
 	})
 
-	return &situation{World: w, inUse: map[string]*harness.Database{inA: a, inB: b}, published: []string{harness.PlaneSecret}, finish: func() {
+	return &situation{World: w, inUse: map[string]*harness.Database{inA: a, inB: b}, published: []string{harness.PlaneSecret}, plane: cp, finish: func() {
 		w.Must(harness.Expect(w.AwaitPlane(cp, b, "") == inB, "another token is published"))
 		harness.Change(w, app, func() { app.Spec.Paused = false })
 		w.AwaitApplied(consumer, inB)

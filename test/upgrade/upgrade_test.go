@@ -4,15 +4,11 @@ package upgrade
 
 import (
 	"errors"
-	"fmt"
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -24,6 +20,8 @@ type situation struct {
 	inUse map[string]*harness.Database
 	// published are the names of the Secrets that workloads read.
 	published []string
+	// plane is nil if the situation has no ControlPlane.
+	plane *controlplane.ControlPlane
 	// finish ends the situation under the new version, and rotates and revokes.
 	finish func()
 }
@@ -33,86 +31,75 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	cluster.Must(harness.Equal("the installed version", cluster.InstalledVersion(), harness.ReleaseVersion))
 	situations := []*situation{heldTokenInItsOverlap(t), controlPlaneInMidMove(t), tokenUnderAGrant(t), deletionThatWaits(t)}
 
-	before := make([]state, len(situations))
-	stops := make([]func() int, len(situations))
-	for i, s := range situations {
-		before[i] = s.state()
-		stops[i] = s.KeepCalling(s.useTokens)
+	// Going back is how each order comes to start from what the release stores.
+	orders := [][]string{
+		{"function", "provider", "configuration"},
+		{"provider", "function", "configuration"},
+		{"configuration", "function", "provider"},
 	}
-
-	// The install page says that one can go back, so that is tried too.
-	for _, version := range []string{harness.BuildVersion, harness.ReleaseVersion, harness.BuildVersion} {
-		cluster.Install(version)
-		for i, s := range situations {
-			s.awaitProvider()
-			if diff := gocmp.Diff(before[i], s.state()); diff != "" {
-				t.Fatalf("in %s, under %s: -before +after:\n%s", s.Namespace, version, diff)
-			}
+	for i, order := range orders {
+		if i > 0 {
+			goBack(cluster, situations)
 		}
-	}
-
-	for i, s := range situations {
-		// The provider has now surely acted on all that it found.
-		for _, token := range s.Tokens() {
-			s.AwaitReconcile(&token)
-		}
-		s.Must(harness.Equal("the state", s.state(), before[i]))
-		calls := stops[i]()
-		s.Must(harness.Expect(calls >= 20, "the tokens were used only %d times", calls))
+		upgrade(cluster, situations, order)
 	}
 	for _, s := range situations {
 		s.finish()
 	}
 }
 
-// state is what an upgrade must not change.
-type state struct {
-	// Rows has the IDs of the tokens in each database.
-	Rows map[string][]string
-	// Secrets has the UID and the token's ID of each Secret that readers use.
-	Secrets map[string]string
-	// Generations has that of each Deployment. A rollout would raise it.
-	Generations map[string]int64
+// upgrade moves one package at a time, while the tokens are in use.
+func upgrade(cluster *harness.World, situations []*situation, order []string) {
+	before := make([]state, len(situations))
+	stops := make([]func() int, len(situations))
+	for i, s := range situations {
+		before[i] = s.state()
+		stops[i] = s.KeepCalling(func() error { return errors.Join(s.useTokens(), s.readSecrets()) })
+	}
+	checkUnchanged := func(after string) {
+		for i, s := range situations {
+			s.awaitProvider()
+			s.awaitCrossplane()
+			if diff := gocmp.Diff(before[i], s.state()); diff != "" {
+				s.Fatalf("in %s, after %s of the order %v: -before +after:\n%s", s.Namespace, after, order, diff)
+			}
+		}
+	}
+
+	for _, kind := range order {
+		cluster.InstallOnly(kind, harness.BuildVersion)
+		checkUnchanged("the " + kind)
+	}
+	cluster.Install(harness.BuildVersion)
+	for _, s := range situations {
+		s.awaitTakeover()
+	}
+	checkUnchanged("the takeover")
+	for i, s := range situations {
+		calls := stops[i]()
+		s.Must(harness.Expect(calls >= 20, "the tokens were used only %d times", calls))
+	}
 }
 
-func (s *situation) state() state {
-	now := state{Rows: map[string][]string{}, Secrets: map[string]string{}, Generations: map[string]int64{}}
-	for _, db := range s.inUse {
-		now.Rows[db.Name] = db.Rows()
+// goBack installs the release again. As the install page says, that replaces a
+// ControlPlane's Secret by another with the same token, and changes nothing else.
+func goBack(cluster *harness.World, situations []*situation) {
+	before := make([]state, len(situations))
+	stops := make([]func() int, len(situations))
+	for i, s := range situations {
+		before[i] = s.state()
+		stops[i] = s.KeepCalling(s.useTokens)
 	}
-	var list corev1.SecretList
-	s.List(&list, client.HasLabels{v1alpha1.LabelRole})
-	for _, secret := range list.Items {
-		now.Secrets[secret.Name] = fmt.Sprint(secret.UID, " ", secret.Labels[v1alpha1.LabelTokenID])
+	cluster.Install(harness.ReleaseVersion)
+	for i, s := range situations {
+		s.awaitProvider()
+		s.awaitComposedSecret()
+		after := s.state()
+		delete(before[i].UIDs, harness.PlaneSecret)
+		delete(after.UIDs, harness.PlaneSecret)
+		if diff := gocmp.Diff(before[i], after); diff != "" {
+			s.Fatalf("in %s, after going back: -before +after:\n%s", s.Namespace, diff)
+		}
+		stops[i]()
 	}
-	var deployments appsv1.DeploymentList
-	s.List(&deployments)
-	for _, d := range deployments.Items {
-		now.Generations[d.Name] = d.Generation
-	}
-	return now
-}
-
-// useTokens calls Coder with each token that a reader has kept, and reads each Secret.
-func (s *situation) useTokens() error {
-	var errs []error
-	for token, db := range s.inUse {
-		errs = append(errs, db.Accepts(token))
-	}
-	for _, name := range s.published {
-		token, err := s.ReadToken(name)
-		errs = append(errs, err, harness.Expect(s.inUse[token] != nil, "Secret %s has the unexpected token %q", name, harness.ID(token)))
-	}
-	return errors.Join(errs...)
-}
-
-// awaitProvider waits until the running provider has metrics for each OperatorToken,
-// which shows that this process has reconciled it.
-func (s *situation) awaitProvider() {
-	s.Helper()
-	s.Eventually("the provider has reconciled every OperatorToken", func() error {
-		m, err := harness.Scrape("PROVIDER")
-		_, series := m.Sum("provider_coder_token_revocations_pending", `"`+s.Namespace+`"`)
-		return errors.Join(err, harness.Equal("series", series, len(s.Tokens())))
-	})
 }

@@ -31,20 +31,18 @@ type OperatorToken struct {
 }
 
 // OperatorTokenSpec is the wanted state of an OperatorToken.
-//
-// +kubebuilder:validation:XValidation:rule="has(self.writeConnectionSecretToRef) || self.managementPolicies.all(p, p == 'Observe')",message="writeConnectionSecretToRef is required unless managementPolicies is [Observe]"
 type OperatorTokenSpec struct {
 	// The config that says how to reach Coder's database.
 	// +optional
 	// +kubebuilder:default={kind: ClusterProviderConfig, name: default}
 	ProviderConfigRef ConfigReference `json:"providerConfigRef,omitzero"`
 
-	// The Secret in which the current token is published. Required unless the
-	// resource only observes.
+	// The Secret in which the current token is published. Without it, the token
+	// reaches readers only through a TokenPublication.
 	// +optional
 	WriteConnectionSecretToRef *SecretReference `json:"writeConnectionSecretToRef,omitempty"`
 
-	// Labels and annotations for the published Secret.
+	// Labels, annotations and further keys for the published Secret.
 	// +optional
 	SecretTemplate SecretTemplate `json:"secretTemplate,omitzero"`
 

@@ -71,7 +71,7 @@ type TokenSettings struct {
 	RevokeAt Time `json:"revokeAt,omitempty"`
 }
 
-// A SecretTemplate adds metadata to a published Secret.
+// A SecretTemplate adds metadata and keys to a published Secret.
 type SecretTemplate struct {
 	// Labels to add.
 	// +optional
@@ -86,7 +86,18 @@ type SecretTemplate struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(k, !k.startsWith('coder.crossplane.io/'))",message="keys under coder.crossplane.io/ are reserved"
 	// +kubebuilder:validation:XValidation:rule="self.all(k, !format.qualifiedName().validate(k).hasValue())",message="each key must be an annotation key, such as note or example.org/note"
 	Annotations map[string]AnnotationValue `json:"annotations,omitempty"`
+
+	// Further keys. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and
+	// {{ .deploymentID }}, and the function toJson.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=32
+	Data map[string]DataTemplate `json:"data,omitempty"`
 }
+
+// A DataTemplate is the template for one key of a published Secret.
+//
+// +kubebuilder:validation:MaxLength=8192
+type DataTemplate string
 
 // A LabelValue is the value of a label.
 //

@@ -2,8 +2,8 @@ package v1alpha1
 
 import xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 
-// TypeHealthy is false on an OperatorToken while something blocks
-// a mint or a revocation, even if the published token still works.
+// TypeHealthy is false on an OperatorToken or a TokenPublication while something
+// blocks a mint, a revocation or the writing of a Secret, even if the published token still works.
 const TypeHealthy xpv2.ConditionType = "Healthy"
 
 // Reasons why a database cannot be used.
@@ -45,6 +45,13 @@ const (
 	ReasonRetiring            xpv2.ConditionReason = "Retiring"
 	ReasonRevocationPending   xpv2.ConditionReason = "RevocationPending"
 	ReasonRecordUnreadable    xpv2.ConditionReason = "RecordUnreadable"
+	ReasonInvalidTemplate     xpv2.ConditionReason = "InvalidTemplate"
+)
+
+// Reasons that only a TokenPublication gives.
+const (
+	ReasonOperatorTokenNotFound xpv2.ConditionReason = "OperatorTokenNotFound"
+	ReasonPublishFailed         xpv2.ConditionReason = "PublishFailed"
 )
 
 // Reasons why a TokenConsumer is not ready.

@@ -16,6 +16,7 @@ const (
 	ProviderConfigKind        = "ProviderConfig"
 	ClusterProviderConfigKind = "ClusterProviderConfig"
 	TokenConsumerKind         = "TokenConsumer"
+	TokenPublicationKind      = "TokenPublication"
 )
 
 // GroupVersion is the API group and version of these kinds.
@@ -28,6 +29,7 @@ func AddToScheme(s *runtime.Scheme) error {
 		&ProviderConfig{}, &ProviderConfigList{},
 		&ClusterProviderConfig{}, &ClusterProviderConfigList{},
 		&TokenConsumer{}, &TokenConsumerList{},
+		&TokenPublication{}, &TokenPublicationList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

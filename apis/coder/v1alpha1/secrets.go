@@ -10,7 +10,7 @@ const (
 	KeyCoderURL          = "CODER_URL"
 )
 
-// Labels on the Secrets that the provider and the function write.
+// Labels on the Secrets that the provider writes.
 const (
 	// LabelTokenID is the ID of the token in a Secret. Any Secret that has it
 	// holds that token.
@@ -35,6 +35,9 @@ const (
 const (
 	// AnnotationOwner marks a Secret as ours: <kind>/<name> of its resource.
 	AnnotationOwner = "coder.crossplane.io/owner"
+	// AnnotationPublishedAs is the name that a published Secret was written under. A
+	// Secret with another name is a copy, and is never changed or deleted.
+	AnnotationPublishedAs = "coder.crossplane.io/published-as"
 	// AnnotationIssuedAt puts the token Secrets of one resource in order.
 	AnnotationIssuedAt = "coder.crossplane.io/issued-at"
 	// AnnotationReplacedAt is on a published Secret under an earlier name. It says

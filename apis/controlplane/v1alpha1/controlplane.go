@@ -43,9 +43,17 @@ type ControlPlane struct {
 
 // ControlPlaneSpec is the wanted state of a ControlPlane. Crossplane adds
 // spec.crossplane, so change a stored ControlPlane by patch and not by update.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.database) != has(self.providerConfigRef)",message="set either database or providerConfigRef"
+// +kubebuilder:validation:XValidation:rule="!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL)",message="with providerConfigRef, url and verifyURL come from that config"
 type ControlPlaneSpec struct {
-	// How to reach Coder's database.
-	Database coder.Database `json:"database"`
+	// How to reach Coder's database. Set either this or providerConfigRef.
+	// +optional
+	Database coder.Database `json:"database,omitzero"`
+
+	// An existing config to use, instead of database, url and verifyURL.
+	// +optional
+	ProviderConfigRef *coder.ConfigReference `json:"providerConfigRef,omitempty"`
 
 	coder.ServerURLs `json:",inline"`
 
@@ -67,7 +75,7 @@ type OperatorAccess struct {
 	// +optional
 	GeneratedTokenSecretName coder.ObjectName `json:"generatedTokenSecretName,omitempty"`
 
-	// Labels and annotations for the published Secret.
+	// Labels, annotations and further keys for the published Secret.
 	// +optional
 	SecretTemplate coder.SecretTemplate `json:"secretTemplate,omitzero"`
 
@@ -93,8 +101,8 @@ type OperatorAccess struct {
 type ControlPlaneStatus struct {
 	xpv2.ConditionedStatus `json:",inline"`
 
-	// Whether the published Secret has a live token for the database that
-	// spec.database points to.
+	// Whether the published Secret has a live token for the database that the
+	// config last found.
 	// +optional
 	// +kubebuilder:default=false
 	OperatorAccessReady bool `json:"operatorAccessReady"`

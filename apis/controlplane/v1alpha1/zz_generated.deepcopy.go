@@ -72,6 +72,11 @@ func (in *ControlPlaneList) DeepCopyObject() runtime.Object {
 func (in *ControlPlaneSpec) DeepCopyInto(out *ControlPlaneSpec) {
 	*out = *in
 	in.Database.DeepCopyInto(&out.Database)
+	if in.ProviderConfigRef != nil {
+		in, out := &in.ProviderConfigRef, &out.ProviderConfigRef
+		*out = new(coderv1alpha1.ConfigReference)
+		**out = **in
+	}
 	out.ServerURLs = in.ServerURLs
 	in.OperatorAccess.DeepCopyInto(&out.OperatorAccess)
 }

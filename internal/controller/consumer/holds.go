@@ -40,22 +40,30 @@ func (h holds) publishedToken(ctx context.Context) (*corev1.Secret, error) {
 	return tokenSecretOf(published, candidates), err
 }
 
-// hold holds the current token, and for a new consumer the earlier ones too.
+// hold holds the current token, and any other that the workload may have.
 func (h holds) hold(ctx context.Context, current *corev1.Secret) error {
 	held, err := h.list(ctx)
 	if err != nil {
 		return err
 	}
-	siblings, err := secretcache.OfOperatorToken(ctx, h.cache, h.consumer.Namespace, secrets.OperatorTokenOf(current))
+	related, err := h.relatedTo(ctx, current)
 	if err != nil {
 		return err
 	}
-	for _, secret := range secretsToHold(current, siblings, len(held) > 0) {
+	for _, secret := range secretsToHold(current, related, held) {
 		if err := h.patch(ctx, &secret, controllerutil.AddFinalizer); err != nil {
 			return fmt.Errorf("cannot hold token %s: %w", secretcache.TokenID(&secret), err)
 		}
 	}
 	return nil
+}
+
+// relatedTo returns the Secrets of a token's ControlPlane, or else of its OperatorToken.
+func (h holds) relatedTo(ctx context.Context, token *corev1.Secret) ([]corev1.Secret, error) {
+	if controlPlane := token.Labels[v1alpha1.LabelControlPlane]; controlPlane != "" {
+		return secretcache.OfControlPlane(ctx, h.cache, token.Namespace, controlPlane)
+	}
+	return secretcache.OfOwner(ctx, h.cache, token.Namespace, secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: secrets.OperatorTokenOf(token)})
 }
 
 // releaseAllBut releases every hold in the cache but the one on this Secret, whose

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"slices"
+	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	appsv1 "k8s.io/api/apps/v1"
@@ -35,22 +36,42 @@ func tokenSecretOf(published *corev1.Secret, candidates []corev1.Secret) *corev1
 	return nil
 }
 
-// secretsToHold returns the token Secrets to put a hold on, in order. siblings are
-// all the Secrets of the current token's OperatorToken.
+// secretsToHold returns the token Secrets to put a hold on, in order. held are those
+// that the consumer holds. related are the Secrets of every OperatorToken that may
+// have been published to its workload. After a ControlPlane's move there are several.
 //
-// Usually that is only the current token. But a consumer that holds nothing yet is
-// new, and pods that were there before it may have any token that is still live.
-// The current token comes last. Once it is held the consumer no longer counts as
-// new, so a failure before that point is retried in full.
-func secretsToHold(current *corev1.Secret, siblings []corev1.Secret, holdsAny bool) []corev1.Secret {
-	var toHold []corev1.Secret
-	if !holdsAny {
-		for i := range siblings {
-			if t, ok := secrets.ReadToken(&siblings[i]); ok && !t.Terminating && siblings[i].Name != current.Name {
-				toHold = append(toHold, siblings[i])
-			}
+// A hold also covers the later tokens of the same OperatorToken, so a rotation needs
+// only one more hold. But if the consumer is new, or the database has moved, its pods
+// may have any live token of an OperatorToken that it does not hold yet.
+//
+// The oldest token comes first and the current one last. So if a write fails, the holds
+// that are in place lead to the rest on the next try.
+func secretsToHold(current *corev1.Secret, related, held []corev1.Secret) []corev1.Secret {
+	if slices.ContainsFunc(held, func(s corev1.Secret) bool { return s.Name == current.Name }) {
+		return nil
+	}
+	heldOwners := map[string]bool{}
+	var oldestHold time.Time
+	for i := range held {
+		t, _ := secrets.ReadToken(&held[i])
+		heldOwners[t.Owner] = true
+		if oldestHold.IsZero() || t.IssuedAt.Before(oldestHold) {
+			oldestHold = t.IssuedAt
 		}
 	}
+	newOrMoved := !heldOwners[secrets.OperatorTokenOf(current)]
+
+	var toHold []corev1.Secret
+	for i := range related {
+		t, ok := secrets.ReadToken(&related[i])
+		// Otherwise a token from before the oldest hold is one that the consumer has released.
+		if ok && !t.Terminating && related[i].Name != current.Name && !heldOwners[t.Owner] && (newOrMoved || t.IssuedAt.After(oldestHold)) {
+			toHold = append(toHold, related[i])
+		}
+	}
+	slices.SortFunc(toHold, func(a, b corev1.Secret) int {
+		return secrets.Time(&a, v1alpha1.AnnotationIssuedAt).Compare(secrets.Time(&b, v1alpha1.AnnotationIssuedAt))
+	})
 	return append(toHold, *current)
 }
 

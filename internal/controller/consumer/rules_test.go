@@ -1,8 +1,10 @@
 package consumer
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,14 +13,18 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/publish"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
-// tokenSecret returns the Secret of the token whose ID is ten times one letter.
+// tokenSecret returns the Secret of the token whose ID is ten times one letter. Tokens
+// are issued in alphabetical order. Those up to "m" belong to one OperatorToken, those
+// up to "w" to a second, and the rest to a third.
 func tokenSecret(letter string, edits ...func(*corev1.Secret)) corev1.Secret {
 	key, _ := coder.ParseKey([]byte(strings.Repeat(letter, 10) + "-" + strings.Repeat(letter, 22)))
-	s := secrets.ForToken(secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: "token"}, secrets.Token{Key: key})
+	owner := publish.Owner{Owner: secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: fmt.Sprint("token-", letter > "m", letter > "w")}}
+	s := owner.RenderToken(secrets.Token{Key: key, IssuedAt: time.Unix(int64(letter[0]), 0)})
 	for _, edit := range edits {
 		edit(s)
 	}
@@ -64,17 +70,29 @@ func TestWhichTokenIsPublished(t *testing.T) {
 }
 
 func TestWhichTokensAreHeld(t *testing.T) {
-	siblings := []corev1.Secret{tokenSecret("c"), tokenSecret("c", published), tokenSecret("a", terminating), tokenSecret("b")}
-	cases := map[string]struct {
-		holdsAny bool
-		want     string
-	}{
-		"ANewConsumerHoldsEveryLiveTokenAndTheCurrentOneLast": {false, "bc"},
-		"LaterOnlyTheCurrentTokenIsAdded":                     {true, "c"},
+	cases := map[string]struct{ live, held, current, want string }{
+		"AlreadyHeld":             {live: "abc", held: "c", current: "c", want: ""},
+		"ARotationAddsOne":        {live: "abc", held: "b", current: "c", want: "c"},
+		"NewConsumer":             {live: "cba", current: "c", want: "abc"},
+		"AfterAFailedWrite":       {live: "xna", held: "a", current: "x", want: "nx"},
+		"NewConsumerDuringAMove":  {live: "abn", current: "n", want: "abn"},
+		"AMoveAndARotationAtOnce": {live: "ano", held: "a", current: "o", want: "no"},
+		"TwoMovesAtOnce":          {live: "anx", held: "a", current: "x", want: "nx"},
+		"AMoveAndBackAtOnce":      {live: "abn", held: "a", current: "b", want: "nb"},
+		"AReleasedTokenStaysSo":   {live: "ano", held: "n", current: "o", want: "o"},
+	}
+	secretsOf := func(tokens string) []corev1.Secret {
+		var list []corev1.Secret
+		for _, letter := range tokens {
+			list = append(list, tokenSecret(string(letter)))
+		}
+		return list
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
-			if got := letters(secretsToHold(&siblings[0], siblings, tc.holdsAny)...); got != tc.want {
+			// A published Secret and a Secret that is being deleted can never be held.
+			related := append(secretsOf(tc.live), tokenSecret(tc.current, published), tokenSecret("m", terminating))
+			if got := letters(secretsToHold(new(tokenSecret(tc.current)), related, secretsOf(tc.held))...); got != tc.want {
 				t.Errorf("got %q, want %q", got, tc.want)
 			}
 		})

@@ -114,7 +114,7 @@ func Controller(deps Dependencies, options ...managed.ReconcilerOption) controll
 			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: w.forClusterProviderConfig},
 		},
 		Indexes: []controller.Index{
-			{Kind: &v1alpha1.OperatorToken{}, Name: byConfig, Values: configIndexValues},
+			{Kind: &v1alpha1.OperatorToken{}, Name: providerconfig.TokenIndex, Values: providerconfig.TokenIndexValues},
 			{Kind: &corev1.Secret{}, Name: recordstore.Index, Values: recordstore.IndexValues},
 		},
 	}

@@ -47,13 +47,13 @@ var actions = []action{
 	{func(_ snapshot, p plan.Plan) bool { return len(p.WriteTokenSecrets) > 0 }, executor.writeTokenSecrets},
 	{func(_ snapshot, p plan.Plan) bool { return p.CheckAccess }, executor.checkAccess},
 	{func(_ snapshot, p plan.Plan) bool { return p.Mint != nil }, executor.mint},
-	{func(_ snapshot, p plan.Plan) bool { return len(p.Publish) > 0 }, executor.publish},
+	{func(_ snapshot, p plan.Plan) bool { return len(p.Published.Write) > 0 }, executor.publish},
 	{func(s snapshot, p plan.Plan) bool { return p.ExternalName != s.base.Spec.ExternalName }, executor.setExternalName},
 	{func(_ snapshot, p plan.Plan) bool { return p.ConfirmCopies }, executor.confirmCopies},
 	{func(_ snapshot, p plan.Plan) bool { return p.SaveRecord }, executor.saveNextRecord},
 	{func(_ snapshot, p plan.Plan) bool { return len(p.DeleteTokenSecrets) > 0 }, executor.deleteTokenSecrets},
 	{func(_ snapshot, p plan.Plan) bool { return len(p.Revocations) > 0 }, executor.revoke},
-	{func(_ snapshot, p plan.Plan) bool { return len(p.Unpublish) > 0 }, executor.unpublish},
+	{func(_ snapshot, p plan.Plan) bool { return len(p.Published.Delete) > 0 }, executor.unpublish},
 }
 
 // A decision is a snapshot, and the plan for it.
@@ -184,16 +184,13 @@ func (e executor) writeTokenSecrets(ctx context.Context, s snapshot, p plan.Plan
 }
 
 func (e executor) writeTokenSecret(ctx context.Context, s snapshot, t plan.TokenSecret) (snapshot, error) {
-	rendered := s.renderTokenSecret(t)
-	stored, err := e.secrets.Write(ctx, s.secrets[rendered.Name], rendered)
-	return s.withSecret(rendered.Name, stored), err
+	owned, err := e.secrets.Write(ctx, s.secrets, s.renderTokenSecret(t))
+	return s.withSecrets(owned), err
 }
 
 func (e executor) publish(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	return forEach(s, p.Publish, func(s snapshot, publication plan.Publication) (snapshot, error) {
-		stored, err := e.secrets.WriteOrRecreate(ctx, s.secrets[publication.Name], s.renderPublishedSecret(publication))
-		return s.withSecret(publication.Name, stored), err
-	})
+	owned, err := e.secrets.Publish(ctx, s.secrets, s.content(p.Record.DeploymentID), p.Published.Write)
+	return s.withSecrets(owned), err
 }
 
 func (e executor) deleteTokenSecrets(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
@@ -201,14 +198,12 @@ func (e executor) deleteTokenSecrets(ctx context.Context, s snapshot, p plan.Pla
 }
 
 func (e executor) unpublish(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	return e.deleteSecrets(ctx, s, p.Unpublish)
+	return e.deleteSecrets(ctx, s, p.Published.Delete)
 }
 
 func (e executor) deleteSecrets(ctx context.Context, s snapshot, names []string) (snapshot, error) {
-	return forEach(s, names, func(s snapshot, name string) (snapshot, error) {
-		remaining, err := e.secrets.Delete(ctx, s.secrets[name])
-		return s.withSecret(name, remaining), err
-	})
+	owned, err := e.secrets.Delete(ctx, s.secrets, names)
+	return s.withSecrets(owned), err
 }
 
 // forEach passes the snapshot through do for each item, whether or not earlier

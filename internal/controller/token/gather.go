@@ -3,7 +3,6 @@ package token
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
@@ -12,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -23,9 +21,9 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/publish"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
-	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/timing"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
@@ -107,13 +105,14 @@ func newSnapshot(resource *v1alpha1.OperatorToken) (snapshot, error) {
 		Retire:    resource.Annotations[v1alpha1.AnnotationRetire] == "true" && resource.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete),
 		CreatedAt: resource.CreationTimestamp.Time,
 	}
+	var secretName string
 	if ref := resource.Spec.WriteConnectionSecretToRef; ref != nil {
-		spec.SecretName = string(ref.Name)
+		secretName = string(ref.Name)
 	}
 	return snapshot{
 		resource: resource,
 		base:     plan.Facts{Spec: spec, Record: record.Record{Resource: identityOf(resource)}},
-		secrets:  map[string]*corev1.Secret{},
+		secrets:  publish.Owned{Owner: publish.OwnerOf(v1alpha1.OperatorTokenKind, resource, secretName)},
 	}, nil
 }
 
@@ -130,36 +129,13 @@ func (g gatherer) readRecord(ctx context.Context, s snapshot, f freshness) (snap
 	return s.withRecord(saved), nil
 }
 
-// readSecrets reads the resource's own Secrets. A list would cost the API server a
-// scan of the whole namespace, so a fresh read gets each by its name.
 func (g gatherer) readSecrets(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
-	found, err := secretcache.OfOperatorToken(ctx, g.cache, s.resource.Namespace, s.resource.Name)
-	if err != nil {
-		return s, err
+	owned, err := publish.ReadCached(ctx, g.cache, s.secrets.Owner)
+	if err != nil || f == cached {
+		return s.withSecrets(owned), err
 	}
-	for i := range found {
-		s = s.withSecret(found[i].Name, &found[i])
-	}
-	if f == cached {
-		return s, nil
-	}
-
-	names := slices.AppendSeq(s.tokenSecretNames(s.tokenIDs()), maps.Keys(s.secrets))
-	if name := s.base.Spec.SecretName; name != "" {
-		names = append(names, name)
-	}
-	return g.getSecrets(ctx, s, coder.SortedSet(names))
-}
-
-func (g gatherer) getSecrets(ctx context.Context, s snapshot, names []string) (snapshot, error) {
-	for _, name := range names {
-		secret, err := secrets.Get(ctx, g.api, types.NamespacedName{Namespace: s.resource.Namespace, Name: name})
-		if err != nil {
-			return s, err
-		}
-		s = s.withSecret(name, secret)
-	}
-	return s, nil
+	owned, err = owned.Refresh(ctx, g.api, s.tokenSecretNames(s.withSecrets(owned).tokenIDs())...)
+	return s.withSecrets(owned), err
 }
 
 // readEarlierRecords looks for a predecessor's record, if the resource has none of
@@ -181,13 +157,9 @@ func (g gatherer) readEarlierRecords(ctx context.Context, s snapshot, _ freshnes
 // readConfig reads the config and its connection. A config that cannot be used is
 // a fact, and not an error: the recorded endpoints still allow revoking.
 func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
-	config, err := g.grantingConfig(ctx, s)
+	config, err := providerconfig.ForToken(ctx, g.cache, s.resource)
 
-	// Someone else's Secret is not in the cache, so only the tracker sees it go.
-	var tracked []types.NamespacedName
-	if s.base.SecretConflict {
-		tracked = append(tracked, types.NamespacedName{Namespace: s.resource.Namespace, Name: s.base.Spec.SecretName})
-	}
+	tracked := s.secrets.Conflicting()
 	if config != nil {
 		tracked = append(tracked, config.SecretNames()...)
 	}
@@ -203,18 +175,6 @@ func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snap
 		return s, nil //nolint:nilerr // A config that cannot be used is a fact.
 	}
 	return s, err
-}
-
-// grantingConfig returns the resource's config, provided that it allows the token.
-func (g gatherer) grantingConfig(ctx context.Context, s snapshot) (*providerconfig.Config, error) {
-	config, err := providerconfig.Get(ctx, g.cache, s.resource.Namespace, s.resource.Spec.ProviderConfigRef)
-	if err != nil {
-		return nil, err
-	}
-	if p := config.CheckGranted(s.resource.Namespace, s.base.Spec.User); p != nil {
-		return nil, p
-	}
-	return config, nil
 }
 
 func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
@@ -246,7 +206,8 @@ func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (s
 
 	// A row that nothing else mentioned may have a Secret that the cache lacks.
 	newIDs := slices.DeleteFunc(s.tokenIDs(), func(id string) bool { return slices.Contains(knownIDs, id) })
-	return g.getSecrets(ctx, s, s.tokenSecretNames(newIDs))
+	owned, err := s.secrets.Read(ctx, g.api, s.tokenSecretNames(newIDs))
+	return s.withSecrets(owned), err
 }
 
 // canReuseConfiguredView reports whether the view of the configured database also answers for a

@@ -1,11 +1,9 @@
 package token
 
 import (
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,9 +24,8 @@ type snapshot struct {
 	resource *v1alpha1.OperatorToken
 
 	// base has all facts except the time and the Secrets, which the method facts adds.
-	base plan.Facts
-	// secrets are the resource's own Secrets, by name.
-	secrets map[string]*corev1.Secret
+	base    plan.Facts
+	secrets publish.Owned
 	// record is nil if the resource has no saved record.
 	record *recordstore.Saved
 	// config is nil if it is missing, or does not grant this token.
@@ -41,12 +38,11 @@ type snapshot struct {
 func (s snapshot) facts() plan.Facts {
 	f := s.base
 	f.Now = s.now()
-	for _, name := range slices.Sorted(maps.Keys(s.secrets)) {
-		stored := s.secrets[name]
+	f.Published = s.secrets.Describe(s.content(s.base.Record.DeploymentID))
+	f.TemplateProblem = s.secrets.CheckTemplate(s.content(s.base.Record.DeploymentID))
+	for _, stored := range s.secrets.All() {
 		if token, ok := secrets.ReadToken(stored); ok {
 			f.TokenSecrets = append(f.TokenSecrets, s.describeTokenSecret(stored, token))
-		} else {
-			f.PublishedSecrets = append(f.PublishedSecrets, s.describePublishedSecret(stored))
 		}
 	}
 	return f
@@ -71,65 +67,27 @@ func (s snapshot) describeTokenSecret(stored *corev1.Secret, token secrets.Token
 		Terminating:  token.Terminating,
 		Controlled:   metav1.IsControlledBy(stored, s.resource),
 	}
-	described.UpToDate = publish.UpToDate(stored, s.renderTokenSecret(described))
+	described.UpToDate = s.secrets.IsUpToDate(s.renderTokenSecret(described))
 	return described
 }
 
-func (s snapshot) describePublishedSecret(stored *corev1.Secret) plan.PublishedSecret {
-	key, _ := secrets.Key(stored)
-	replacedAt := secrets.Time(stored, v1alpha1.AnnotationReplacedAt)
-	rendered := s.renderPublishedSecret(plan.Publication{Name: stored.Name, Key: key, DeploymentID: s.base.Record.DeploymentID, ReplacedAt: replacedAt})
-	return plan.PublishedSecret{
-		Name:        stored.Name,
-		Key:         key,
-		ReplacedAt:  replacedAt,
-		Terminating: meta.WasDeleted(stored),
-		UpToDate:    publish.UpToDate(stored, rendered),
-	}
-}
-
-func (s snapshot) owner() publish.Owner {
-	return publish.Owner{
-		Owner:     secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: s.resource.Name, UID: s.resource.UID},
-		Namespace: s.resource.Namespace,
-	}
-}
-
 func (s snapshot) renderTokenSecret(t plan.TokenSecret) *corev1.Secret {
-	// A ControlPlane's function finds the Secret by this label.
-	labels := map[string]string{}
-	if name, ok := s.resource.Labels[v1alpha1.LabelControlPlane]; ok {
-		labels[v1alpha1.LabelControlPlane] = name
-	}
-	return s.owner().TokenSecret(secrets.Token{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt}, labels)
+	return s.secrets.Owner.RenderToken(secrets.Token{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt})
 }
 
-func (s snapshot) renderPublishedSecret(p plan.Publication) *corev1.Secret {
-	return s.owner().PublishedSecret(secrets.Publication{
-		Name:       p.Name,
-		Token:      secrets.Token{Key: p.Key, DeploymentID: p.DeploymentID},
-		URL:        s.coderURL(p.Name),
-		Template:   s.resource.Spec.SecretTemplate,
-		ReplacedAt: p.ReplacedAt,
-	})
-}
-
-// coderURL returns the URL to publish. While the config is missing, a Secret keeps
-// the URL that it has.
-func (s snapshot) coderURL(secretName string) string {
+// content returns what the published Secret has besides the token.
+func (s snapshot) content(deploymentID string) publish.Content {
+	content := publish.Content{DeploymentID: deploymentID, Template: s.resource.Spec.SecretTemplate}
 	if s.config != nil {
-		return string(s.config.Spec.URL)
+		content.URL = new(string(s.config.Spec.URL))
 	}
-	if stored := s.secrets[secretName]; stored != nil {
-		return string(stored.Data[v1alpha1.KeyURL])
-	}
-	return ""
+	return content
 }
 
 // tokenIDs returns the ID of every token that anything in the snapshot mentions.
 func (s snapshot) tokenIDs() []string {
 	ids := append(s.base.Record.TokenIDs(), s.base.Spec.ExternalName)
-	for _, secret := range s.secrets {
+	for _, secret := range s.secrets.All() {
 		key, _ := secrets.Key(secret)
 		ids = append(ids, key.ID())
 	}
@@ -149,26 +107,9 @@ func (s snapshot) tokenSecretNames(ids []string) []string {
 	return names
 }
 
-// withSecret returns the snapshot with what is stored under a name. secret is nil
-// if nothing is, and may be someone else's.
-func (s snapshot) withSecret(name string, secret *corev1.Secret) snapshot {
-	owned := secret != nil && s.owner().Owns(secret)
-	s.secrets = maps.Clone(s.secrets)
-	if owned {
-		s.secrets[name] = secret
-	} else {
-		delete(s.secrets, name)
-	}
-	if name == s.base.Spec.SecretName {
-		// It is also a conflict if one of the resource's own token Secrets has this name.
-		s.base.SecretConflict = secret != nil && (!owned || isTokenSecret(secret))
-	}
+func (s snapshot) withSecrets(owned publish.Owned) snapshot {
+	s.secrets = owned
 	return s
-}
-
-func isTokenSecret(secret *corev1.Secret) bool {
-	_, ok := secrets.ReadToken(secret)
-	return ok
 }
 
 // withCopies returns the snapshot with the copies among some labelled Secrets.
@@ -176,11 +117,11 @@ func (s snapshot) withCopies(labelled []corev1.Secret, confirmed bool) snapshot 
 	s.base.Copies = nil
 	s.base.CopiesConfirmed = confirmed
 	for i := range labelled {
-		if secret := &labelled[i]; !s.owner().Owns(secret) {
+		if secret := &labelled[i]; !s.secrets.Owner.Owns(secret) {
 			s.base.Copies = append(s.base.Copies, plan.Copy{
 				Name:    secret.Name,
 				TokenID: secretcache.TokenID(secret),
-				Follows: secret.Labels[v1alpha1.LabelRole] == v1alpha1.RolePublished,
+				Follows: secrets.IsPublished(secret),
 			})
 		}
 	}

@@ -107,7 +107,7 @@ func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.Op
 		RenewBefore:        string(v1alpha1.NewDuration(spec.RenewBefore)),
 		Overlap:            string(v1alpha1.NewDuration(spec.Overlap)),
 	}
-	if published := d.snapshot.secrets[spec.SecretName]; published != nil {
+	if published := d.snapshot.secrets.Get(d.snapshot.secrets.Owner.WantedName); published != nil {
 		o.SecretUID = published.UID
 	}
 	for _, t := range report.Retiring {

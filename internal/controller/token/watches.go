@@ -11,19 +11,10 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
-
-// byConfig is the index that finds OperatorTokens by their providerConfigRef.
-const byConfig = "config"
-
-func configIndexValues(o client.Object) []string {
-	ref := o.(*v1alpha1.OperatorToken).Spec.ProviderConfigRef //nolint:forcetypeassert // An index sees one kind.
-	return []string{configIndexValue(ref.Kind, string(ref.Name))}
-}
-
-func configIndexValue(kind, name string) string { return kind + "/" + name }
 
 // watches finds the OperatorTokens that a changed object concerns. It reads only
 // the cache.
@@ -75,14 +66,13 @@ func (w watches) forClusterProviderConfig(ctx context.Context, config client.Obj
 }
 
 func (w watches) referringTo(ctx context.Context, kind string, config client.Object) []reconcile.Request {
-	var list v1alpha1.OperatorTokenList
-	refers := client.MatchingFields{byConfig: configIndexValue(kind, config.GetName())}
-	if err := w.cache.List(ctx, &list, client.InNamespace(config.GetNamespace()), refers, client.UnsafeDisableDeepCopy); err != nil {
+	tokens, err := providerconfig.TokensUsing(ctx, w.cache, kind, config)
+	if err != nil {
 		w.log.Info("Cannot find the OperatorTokens of a config", "error", err)
 	}
 	var requests []reconcile.Request
-	for i := range list.Items {
-		requests = append(requests, controller.Request(list.Items[i].Namespace, list.Items[i].Name))
+	for i := range tokens {
+		requests = append(requests, controller.Request(tokens[i].Namespace, tokens[i].Name))
 	}
 	return requests
 }

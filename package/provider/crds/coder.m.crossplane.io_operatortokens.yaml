@@ -315,7 +315,8 @@ spec:
                 - name
                 type: object
               secretTemplate:
-                description: Labels and annotations for the published Secret.
+                description: Labels, annotations and further keys for the published
+                  Secret.
                 properties:
                   annotations:
                     additionalProperties:
@@ -331,6 +332,17 @@ spec:
                     - message: each key must be an annotation key, such as note or
                         example.org/note
                       rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                  data:
+                    additionalProperties:
+                      description: A DataTemplate is the template for one key of a
+                        published Secret.
+                      maxLength: 8192
+                      type: string
+                    description: |-
+                      Further keys. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and
+                      {{ .deploymentID }}, and the function toJson.
+                    maxProperties: 32
+                    type: object
                   labels:
                     additionalProperties:
                       description: A LabelValue is the value of a label.
@@ -351,8 +363,8 @@ spec:
                 type: object
               writeConnectionSecretToRef:
                 description: |-
-                  The Secret in which the current token is published. Required unless the
-                  resource only observes.
+                  The Secret in which the current token is published. Without it, the token
+                  reaches readers only through a TokenPublication.
                 properties:
                   name:
                     description: The Secret's name.
@@ -366,11 +378,6 @@ spec:
                 - name
                 type: object
             type: object
-            x-kubernetes-validations:
-            - message: writeConnectionSecretToRef is required unless managementPolicies
-                is [Observe]
-              rule: has(self.writeConnectionSecretToRef) || self.managementPolicies.all(p,
-                p == 'Observe')
           status:
             description: OperatorTokenStatus is a report. Nothing is minted or revoked
               because of it.

@@ -41,7 +41,7 @@ func (s *state) recoverableToken() *TokenSecret {
 	if len(s.tokens) > 0 || s.configProblem != nil {
 		return nil
 	}
-	for _, secret := range s.PublishedSecrets {
+	for _, secret := range s.Published.Existing {
 		row := s.Configured.Row(secret.Key.ID())
 		if row != nil && s.entitlesTo(secret.Key, row) && s.tokenSecret(row.ID) == nil {
 			return &TokenSecret{Key: secret.Key, DeploymentID: s.deploymentID, IssuedAt: row.CreatedAt}

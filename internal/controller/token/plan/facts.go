@@ -6,6 +6,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
 )
 
 // Facts are everything that a decision rests on. The resource's status is not
@@ -32,10 +33,12 @@ type Facts struct {
 	// knows the scopes, roles and organizations in the spec.
 	AccessCheck *AccessCheck
 
-	TokenSecrets     []TokenSecret
-	PublishedSecrets []PublishedSecret
-	// SecretConflict is set if someone else's Secret has the name to publish under.
-	SecretConflict bool
+	TokenSecrets []TokenSecret
+	// Published are the resource's own published Secrets. A resource that is
+	// published only by TokenPublications has none, and wants none.
+	Published naming.Secrets
+	// TemplateProblem says why some key of secretTemplate.data cannot be rendered, if so.
+	TemplateProblem *problem.Problem
 	// Copies are the other Secrets in the namespace that are labelled with the ID
 	// of one of the tokens. CopiesConfirmed is set if they were read from the API
 	// server, and not from a cache.
@@ -57,8 +60,6 @@ type Spec struct {
 
 	// DeploymentID is empty if any Coder deployment will do.
 	DeploymentID string
-	// SecretName is the name to publish under.
-	SecretName   string
 	ExternalName string
 	// Retire is set if the resource is to mint no more, and let its last token go.
 	Retire bool
@@ -103,23 +104,11 @@ type TokenSecret struct {
 	Controlled bool
 }
 
-// A PublishedSecret has the name that the spec asks for, or an earlier such name.
-type PublishedSecret struct {
-	Name string
-	// Key is zero if the Secret has no token.
-	Key coder.Key
-	// ReplacedAt is when another name took over from this one, or zero.
-	ReplacedAt  time.Time
-	Terminating bool
-	// UpToDate is set if everything else in the Secret is as it should be for Key.
-	UpToDate bool
-}
-
 // A Copy is someone else's Secret that is labelled with the ID of a token.
 type Copy struct {
 	Name    string
 	TokenID string
 	// Follows is set if it is another resource's published Secret, such as a
-	// ControlPlane's, which will be updated to the next token.
+	// TokenPublication's, which will be updated to the next token.
 	Follows bool
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
@@ -55,14 +56,14 @@ func newWorld(letters ...string) *world {
 	w := &world{Facts{
 		Now: epoch,
 		Spec: Spec{
-			Access:     coder.Access{User: operator.User, Scopes: []string{"coder:all"}},
-			Timings:    coder.Timings{Duration: lifetime, RenewBefore: lifetime / 3, RenewBeforeIsDefault: true, Overlap: overlap},
-			SecretName: testSecret,
-			CreatedAt:  epoch,
+			Access:    coder.Access{User: operator.User, Scopes: []string{"coder:all"}},
+			Timings:   coder.Timings{Duration: lifetime, RenewBefore: lifetime / 3, RenewBeforeIsDefault: true, Overlap: overlap},
+			CreatedAt: epoch,
 		},
 		Record:          record.Record{Resource: record.Resource{Namespace: "team", UID: testUID}},
 		Configured:      database("here"),
 		AccessCheck:     &AccessCheck{},
+		Published:       naming.Secrets{WantedName: testSecret},
 		CopiesConfirmed: true,
 	}}
 	for i, letter := range letters {
@@ -81,7 +82,7 @@ func newWorld(letters ...string) *world {
 		w.addRow(letter, testUID, at)
 		w.Recorded = []Database{w.Configured}
 		w.TokenSecrets = append(w.TokenSecrets, TokenSecret{Key: key(letter), IssuedAt: at, UpToDate: true})
-		w.PublishedSecrets = []PublishedSecret{{Name: testSecret, Key: key(letter), UpToDate: true}}
+		w.Published.Existing = []naming.Secret{{Name: testSecret, Key: key(letter), UpToDate: true}}
 		w.Spec.ExternalName = id(letter)
 		w.Now = at.Add(time.Minute)
 	}
@@ -129,10 +130,10 @@ func (w *world) moveTo(deploymentID string) {
 
 // renamedAt adds a published Secret whose name was replaced at some time.
 func (w *world) renamedAt(at time.Time) {
-	old := w.PublishedSecrets[0]
+	old := w.Published.Existing[0]
 	old.Name = "old"
 	old.ReplacedAt = at
-	w.PublishedSecrets = append(w.PublishedSecrets, old)
+	w.Published.Existing = append(w.Published.Existing, old)
 }
 
 // grantedBy makes the connection one from a ClusterProviderConfig with these grants.
@@ -168,7 +169,7 @@ type outcome struct {
 }
 
 func outcomeOf(p Plan) outcome {
-	o := outcome{Unpublish: p.Unpublish}
+	o := outcome{Unpublish: p.Published.Delete}
 	if p.Mint != nil {
 		o.Mint = p.Mint.Cause
 	}
@@ -179,7 +180,7 @@ func outcomeOf(p Plan) outcome {
 	for _, t := range p.WriteTokenSecrets {
 		o.WriteTokens = append(o.WriteTokens, t.Key.ID()[:1])
 	}
-	for _, as := range p.Publish {
+	for _, as := range p.Published.Write {
 		o.Publish = append(o.Publish, fmt.Sprintf("%.1s as %s", as.Key.ID(), as.Name))
 	}
 	if p.Report.NotReady != nil {

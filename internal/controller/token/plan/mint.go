@@ -139,9 +139,9 @@ func (s *state) whyMintIsBlocked() *problem.Problem {
 	switch {
 	case !s.needsMint():
 		return nil
-	case s.SecretConflict && len(s.PublishedSecrets) == 0:
+	case s.Published.Conflict && len(s.Published.Existing) == 0:
 		// If a Secret is published under an earlier name, its readers still need renewals.
-		return problem.SecretConflict(s.Spec.SecretName)
+		return s.Published.CheckConflict()
 	case s.AccessCheck != nil && s.AccessCheck.Problem != nil:
 		return s.AccessCheck.Problem
 	case s.awaitsRestoredSecret():

@@ -8,6 +8,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
@@ -32,15 +33,15 @@ func TestWhenATokenIsMinted(t *testing.T) {
 		"OwnSecretDeleted": {"Deleting the token's Secret rotates.", "a", func(w *world) { w.deleteSecret("a") }, outcome{Mint: CauseSecretDeleted}},
 		"PublishedDeleted": {
 			"Deleting the published Secret does not.", "a",
-			func(w *world) { w.PublishedSecrets = nil }, outcome{Publish: list("a as published"), NotReady: reason.Creating},
+			func(w *world) { w.Published.Existing = nil }, outcome{Publish: list("a as published"), NotReady: reason.Creating},
 		},
 		"PublishedDeletedWhileDown": {
-			"Repairing it needs no database.", "a", func(w *world) { w.PublishedSecrets = nil; w.takeDown() },
+			"Repairing it needs no database.", "a", func(w *world) { w.Published.Existing = nil; w.takeDown() },
 			outcome{Publish: list("a as published"), NotReady: reason.Unreachable, Unhealthy: reason.Unreachable},
 		},
 		"Renamed": {
 			"A new name gets the same token.", "a",
-			func(w *world) { w.Spec.SecretName = "new" }, outcome{Publish: list("a as new"), NotReady: reason.Creating},
+			func(w *world) { w.Published.WantedName = "new" }, outcome{Publish: list("a as new"), NotReady: reason.Creating},
 		},
 		"OldNameInItsOverlap": {
 			"An earlier name stays for the overlap.", "a",
@@ -51,9 +52,18 @@ func TestWhenATokenIsMinted(t *testing.T) {
 			func(w *world) { w.renamedAt(w.Now); w.pass(overlap) }, outcome{Unpublish: list("old")},
 		},
 		"RotateAtScheduled": {"A later rotateAt waits.", "a", func(w *world) { w.Spec.RotateAt = w.Now.Add(time.Hour) }, outcome{}},
+		"NoSecretWanted": {
+			"A resource that only TokenPublications publish is ready without a Secret of its own.", "a",
+			func(w *world) { w.Published = naming.Secrets{} }, outcome{},
+		},
+		"BadTemplate": {
+			"A bad template is reported, and holds no renewal up.", "a",
+			func(w *world) { w.TemplateProblem = problem.New(reason.InvalidTemplate, "no"); w.Spec.RotateAt = epoch },
+			outcome{Mint: CauseRotateAt, Unhealthy: reason.InvalidTemplate},
+		},
 		"Conflict": {
 			"Nothing is minted that could not be published.", "",
-			func(w *world) { w.SecretConflict = true }, outcome{NotReady: reason.SecretConflict, Unhealthy: reason.SecretConflict},
+			func(w *world) { w.Published.Conflict = true }, outcome{NotReady: reason.SecretConflict, Unhealthy: reason.SecretConflict},
 		},
 		"TooOften": {"Mints are rate limited.", "a", func(w *world) { w.Spec.RotateAt, w.Record.RateLimitResetsAt = epoch, w.Now.Add(burstWindow) }, limited},
 		"ClockWentBack": {
@@ -77,12 +87,12 @@ func TestWhenATokenIsAdopted(t *testing.T) {
 			func(w *world) { w.restored(); w.TokenSecrets = nil }, outcome{WriteTokens: list("a"), NotReady: reason.Creating},
 		},
 		"SecretsToCome": {
-			"A restored resource waits a moment for them.", "a", func(w *world) { w.restored(); w.TokenSecrets, w.PublishedSecrets = nil, nil },
+			"A restored resource waits a moment for them.", "a", func(w *world) { w.restored(); w.TokenSecrets, w.Published.Existing = nil, nil },
 			outcome{NotReady: reason.AwaitingSecret, Unhealthy: reason.AwaitingSecret},
 		},
 		"NoProof": {
 			"An ID alone is no proof.", "a",
-			func(w *world) { later(w); w.TokenSecrets, w.PublishedSecrets = nil, nil }, outcome{Mint: CauseInitial, NotReady: reason.Creating},
+			func(w *world) { later(w); w.TokenSecrets, w.Published.Existing = nil, nil }, outcome{Mint: CauseInitial, NotReady: reason.Creating},
 		},
 		"WrongHash": {"Nor is a Secret that does not hash to the row.", "a", func(w *world) { later(w); w.Configured.Rows[0].Hash = "other" }, mints},
 		"Claimed":   {"A copy of another resource's token stays with that resource.", "a", func(w *world) { later(w); w.OtherRecords = []record.Record{{Resource: record.Resource{UID: testUID}}} }, mints},
@@ -106,7 +116,7 @@ func TestANewTokenIsNewestWhateverTheClockSays(t *testing.T) {
 func TestARestoredResourceKeepsItsExternalNameWhileItsSecretsMayCome(t *testing.T) {
 	w := newWorld("a")
 	w.restored()
-	w.TokenSecrets, w.PublishedSecrets, w.Spec.Retire = nil, nil, true
+	w.TokenSecrets, w.Published.Existing, w.Spec.Retire = nil, nil, true
 
 	p := w.decide()
 	if p.ExternalName != id("a") || !p.Wake.Equal(w.Now.Add(RestoreWait)) {

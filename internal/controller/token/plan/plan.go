@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
 )
 
 // A Plan is what to do now. Each action rests on the facts alone, so any action
@@ -38,10 +39,8 @@ type Plan struct {
 	DeleteTokenSecrets []string
 	Revocations        []Revocation
 
-	// Publish are published Secrets to create or repair.
-	Publish []Publication
-	// Unpublish are the names of published Secrets to delete.
-	Unpublish []string
+	// Published are the changes to the published Secrets.
+	Published naming.Changes
 
 	// ExternalName is what the resource's external name should be.
 	ExternalName string
@@ -53,8 +52,8 @@ type Plan struct {
 // HasWork reports whether the plan changes a row, a Secret or the record, or
 // needs another fact before it can.
 func (p Plan) HasWork() bool {
-	return p.CheckAccess || p.ConfirmCopies || p.SaveRecord || p.Mint != nil ||
-		len(p.WriteTokenSecrets)+len(p.DeleteTokenSecrets)+len(p.Revocations)+len(p.Publish)+len(p.Unpublish) > 0
+	return p.CheckAccess || p.ConfirmCopies || p.SaveRecord || p.Mint != nil || !p.Published.Empty() ||
+		len(p.WriteTokenSecrets)+len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
 }
 
 // A Cause says why a token is minted or revoked. Events and metrics carry it, so

@@ -2,20 +2,9 @@ package plan
 
 import (
 	"slices"
-	"time"
 
-	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
-
-// A Publication puts the current token in a published Secret.
-type Publication struct {
-	Name         string
-	Key          coder.Key
-	DeploymentID string
-	// ReplacedAt is set if another name has taken over from this one.
-	ReplacedAt time.Time
-}
 
 // planSecrets decides which Secrets to write, and the external name. It needs no
 // database, so a Secret is repaired while the database is down.
@@ -33,11 +22,7 @@ func (s *state) planSecrets(p *Plan) {
 		// The empty external name is how a ControlPlane learns that it can delete
 		// the resource.
 		p.ExternalName = ""
-		for _, secret := range s.PublishedSecrets {
-			if !secret.Terminating {
-				p.Unpublish = append(p.Unpublish, secret.Name)
-			}
-		}
+		p.Published = s.Published.Unpublish()
 		return
 	}
 
@@ -46,60 +31,14 @@ func (s *state) planSecrets(p *Plan) {
 		p.ExternalName = s.current.ID
 	}
 	if s.current != nil {
-		s.publishCurrent(p)
+		p.Published = s.Published.Publish(*s.current.key, s.Now, s.Spec.Overlap)
 	}
 }
 
-// publishCurrent puts the current token under the name in the spec. Earlier names
-// keep following the current token until their overlap is over.
-func (s *state) publishCurrent(p *Plan) {
-	publication := func(name string, replacedAt time.Time) Publication {
-		return Publication{Name: name, Key: *s.current.key, DeploymentID: s.deploymentID, ReplacedAt: replacedAt}
-	}
-	wanted := s.wantedSecret()
-	if wanted == nil && !s.SecretConflict {
-		p.Publish = append(p.Publish, publication(s.Spec.SecretName, time.Time{}))
-	}
-
-	newNameIsReady := wanted != nil && s.hasCurrent(*wanted)
-	for _, secret := range s.PublishedSecrets {
-		replacedAt := secret.ReplacedAt
-		switch {
-		case secret.Name == s.Spec.SecretName:
-			replacedAt = time.Time{}
-		case !newNameIsReady:
-			// Readers have nowhere else to go yet, so the overlap neither starts nor ends.
-		case replacedAt.IsZero():
-			replacedAt = s.Now
-		case s.reached(replacedAt.Add(s.Spec.Overlap)) && !secret.Terminating:
-			p.Unpublish = append(p.Unpublish, secret.Name)
-		}
-		if !s.hasCurrent(secret) || !secret.UpToDate || !replacedAt.Equal(secret.ReplacedAt) {
-			p.Publish = append(p.Publish, publication(secret.Name, replacedAt))
-		}
-	}
-}
-
-// wantedSecret returns the published Secret with the name in the spec, or nil.
-func (s *state) wantedSecret() *PublishedSecret {
-	if i := slices.IndexFunc(s.PublishedSecrets, func(secret PublishedSecret) bool { return secret.Name == s.Spec.SecretName }); i >= 0 {
-		return &s.PublishedSecrets[i]
-	}
-	return nil
-}
-
-func (s *state) hasCurrent(secret PublishedSecret) bool { return secret.Key == *s.current.key }
-
-// isCurrentPublished reports whether every reader now gets the current token.
+// isCurrentPublished reports whether the resource's own published Secrets all have
+// the current token. The external name then tells TokenPublications to follow.
 func (s *state) isCurrentPublished() bool {
-	if s.current == nil || len(s.PublishedSecrets) == 0 {
-		return false
-	}
-	// If someone else has the wanted name, our readers are those of the earlier names.
-	if s.wantedSecret() == nil && !s.SecretConflict {
-		return false
-	}
-	return !slices.ContainsFunc(s.PublishedSecrets, func(secret PublishedSecret) bool { return !s.hasCurrent(secret) })
+	return s.current != nil && s.Published.AllHave(*s.current.key)
 }
 
 // mustEndWithoutToken reports whether the resource is retiring, or has lost its grant.

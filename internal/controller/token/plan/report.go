@@ -106,9 +106,9 @@ func (s *state) whyNotReady() *problem.Problem {
 		return problem.New(reason.UserConflict, "the user of token %s has been deleted", t.ID)
 	case t.row.User.Suspended:
 		return t.row.User.CheckMintable(t.User)
-	case s.SecretConflict:
-		return problem.SecretConflict(s.Spec.SecretName)
-	case !s.wantedSecretHasLiveToken():
+	case s.Published.Conflict:
+		return s.Published.CheckConflict()
+	case s.Published.WantedName != "" && !s.wantedSecretHasLiveToken():
 		return problem.New(reason.Creating, "token %s is being published", t.ID)
 	}
 	return nil
@@ -117,7 +117,7 @@ func (s *state) whyNotReady() *problem.Problem {
 // wantedSecretHasLiveToken accepts a token from before the current one too.
 // Readers lose nothing if the switch to the current token is late.
 func (s *state) wantedSecretHasLiveToken() bool {
-	secret := s.wantedSecret()
+	secret := s.Published.Wanted()
 	if secret == nil {
 		return false
 	}
@@ -133,11 +133,7 @@ func (s *state) whyUnhealthy(pending []*token) *problem.Problem {
 	if s.Spec.Retire {
 		return cmp.Or(revocationPending, s.whyRetirementIsBlocked())
 	}
-	var conflict *problem.Problem
-	if s.SecretConflict {
-		conflict = problem.SecretConflict(s.Spec.SecretName)
-	}
-	return cmp.Or(s.whyMintIsBlocked(), conflict, revocationPending)
+	return cmp.Or(s.whyMintIsBlocked(), s.Published.CheckConflict(), revocationPending, s.TemplateProblem)
 }
 
 // whyRetirementIsBlocked ignores the configured database. After a move it belongs

@@ -51,7 +51,7 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 		"SuccessorNotPublished": {
 			"No overlap starts before the switch.", "a b",
 			func(w *world) {
-				w.Spec.Overlap, w.Record.Tokens[0].ReplacedAt, w.PublishedSecrets[0].Key = 0, time.Time{}, key("a")
+				w.Spec.Overlap, w.Record.Tokens[0].ReplacedAt, w.Published.Existing[0].Key = 0, time.Time{}, key("a")
 			}, outcome{Publish: list("b as published")},
 		},
 		"Expiry": {

@@ -202,7 +202,7 @@ func (s *state) matchSecrets() {
 			t.key = &secret.Key
 		}
 	}
-	for _, secret := range s.PublishedSecrets {
+	for _, secret := range s.Published.Existing {
 		if t := s.token(secret.Key.ID()); t != nil && secret.Key.Hash() == t.Hash {
 			t.key = &secret.Key
 		}

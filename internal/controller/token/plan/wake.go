@@ -46,11 +46,7 @@ func (s *state) nextWake() time.Time {
 			times = append(times, t.CreatedAt.Add(Grace))
 		}
 	}
-	for _, secret := range s.PublishedSecrets {
-		if !secret.ReplacedAt.IsZero() {
-			times = append(times, secret.ReplacedAt.Add(s.Spec.Overlap))
-		}
-	}
+	times = append(times, s.Published.OverlapEnds(s.Spec.Overlap)...)
 
 	future := slices.DeleteFunc(times, s.reached)
 	if len(future) == 0 {

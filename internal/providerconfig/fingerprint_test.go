@@ -1,4 +1,4 @@
-package dbsecret
+package providerconfig
 
 import (
 	"testing"
@@ -22,7 +22,7 @@ func TestFingerprint(t *testing.T) {
 	after := func(edit func(*args)) string {
 		a := args{secret: corev1.Secret{ObjectMeta: metav1.ObjectMeta{UID: "1"}, Data: parts("ab", "c")}}
 		edit(&a)
-		return Fingerprint(&a.secret, "", a.overrides, a.verify)
+		return fingerprintOf(&a.secret, "", a.overrides, a.verify)
 	}
 	cases := map[string]struct {
 		edit    func(*args)

@@ -1,0 +1,126 @@
+// Package publication reconciles TokenPublications: it keeps the current token of
+// an OperatorToken in a Secret. It needs no database and no Crossplane.
+//
+// gather.go reads, decide.go decides, and reconciler.go writes through package publish.
+package publication
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	xperrors "github.com/crossplane/crossplane-runtime/v2/pkg/errors"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+// Dependencies are what the TokenPublication controller uses.
+type Dependencies struct {
+	// Cache is the manager's cache, and API bypasses it.
+	Cache   client.Reader
+	API     client.Client
+	Secrets Tracker
+	Events  EventRecorder
+
+	Log          logging.Logger
+	PollInterval time.Duration
+}
+
+// A Tracker wakes a resource when Secrets outside the cache change. See package objectwatch.
+type Tracker interface {
+	Track(who wake.Waker, names ...types.NamespacedName)
+	Untrack(who wake.Waker)
+}
+
+// An EventRecorder records Kubernetes events. See package events.
+type EventRecorder interface {
+	Event(about *corev1.ObjectReference, eventType, reason, message string)
+}
+
+// byDependency is the index that finds TokenPublications by what they depend on.
+const byDependency = "dependency"
+
+func tokenDependency(name string) string  { return "token/" + name }
+func secretDependency(name string) string { return "secret/" + name }
+
+func dependencies(o client.Object) []string {
+	p := o.(*v1alpha1.TokenPublication) //nolint:forcetypeassert // An index sees one kind.
+	return []string{tokenDependency(string(p.Spec.TokenRef.Name)), tokenDependency(p.Status.TokenName), secretDependency(string(p.Spec.SecretName))}
+}
+
+// Controller returns the TokenPublication controller.
+func Controller(deps Dependencies) controller.Definition {
+	r := &reconciler{Dependencies: deps, wakes: &wake.Queue{}}
+	return controller.Definition{
+		Name:       strings.ToLower(v1alpha1.TokenPublicationKind),
+		Kind:       &v1alpha1.TokenPublication{},
+		Reconciler: xperrors.WithSilentRequeueOnConflict(r),
+		Backoff:    controller.DefaultBackoff(),
+		Wakes:      r.wakes,
+		Watches: []controller.Watch{
+			controller.WatchItself(&v1alpha1.TokenPublication{}),
+			{Kind: &v1alpha1.OperatorToken{}, Requests: r.forToken},
+			{Kind: &corev1.Secret{}, Requests: r.forSecret},
+			{Kind: &v1alpha1.ProviderConfig{}, Requests: r.forConfig(v1alpha1.ProviderConfigKind), Predicates: onNewSpec},
+			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: r.forConfig(v1alpha1.ClusterProviderConfigKind), Predicates: onNewSpec},
+		},
+		Indexes: []controller.Index{{Kind: &v1alpha1.TokenPublication{}, Name: byDependency, Values: dependencies}},
+	}
+}
+
+var onNewSpec = []predicate.Predicate{predicate.GenerationChangedPredicate{}}
+
+func (r *reconciler) forToken(ctx context.Context, t client.Object) []reconcile.Request {
+	return r.dependingOn(ctx, t.GetNamespace(), tokenDependency(t.GetName()))
+}
+
+// forSecret returns the publications that wrote a Secret, that want its name, or
+// that follow the OperatorToken that it belongs to.
+func (r *reconciler) forSecret(ctx context.Context, s client.Object) []reconcile.Request {
+	requests := r.dependingOn(ctx, s.GetNamespace(), secretDependency(s.GetName()))
+	if name := secrets.OwnerName(s, v1alpha1.TokenPublicationKind); name != "" {
+		requests = append(requests, controller.Request(s.GetNamespace(), name))
+	}
+	if name := secrets.OperatorTokenOf(s); name != "" {
+		requests = append(requests, r.dependingOn(ctx, s.GetNamespace(), tokenDependency(name))...)
+	}
+	return requests
+}
+
+// forConfig returns the publications whose Secrets have a config's URL.
+func (r *reconciler) forConfig(kind string) handler.MapFunc {
+	return func(ctx context.Context, config client.Object) []reconcile.Request {
+		tokens, err := providerconfig.TokensUsing(ctx, r.Cache, kind, config)
+		if err != nil {
+			r.Log.Info("Cannot find the OperatorTokens of a config", "error", err)
+		}
+		var requests []reconcile.Request
+		for i := range tokens {
+			requests = append(requests, r.forToken(ctx, &tokens[i])...)
+		}
+		return requests
+	}
+}
+
+func (r *reconciler) dependingOn(ctx context.Context, namespace, dependency string) []reconcile.Request {
+	var list v1alpha1.TokenPublicationList
+	if err := r.Cache.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{byDependency: dependency}, client.UnsafeDisableDeepCopy); err != nil {
+		r.Log.Info("Cannot find the TokenPublications that a change concerns", "error", err)
+	}
+	var requests []reconcile.Request
+	for i := range list.Items {
+		requests = append(requests, controller.Request(namespace, list.Items[i].Name))
+	}
+	return requests
+}

@@ -1,0 +1,193 @@
+package publication
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/timing"
+)
+
+// A ControlPlane creates its publication and its OperatorToken together, and the
+// token is ready a moment later. Reporting the wait would cost a status write, and
+// with it a pass of Crossplane. So a new publication stays quiet about it this long.
+const quietStart = 10 * time.Second
+
+// A decision is what to do about a publication now, and how things stand before that.
+type decision struct {
+	changes naming.Changes
+	content publish.Content
+
+	// status has no conditions. They come from notReady and unhealthy.
+	status    v1alpha1.TokenPublicationStatus
+	notReady  *problem.Problem
+	unhealthy *problem.Problem
+	// quiet is set if the status is not worth writing yet.
+	quiet bool
+
+	// wake is the next time at which the decision may change with no other cause, or zero.
+	wake time.Time
+}
+
+func decide(f facts) decision {
+	from := chooseSource(f)
+	token, hasToken := tokenToPublish(from, f.secrets)
+	d := decision{content: publish.Content{DeploymentID: token.DeploymentID, URL: from.url, Template: f.publication.Spec.SecretTemplate}}
+	if from.configuredID != "" && from.configuredID != token.DeploymentID && len(f.secrets.Published()) > 0 {
+		// The config has moved on, and its URL may be another Coder's. The Secret keeps
+		// the URL that goes with its token.
+		d.content.URL = nil
+	}
+
+	published := f.secrets.Describe(d.content)
+	switch {
+	case from.hasLostItsGrant():
+		d.changes = published.Unpublish()
+	case hasToken:
+		d.changes = published.Publish(token.Key, f.now, from.overlap())
+	}
+
+	d.status = status(f, from)
+	d.notReady = whyNotReady(f, published, d.status)
+	var badTemplate *problem.Problem
+	if hasToken {
+		// Without a token there may be no config, and so no URL for the template.
+		badTemplate = f.secrets.CheckTemplate(d.content)
+	}
+	d.unhealthy = cmp.Or(published.CheckConflict(), badTemplate, f.wanted.condition(v1alpha1.TypeHealthy))
+
+	times := published.OverlapEnds(from.overlap())
+	quietUntil := f.publication.CreationTimestamp.Add(quietStart)
+	awaitsToken := d.notReady.Has(reason.Creating) || d.notReady.Has(reason.OperatorTokenNotFound)
+	composed := f.secrets.Owner.ControlPlane != ""
+	if composed && awaitsToken && len(f.publication.Status.Conditions) == 0 && f.now.Before(quietUntil) {
+		d.quiet = true
+		times = append(times, quietUntil)
+	}
+	if future := slices.DeleteFunc(times, func(t time.Time) bool { return !t.After(f.now) }); len(future) > 0 {
+		d.wake = slices.MinFunc(future, time.Time.Compare)
+	}
+	return d
+}
+
+// chooseSource returns the OperatorToken to publish from. After tokenRef has changed,
+// readers stay with the earlier OperatorToken, renewals included, until the new one
+// is ready. So a switch is one write, from a working token to a working token.
+func chooseSource(f facts) source {
+	wantedIsReady := f.wanted.current != nil && f.wanted.condition(xpv2.TypeReady) == nil
+	if wantedIsReady || f.followed.resource == nil {
+		return f.wanted
+	}
+	return f.followed
+}
+
+// tokenToPublish returns the source's current token. If there is none just now, the
+// Secret keeps the token that it has, even a dead one, so that pods can still start.
+func tokenToPublish(from source, owned publish.Owned) (secrets.Token, bool) {
+	if from.current != nil {
+		return *from.current, true
+	}
+	for _, published := range owned.Published() {
+		if key, ok := secrets.Key(published); ok {
+			return secrets.Token{Key: key, DeploymentID: string(published.Data[v1alpha1.KeyDeploymentID])}, true
+		}
+	}
+	return secrets.Token{}, false
+}
+
+// status describes the Secret as it is, and not as it is about to be.
+func status(f facts, from source) v1alpha1.TokenPublicationStatus {
+	for _, published := range f.secrets.Published() {
+		key, _ := secrets.Key(published)
+		for _, s := range []source{f.wanted, f.followed} {
+			token := s.liveToken(key)
+			if token == nil {
+				continue
+			}
+			status := v1alpha1.TokenPublicationStatus{
+				TokenName: s.name, TokenID: key.ID(), DeploymentID: token.DeploymentID, SecretName: published.Name, SecretUID: published.UID,
+			}
+			if at := s.resource.Status.AtProvider; at.ID == key.ID() {
+				status.ExpiresAt = at.ExpiresAt
+			}
+			return status
+		}
+	}
+	if from.name == f.followed.name && f.publication.Status.TokenName != "" {
+		// There is no live token just now. Remember whose next token to publish.
+		return v1alpha1.TokenPublicationStatus{TokenName: from.name}
+	}
+	return v1alpha1.TokenPublicationStatus{}
+}
+
+func whyNotReady(f facts, published naming.Secrets, status v1alpha1.TokenPublicationStatus) *problem.Problem {
+	if p := cmp.Or(published.CheckConflict(), f.wanted.condition(xpv2.TypeReady)); p != nil {
+		return p
+	}
+	if status.TokenID == "" || status.TokenName != f.wanted.name || status.SecretName != published.WantedName {
+		if !f.wanted.resource.Spec.ManagementPolicies.Allow(xpv2.ManagementActionCreate) && f.wanted.current == nil {
+			return problem.New(reason.TokenNotPublished, "OperatorToken %q only observes or is paused, and no Secret has its token; name one that mints", f.wanted.name)
+		}
+		return problem.New(reason.Creating, "waiting for the token of OperatorToken %q", f.wanted.name)
+	}
+	return nil
+}
+
+// condition returns why one of the OperatorToken's conditions is not true, or nil.
+func (s source) condition(conditionType xpv2.ConditionType) *problem.Problem {
+	if s.resource == nil || meta.WasDeleted(s.resource) {
+		return problem.New(reason.OperatorTokenNotFound, "there is no OperatorToken %q; create it, or change tokenRef", s.name)
+	}
+	return conditions.ToProblem(s.resource.GetCondition(conditionType))
+}
+
+// liveToken returns the source's token with this value, or nil if it has none that
+// is still valid. A token's Secret is deleted just before the token is revoked,
+// unless a hold keeps both.
+func (s source) liveToken(key coder.Key) *secrets.Token {
+	if s.resource == nil || meta.WasDeleted(s.resource) {
+		return nil
+	}
+	tokens := s.others
+	if s.current != nil {
+		tokens = append(slices.Clone(tokens), *s.current)
+	}
+	i := slices.IndexFunc(tokens, func(t secrets.Token) bool { return t.Key == key })
+	if i < 0 || tokens[i].Terminating && !s.reportsAsValid(key.ID()) {
+		return nil
+	}
+	return &tokens[i]
+}
+
+func (s source) reportsAsValid(id string) bool {
+	at := s.resource.Status.AtProvider
+	return at.ID == id || slices.ContainsFunc(at.Retiring, func(t v1alpha1.RetiringToken) bool { return t.ID == id && len(t.HeldBy) > 0 })
+}
+
+// hasLostItsGrant reports whether the OperatorToken has revoked its tokens for good.
+// It has then deleted its own published Secret, and a publication does the same.
+func (s source) hasLostItsGrant() bool {
+	return s.resource != nil && meta.GetExternalName(s.resource) == "" && s.condition(xpv2.TypeReady).Has(reason.NotGranted)
+}
+
+// overlap returns how long an earlier name is kept.
+func (s source) overlap() time.Duration {
+	var settings v1alpha1.TokenSettings
+	if s.resource != nil {
+		settings = s.resource.Spec.ForProvider.TokenSettings
+	}
+	// Admission refuses timings that cannot be read.
+	timings, _ := timing.Of(settings)
+	return timings.Overlap
+}

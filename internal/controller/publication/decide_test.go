@@ -1,0 +1,149 @@
+package publication
+
+import (
+	"testing"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+)
+
+var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// readySource returns an OperatorToken that is ready with a new token.
+func readySource(name string) source {
+	key := coder.GenerateKey()
+	resource := &v1alpha1.OperatorToken{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	meta.SetExternalName(resource, key.ID())
+	resource.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
+	resource.SetConditions(conditions.FromProblem(xpv2.TypeReady, nil), conditions.FromProblem(v1alpha1.TypeHealthy, nil))
+	return source{name: name, resource: resource, current: &secrets.Token{Key: key, Owner: name, DeploymentID: "of-" + name}, url: new("")}
+}
+
+func (s source) notReadyBecause(why problem.Reason) source {
+	s.resource = s.resource.DeepCopy()
+	s.resource.SetConditions(conditions.FromProblem(xpv2.TypeReady, problem.New(why, "the token's words")))
+	return s
+}
+
+func newFacts(wanted source) facts {
+	p := &v1alpha1.TokenPublication{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "p", UID: "p"}}
+	return facts{now: now, publication: p, wanted: wanted, secrets: publish.Owned{Owner: publish.OwnerOf(v1alpha1.TokenPublicationKind, p, "published")}}
+}
+
+// settle carries the decisions out, and returns the last.
+func settle(t *testing.T, f *facts, api client.Client) decision {
+	t.Helper()
+	r := &reconciler{Dependencies: Dependencies{API: api}}
+	d, err := r.write(t.Context(), *f)
+	if err == nil {
+		f.secrets, err = f.secrets.Refresh(t.Context(), api)
+	}
+	if err != nil || !d.changes.Empty() {
+		t.Fatalf("changes are left: %+v, %v", d.changes, err)
+	}
+	f.publication.Status = d.status
+	return d
+}
+
+func TestWhichTokenIsPublished(t *testing.T) {
+	a, b := readySource("a"), readySource("b")
+	renewed := readySource("a")
+	renewed.others = []secrets.Token{*a.current}
+	revoked := a.notReadyBecause(reason.Creating)
+	revoked.current = nil
+	withdrawn := revoked.notReadyBecause(reason.NotGranted)
+	meta.SetExternalName(withdrawn.resource, "")
+
+	for name, tc := range map[string]struct {
+		// The Secret starts with a's token.
+		wanted, followed source
+		inSecret         *secrets.Token
+		// inStatus is set if status names that token as live.
+		inStatus bool
+		notReady problem.Reason
+	}{
+		"AtRest":                    {a, a, a.current, true, ""},
+		"Renewed":                   {renewed, renewed, renewed.current, true, ""},
+		"DatabaseDown":              {a.notReadyBecause(reason.Unreachable), a, a.current, true, reason.Unreachable},
+		"SwitchToAReadyToken":       {b, a, b.current, true, ""},
+		"SwitchWaits":               {b.notReadyBecause(reason.UserConflict), a, a.current, true, reason.UserConflict},
+		"RenewedWhileASwitchWaits":  {source{name: "b"}, renewed, renewed.current, true, reason.OperatorTokenNotFound},
+		"RevokedWithNoSuccessorYet": {revoked, revoked, a.current, false, reason.Creating},
+		"OperatorTokenDeleted":      {source{name: "a"}, source{name: "a"}, a.current, false, reason.OperatorTokenNotFound},
+		"GrantWithdrawn":            {withdrawn, withdrawn, nil, false, reason.NotGranted},
+	} {
+		t.Run(name, func(t *testing.T) {
+			api := fake.NewClientBuilder().Build()
+			f := newFacts(a)
+			settle(t, &f, api)
+
+			f.wanted, f.followed = tc.wanted, tc.followed
+			d := settle(t, &f, api)
+			var wantID, gotID string
+			if tc.inSecret != nil {
+				wantID = tc.inSecret.Key.ID()
+			}
+			if secret := f.secrets.Get("published"); secret != nil {
+				gotID = string(secret.Data[v1alpha1.KeyTokenID])
+			}
+			if gotID != wantID || (d.status.TokenID != "") != tc.inStatus || tc.inStatus && d.status.TokenID != wantID {
+				t.Errorf("the Secret has %q and status %q; want %q, and in status: %t", gotID, d.status.TokenID, wantID, tc.inStatus)
+			}
+			if (d.notReady == nil) != (tc.notReady == "") || d.notReady != nil && !d.notReady.Has(tc.notReady) {
+				t.Errorf("not ready because of %v, want %q", d.notReady, tc.notReady)
+			}
+		})
+	}
+}
+
+func TestTheURLSwitchesWithTheToken(t *testing.T) {
+	a, b := readySource("a"), readySource("b")
+	a.url, b.url = new("https://a.example.org"), new("https://b.example.org")
+	api := fake.NewClientBuilder().Build()
+	f := newFacts(a)
+	wantURL := func(want string) {
+		t.Helper()
+		settle(t, &f, api)
+		if got := string(f.secrets.Get("published").Data[v1alpha1.KeyURL]); got != want {
+			t.Errorf("the URL is %s, want %s", got, want)
+		}
+	}
+	wantURL(*a.url)
+
+	// Both OperatorTokens now use b's config.
+	f.wanted, f.followed = b.notReadyBecause(reason.UserConflict), a
+	f.followed.url, f.followed.configuredID = b.url, "of-b"
+	wantURL(*a.url)
+	f.wanted = b
+	wantURL(*b.url)
+}
+
+func TestOnlyANewComposedPublicationKeepsQuietAboutItsWait(t *testing.T) {
+	for name, tc := range map[string]struct {
+		plane string
+		age   time.Duration
+		quiet bool
+	}{
+		"Composed":      {"coder", time.Second, true},
+		"WaitedTooLong": {"coder", quietStart, false},
+		"OfAUser":       {"", time.Second, false},
+	} {
+		p := &v1alpha1.TokenPublication{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(now.Add(-tc.age))}}
+		d := decide(facts{now: now, publication: p, wanted: source{name: "a"}, secrets: publish.Owned{Owner: publish.Owner{ControlPlane: tc.plane}}})
+		if d.quiet != tc.quiet || d.wake.IsZero() == tc.quiet {
+			t.Errorf("%s: quiet is %t until %s, want %t", name, d.quiet, d.wake, tc.quiet)
+		}
+	}
+}

@@ -1,0 +1,29 @@
+// Package function is the composition function of a ControlPlane. It decides which
+// OperatorToken is active, and nothing else. The provider mints, renews, publishes
+// and revokes, so none of those waits for Crossplane.
+//
+// The function does no I/O. observe.go reads the request, move.go decides what
+// happens to each database, compose.go turns that into resources, status.go reports,
+// and respond.go writes the response. takeover.go is for the upgrade from the first
+// release.
+//
+// # What the function and the provider tell each other
+//
+// The function tells the provider:
+//
+//   - OperatorToken forProvider.deploymentID: mint in this Coder deployment only.
+//   - OperatorToken annotation coder.crossplane.io/retire: mint no more, and revoke
+//     the last token when its overlap has passed and nothing holds it.
+//   - TokenPublication tokenRef: publish this OperatorToken as soon as it is ready.
+//   - Deleting an OperatorToken: revoke everything now.
+//
+// The provider tells the function:
+//
+//   - The config's Ready condition and deploymentID: where the database's Secret leads.
+//   - The config's and the OperatorToken's observedConnection: if they are equal, the
+//     OperatorToken's conditions are about the connection that the config verified.
+//   - The TokenPublication's status: which token is in which Secret.
+//   - An OperatorToken with the reason Retiring, and with neither an external name nor
+//     an atProvider.id: nobody has its tokens any more, so it can be deleted.
+//   - The OperatorToken's times, holds and Healthy condition, which are only repeated.
+package function

@@ -1,0 +1,53 @@
+package function
+
+import (
+	"strings"
+
+	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+)
+
+// The first release had Crossplane compose the published Secret. After an upgrade, the
+// TokenPublication takes that Secret over in place, by becoming its controller. From
+// then on Crossplane no longer observes the Secret, and nothing in this file applies.
+
+func (in *input) observeComposedSecrets(req *fnv1.RunFunctionRequest) error {
+	composed, err := gather[corev1.Secret](req, "", secrets.ComposedKeyPrefix)
+	for name, secret := range composed {
+		in.noteMade(secrets.ComposedKeyPrefix+name, secret)
+	}
+	return err
+}
+
+// awaitsTakeover reports whether a key is that of a composed Secret. Crossplane would
+// delete the Secret if the function stopped desiring it.
+func (in *input) awaitsTakeover(key string) bool {
+	return strings.HasPrefix(key, secrets.ComposedKeyPrefix) && !in.xr.Spec.OperatorAccess.Disabled
+}
+
+// secretRefBeforeTakeover returns the Secret that an OperatorToken of the first release
+// has of its own, or nil. That release's provider requires one, so it stays until a
+// report on the publication shows that the provider has been upgraded.
+func (m *move) secretRefBeforeTakeover(db *database) *v1alpha1.SecretReference {
+	if db.token == nil || m.publicationIsCurrent() {
+		return nil
+	}
+	return db.token.Spec.WriteConnectionSecretToRef
+}
+
+// publishedBeforeTakeover stands in for the publication's first report, so that the
+// composite stays ready during the upgrade. It is empty for any other composite.
+func (m *move) publishedBeforeTakeover() v1alpha1.TokenPublicationStatus {
+	stored := m.xr.Status
+	db := m.find(func(db *database) bool { return db.id == stored.DeploymentID })
+	if db == nil || db.token.Spec.WriteConnectionSecretToRef == nil || stored.OperatorTokenSecretRef == nil {
+		return v1alpha1.TokenPublicationStatus{}
+	}
+	return v1alpha1.TokenPublicationStatus{
+		TokenName: db.token.Name, TokenID: stored.OperatorTokenID, DeploymentID: db.id, ExpiresAt: stored.ExpiresAt,
+		SecretName: stored.OperatorTokenSecretRef.Name, SecretUID: stored.OperatorTokenSecretRef.UID,
+	}
+}

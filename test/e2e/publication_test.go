@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+const publishedName = "published"
+
+func publicationOf(w *harness.World, operatorToken string) *v1alpha1.TokenPublication {
+	p := &v1alpha1.TokenPublication{ObjectMeta: w.Meta("publication"), Spec: v1alpha1.TokenPublicationSpec{
+		TokenRef: v1alpha1.TokenReference{Name: v1alpha1.ObjectName(operatorToken)}, SecretName: publishedName,
+	}}
+	w.Create(p)
+	return p
+}
+
+func awaitPublicationReason(w *harness.World, p *v1alpha1.TokenPublication, want xpv2.ConditionReason) {
+	w.Helper()
+	w.Eventually("the publication gives its reason", func() error {
+		err := harness.Refresh(w, p)
+		ready := p.Status.GetCondition(xpv2.TypeReady)
+		return errors.Join(err, harness.HasReason(ready, want), harness.Equal("observedGeneration", ready.ObservedGeneration, p.Generation))
+	})
+}
+
+func awaitPublished(w *harness.World, p *v1alpha1.TokenPublication, token string) {
+	w.Helper()
+	w.Eventually("the publication has token "+harness.ID(token), func() error {
+		err := harness.Refresh(w, p)
+		secret := harness.Get[corev1.Secret](w, string(p.Spec.SecretName))
+		return errors.Join(err, harness.Expect(string(secret.Data[v1alpha1.KeyToken]) == token, "its Secret has another"),
+			harness.Equal("tokenID", p.Status.TokenID, harness.ID(token)), harness.Equal("secretUID", p.Status.SecretUID, secret.UID))
+	})
+}
+
+func TestAPublicationPutsATokenInASecondSecret(t *testing.T) {
+	w := parallelWorld(t)
+	p := publicationOf(w, tokenName)
+	awaitPublicationReason(w, p, v1alpha1.ReasonOperatorTokenNotFound)
+
+	db := w.A()
+	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
+	old := s.await("")
+	awaitPublished(w, p, old)
+	awaitPublicationReason(w, p, xpv2.ReasonAvailable)
+	w.Must(harness.Equal("deploymentID", p.Status.DeploymentID, db.DeploymentID))
+
+	// While the publication cannot follow, its readers keep a token that works.
+	harness.Change(w, p, func() { meta.AddAnnotations(p, map[string]string{meta.AnnotationKeyReconciliationPaused: "true"}) })
+	w.AwaitReconcile(p)
+	token := s.rotate(old)
+	s.staysValid(db, old)
+	w.Must(harness.Equal("retiring", s.resource().Status.AtProvider.Retiring, []v1alpha1.RetiringToken{{ID: harness.ID(old), HeldBy: []string{"Secret/" + publishedName}}}))
+	harness.Change(w, p, func() { meta.RemoveAnnotations(p, meta.AnnotationKeyReconciliationPaused) })
+	awaitPublished(w, p, token)
+	s.settlesOn(token)
+
+	w.Delete(p)
+	w.Eventually("its Secret goes with it", func() error { return w.Gone(&corev1.Secret{ObjectMeta: w.Meta(publishedName)}) })
+	s.staysValid(db, token)
+}
+
+func TestAPublicationSwitchesOnlyToATokenThatIsReady(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.A()
+	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
+	first := s.await("")
+	p := publicationOf(w, tokenName)
+	awaitPublished(w, p, first)
+	uid := p.Status.SecretUID
+
+	next := w.Token("next", func(t *v1alpha1.OperatorToken) {
+		t.Spec.ProviderConfigRef.Name, t.Spec.WriteConnectionSecretToRef = "later", nil
+	})
+	harness.Change(w, p, func() { p.Spec.TokenRef.Name = "next" })
+	awaitPublicationReason(w, p, v1alpha1.ReasonConfigNotFound)
+	awaitPublished(w, p, s.rotate(first))
+
+	w.Config(func(pc *v1alpha1.ProviderConfig) { pc.Name = "later" })
+	w.AwaitReason(next, xpv2.TypeReady, xpv2.ReasonAvailable)
+	awaitPublicationReason(w, p, xpv2.ReasonAvailable)
+	w.Must(errors.Join(db.Accepts(w.Published(publishedName)),
+		harness.Equal("the token", harness.ID(w.Published(publishedName)), next.Status.AtProvider.ID), harness.Equal("the Secret's UID", p.Status.SecretUID, uid)))
+}
+
+func (s *subject) setTemplateData(url v1alpha1.URL, data map[string]v1alpha1.DataTemplate) {
+	s.Helper()
+	if s.plane != nil {
+		harness.Change(s.World, s.plane, func() { s.plane.Spec.URL, s.plane.Spec.OperatorAccess.SecretTemplate.Data = url, data })
+		return
+	}
+	config := &v1alpha1.ProviderConfig{ObjectMeta: s.Meta(harness.ConfigName)}
+	harness.Change(s.World, config, func() { config.Spec.URL = url })
+	harness.Change(s.World, s.lone, func() { s.lone.Spec.SecretTemplate.Data = data })
+}
+
+func TestASecretHasTheShapeOfItsTemplate(t *testing.T) {
+	const (
+		url         = `https://coder.example.org/a"b`
+		credentials = `{"url": {{ .url | toJson }}, "token": "{{ .token }}"}`
+	)
+	forBothKinds(t, withOverlap(shortOverlap), func(s *subject) {
+		awaitCredentials := func(token string) {
+			s.Eventually("the Secret has the credentials", func() error {
+				var got struct{ URL, Token string }
+				err := json.Unmarshal(s.secret().Data["credentials"], &got)
+				return errors.Join(err, harness.Equal("url", got.URL, url), harness.Expect(got.Token == token, "they have another token"))
+			})
+		}
+		token := s.await("")
+		s.setTemplateData(url, map[string]v1alpha1.DataTemplate{"credentials": credentials})
+		awaitCredentials(token)
+
+		s.setTemplateData(url, map[string]v1alpha1.DataTemplate{"credentials": credentials, "loop": "{{ range 9 }}x{{ end }}"})
+		s.Eventually("the bad template is reported", func() error {
+			condition := s.resource().GetCondition(v1alpha1.TypeHealthy)
+			if s.plane != nil {
+				condition = harness.Get[controlplane.ControlPlane](s.World, harness.PlaneName).Status.GetCondition(controlplane.TypeOperatorAccess)
+			}
+			return harness.Expect(strings.Contains(condition.Message, `"loop"`), "the condition is %+v", condition)
+		})
+		token = s.rotate(token)
+		awaitCredentials(token)
+		s.settlesOn(token)
+
+		s.setTemplateData(url, nil)
+		s.Eventually("the key is removed", func() error { return harness.Expect(s.secret().Data["credentials"] == nil, "it is there") })
+	})
+}

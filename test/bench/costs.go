@@ -138,13 +138,18 @@ func (b *bench) queryPlans() {
 	b.report("Poll, mint and revocation among 100,000 foreign rows", scans == 0, "no scan of `api_keys`", "%d scans; listing takes %.1f ms, and took %.1f ms without them", scans, after.rowsMillis, before.rowsMillis)
 }
 
+// createUnrelatedSecrets creates n Secrets of 50 kB.
+func (b *bench) createUnrelatedSecrets(w *harness.World, n int) {
+	payload := bytes.Repeat([]byte("x"), 50_000)
+	b.each(n, func(i int) error {
+		return harness.Kube().Create(b.Context(), &corev1.Secret{ObjectMeta: w.Meta(fmt.Sprint("unrelated-", i)), Data: map[string][]byte{"data": payload}})
+	})
+}
+
 func (b *bench) unrelatedObjects() {
 	before := b.memory(*idle / 2)
 	w := harness.New(b)
-	payload := bytes.Repeat([]byte("x"), 50_000)
-	b.each(4000, func(i int) error {
-		return harness.Kube().Create(b.Context(), &corev1.Secret{ObjectMeta: w.Meta(fmt.Sprint("unrelated-", i)), Data: map[string][]byte{"data": payload}})
-	})
+	b.createUnrelatedSecrets(w, 4000)
 	b.each(2000, func(i int) error {
 		// The gate only spares the sandbox's scheduler.
 		spec := corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}, SchedulingGates: []corev1.PodSchedulingGate{{Name: "example.org/never"}}}

@@ -44,7 +44,10 @@ func main() {
 	all := []section{
 		{"idle-memory", (*bench).idleMemory},
 		{"single", (*bench).single},
+		{"plane-memory", (*bench).crossplaneMemory},
 		{"plane", (*bench).planes},
+		{"plane-burst", (*bench).manyPlanes},
+		{"plane-idle", (*bench).idlePlane},
 		{"limited", (*bench).limitedRole},
 		{"small", (*bench).smallBurst},
 		{"large", (*bench).largeBurst},

@@ -36,7 +36,7 @@ func (b *bench) profiled(n int, burst func() time.Duration) (time.Duration, stri
 	took := burst()
 	after := b.processorTime()
 	var shares []string
-	for _, program := range []string{"kube-apiserver", "etcd", "provider", "postgres"} {
+	for _, program := range []string{"kube-apiserver", "etcd", "provider", "postgres", "crossplane-core", "function"} {
 		shares = append(shares, program+" "+ms((after[program]-before[program])/time.Duration(n)))
 	}
 	return took, strings.Join(shares, ", ")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -16,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -83,53 +81,6 @@ func (f *fleet) timeRepair(i int) time.Duration {
 func (f *fleet) dissolve() {
 	f.Must(harness.Kube().DeleteAllOf(f.Context(), &v1alpha1.OperatorToken{}, client.InNamespace(f.Namespace)))
 	f.Within(10*time.Minute, "the tokens are gone", f.NoTokenLeft)
-}
-
-// planes counts as ours the time that the provider's controllers and the function
-// spend working. The rest is Crossplane's passes and the delivery of events.
-func (b *bench) planes() {
-	ourSeconds := func() float64 {
-		provider := b.scrape("PROVIDER")
-		tokens, _ := provider.Sum("controller_runtime_reconcile_time_seconds_sum", "operatortoken")
-		configs, _ := provider.Sum("controller_runtime_reconcile_time_seconds_sum", `"providerconfig"`)
-		return tokens + configs + b.sum("CROSSPLANE", "function_run_function_seconds_sum")
-	}
-	times, ours := map[string][]time.Duration{}, map[string]float64{}
-	for range 9 {
-		w := harness.New(b)
-		first, second := w.Database(), w.Database()
-		readyOn := make(chan string, 256)
-		b.must(harness.Follow(b.Context(), &controlplane.ControlPlaneList{}, func(_ watch.EventType, o client.Object) {
-			if cp, ok := o.(*controlplane.ControlPlane); ok && cp.Status.OperatorAccessReady {
-				readyOn <- cp.Status.DeploymentID
-			}
-		}, client.InNamespace(w.Namespace)))
-		measure := func(what string, db *harness.Database, act func()) {
-			before := ourSeconds()
-			times[what] = append(times[what], b.timed(func() error {
-				for act(); <-readyOn != db.DeploymentID; {
-					continue
-				}
-				return nil
-			}))
-			ours[what] += ourSeconds() - before
-		}
-		w.PointAt(first.URL)
-		var cp *controlplane.ControlPlane
-		measure("Apply to `operatorAccessReady`", first, func() { cp = w.Plane() })
-		measure("A move, to ready again", second, func() { w.PointAt(second.URL) })
-		w.Delete(cp)
-		w.Eventually("the ControlPlane is gone", w.NothingLeft)
-	}
-	for _, what := range slices.Sorted(maps.Keys(times)) {
-		var total time.Duration
-		for _, t := range times[what] {
-			total += t
-		}
-		b.mention(what+", median of 9", "%s; Crossplane's own share %.0f%%", ms(median(times[what])), 100*(1-ours[what]/total.Seconds()))
-	}
-	opens := b.sum("CROSSPLANE", "circuit_breaker_opens_total")
-	b.report("Circuit breakers opened by those", opens == 0, "none", "%.0f", opens)
 }
 
 func (b *bench) limitedRole() {

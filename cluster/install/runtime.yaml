@@ -23,6 +23,10 @@ spec:
             # The old and the new pod overlap in a rollout, even with one replica.
             - name: LEADER_ELECTION
               value: "true"
+            # Crossplane has 100 workers. In a burst of ControlPlanes, a provider with
+            # fewer gets too small a share of the API server.
+            - name: MAX_CONCURRENT_RECONCILES
+              value: "100"
             - name: POD_NAME
               valueFrom:
                 fieldRef:

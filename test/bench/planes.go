@@ -152,7 +152,17 @@ func (b *bench) manyPlanes() {
 		floor.ready.Seconds(), ratio(floor.ready, lone), floor.passes, floor.requests, floor.shares)
 }
 
+// requestRate returns the requests a second of Crossplane and the provider over a span.
+func (b *bench) requestRate(span time.Duration) float64 {
+	requests := func() float64 { return b.crossplaneRequests() + b.sum("PROVIDER", "rest_client_requests_total") }
+	before := requests()
+	<-time.After(span)
+	return (requests() - before) / span.Seconds()
+}
+
 func (b *bench) idlePlane() {
+	// Leases are renewed with or without a ControlPlane.
+	without := b.requestRate(20 * time.Second)
 	w := harness.New(b)
 	db := w.Database()
 	w.PointAt(db.URL)
@@ -172,13 +182,9 @@ func (b *bench) idlePlane() {
 	}
 	b.settleCrossplane()
 
-	// The span has whole periods of the function's timer. Both leaders' leases count too.
-	const span = 2 * time.Minute
-	requests := func() float64 { return b.crossplaneRequests() + b.sum("PROVIDER", "rest_client_requests_total") }
-	before := requests()
-	<-time.After(span)
-	rate := (requests() - before) / span.Seconds()
-	b.report("An idle ControlPlane with 64 consumers", rate < 2, "2 requests a second", "%.1f requests a second", rate)
+	// The span has whole periods of the function's timer.
+	rate := b.requestRate(2*time.Minute) - without
+	b.report("An idle ControlPlane with 64 consumers", rate < 2, "2 requests a second", "%.1f requests a second, on top of %.1f without it", rate, without)
 	w.Delete(cp)
 	w.Eventually("the ControlPlane is gone", w.NothingLeft)
 }

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -33,7 +32,13 @@ type reconciler struct {
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	who := r.wakes.For(req.NamespacedName)
-	f, err := r.gather(ctx, req.NamespacedName)
+	f, err := gatherer{cache: r.Cache}.gather(ctx, req.NamespacedName)
+	if err == nil && isActive(f.publication) {
+		f = r.createFirstSecret(ctx, f)
+		if needsFreshFacts(f) {
+			f, err = gatherer{cache: r.Cache, fresh: r.API}.gather(ctx, req.NamespacedName)
+		}
+	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -63,22 +68,31 @@ func isActive(p *v1alpha1.TokenPublication) bool {
 	return p != nil && !meta.IsPaused(p) && !meta.WasDeleted(p)
 }
 
-// gather reads from the cache, which usually shows that there is nothing to do. If
-// there is, it reads afresh: a stale OperatorToken would put an earlier token back.
-func (r *reconciler) gather(ctx context.Context, name types.NamespacedName) (facts, error) {
-	f, err := gatherer{cache: r.Cache}.gather(ctx, name)
-	if err != nil || !isActive(f.publication) {
-		return f, err
-	}
+// needsFreshFacts reports whether facts from the cache are not to be acted on. Usually
+// they show that there is nothing to do. If there is, a stale OperatorToken could put
+// an earlier token back.
+func needsFreshFacts(f facts) bool {
 	ready := f.publication.Status.GetCondition(xpv2.TypeReady)
 	// The cache shows neither a Secret that is in the way, nor that it has gone.
 	hadConflict := ready.Reason == reason.SecretConflict
 	// A ControlPlane relies on the report on a new spec, and the cache may lack the last write.
 	specChanged := ready.ObservedGeneration != 0 && ready.ObservedGeneration != f.publication.Generation
-	if decide(f).changes.Empty() && !hadConflict && !specChanged {
-		return f, nil
+	return hadConflict || specChanged || !decide(f).changes.Empty()
+}
+
+// createFirstSecret writes a new publication's Secret from cached facts, and returns the
+// facts after that. A creation can overwrite nothing, so it needs no fresh reads, which
+// are slow while Crossplane keeps the API server busy. If it fails, the facts stay as
+// they are, and the usual way finds and reports the cause.
+func (r *reconciler) createFirstSecret(ctx context.Context, f facts) facts {
+	if len(f.publication.Status.Conditions) > 0 || len(f.secrets.All()) > 0 {
+		return f
 	}
-	return gatherer{cache: r.Cache, fresh: r.API}.gather(ctx, name)
+	d := decide(f)
+	if created, err := (publish.Writer{API: r.API}).Publish(ctx, f.secrets, d.content, d.changes.Write); err == nil {
+		f.secrets = created
+	}
+	return f
 }
 
 // write changes the Secrets until nothing is left to change. It returns the last decision.

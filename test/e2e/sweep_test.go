@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -94,6 +95,19 @@ func (p faultPoint) String() string {
 	return fmt.Sprintf("%s %s %s", p.flow, map[harness.Fault]string{harness.Pass: "recording", harness.Refuse: "before", harness.LoseAnswer: "after"}[p.fault], p.step)
 }
 
+// mayNotRecur reports whether a step depends on how passes interleave. Every other
+// recorded step must come again.
+func (p faultPoint) mayNotRecur() bool {
+	s := p.step
+	if p.flow == "delete" && strings.Contains(s.write, "tokenpublications status") {
+		// The garbage collector deletes in any order. The publication has something to
+		// report only if its OperatorToken goes first.
+		return true
+	}
+	// A status or a record may be written in one go, or in several.
+	return s.nth > 1 && (s.author == "crossplane" || strings.Contains(s.write, "status") || strings.Contains(s.write, "record"))
+}
+
 // TestCrashSweep is run by `make sweep`, and left out of `make test`.
 func TestCrashSweep(t *testing.T) {
 	leaks.least = wholeSweep
@@ -122,10 +136,8 @@ func TestCrashSweep(t *testing.T) {
 		})
 	}
 
-	// How often a status is written depends on how passes interleave, so a later
-	// write of one may not come again. Every other step must.
 	for _, p := range missed {
-		if !p.step.mayNotRecur() {
+		if !p.mayNotRecur() {
 			t.Errorf("never reached %s", p)
 		}
 	}

@@ -29,10 +29,6 @@ type step struct {
 
 func (s step) String() string { return fmt.Sprintf("%s %s %d", s.author, s.write, s.nth) }
 
-func (s step) mayNotRecur() bool {
-	return s.nth > 1 && (s.author == "crossplane" || strings.Contains(s.write, "status") || strings.Contains(s.write, "record"))
-}
-
 // A run is one flow with at most one fault.
 type run struct {
 	*subject

@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -69,8 +68,13 @@ func TestALostStatusIsRepairedAndMintsNothing(t *testing.T) {
 	s.Deployment("app")
 	c := s.consume("Deployment", "app")
 	s.AwaitApplied(c, token)
-	s.awaitState(a, controlplane.DatabaseRetiring, "revoked after")
-	before := s.resourceIn(a).Status.AtProvider
+	// The new consumer held A's token during its rollout, and status may still say so.
+	var before v1alpha1.OperatorTokenObservation
+	w.Eventually("A's token waits only for its overlap", func() error {
+		before = s.resourceIn(a).Status.AtProvider
+		waits := len(before.Retiring) == 1 && before.Retiring[0].RevokeAfter != nil && len(before.Retiring[0].HeldBy) == 0
+		return harness.Expect(waits, "the retiring tokens are %v", before.Retiring)
+	})
 
 	config := &v1alpha1.ProviderConfig{ObjectMeta: w.Meta(harness.PlaneName)}
 	for _, o := range []client.Object{s.resourceIn(a), s.resourceIn(b), config, &w.Publications()[0], c, s.plane} {

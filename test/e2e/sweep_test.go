@@ -99,9 +99,10 @@ func (p faultPoint) String() string {
 // recorded step must come again.
 func (p faultPoint) mayNotRecur() bool {
 	s := p.step
-	if p.flow == "delete" && strings.Contains(s.write, "tokenpublications status") {
-		// The garbage collector deletes in any order. The publication has something to
-		// report only if its OperatorToken goes first.
+	if p.flow == "delete" && s.author == "provider" && strings.Contains(s.write, "status") {
+		// A resource may go before it has anything to report. The garbage collector
+		// deletes in any order, and the kill for another run can fall between a
+		// revocation and its report.
 		return true
 	}
 	// A status or a record may be written in one go, or in several.

@@ -79,6 +79,8 @@ type bench struct {
 
 	table strings.Builder
 	ready *readiness
+	// stopFollowing ends the watch that feeds ready.
+	stopFollowing context.CancelFunc
 
 	// smallEach is the time for each token of the small burst.
 	smallEach time.Duration
@@ -107,9 +109,20 @@ func (b *bench) must(err error) {
 
 func newBench() *bench {
 	b := &bench{ready: &readiness{reached: map[types.NamespacedName]chan struct{}{}}}
-	b.must(harness.Follow(b.Context(), &v1alpha1.OperatorTokenList{}, b.ready.see))
+	b.followTokens()
 	b.installFloor()
 	return b
+}
+
+// followTokens starts the watch of OperatorTokens, in place of any earlier one.
+// The API server ends a watch for good when the CRD changes.
+func (b *bench) followTokens() {
+	if b.stopFollowing != nil {
+		b.stopFollowing()
+	}
+	var ctx context.Context
+	ctx, b.stopFollowing = context.WithCancel(b.Context())
+	b.must(harness.Follow(ctx, &v1alpha1.OperatorTokenList{}, b.ready.see))
 }
 
 // report adds a row that has a target.

@@ -25,6 +25,7 @@ func (b *bench) besideRelease() {
 	for range rounds {
 		for _, version := range versions {
 			cluster.Install(version)
+			b.followTokens()
 			for _, m := range measures {
 				key := [2]string{m.what, version}
 				times[key] = append(times[key], m.time())

@@ -3,9 +3,11 @@ package e2e
 import (
 	"errors"
 	"strings"
+	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,12 +28,39 @@ func TestAControlPlanesTokenIsInTwoSecrets(t *testing.T) {
 }
 
 func TestAPausedControlPlanesSecretIsRenewedAndRepaired(t *testing.T) {
-	w := parallelWorld(t)
+	renewsAndRepairsDuring(parallelWorld(t), func(s *subject) {
+		s.pausePlane()
+		s.Cleanup(s.resumePlane)
+	})
+}
+
+func TestAControlPlanesSecretIsRenewedAndRepairedWithoutCrossplane(t *testing.T) {
+	renewsAndRepairsDuring(parallelWorld(t), func(s *subject) {
+		harness.Tap(t, func(r harness.Request, _ func() int) *kerrors.StatusError {
+			if !r.FromProvider && r.Namespace == s.Namespace {
+				return serverError()
+			}
+			return nil
+		})
+	})
+}
+
+// It is not parallel, since the function serves every test.
+func TestAControlPlanesSecretIsRenewedAndRepairedWithoutTheFunction(t *testing.T) {
+	renewsAndRepairsDuring(harness.New(t), func(s *subject) {
+		function := harness.PID("FUNCTION")
+		s.Must(syscall.Kill(function, syscall.SIGSTOP))
+		s.Cleanup(func() { s.Must(syscall.Kill(function, syscall.SIGCONT)) })
+	})
+}
+
+// renewsAndRepairsDuring checks a ControlPlane's Secret during an outage, which
+// lasts until the test ends.
+func renewsAndRepairsDuring(w *harness.World, beginOutage func(*subject)) {
 	db := w.A()
 	s := newPlane(w, db, db.URL, func(t *settings) { t.Duration, t.RenewBefore, t.Overlap = "30s", "20s", shortOverlap })
 	s.await("")
-	s.pausePlane()
-	defer s.resumePlane()
+	beginOutage(s)
 
 	old := w.Published(harness.PlaneSecret)
 	hasOnlyRenewedToken := func() error {

@@ -3,6 +3,8 @@ package e2e
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -137,4 +139,33 @@ func TestASecretHasTheShapeOfItsTemplate(t *testing.T) {
 		s.setTemplateData(url, nil)
 		s.Eventually("the key is removed", func() error { return harness.Expect(s.secret().Data["credentials"] == nil, "it is there") })
 	})
+}
+
+func TestAPublicationMakesAHeaderValueAndATfvarsFile(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.A()
+	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
+	token := s.await("")
+	s.setTemplateData(v1alpha1.URL(db.CoderURL), nil)
+	p := publicationOf(w, tokenName)
+	harness.Change(w, p, func() {
+		p.Spec.SecretTemplate.Data = map[string]v1alpha1.DataTemplate{
+			"authorization":     "Bearer {{ .token }}",
+			"coder.auto.tfvars": "coder_url = {{ .url | toJson }}\ncoder_token = {{ .token | toJson }}\n",
+		}
+	})
+
+	var data map[string][]byte
+	w.Eventually("the Secret has the tfvars file", func() error {
+		data = harness.Get[corev1.Secret](w, publishedName).Data
+		want := fmt.Sprintf("coder_url = %q\ncoder_token = %q\n", db.CoderURL, token)
+		return harness.Expect(string(data["coder.auto.tfvars"]) == want, "it has another")
+	})
+	req, err := http.NewRequestWithContext(w.Context(), http.MethodGet, db.CoderURL+"/api/v2/users/me", nil)
+	w.Must(err)
+	req.Header.Set("Authorization", string(data["authorization"]))
+	resp, err := http.DefaultClient.Do(req)
+	w.Must(err)
+	defer resp.Body.Close()
+	w.Must(harness.Equal("Coder's answer to the header", resp.StatusCode, http.StatusOK))
 }

@@ -35,6 +35,9 @@ type Waker struct {
 	name  types.NamespacedName
 }
 
+// Name returns the resource's name.
+func (w Waker) Name() types.NamespacedName { return w.name }
+
 // Now asks for a reconcile.
 func (w Waker) Now() { w.After(0) }
 

@@ -1,0 +1,147 @@
+// Package turns keeps one slow database or namespace from occupying every worker of
+// a controller.
+//
+// A resource takes a turn before it does something that may be slow. If there is none
+// to be had, its reconcile ends at once and frees the worker. The resource then waits in
+// line, and is woken when a turn has been set aside for it.
+package turns
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+// ErrWaiting ends the reconcile of a resource that is in line for a turn.
+var ErrWaiting = errors.New("waiting for a turn")
+
+const (
+	// firstTurns is how many turns a database starts with. The provider opens as many
+	// sessions there, so nobody who has a turn waits long for a session.
+	firstTurns = 3
+	// A write that takes longer than this, with its wait for a session, is slow.
+	quickWrite = 500 * time.Millisecond
+	// A lane gets at most this many turns for each worker that is still free. So the
+	// first slow lane leaves a quarter of the workers, the next a quarter of the rest, and so on.
+	turnsPerFreeWorker = 3
+)
+
+// Lanes has a lane for each database or namespace that is in use.
+type Lanes struct {
+	workers int
+	// first is the limit of a new lane.
+	first int
+
+	mu    sync.Mutex
+	lanes map[string]*lane
+	// held has the lanes in which each resource has a turn.
+	held map[wake.Waker][]*lane
+}
+
+type lane struct {
+	name   string
+	limit  int
+	active map[wake.Waker]bool
+	line   []wake.Waker
+}
+
+// ForNamespaces returns Lanes that only share the workers out.
+func ForNamespaces(workers int) *Lanes { return newLanes(workers, workers) }
+
+// ForDatabases returns Lanes that start with few turns. A database gets more by
+// answering quickly: see NoteWrite.
+func ForDatabases(workers int) *Lanes { return newLanes(workers, firstTurns) }
+
+func newLanes(workers, first int) *Lanes {
+	return &Lanes{workers: workers, first: first, lanes: map[string]*lane{}, held: map[wake.Waker][]*lane{}}
+}
+
+// Take gives who a turn in a lane, or else puts it in line and returns ErrWaiting.
+// The turn lasts until Release.
+func (l *Lanes) Take(who wake.Waker, name string) error { return l.take(who, name, false) }
+
+// TakeUrgently is Take for work that goes to the front of the line.
+func (l *Lanes) TakeUrgently(who wake.Waker, name string) error { return l.take(who, name, true) }
+
+func (l *Lanes) take(who wake.Waker, name string, urgent bool) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	in := l.lanes[name]
+	if in == nil {
+		in = &lane{name: name, limit: l.first, active: map[wake.Waker]bool{}}
+		l.lanes[name] = in
+	}
+	switch {
+	case in.active[who]:
+		return nil
+	case len(in.line) == 0 && l.hasRoom(in):
+		l.admit(who, in)
+		return nil
+	case urgent:
+		others := slices.DeleteFunc(in.line, func(w wake.Waker) bool { return w == who })
+		in.line = slices.Insert(others, 0, who)
+	case !slices.Contains(in.line, who):
+		in.line = append(in.line, who)
+	}
+	return ErrWaiting
+}
+
+// Release ends all of who's turns. Every reconcile must end with it, since a turn may
+// have been set aside for a resource that no longer needs it.
+func (l *Lanes) Release(who wake.Waker) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	held := l.held[who]
+	delete(l.held, who)
+	for _, in := range held {
+		delete(in.active, who)
+		l.callNext(in)
+		if len(in.active) == 0 {
+			delete(l.lanes, in.name)
+		}
+	}
+}
+
+// NoteWrite adapts a lane's limit to how long a write took there. Reads do not
+// count, since they stay quick while a lock holds up every write.
+func (l *Lanes) NoteWrite(name string, took time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch in := l.lanes[name]; {
+	case in == nil:
+	case took < quickWrite:
+		in.limit = min(in.limit+l.first, max(l.first, l.workers))
+	default:
+		in.limit = max(in.limit/2, l.first)
+	}
+}
+
+// hasRoom is always true for an empty lane, so someone is always there to call the next.
+func (l *Lanes) hasRoom(in *lane) bool {
+	freeWorkers := l.workers - len(l.held)
+	return len(in.active) < max(1, min(in.limit, turnsPerFreeWorker*freeWorkers))
+}
+
+func (l *Lanes) admit(who wake.Waker, in *lane) {
+	in.active[who] = true
+	l.held[who] = append(l.held[who], in)
+}
+
+// callNext sets the free turns aside for those in line. A namespace that has no turn
+// goes first, so that it does not wait for all the resources of another.
+func (l *Lanes) callNext(in *lane) {
+	for len(in.line) > 0 && l.hasRoom(in) {
+		served := map[string]bool{}
+		for who := range in.active {
+			served[who.Name().Namespace] = true
+		}
+		i := max(0, slices.IndexFunc(in.line, func(who wake.Waker) bool { return !served[who.Name().Namespace] }))
+		next := in.line[i]
+		in.line = slices.Delete(in.line, i, i+1)
+		l.admit(next, in)
+		next.Now()
+	}
+}

@@ -9,14 +9,14 @@ import (
 
 // Format is the format that this provider writes. It reads every format up to
 // this one, and leaves a record of a later format untouched.
-const Format = 1
+const Format = 2
 
 // ErrDamaged is the error for data that is not a record.
 var ErrDamaged = errors.New("is damaged; restore it, or delete it to have it rebuilt from the current database")
 
 // Encode returns a record as it is stored.
 func Encode(r Record) []byte {
-	data, _ := json.Marshal(toFormat1(r)) // Every field encodes, and times are clamped when they are read from a database.
+	data, _ := json.Marshal(toFormat2(r)) // Every field encodes, and times are clamped when they are read from a database.
 	return data
 }
 
@@ -33,13 +33,21 @@ func Decode(data []byte) (Record, error) {
 		return Record{}, fmt.Errorf("has format %d, and this provider reads up to %d; upgrade the provider", header.Version, Format)
 	}
 
-	var stored format1
-	if err := json.Unmarshal(data, &stored); err != nil {
-		return Record{}, ErrDamaged
+	var r Record
+	var err error
+	if header.Version == 1 {
+		r, err = decodeAs(data, fromFormat1)
+	} else {
+		r, err = decodeAs(data, fromFormat2)
 	}
-	r := fromFormat1(stored)
-	if slices.ContainsFunc(r.Endpoints, func(e Endpoint) bool { return len(e.Connection.Hosts) == 0 }) {
+	if err != nil || slices.ContainsFunc(r.Endpoints, func(e Endpoint) bool { return len(e.Connection.Hosts) == 0 }) {
 		return Record{}, ErrDamaged
 	}
 	return r, nil
+}
+
+func decodeAs[Stored any](data []byte, toRecord func(Stored) Record) (Record, error) {
+	var stored Stored
+	err := json.Unmarshal(data, &stored)
+	return toRecord(stored), err
 }

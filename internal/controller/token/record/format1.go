@@ -1,6 +1,7 @@
 package record
 
 import (
+	"slices"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -84,20 +85,23 @@ type membership1 struct {
 	Default bool     `json:"default,omitempty"`
 }
 
-func toFormat1(r Record) format1 {
-	return format1{
-		Version: 1, Namespace: r.Namespace, Name: r.Name, UID: r.UID, DeploymentID: r.DeploymentID,
-		Endpoints: convert(r.Endpoints, toEndpoint1), Tokens: convert(r.Tokens, toToken1),
-		RevokeAt: r.RevokeAt, RevokedThrough: r.RevokedThrough, RetiredAt: r.RetiredAt, RateLimitResetsAt: r.RateLimitResetsAt,
-	}
-}
-
+// fromFormat1 migrates a record. Format 1 has a grantor for each endpoint only, and a
+// token was judged by those at its addresses. So they become the token's own.
 func fromFormat1(r format1) Record {
-	return Record{
+	migrated := Record{
 		Resource: Resource{Namespace: r.Namespace, Name: r.Name, UID: r.UID}, DeploymentID: r.DeploymentID,
 		Endpoints: convert(r.Endpoints, fromEndpoint1), Tokens: convert(r.Tokens, fromToken1),
 		RevokeAt: r.RevokeAt, RevokedThrough: r.RevokedThrough, RetiredAt: r.RetiredAt, RateLimitResetsAt: r.RateLimitResetsAt,
 	}
+	for i := range migrated.Tokens {
+		t := &migrated.Tokens[i]
+		for _, e := range migrated.Endpoints {
+			if e.Grantor != "" && slices.Contains(t.Addresses, e.Address()) {
+				t.Grantors = coder.SortedSet(append(t.Grantors, e.Grantor))
+			}
+		}
+	}
+	return migrated
 }
 
 func toEndpoint1(e Endpoint) endpoint1 {

@@ -51,6 +51,9 @@ type Endpoint struct {
 	Connection coder.Connection
 	// Grantor is the ClusterProviderConfig that the connection came from, if any.
 	Grantor string
+	// Source says which Secrets the connection came from, so that a changed password
+	// can be found there. It is zero in a record that was migrated from format 1.
+	Source coder.Source
 }
 
 // Address names the endpoint's hosts, ports and database.
@@ -72,6 +75,9 @@ type Token struct {
 
 	// Addresses are the endpoints that have not confirmed that the token is gone.
 	Addresses []string
+	// Grantors are the ClusterProviderConfigs under whose grants the token has been
+	// used. It is revoked when any of them no longer allows it.
+	Grantors []string
 
 	// Adopted is set if another resource minted the token.
 	Adopted bool
@@ -100,13 +106,11 @@ func (r Record) TokenIDs() []string {
 	return ids
 }
 
-// Grantors returns the ClusterProviderConfigs that the connections came from.
+// Grantors returns the ClusterProviderConfigs that granted the tokens.
 func (r Record) Grantors() []string {
 	var names []string
-	for _, e := range r.Endpoints {
-		if e.Grantor != "" {
-			names = append(names, e.Grantor)
-		}
+	for _, t := range r.Tokens {
+		names = append(names, t.Grantors...)
 	}
 	return coder.SortedSet(names)
 }

@@ -1,0 +1,21 @@
+package coder
+
+// A Source says which Secrets describe a Connection. It has no credentials itself.
+type Source struct {
+	// Secret has the connection string or its parts.
+	Secret SecretRef
+	// CA and ClientCert are zero if there is no such Secret.
+	CA         SecretRef
+	ClientCert SecretRef
+
+	// Database and SSLMode override what Secret says.
+	Database string
+	SSLMode  string
+}
+
+// A SecretRef names a Secret, and a key in it unless the default applies.
+type SecretRef struct {
+	Namespace string
+	Name      string
+	Key       string
+}

@@ -1,0 +1,83 @@
+package record
+
+import "github.com/crossplane-contrib/provider-coder/internal/coder"
+
+// Format 2 is format 1 with two additions: the grantors of each token, and the source of
+// each endpoint. It changes nothing else, so the first release can read such a record
+// once its version says 1. docs/install.md relies on that for going back.
+
+type format2 struct {
+	format1
+
+	// These hide the fields of the same names in format1.
+	Endpoints []endpoint2 `json:"places,omitempty"`
+	Tokens    []token2    `json:"tokens,omitempty"`
+}
+
+type endpoint2 struct {
+	endpoint1
+
+	Source source2 `json:"source,omitzero"`
+}
+
+type source2 struct {
+	Secret     secretRef2 `json:"secret"`
+	CA         secretRef2 `json:"ca,omitzero"`
+	ClientCert secretRef2 `json:"clientCert,omitzero"`
+
+	Database string `json:"database,omitempty"`
+	SSLMode  string `json:"sslMode,omitempty"`
+}
+
+type secretRef2 struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Key       string `json:"key,omitempty"`
+}
+
+type token2 struct {
+	token1
+
+	Grantors []string `json:"grantors,omitempty"`
+}
+
+func toFormat2(r Record) format2 {
+	return format2{
+		format1: format1{
+			Version: 2, Namespace: r.Namespace, Name: r.Name, UID: r.UID, DeploymentID: r.DeploymentID,
+			RevokeAt: r.RevokeAt, RevokedThrough: r.RevokedThrough, RetiredAt: r.RetiredAt, RateLimitResetsAt: r.RateLimitResetsAt,
+		},
+		Endpoints: convert(r.Endpoints, toEndpoint2),
+		Tokens:    convert(r.Tokens, func(t Token) token2 { return token2{token1: toToken1(t), Grantors: t.Grantors} }),
+	}
+}
+
+func fromFormat2(stored format2) Record {
+	r := fromFormat1(stored.format1)
+	r.Endpoints = convert(stored.Endpoints, fromEndpoint2)
+	r.Tokens = convert(stored.Tokens, fromToken2)
+	return r
+}
+
+func toEndpoint2(e Endpoint) endpoint2 {
+	src := e.Source
+	return endpoint2{endpoint1: toEndpoint1(e), Source: source2{
+		Secret: secretRef2(src.Secret), CA: secretRef2(src.CA), ClientCert: secretRef2(src.ClientCert),
+		Database: src.Database, SSLMode: src.SSLMode,
+	}}
+}
+
+func fromEndpoint2(stored endpoint2) Endpoint {
+	e, src := fromEndpoint1(stored.endpoint1), stored.Source
+	e.Source = coder.Source{
+		Secret: coder.SecretRef(src.Secret), CA: coder.SecretRef(src.CA), ClientCert: coder.SecretRef(src.ClientCert),
+		Database: src.Database, SSLMode: src.SSLMode,
+	}
+	return e
+}
+
+func fromToken2(stored token2) Token {
+	t := fromToken1(stored.token1)
+	t.Grantors = stored.Grantors
+	return t
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
@@ -16,11 +17,13 @@ import (
 	crmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/plane"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
 	"github.com/crossplane-contrib/provider-coder/internal/events"
@@ -43,7 +46,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 		Watch: objectwatch.NewWatch(ctx, c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")), log),
 		API:   c.api,
 	}
-	workloads := map[string]consumer.Tracker{}
+	workloads := map[string]controller.Tracker{}
 	for _, kind := range consumer.WorkloadKinds {
 		resource := appsv1.SchemeGroupVersion.WithResource(strings.ToLower(kind) + "s")
 		workloads[kind] = objectwatch.NewWatch(ctx, c.metadata.Resource(resource), log)
@@ -54,21 +57,34 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 
 	tokenDeps := token.Dependencies{
 		Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Database: c.database,
-		Events: c.events, Metrics: ownMetrics, Log: log, Namespace: f.Namespace,
+		Events: c.events, Metrics: ownMetrics, Log: log, Namespace: f.Namespace, Workers: f.MaxConcurrentReconciles,
 	}
 	definitions := append(
-		config.Controllers(config.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Metrics: ownMetrics}),
+		config.Controllers(config.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Metrics: ownMetrics, Workers: f.MaxConcurrentReconciles}),
 		tokenController(tokenDeps, f),
 		token.Janitor(tokenDeps),
-		publication.Controller(publication.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Events: c.events, Log: log, PollInterval: f.Poll}),
+		publication.Controller(publication.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Log: log, PollInterval: f.Poll}),
 		consumer.Controller(consumer.Dependencies{Cache: mgr.GetCache(), API: c.api, Workloads: workloads, Log: log, PollInterval: f.Poll}),
 	)
+	supervisor := controller.Supervisor{
+		Cache: mgr.GetCache(), Scheme: mgr.GetScheme(), Events: c.events, Metrics: ownMetrics, Log: log, Workers: f.MaxConcurrentReconciles,
+	}
 	for _, d := range definitions {
-		if err := controller.Add(ctx, mgr, d, f.MaxConcurrentReconciles, log); err != nil {
+		if err := controller.Add(ctx, mgr, d, supervisor); err != nil {
 			return err
 		}
 	}
-	return addStateMetrics(mgr, f, log)
+
+	// The manager runs this in the leader only.
+	whenLeading := manager.RunnableFunc(func(ctx context.Context) error {
+		ownMetrics.SetRunning()
+		// The provider also works without ControlPlanes, and is installed before their kind.
+		if awaitResource(ctx, c.metadata, log, controlplane.GroupVersion.WithResource("controlplanes")) != nil {
+			return nil //nolint:nilerr // Only a shutdown ends the wait.
+		}
+		return controller.Add(ctx, mgr, plane.Controller(plane.Dependencies{Cache: mgr.GetCache(), API: c.api, Kind: plane.Untyped()}), supervisor)
+	})
+	return errors.Join(mgr.Add(whenLeading), addStateMetrics(mgr, f, log))
 }
 
 // tokenController applies the flags that Crossplane providers have for their

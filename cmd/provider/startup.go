@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -19,18 +21,26 @@ import (
 // awaitKinds returns when the provider may list its own kinds, or ctx ends.
 // Crossplane may start the provider before its CRDs and its roles exist.
 func awaitKinds(ctx context.Context, c metadata.Interface, log logging.Logger) error {
-	var lastError string
-	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		for _, resource := range []string{"operatortokens", "tokenpublications", "tokenconsumers", "providerconfigs", "clusterproviderconfigs"} {
-			if _, err := c.Resource(v1alpha1.GroupVersion.WithResource(resource)).List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
-				if err.Error() != lastError {
-					lastError = err.Error()
-					log.Info("Waiting to be able to list "+resource, "error", err)
-				}
-				return false, nil
-			}
+	for _, resource := range []string{"operatortokens", "tokenpublications", "tokenconsumers", "providerconfigs", "clusterproviderconfigs"} {
+		if err := awaitResource(ctx, c, log, v1alpha1.GroupVersion.WithResource(resource)); err != nil {
+			return err
 		}
-		return true, nil
+	}
+	return nil
+}
+
+// awaitResource returns when the provider may list a resource, or ctx ends. It asks less
+// and less often, since the resource may never come.
+func awaitResource(ctx context.Context, c metadata.Interface, log logging.Logger, resource schema.GroupVersionResource) error {
+	var lastError string
+	delay := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 1.1, Steps: math.MaxInt, Cap: 30 * time.Second}.DelayFunc()
+	return delay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		_, err := c.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
+		if err != nil && err.Error() != lastError {
+			lastError = err.Error()
+			log.Info("Waiting to be able to list "+resource.Resource, "error", err)
+		}
+		return err == nil, nil
 	})
 }
 

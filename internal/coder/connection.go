@@ -6,6 +6,9 @@ import (
 	"net"
 	"strconv"
 	"strings"
+
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // A Connection is everything needed to reach a database. It refers to no file
@@ -48,12 +51,47 @@ func (h Host) DialName() string {
 // Address names the hosts, ports and database, as in "db.example:5432/coder".
 // It does not tell which Coder deployment is there. Revocation records store
 // addresses, so the spelling cannot change.
-func (c Connection) Address() string {
+func (c Connection) Address() string { return c.address(Host.DialName) }
+
+// HasAddress reports whether a user means this connection by an address. The user
+// may spell a Service's name as the Secret does.
+func (c Connection) HasAddress(address string) bool {
+	hosts, database, _ := strings.Cut(address, "/")
+	address = strings.ToLower(hosts) + "/" + database
+	return address == c.Address() || address == c.address(func(h Host) string { return h.Name })
+}
+
+func (c Connection) address(nameOf func(Host) string) string {
 	hosts := make([]string, len(c.Hosts))
 	for i, h := range c.Hosts {
-		hosts[i] = net.JoinHostPort(h.DialName(), strconv.Itoa(int(h.Port)))
+		hosts[i] = net.JoinHostPort(nameOf(h), strconv.Itoa(int(h.Port)))
 	}
 	return strings.Join(hosts, ",") + "/" + c.Database
+}
+
+// NotFound is the problem when the server itself says that the database does not exist.
+func (c Connection) NotFound() *problem.Problem {
+	return problem.New(reason.DatabaseNotFound, "there is no database at %s; create it, or set database.name to the one that Coder uses", c)
+}
+
+// largeBundle is the size of about five certificates. A cloud's bundle has over a hundred.
+const largeBundle = 8 << 10
+
+// HasLargeBundle reports whether CA is too large to be stored with every token.
+func (c Connection) HasLargeBundle() bool { return len(c.CA) > largeBundle }
+
+// WithoutLargeBundle returns the connection with only the part of a large CA bundle
+// that it needs. authority is that part, as in Identity, or "" if it is not known.
+func (c Connection) WithoutLargeBundle(authority string) Connection {
+	switch {
+	case !c.HasLargeBundle():
+	case c.SSLMode == "disable", c.SSLMode == "allow", c.SSLMode == "prefer":
+		// These modes check no certificate.
+		c.CA = ""
+	case authority != "":
+		c.CA = authority
+	}
+	return c
 }
 
 // String returns the address, so that printing a Connection shows no password.

@@ -51,6 +51,18 @@ func (u User) Equal(other User) bool {
 		slices.Equal(u.comparableMemberships(), other.comparableMemberships())
 }
 
+// Describe returns all that Equal compares, for a message.
+func (u User) Describe() string {
+	organizations := make([]string, len(u.Organizations))
+	for i, m := range u.Organizations {
+		organizations[i] = m.Name
+		if roles := m.StoredRoles(); len(roles) > 0 {
+			organizations[i] += " as " + strings.Join(roles, " and ")
+		}
+	}
+	return fmt.Sprintf("user %q with the roles [%s] and the organizations [%s]", u.Name, strings.Join(u.SiteRoles(), ", "), strings.Join(organizations, ", "))
+}
+
 func (u User) comparableMemberships() []string {
 	out := make([]string, len(u.Organizations))
 	for i, m := range u.Organizations {

@@ -15,6 +15,11 @@ type Identity struct {
 	SchemaVersion int64
 	// MissingPrivileges lists the documented privileges that the role lacks.
 	MissingPrivileges string
+	// ReadOnly is set if someone has told the database to refuse writes.
+	ReadOnly bool
+	// Authority has the certificates of a large CA bundle that vouch for the server,
+	// in PEM form. It is empty for any other connection.
+	Authority string
 }
 
 // CheckDeployment returns a problem unless the database belongs to the wanted
@@ -34,6 +39,14 @@ func (id Identity) CheckPrivileges() *problem.Problem {
 		return nil
 	}
 	return problem.New(reason.MissingPrivilege, "the database role lacks privileges; grant it %s", id.MissingPrivileges)
+}
+
+// CheckWritable returns a problem if the database is set read-only.
+func (id Identity) CheckWritable(at Connection) *problem.Problem {
+	if !id.ReadOnly {
+		return nil
+	}
+	return problem.New(reason.ReadOnly, "the database at %s is set read-only, so nothing is minted or revoked there; turn default_transaction_read_only off", at)
 }
 
 // A View is the part of one database that one resource is interested in. Views

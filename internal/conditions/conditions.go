@@ -1,4 +1,4 @@
-// Package conditions converts between problems and status conditions.
+// Package conditions converts between errors, problems and status conditions.
 package conditions
 
 import (
@@ -35,4 +35,12 @@ func ToProblem(c xpv2.Condition) *problem.Problem {
 		return nil
 	}
 	return &problem.Problem{Reason: cmp.Or(problem.Reason(c.Reason), reason.Creating), Message: c.Message}
+}
+
+// IfFalse returns the problem of a condition that is false, and otherwise nil.
+func IfFalse(c xpv2.Condition) *problem.Problem {
+	if c.Status != corev1.ConditionFalse {
+		return nil
+	}
+	return ToProblem(c)
 }

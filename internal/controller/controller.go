@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -17,6 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
@@ -33,6 +35,9 @@ type Definition struct {
 	// Kind is an empty object of the kind that is reconciled.
 	Kind       client.Object
 	Reconciler reconcile.Reconciler
+	// Trouble returns the problem in a resource's status that calls for a warning and an
+	// alert, or nil. It is nil for a kind that has no status.
+	Trouble func(client.Object) *problem.Problem
 	// Backoff spaces the retries of a failed reconcile.
 	Backoff workqueue.TypedRateLimiter[reconcile.Request]
 
@@ -59,6 +64,23 @@ type Index struct {
 	Values client.IndexerFunc
 }
 
+// A Tracker wakes a resource when objects outside the cache change. See package objectwatch.
+type Tracker interface {
+	Track(who wake.Waker, names ...types.NamespacedName)
+	Untrack(who wake.Waker)
+}
+
+// A SecretTracker also reads the Secrets that it tracks.
+type SecretTracker interface {
+	Tracker
+	providerconfig.SecretGetter
+}
+
+// An EventRecorder records Kubernetes events, and logs them. See package events.
+type EventRecorder interface {
+	Event(about *corev1.ObjectReference, eventType, reason, message string)
+}
+
 // WatchItself returns the Watch that reconciles each object of a kind when it changes.
 func WatchItself(kind client.Object) Watch {
 	return Watch{Kind: kind, Requests: func(_ context.Context, o client.Object) []reconcile.Request {
@@ -77,33 +99,20 @@ func DefaultBackoff() workqueue.TypedRateLimiter[reconcile.Request] {
 }
 
 // Add adds a controller to a manager.
-func Add(ctx context.Context, mgr manager.Manager, d Definition, workers int, log logging.Logger) error {
+func Add(ctx context.Context, mgr manager.Manager, d Definition, s Supervisor) error {
 	for _, index := range d.Indexes {
 		if err := mgr.GetFieldIndexer().IndexField(ctx, index.Kind, index.Name, index.Values); err != nil {
 			return fmt.Errorf("cannot add the index %s of the %s controller: %w", index.Name, d.Name, err)
 		}
 	}
 	b := builder.ControllerManagedBy(mgr).Named(d.Name).
-		WithOptions(crcontroller.Options{MaxConcurrentReconciles: workers, RateLimiter: d.Backoff}).
+		WithOptions(crcontroller.Options{MaxConcurrentReconciles: s.Workers, RateLimiter: d.Backoff}).
 		WatchesRawSource(d.Wakes)
 	for _, w := range d.Watches {
 		b = b.Watches(w.Kind, handler.EnqueueRequestsFromMapFunc(w.Requests), builder.WithPredicates(w.Predicates...))
 	}
-	if err := b.Complete(withDebugLog(d, mgr.GetCache(), log)); err != nil {
+	if err := b.Complete(s.Supervise(d)); err != nil {
 		return fmt.Errorf("cannot set up the %s controller: %w", d.Name, err)
 	}
 	return nil
-}
-
-// withDebugLog logs, after each reconcile, which version of the resource it
-// started from. That shows whether the provider has seen a change, also when it
-// had nothing to do about it. The end-to-end tests wait for this line.
-func withDebugLog(d Definition, cache client.Reader, log logging.Logger) reconcile.Reconciler {
-	return reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-		seen := d.Kind.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has the type of its original.
-		// A resource that is gone is logged without a UID and a version.
-		_ = cache.Get(ctx, req.NamespacedName, seen, client.UnsafeDisableDeepCopy)
-		defer log.Debug("Reconciled", "controller", d.Name, "resource", req.String(), "uid", seen.GetUID(), "version", seen.GetResourceVersion())
-		return d.Reconciler.Reconcile(ctx, req)
-	})
 }

@@ -123,6 +123,7 @@ func (m *move) operatorToken(db *database) *v1alpha1.OperatorToken {
 		Spec: v1alpha1.OperatorTokenSpec{
 			ProviderConfigRef:          m.configRef(),
 			WriteConnectionSecretToRef: m.secretRefBeforeTakeover(db),
+			SecretTemplate:             v1alpha1.SecretTemplate{Labels: access.SecretTemplate.Labels},
 			ManagementPolicies:         access.ManagementPolicies,
 			ForProvider:                v1alpha1.OperatorTokenParameters{DeploymentID: db.id, TokenSettings: access.Token},
 		},

@@ -107,7 +107,7 @@ func TestAMoveThatIsDisturbed(t *testing.T) {
 			c.publication().Status.SetConditions(ready(c.publication(), reason.UserConflict))
 		}, outcome{"UserConflict", []string{"a", "b"}, "b", ""}}},
 		{"at rest", step{"the publication is paused", func(c *cluster) { c.publication().Annotations[meta.AnnotationKeyReconciliationPaused] = "true" },
-			outcome{"PublishFailed", []string{"a"}, "a", "a"}}},
+			outcome{"Paused", []string{"a"}, "a", "a"}}},
 		{"b has minted", step{"the config goes on to c", func(c *cluster) { c.configFinds("c") },
 			outcome{"Moving", []string{"a", "b", "c"}, "c", "a"}}},
 		{"b has minted", step{"a restore has brought back neither statuses nor Secrets", func(c *cluster) {

@@ -76,12 +76,9 @@ func (r report) writeTo(rsp *fnv1.RunFunctionResponse) error {
 	state.Composite.Resource = composite
 
 	c := conditions.FromProblem(controlplane.TypeOperatorAccess, r.notReady)
-	switch {
-	case r.notReady != nil:
+	if r.notReady != nil {
 		response.ConditionFalse(rsp, string(c.Type), string(c.Reason)).WithMessage(c.Message)
-	case r.warning != nil:
-		response.ConditionTrue(rsp, string(c.Type), string(c.Reason)).WithMessage(r.warning.Message)
-	default:
+	} else {
 		response.ConditionTrue(rsp, string(c.Type), string(c.Reason))
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -22,8 +21,6 @@ type report struct {
 	status controlplane.ControlPlaneStatus
 	// notReady is the reason for operatorAccessReady being false.
 	notReady *problem.Problem
-	// warning is a problem of the publication that leaves access ready.
-	warning *problem.Problem
 	// settled is set if the composite is as its spec asks, which may be disabled.
 	settled bool
 	// hasNextStep is set if a next step is about to come, with nobody's help.
@@ -34,10 +31,7 @@ type report struct {
 func (m *move) report() report {
 	r := report{notReady: m.whyNotReady()}
 	r.settled = r.notReady == nil || r.notReady.Has(reason.Disabled) && len(m.databases) == 0
-	r.hasNextStep = r.notReady.Has(reason.Creating) || r.notReady.Has(reason.Moving) || r.notReady.Has(reason.Connecting)
-	if p := conditions.ToProblem(m.published.GetCondition(v1alpha1.TypeHealthy)); p.Has(reason.InvalidTemplate) || p.Has(reason.PublishFailed) {
-		r.warning = p
-	}
+	r.hasNextStep = r.notReady.Has(reason.Creating, reason.Moving, reason.Connecting)
 
 	r.status.OperatorAccessReady = r.notReady == nil
 	r.status.RevokedThrough = m.revokedThrough()
@@ -81,17 +75,17 @@ func (m *move) whyNotReady() *problem.Problem {
 	}
 
 	if m.publication != nil && meta.IsPaused(m.publication) {
-		return problem.New(reason.PublishFailed, "TokenPublication %q is paused, so the Secret does not follow the token; remove its annotation %s",
+		return problem.New(reason.Paused, "TokenPublication %q is paused, so the Secret does not follow the token; remove its annotation %s",
 			m.publication.Name, meta.AnnotationKeyReconciliationPaused)
 	}
 	// A publication also repeats its OperatorToken's problems, and may lag behind in
 	// that. So only its own problems are taken from it.
 	publishing := conditions.ToProblem(m.published.GetCondition(xpv2.TypeReady))
-	if publishing.Has(reason.SecretConflict) || publishing.Has(reason.PublishFailed) || publishing.Has(reason.TokenNotPublished) {
+	if publishing.Has(reason.SecretConflict, reason.TokenNotPublished, reason.KubernetesRefused, reason.KubernetesError, reason.Contested) {
 		return publishing
 	}
 	minting := conditions.ToProblem(target.token.GetCondition(xpv2.TypeReady))
-	if minting != nil && !minting.Has(reason.Creating) && !minting.Has(reason.Retiring) {
+	if minting.Unless(reason.Creating, reason.Retiring) != nil {
 		return minting
 	}
 	if minting != nil || !m.isServing() || m.serving != target || m.tokenRef != target.token.Name {
@@ -145,8 +139,9 @@ func (db *database) message() string {
 	if db.token == nil {
 		return ""
 	}
-	if c := db.token.GetCondition(v1alpha1.TypeHealthy); c.Status == corev1.ConditionFalse {
-		return c.Message
+	// Every move begins with a mismatch, and needs none of the advice that comes with it.
+	if p := conditions.IfFalse(db.token.GetCondition(v1alpha1.TypeHealthy)).Unless(reason.DeploymentMismatch); p != nil {
+		return p.Message
 	}
 	var waits []string
 	for _, t := range db.token.Status.AtProvider.Retiring {

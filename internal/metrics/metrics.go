@@ -14,13 +14,15 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	expiry      = describe("token_expiry_timestamp_seconds", "When the last token that an OperatorToken published expires.", "namespace", "name")
+	expiry      = describe("token_expiry_timestamp_seconds", "When the first of the tokens that an OperatorToken has published expires.", "namespace", "name")
 	renewal     = describe("token_renewal_timestamp_seconds", "When that token is due to be replaced.", "namespace", "name")
 	holdAge     = describe("token_oldest_hold_age_seconds", "For how long holds have kept a replaced token past its overlap.", "namespace", "name")
 	pending     = describe("token_revocations_pending", "Tokens that should be revoked and are not confirmed to be.", "namespace", "name")
 	mints       = describe("token_mints_total", "Tokens minted.", "namespace", "name", "cause")
 	revocations = describe("token_revocations_total", "Rows revoked. There is no label for the resource, since its series would go with it.", "cause")
 	reachable   = describe("database_reachable", "Whether a config's Coder database could be read at the last look.", "kind", "namespace", "name")
+	unhealthy   = describe("resource_unhealthy", "1 for each resource that has a problem. A healthy resource has no series.", "kind", "namespace", "name", "reason")
+	running     = describe("running", "1 in the process that runs the controllers, and 0 in a standby.")
 )
 
 // Metrics is a collector whose series go away with their resources. The zero
@@ -29,7 +31,17 @@ type Metrics struct {
 	mu          sync.Mutex
 	tokens      map[types.NamespacedName]*token
 	revocations map[string]float64
-	reachable   map[Config]bool
+	reachable   map[Resource]bool
+	unhealthy   map[Resource]string
+	// unattended counts the pending revocations of resources that are paused or gone.
+	unattended map[types.NamespacedName]Unattended
+	running    bool
+}
+
+// Unattended are the tokens of one revocation record that the janitor cannot revoke.
+type Unattended struct {
+	Token   types.NamespacedName
+	Pending int
 }
 
 // Token is the state of one OperatorToken. A time that is zero has no series.
@@ -46,8 +58,8 @@ type token struct {
 	mints map[string]float64
 }
 
-// Config names a ProviderConfig or a ClusterProviderConfig.
-type Config struct {
+// Resource names a resource of any kind.
+type Resource struct {
 	types.NamespacedName
 
 	Kind string
@@ -55,7 +67,10 @@ type Config struct {
 
 // New returns Metrics with no series.
 func New() *Metrics {
-	return &Metrics{tokens: map[types.NamespacedName]*token{}, revocations: map[string]float64{}, reachable: map[Config]bool{}}
+	return &Metrics{
+		tokens: map[types.NamespacedName]*token{}, revocations: map[string]float64{}, reachable: map[Resource]bool{},
+		unhealthy: map[Resource]string{}, unattended: map[types.NamespacedName]Unattended{},
+	}
 }
 
 func (m *Metrics) change(do func()) {
@@ -88,14 +103,37 @@ func (m *Metrics) Revoked(cause string) { m.change(func() { m.revocations[cause]
 func (m *Metrics) ForgetToken(name types.NamespacedName) { m.change(func() { delete(m.tokens, name) }) }
 
 // SetReachable notes whether a config's database could be read.
-func (m *Metrics) SetReachable(c Config, ok bool) { m.change(func() { m.reachable[c] = ok }) }
+func (m *Metrics) SetReachable(c Resource, ok bool) { m.change(func() { m.reachable[c] = ok }) }
 
 // ForgetConfig removes the series of a config.
-func (m *Metrics) ForgetConfig(c Config) { m.change(func() { delete(m.reachable, c) }) }
+func (m *Metrics) ForgetConfig(c Resource) { m.change(func() { delete(m.reachable, c) }) }
+
+// SetUnhealthy notes the reason of a resource's problem, which is "" if it has none.
+func (m *Metrics) SetUnhealthy(r Resource, reason string) {
+	m.change(func() {
+		delete(m.unhealthy, r)
+		if reason != "" {
+			m.unhealthy[r] = reason
+		}
+	})
+}
+
+// SetUnattended notes what the janitor could not revoke for the record in a Secret.
+func (m *Metrics) SetUnattended(record types.NamespacedName, u Unattended) {
+	m.change(func() {
+		delete(m.unattended, record)
+		if u.Pending > 0 {
+			m.unattended[record] = u
+		}
+	})
+}
+
+// SetRunning notes that this process has started its controllers.
+func (m *Metrics) SetRunning() { m.change(func() { m.running = true }) }
 
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(to chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{expiry, renewal, holdAge, pending, mints, revocations, reachable} {
+	for _, d := range []*prometheus.Desc{expiry, renewal, holdAge, pending, mints, revocations, reachable, unhealthy, running} {
 		to <- d
 	}
 }
@@ -107,7 +145,13 @@ func (m *Metrics) Collect(to chan<- prometheus.Metric) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	pendingByName := map[types.NamespacedName]int{}
+	for _, u := range m.unattended {
+		pendingByName[u.Token] += u.Pending
+	}
 	for name, t := range m.tokens {
+		// A resource that is being deleted counts the same tokens as the janitor does.
+		pendingByName[name] = max(pendingByName[name], t.Pending)
 		if !t.ExpiresAt.IsZero() {
 			gauge(expiry, float64(t.ExpiresAt.Unix()), name.Namespace, name.Name)
 			gauge(renewal, float64(t.RenewsAt.Unix()), name.Namespace, name.Name)
@@ -117,19 +161,28 @@ func (m *Metrics) Collect(to chan<- prometheus.Metric) {
 			held = max(0, time.Since(t.HeldSince))
 		}
 		gauge(holdAge, held.Seconds(), name.Namespace, name.Name)
-		gauge(pending, float64(t.Pending), name.Namespace, name.Name)
 		for cause, n := range t.mints {
 			to <- prometheus.MustNewConstMetric(mints, prometheus.CounterValue, n, name.Namespace, name.Name, cause)
 		}
 	}
+	for name, n := range pendingByName {
+		gauge(pending, float64(n), name.Namespace, name.Name)
+	}
 	for cause, n := range m.revocations {
 		to <- prometheus.MustNewConstMetric(revocations, prometheus.CounterValue, n, cause)
 	}
-	for c, ok := range m.reachable {
-		value := 0.0
-		if ok {
-			value = 1
-		}
-		gauge(reachable, value, c.Kind, c.Namespace, c.Name)
+	for r, ok := range m.reachable {
+		gauge(reachable, oneIf(ok), r.Kind, r.Namespace, r.Name)
 	}
+	for r, reason := range m.unhealthy {
+		gauge(unhealthy, 1, r.Kind, r.Namespace, r.Name, reason)
+	}
+	gauge(running, oneIf(m.running))
+}
+
+func oneIf(ok bool) float64 {
+	if ok {
+		return 1
+	}
+	return 0
 }

@@ -4,6 +4,8 @@ package problem
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 )
 
 // A Reason names a kind of problem. Package reason lists them.
@@ -38,7 +40,28 @@ func (p *Problem) Is(target error) bool {
 	return ok && other != nil && *other == *p
 }
 
-// Has reports whether p is a problem with this reason. p may be nil.
-func (p *Problem) Has(r Reason) bool {
-	return p != nil && p.Reason == r
+// Has reports whether p is a problem with one of these reasons. p may be nil.
+func (p *Problem) Has(reasons ...Reason) bool {
+	return p != nil && slices.Contains(reasons, p.Reason)
+}
+
+// Unless returns p, or nil if it has one of these reasons. p may be nil.
+func (p *Problem) Unless(reasons ...Reason) *Problem {
+	if p.Has(reasons...) {
+		return nil
+	}
+	return p
+}
+
+// Of returns p as the problem of another resource than the one that reports it. p may be nil.
+func (p *Problem) Of(kind, name string) *Problem {
+	if p == nil {
+		return nil
+	}
+	return New(p.Reason, "%s %q: %s", kind, name, p.Message)
+}
+
+// IsOf reports whether p came from Of with this kind. p may be nil.
+func (p *Problem) IsOf(kind string) bool {
+	return p != nil && strings.HasPrefix(p.Message, kind+` "`) && strings.Contains(p.Message, `": `)
 }

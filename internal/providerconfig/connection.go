@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/dsn"
@@ -20,15 +21,33 @@ type SecretGetter interface {
 	Get(ctx context.Context, name types.NamespacedName) (*corev1.Secret, error)
 }
 
-// SecretNames returns the Secrets that the config reads.
-func (c *Config) SecretNames() []types.NamespacedName {
+// Source returns which Secrets the config reads, and how.
+func (c *Config) Source() coder.Source {
 	db := c.Spec.Database
-	names := []types.NamespacedName{nameOf(db.SecretRef.Namespace, db.SecretRef.Name)}
+	src := coder.Source{Secret: refTo(db.SecretRef), Database: db.Name, SSLMode: db.SSLMode}
 	if ref := db.CASecretRef; ref != nil {
-		names = append(names, nameOf(ref.Namespace, ref.Name))
+		src.CA = refTo(*ref)
 	}
 	if ref := db.ClientCertSecretRef; ref != nil {
-		names = append(names, nameOf(ref.Namespace, ref.Name))
+		src.ClientCert = coder.SecretRef{Namespace: string(ref.Namespace), Name: string(ref.Name)}
+	}
+	return src
+}
+
+func refTo(ref v1alpha1.ClusterSecretKeyReference) coder.SecretRef {
+	return coder.SecretRef{Namespace: string(ref.Namespace), Name: string(ref.Name), Key: ref.Key}
+}
+
+// RetiredAddresses returns the addresses that the config says are gone for good.
+func (c *Config) RetiredAddresses() []string { return ptr.Deref(c.Spec.Database.RetiredAddresses, nil) }
+
+// SecretNames returns the Secrets of a source.
+func SecretNames(src coder.Source) []types.NamespacedName {
+	var names []types.NamespacedName
+	for _, ref := range []coder.SecretRef{src.Secret, src.CA, src.ClientCert} {
+		if ref.Name != "" {
+			names = append(names, nameOf(ref))
+		}
 	}
 	return names
 }
@@ -39,42 +58,55 @@ func (c *Config) SecretNames() []types.NamespacedName {
 // The fingerprint identifies the content of the database's Secret. It is returned
 // with a problem too, so that a status can say which content the problem is about.
 func (c *Config) Connection(ctx context.Context, from SecretGetter) (conn coder.Connection, fingerprint string, err error) {
-	db := c.Spec.Database
-	s, err := getSecret(ctx, from, nameOf(db.SecretRef.Namespace, db.SecretRef.Name))
+	src := c.Source()
+	s, err := getSecret(ctx, from, nameOf(src.Secret))
 	if err != nil {
 		return conn, "", err
 	}
-	fingerprint = fingerprintOf(s, db.SecretRef.Key, db.DatabaseOverrides, c.Spec.VerifyURL)
-	src := dsn.Source{Content: dsn.FromSecretData(s.Data, db.SecretRef.Key), Namespace: s.Namespace, Database: db.Name, SSLMode: db.SSLMode}
-	switch {
-	case src.Content.String != "":
-	case db.SecretRef.Key != "":
-		return conn, fingerprint, missingKey(s, db.SecretRef.Key)
-	case src.Content.Host == "":
-		return conn, fingerprint, missingKey(s, "url, uri or host")
-	case src.Content.User == "":
-		return conn, fingerprint, missingKey(s, "username")
-	}
-
-	if ref := db.CASecretRef; ref != nil {
-		if src.CA, err = getValue(ctx, from, nameOf(ref.Namespace, ref.Name), cmp.Or(ref.Key, "ca.crt")); err != nil {
-			return conn, fingerprint, err
-		}
-	}
-	if ref := db.ClientCertSecretRef; ref != nil {
-		if src.ClientCert, err = getValue(ctx, from, nameOf(ref.Namespace, ref.Name), corev1.TLSCertKey); err != nil {
-			return conn, fingerprint, err
-		}
-		if src.ClientKey, err = getValue(ctx, from, nameOf(ref.Namespace, ref.Name), corev1.TLSPrivateKeyKey); err != nil {
-			return conn, fingerprint, err
-		}
-	}
-	conn, err = dsn.Parse(src)
-	return conn, fingerprint, err
+	conn, err = parse(ctx, from, src, s)
+	return conn, fingerprintOf(s, src.Secret.Key, c.Spec.Database.DatabaseOverrides, c.Spec.VerifyURL), err
 }
 
-func nameOf(namespace v1alpha1.NamespaceName, name v1alpha1.ObjectName) types.NamespacedName {
-	return types.NamespacedName{Namespace: string(namespace), Name: string(name)}
+// Resolve returns the connection that a source describes now. It needs no config.
+func Resolve(ctx context.Context, from SecretGetter, src coder.Source) (coder.Connection, error) {
+	s, err := getSecret(ctx, from, nameOf(src.Secret))
+	if err != nil {
+		return coder.Connection{}, err
+	}
+	return parse(ctx, from, src, s)
+}
+
+// parse reads the database's Secret s, and the certificates that go with it.
+func parse(ctx context.Context, from SecretGetter, src coder.Source, s *corev1.Secret) (conn coder.Connection, err error) {
+	given := dsn.Source{Content: dsn.FromSecretData(s.Data, src.Secret.Key), Namespace: s.Namespace, Database: src.Database, SSLMode: src.SSLMode}
+	switch {
+	case given.Content.String != "":
+	case src.Secret.Key != "":
+		return conn, missingKey(s, src.Secret.Key)
+	case given.Content.Host == "":
+		return conn, missingKey(s, "url, uri or host")
+	case given.Content.User == "":
+		return conn, missingKey(s, "username")
+	}
+
+	if src.CA.Name != "" {
+		if given.CA, err = getValue(ctx, from, nameOf(src.CA), cmp.Or(src.CA.Key, "ca.crt")); err != nil {
+			return conn, err
+		}
+	}
+	if src.ClientCert.Name != "" {
+		if given.ClientCert, err = getValue(ctx, from, nameOf(src.ClientCert), corev1.TLSCertKey); err != nil {
+			return conn, err
+		}
+		if given.ClientKey, err = getValue(ctx, from, nameOf(src.ClientCert), corev1.TLSPrivateKeyKey); err != nil {
+			return conn, err
+		}
+	}
+	return dsn.Parse(given)
+}
+
+func nameOf(ref coder.SecretRef) types.NamespacedName {
+	return types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}
 }
 
 func getSecret(ctx context.Context, from SecretGetter, name types.NamespacedName) (*corev1.Secret, error) {

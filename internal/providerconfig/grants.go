@@ -2,6 +2,7 @@ package providerconfig
 
 import (
 	"context"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -39,14 +40,15 @@ func (c *Config) CheckGranted(namespace string, user coder.User) *problem.Proble
 		return nil
 	}
 	if len(grants) == 0 {
-		return problem.New(reason.NotGranted, "ClusterProviderConfig %q has no grant for namespace %q; ask its owner to add one", c.Object.GetName(), namespace)
+		return problem.New(reason.NotGranted, "ClusterProviderConfig %q has no grant for namespace %q; ask its owner to add one for %s",
+			c.Object.GetName(), namespace, user.Describe())
 	}
-	var users []string
+	var granted []string
 	for _, g := range grants {
-		users = append(users, g.User.Name)
+		granted = append(granted, g.User.Describe())
 	}
-	return problem.New(reason.NotGranted,
-		"ClusterProviderConfig %q grants this namespace only the users %v; ask for one of them, with exactly the roles and organizations of its grant", c.Object.GetName(), users)
+	return problem.New(reason.NotGranted, "the spec asks for %s, but ClusterProviderConfig %q grants this namespace only %s; ask for exactly what is granted",
+		user.Describe(), c.Object.GetName(), strings.Join(granted, ", or "))
 }
 
 // GrantsOf returns the grants of some ClusterProviderConfigs, by name. A config

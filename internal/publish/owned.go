@@ -25,6 +25,8 @@ type Owner struct {
 	secrets.Owner
 
 	Namespace string
+	// Generation changes with the resource's spec.
+	Generation int64
 	// WantedName is the name that the resource publishes under. It may be empty.
 	WantedName string
 	// ControlPlane is the value of the resource's ControlPlane label, if it has one.
@@ -40,6 +42,7 @@ func OwnerOf(kind string, resource metav1.Object, wantedName string) Owner {
 	return Owner{
 		Owner:        secrets.Owner{Kind: kind, Name: resource.GetName(), UID: resource.GetUID()},
 		Namespace:    resource.GetNamespace(),
+		Generation:   resource.GetGeneration(),
 		WantedName:   wantedName,
 		ControlPlane: resource.GetLabels()[v1alpha1.LabelControlPlane],
 	}

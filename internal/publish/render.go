@@ -32,10 +32,14 @@ type Content struct {
 }
 
 // RenderToken returns the immutable Secret of one token.
-func (o Owner) RenderToken(t secrets.Token) *corev1.Secret {
+//
+// It gets the template's labels, which a policy may require on every Secret. It does not
+// get the annotations, which often ask some tool to copy the Secret or to act on it.
+func (o Owner) RenderToken(t secrets.Token, template v1alpha1.SecretTemplate) *corev1.Secret {
 	s := o.newSecret(secrets.TokenName(o.Name, t.Key.ID()), v1alpha1.RoleToken, t.Key, t.DeploymentID)
 	s.Immutable = new(true)
 	s.Annotations[v1alpha1.AnnotationIssuedAt] = t.IssuedAt.UTC().Format(time.RFC3339Nano)
+	addMetadata(s, v1alpha1.SecretTemplate{Labels: template.Labels})
 	return s
 }
 
@@ -46,11 +50,7 @@ func (o Owned) renderPublished(content Content, w naming.Write) *corev1.Secret {
 	if !w.ReplacedAt.IsZero() {
 		s.Annotations[v1alpha1.AnnotationReplacedAt] = w.ReplacedAt.UTC().Format(time.RFC3339Nano)
 	}
-	addMissing(s.Labels, content.Template.Labels)
-	addMissing(s.Annotations, content.Template.Annotations)
-	if keys := templateKeys(content.Template); keys != "" {
-		s.Annotations[v1alpha1.AnnotationTemplateKeys] = keys
-	}
+	addMetadata(s, content.Template)
 
 	values := o.values(content, w.Key)
 	s.Data[v1alpha1.KeyCoderSessionToken] = w.Key.Reveal()
@@ -118,6 +118,14 @@ func (o Owner) newSecret(name, role string, key coder.Key, deploymentID string) 
 		s.Labels[v1alpha1.LabelControlPlane] = o.ControlPlane
 	}
 	return s
+}
+
+func addMetadata(s *corev1.Secret, template v1alpha1.SecretTemplate) {
+	addMissing(s.Labels, template.Labels)
+	addMissing(s.Annotations, template.Annotations)
+	if keys := templateKeys(template); keys != "" {
+		s.Annotations[v1alpha1.AnnotationTemplateKeys] = keys
+	}
 }
 
 func addMissing[V ~string](to map[string]string, from map[string]V) {

@@ -26,6 +26,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 )
 
 // A memoryAPI is as much of an API server as the simulation needs. Stored objects
@@ -40,8 +41,8 @@ type memoryAPI struct {
 	// attempt decides the fate of each write, and stored sees each that happened.
 	attempt func(write func() error) error
 	stored  func(o client.Object)
-	// refuse, if set, picks objects that cannot be written.
-	refuse func(o client.Object) bool
+	// admit, if set, may refuse a write, or change what is sent.
+	admit func(verb string, sent client.Object) error
 	// requests has every write that was asked for, such as "create Secret".
 	requests []string
 }
@@ -52,7 +53,7 @@ func newMemoryAPI(attempt func(func() error) error, stored func(client.Object)) 
 
 var scheme = sync.OnceValue(func() *kruntime.Scheme {
 	s := kruntime.NewScheme()
-	if err := v1alpha1.AddToScheme(s); err != nil {
+	if err := errors.Join(v1alpha1.AddToScheme(s), controlplane.AddToScheme(s), corev1.AddToScheme(s)); err != nil {
 		panic(err)
 	}
 	return s
@@ -148,7 +149,11 @@ func (m *memoryAPI) put(o client.Object) {
 	m.stored(o)
 }
 
-func (m *memoryAPI) Create(_ context.Context, o client.Object, _ ...client.CreateOption) error {
+func (m *memoryAPI) Create(_ context.Context, o client.Object, opts ...client.CreateOption) error {
+	if isDryRun := len((&client.CreateOptions{}).ApplyOptions(opts).DryRun) > 0; isDryRun {
+		_, err := m.receive("dry-run", o)
+		return err
+	}
 	return m.write("create", o, func(sent, have client.Object) (client.Object, error) {
 		if have != nil {
 			return nil, kerrors.NewAlreadyExists(schema.GroupResource{}, o.GetName())
@@ -159,16 +164,26 @@ func (m *memoryAPI) Create(_ context.Context, o client.Object, _ ...client.Creat
 	})
 }
 
+// receive notes a request, and returns the object as admission leaves it.
+func (m *memoryAPI) receive(verb string, o client.Object) (client.Object, error) {
+	m.requests = append(m.requests, verb+" "+kindOf(o))
+	sent := copyOf(o)
+	if m.admit == nil {
+		return sent, nil
+	}
+	return sent, m.admit(verb, sent)
+}
+
 // write stores what change returns, and hands it to the caller unless the answer is lost.
 func (m *memoryAPI) write(verb string, o client.Object, change func(sent, have client.Object) (client.Object, error)) error {
-	m.requests = append(m.requests, verb+" "+kindOf(o))
-	if m.refuse != nil && m.refuse(o) {
-		return kerrors.NewForbidden(schema.GroupResource{}, o.GetName(), errors.New("a policy refuses it"))
+	sent, err := m.receive(verb, o)
+	if err != nil {
+		return err
 	}
 	var next client.Object
-	err := m.attempt(func() (err error) {
+	err = m.attempt(func() (err error) {
 		have := m.objects[keyOf(o)]
-		if next, err = change(copyOf(o), have); err == nil && !equality.Semantic.DeepEqual(next, have) {
+		if next, err = change(sent, have); err == nil && !equality.Semantic.DeepEqual(next, have) {
 			m.put(next)
 		}
 		return err
@@ -245,4 +260,19 @@ type memoryStatus struct {
 
 func (s memoryStatus) Update(_ context.Context, o client.Object, _ ...client.SubResourceUpdateOption) error {
 	return s.api.edit("status", o, o.GetResourceVersion(), func(sent, have client.Object) client.Object { return withStatusOf(have, sent) })
+}
+
+// Patch knows the one status patch that the provider sends, which applies a ControlPlane's condition.
+func (s memoryStatus) Patch(_ context.Context, o client.Object, patch client.Patch, _ ...client.SubResourcePatchOption) error {
+	var applied controlplane.ControlPlane
+	data, err := patch.Data(o)
+	if err := errors.Join(err, json.Unmarshal(data, &applied)); err != nil {
+		return err
+	}
+	return s.api.edit("status", o, applied.ResourceVersion, func(_, have client.Object) client.Object {
+		if cp, ok := have.(*controlplane.ControlPlane); ok {
+			cp.Status.SetConditions(applied.Status.Conditions...)
+		}
+		return have
+	})
 }

@@ -20,7 +20,9 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/function"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
 // crossplane is the state of the simulated Crossplane, which runs the real function.
@@ -68,7 +70,7 @@ func (s *simulation) dueInCrossplane() []action {
 	}
 	return []action{{"Crossplane", func() {
 		s.crossplane.due = time.Time{}
-		if cp := s.plane(); cp != nil && s.compose(cp) != nil {
+		if cp := s.plane(); cp != nil && !meta.WasDeleted(cp) && s.compose(cp) != nil {
 			s.crossplane.wakeAfter(time.Second)
 		}
 	}}}
@@ -153,9 +155,17 @@ func (s *simulation) compose(cp *controlplane.ControlPlane) error {
 		}
 	}
 
+	stored := cp.Status.ConditionedStatus.DeepCopy()
 	cp = copyOf(cp)
 	withStatusOf(cp, s.objectOf(rsp.GetDesired().GetComposite()))
-	cp.Status.Conditions = []xpv2.Condition{{Type: xpv2.TypeSynced}}
+	cp.Status.ConditionedStatus = *stored
+	for _, c := range rsp.GetConditions() {
+		var p *problem.Problem
+		if c.GetStatus() != fnv1.Status_STATUS_CONDITION_TRUE {
+			p = &problem.Problem{Reason: problem.Reason(c.GetReason()), Message: c.GetMessage()}
+		}
+		cp.Status.SetConditions(conditions.FromProblem(xpv2.ConditionType(c.GetType()), p))
+	}
 	if err := s.api.Status().Update(ctx, cp); err != nil {
 		return err
 	}

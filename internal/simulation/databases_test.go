@@ -18,7 +18,10 @@ import (
 type server struct {
 	deploymentID string
 	down         bool
-	rows         map[string]coder.Row
+	readOnly     bool
+	// restoring is set while the rows are being loaded again.
+	restoring bool
+	rows      map[string]coder.Row
 	// dump is an earlier state of the rows.
 	dump map[string]coder.Row
 	// unknown has rows that a restore put there, and that the provider is not
@@ -56,11 +59,20 @@ func (s *simulation) reach(conn coder.Connection, deploymentID string) (*server,
 	if db.down {
 		return nil, problem.New(reason.Unreachable, "%s is down", conn)
 	}
-	if p := (coder.Identity{DeploymentID: db.deploymentID}).CheckDeployment(deploymentID, conn); p != nil {
+	if db.restoring {
+		return nil, problem.New(reason.Restoring, "a restore has not finished at %s", conn)
+	}
+	if p := db.identity().CheckDeployment(deploymentID, conn); p != nil {
 		return nil, p
 	}
 	return db, nil
 }
+
+func (db *server) identity() coder.Identity {
+	return coder.Identity{DeploymentID: db.deploymentID, ReadOnly: db.readOnly}
+}
+
+func (db *server) takesWrites() bool { return !db.down && !db.restoring && !db.readOnly }
 
 func (db *server) list(owner string, ids []string) []coder.Row {
 	var rows []coder.Row
@@ -79,7 +91,7 @@ func (s *simulation) view(req poller.Request) coder.View {
 	if err != nil {
 		return coder.View{Problem: problem.From(err)}
 	}
-	return coder.View{Identity: coder.Identity{DeploymentID: db.deploymentID}, Rows: db.list(req.Owner, req.IDs), User: operator}
+	return coder.View{Identity: db.identity(), Rows: db.list(req.Owner, req.IDs), User: operator}
 }
 
 func (s *simulation) Check(_ context.Context, conn coder.Connection, deploymentID string, _ coder.Access) error {
@@ -112,13 +124,18 @@ func (s *simulation) Revoke(_ context.Context, conn coder.Connection, deployment
 }
 
 func (s *simulation) transact(conn coder.Connection, deploymentID string, work func(*server)) error {
+	s.providerWrites++
 	err := s.attempt(func() error {
 		db, err := s.reach(conn, deploymentID)
-		if err == nil {
-			s.writes++
-			work(db)
+		if err != nil {
+			return err
 		}
-		return err
+		if p := db.identity().CheckWritable(conn); p != nil {
+			return p
+		}
+		s.writes++
+		work(db)
+		return nil
 	})
 	if err != nil && problem.From(err) == nil {
 		return problem.New(reason.Unreachable, "the connection was lost")

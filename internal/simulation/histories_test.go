@@ -12,9 +12,10 @@ import (
 )
 
 var (
-	onlySeed = flag.Uint64("seed", 0, "replay only the history with this seed")
-	seeds    = flag.Uint64("seeds", 100, "how many histories TestRandomHistories tries")
-	steps    = flag.Int("steps", 150, "how many steps each history has")
+	onlySeed  = flag.Uint64("seed", 0, "replay only the history with this seed")
+	seeds     = flag.Uint64("seeds", 100, "how many histories TestRandomHistories tries")
+	keepGoing = flag.Bool("keep-going", false, "go on after a history has failed")
+	steps     = flag.Int("steps", 150, "how many steps each history has")
 )
 
 // TestRandomHistories runs a ControlPlane through random sequences of user actions,
@@ -24,7 +25,7 @@ func TestRandomHistories(t *testing.T) {
 	if *onlySeed != 0 {
 		first, last = *onlySeed, *onlySeed
 	}
-	for seed := first; seed <= last && !t.Failed(); seed++ {
+	for seed := first; seed <= last && (!t.Failed() || *keepGoing); seed++ {
 		runHistory(t, seed)
 	}
 }
@@ -45,12 +46,16 @@ func TestASeedReplaysItsHistoryExactly(t *testing.T) {
 func runHistory(t *testing.T, seed uint64) (log []string) {
 	t.Helper()
 	simulate(t, seed, func(s *simulation) {
+		if seed%3 == 0 {
+			s.asUser(s.useGrant)
+		}
 		s.asUser(s.createPlane)
 		s.faulty = true
 		for range *steps {
 			s.randomStep()
 		}
 
+		s.letObstaclesLast()
 		s.comeToRest()
 		s.judgeRest()
 		// Only the provider's timers can carry the token through its renewals.
@@ -60,7 +65,9 @@ func runHistory(t *testing.T, seed uint64) (log []string) {
 		s.comeToRest()
 		s.judgeRest()
 
+		s.asUser(s.addForeignFinalizer)
 		s.asUser(s.deletePlane)
+		s.letObstaclesLast()
 		s.comeToRest()
 		s.judgeRest()
 		log = s.log
@@ -69,7 +76,11 @@ func runHistory(t *testing.T, seed uint64) (log []string) {
 }
 
 func (s *simulation) randomStep() {
-	switch n := s.rand.IntN(40); {
+	switch n := s.rand.IntN(43); {
+	case n == 42:
+		s.letObstaclesLast()
+	case n >= 40:
+		s.asUser(func() { s.run(pickOne(s, s.obstacles())) })
 	case n < 6:
 		s.asUser(func() { s.run(pickOne(s, s.userActions())) })
 	case n < 12:
@@ -94,10 +105,12 @@ func (s *simulation) comeToRest() {
 	s.faulty = false
 	s.crossplane.paused = false
 	s.asUser(func() {
-		s.bringDatabasesUp()
+		s.removeObstacles()
 		s.releaseHolds()
 		s.change(func(access *controlplane.OperatorAccess) { access.Disabled = false })
 	})
+	// This is the longest back-off of a mint.
+	s.runCalmly(5 * time.Minute)
 	// A renewal may fall into this time. Its overlap is then waited for too.
 	for range 5 {
 		before := s.writes

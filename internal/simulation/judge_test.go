@@ -28,6 +28,8 @@ type books struct {
 	tokens map[string]*life
 	// revokeAt is the latest that the user has set.
 	revokeAt time.Time
+	// grantChangedAt is when the grant was last given or withdrawn.
+	grantChangedAt time.Time
 	// deletedOwners has the UIDs of the OperatorTokens that the user has deleted.
 	deletedOwners map[string]bool
 }
@@ -101,7 +103,8 @@ func (s *simulation) judgeRevocation(db *server, row coder.Row) {
 		s.fail("row %s is not the provider's in %s", row.ID, db.deploymentID)
 	}
 	cutOff := !s.revokeAt.IsZero() && t.createdAt.Before(s.revokeAt.Add(time.Second))
-	if cutOff || t.killed || !row.ExpiresAt.After(time.Now()) || s.deletedOwners[t.owner] || t.lastPublished.IsZero() {
+	lostItsGrant := s.isGrantWithdrawn() || t.createdAt.Before(s.grantChangedAt)
+	if cutOff || lostItsGrant || t.killed || !row.ExpiresAt.After(time.Now()) || s.deletedOwners[t.owner] || t.lastPublished.IsZero() {
 		return
 	}
 	if slices.Contains(s.publishedIDs(), row.ID) || time.Now().Before(t.lastPublished.Add(overlap)) {
@@ -119,7 +122,7 @@ func (s *simulation) judgeStatus(status controlplane.ControlPlaneStatus) {
 	if !status.OperatorAccessReady {
 		return
 	}
-	want := all[*v1alpha1.ProviderConfig](s.api)[0].Status.DeploymentID
+	want := s.configStatus().DeploymentID
 	if got := s.tokens[status.OperatorTokenID].deploymentID; got != want || status.DeploymentID != want {
 		s.fail("access is ready with a token of %s, and the config has found %s", got, want)
 	}
@@ -129,6 +132,13 @@ func (s *simulation) judgeStatus(status controlplane.ControlPlaneStatus) {
 	if secret != nil && s.tokens[secret.Labels[v1alpha1.LabelTokenID]].deploymentID != want {
 		s.fail("access is ready on %s, and the Secret has a token of another Coder deployment", want)
 	}
+}
+
+func (s *simulation) configStatus() v1alpha1.ProviderConfigStatus {
+	if s.usesGrant {
+		return all[*v1alpha1.ClusterProviderConfig](s.api)[0].Status
+	}
+	return all[*v1alpha1.ProviderConfig](s.api)[0].Status
 }
 
 func (s *simulation) judgePublishedTokenWorks() {
@@ -175,8 +185,15 @@ func (s *simulation) judgeRest() {
 		if !slices.ContainsFunc(all[*corev1.Secret](s.api), func(o *corev1.Secret) bool { return o.Name == ref.Name && o.UID == ref.UID }) {
 			s.fail("at rest the Secret in status is gone, or is another")
 		}
-	} else if left := all[client.Object](s.api); len(left) > 1 {
-		s.fail("%d objects are left beside the database's Secret, such as %T %s", len(left)-1, left[1], left[1].GetName())
+		if healthy := cp.Status.GetCondition(v1alpha1.TypeHealthy); healthy.Status != corev1.ConditionTrue {
+			s.fail("at rest Healthy is %+v", healthy)
+		}
+	} else {
+		for _, o := range all[client.Object](s.api) {
+			if o.GetName() != databaseSecret && o.GetName() != clusterConfigName {
+				s.fail("%s %s is left", kindOf(o), o.GetName())
+			}
+		}
 	}
 	for host, db := range s.servers {
 		if _, ok := db.rows[foreignID]; !ok {

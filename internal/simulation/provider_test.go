@@ -18,10 +18,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/plane"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
@@ -45,6 +47,8 @@ type worker struct {
 	// Of the queue's methods, package wake calls only AddAfter.
 	workqueue.TypedRateLimitingInterface[reconcile.Request]
 
+	// unsupervised is the controller's own reconciler.
+	unsupervised reconcile.Reconciler
 	// due has the earliest time at which each resource was asked for. As in
 	// controller-runtime, a reconcile clears the later requests too.
 	due map[reconcile.Request]time.Time
@@ -68,17 +72,20 @@ func (s *simulation) startProvider() {
 	maps.Copy(p.cache.indexes, secretcache.Indexes)
 	deps := token.Dependencies{
 		Cache: p.cache, API: s.api, Secrets: p.secrets, Poller: p.poller, Database: s, Events: s,
-		Metrics: metrics.New(), Log: logging.NewNopLogger(), Namespace: providerNamespace,
+		Metrics: metrics.New(), Log: logging.NewNopLogger(), Namespace: providerNamespace, Workers: 1,
 	}
 	definitions := append(
-		config.Controllers(config.Dependencies{Cache: p.cache, API: s.api, Secrets: p.secrets, Poller: p.poller, Metrics: deps.Metrics}),
+		config.Controllers(config.Dependencies{Cache: p.cache, API: s.api, Secrets: p.secrets, Poller: p.poller, Metrics: deps.Metrics, Workers: 1}),
 		// The poll is so rare that it cannot stand in for a missing timer.
 		token.Controller(deps, managed.WithManagementPolicies(), managed.WithPollInterval(1000*time.Hour)),
 		token.Janitor(deps),
-		publication.Controller(publication.Dependencies{Cache: p.cache, API: s.api, Secrets: p.secrets, Events: s, Log: deps.Log}),
+		publication.Controller(publication.Dependencies{Cache: p.cache, API: s.api, Secrets: p.secrets, Log: deps.Log}),
+		plane.Controller(plane.Dependencies{Cache: p.cache, API: s.api, Kind: &controlplane.ControlPlane{}}),
 	)
+	supervisor := controller.Supervisor{Cache: p.cache, Scheme: scheme(), Events: s, Metrics: deps.Metrics, Log: deps.Log, Workers: 1}
 	for _, d := range definitions {
-		w := &worker{Definition: d, due: map[reconcile.Request]time.Time{}}
+		w := &worker{Definition: d, unsupervised: d.Reconciler, due: map[reconcile.Request]time.Time{}}
+		w.Reconciler = supervisor.Supervise(d)
 		s.must(d.Wakes.Start(s.t.Context(), w))
 		for _, index := range d.Indexes {
 			p.cache.indexes[index.Name] = index.Values
@@ -147,7 +154,11 @@ func (s *simulation) dueInProvider() []action {
 // reconcile runs one reconcile, and treats its result as controller-runtime does.
 func (s *simulation) reconcile(w *worker, req reconcile.Request) {
 	delete(w.due, req)
+	requests := len(s.api.requests)
+	s.api.admit = s.policy.admit
 	result, err := w.Reconciler.Reconcile(s.t.Context(), req)
+	s.api.admit = nil
+	s.providerWrites += len(s.api.requests) - requests
 	switch {
 	case s.crashed:
 		s.startProvider()

@@ -42,6 +42,13 @@ type simulation struct {
 	faulty, crashed bool
 	// writes counts the changes to objects and rows.
 	writes int
+	// providerWrites counts the provider's attempts to change them.
+	providerWrites int
+
+	// policy is what admission does to the provider's writes.
+	policy policy
+	// usesGrant is set if the ControlPlane names a ClusterProviderConfig.
+	usesGrant bool
 
 	books
 }

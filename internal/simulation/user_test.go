@@ -40,7 +40,11 @@ func (s *simulation) createDatabaseSecret() {
 
 func (s *simulation) createPlane() {
 	cp := &controlplane.ControlPlane{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: planeName}}
-	cp.Spec.Database.SecretRef.Name = databaseSecret
+	if s.usesGrant {
+		cp.Spec.ProviderConfigRef = &v1alpha1.ConfigReference{Kind: v1alpha1.ClusterProviderConfigKind, Name: clusterConfigName}
+	} else {
+		cp.Spec.Database.SecretRef.Name = databaseSecret
+	}
 	cp.Spec.OperatorAccess.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
 	cp.Spec.OperatorAccess.Token = tokenSettings()
 	s.must(s.api.Create(s.t.Context(), cp))
@@ -48,7 +52,7 @@ func (s *simulation) createPlane() {
 
 func (s *simulation) bringDatabasesUp() {
 	for _, db := range s.servers {
-		db.down = false
+		db.down, db.restoring, db.readOnly = false, false, false
 	}
 }
 
@@ -98,7 +102,7 @@ func (s *simulation) withSecret(role string, do func(*corev1.Secret, *life)) {
 func (s *simulation) releaseHolds() {
 	for _, secret := range all[*corev1.Secret](s.api) {
 		secret = secret.DeepCopy()
-		secret.Finalizers = nil
+		meta.RemoveFinalizer(secret, v1alpha1.HoldPrefix+"test")
 		s.must(s.api.Update(s.t.Context(), secret))
 	}
 	for _, t := range s.tokens {
@@ -116,7 +120,8 @@ func (s *simulation) userActions() []action {
 	move := action{"move", func() { s.pointAt(pickOne(s, hosts)) }}
 	hold := action{"hold a token", func() {
 		s.withSecret(v1alpha1.RoleToken, func(secret *corev1.Secret, t *life) {
-			secret.Finalizers, t.held = []string{v1alpha1.HoldPrefix + "test"}, true
+			meta.AddFinalizer(secret, v1alpha1.HoldPrefix+"test")
+			t.held = true
 			s.must(s.api.Update(ctx, secret))
 		})
 	}}

@@ -1,7 +1,9 @@
 package simulation
 
 import (
+	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
+	"github.com/crossplane-contrib/provider-coder/internal/turns"
 )
 
 // These tests pin the workarounds in internal/controller/token/workarounds.go, by
@@ -93,12 +96,12 @@ func TestWorkaround3TheFirstStatusIsReadyAndComplete(t *testing.T) {
 func TestWorkaround4AFailingFirstMintBacksOff(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		var attempts int
-		s.api.refuse = func(o client.Object) bool {
-			isRecord := o.GetNamespace() == providerNamespace
-			if isRecord {
-				attempts++
+		s.policy.admit = func(_ string, o client.Object) error {
+			if o.GetNamespace() != providerNamespace {
+				return nil
 			}
-			return isRecord
+			attempts++
+			return refusal(o, "no records")
 		}
 		s.runCalmly(time.Minute)
 		if annotations := count(s.api.requests, "patch OperatorToken"); attempts < 2 || attempts > 10 || annotations != 1 {
@@ -113,6 +116,61 @@ func TestWorkaround5TheFinalizerCostsNoWriteOfItsOwn(t *testing.T) {
 		s.expectRequests("update OperatorToken", "create Secret", "create Secret", "create Secret", "patch OperatorToken", "status OperatorToken")
 		if !meta.FinalizerExists(s.loneToken(), managed.FinalizerName) {
 			s.t.Error("the finalizer is not stored")
+		}
+	})
+}
+
+func TestWorkaround6AResourceThatWaitsForItsTurnWritesNothing(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		second := copyOf(s.loneToken())
+		second.Name = "second"
+		second.Spec.WriteConnectionSecretToRef = nil
+		s.must(s.api.Create(s.t.Context(), second))
+		s.provider.syncCache()
+
+		// The first token has the only turn while it saves its record. The Supervisor is
+		// bypassed, since it would make the second wait for its namespace.
+		w := s.provider.workerOf(second)
+		var waited error
+		s.policy.admit = func(_ string, o client.Object) error {
+			if o.GetNamespace() == providerNamespace && waited == nil {
+				s.api.requests = nil
+				_, waited = w.unsupervised.Reconcile(s.t.Context(), controller.Request(namespace, second.Name))
+				s.expectRequests()
+			}
+			return nil
+		}
+		clear(w.due)
+		s.reconcileLoneToken()
+		if _, woken := w.due[controller.Request(namespace, second.Name)]; !errors.Is(waited, turns.ErrWaiting) || !woken {
+			s.t.Errorf("the reconcile ended with %v, and was woken for its turn: %t", waited, woken)
+		}
+	})
+}
+
+func TestWorkaround7AnotherFinalizerDelaysNoRevocation(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.runCalmly(time.Minute)
+		token := copyOf(s.loneToken())
+		meta.AddFinalizer(token, foreignFinalizer)
+		s.deletedOwners[string(token.UID)] = true
+		s.must(errors.Join(s.api.Update(s.t.Context(), token), s.api.Delete(s.t.Context(), token)))
+		s.runCalmly(time.Second)
+
+		token = s.loneToken()
+		rows := s.servers[s.configured].list(string(token.UID), nil)
+		if ready := token.GetCondition(xpv2.TypeReady); len(rows) > 0 || ready.Reason != xpv2.ReasonDeleting || !slices.Equal(token.Finalizers, []string{foreignFinalizer}) {
+			s.t.Errorf("%d rows are left, Ready has the reason %s, and the finalizers are %v", len(rows), ready.Reason, token.Finalizers)
+		}
+	})
+}
+
+func TestWorkaround8ARefusedFinalizerIsUnhealthy(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.policy = refuseResourceUpdates
+		s.runCalmly(time.Minute)
+		if healthy := s.loneToken().GetCondition(v1alpha1.TypeHealthy); !strings.Contains(healthy.Message, s.policy.words) {
+			s.t.Errorf("Healthy is %+v", healthy)
 		}
 	})
 }

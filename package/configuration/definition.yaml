@@ -20,6 +20,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='OperatorAccessReady')].reason
       name: REASON
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Healthy')].status
+      name: HEALTHY
+      type: string
     - jsonPath: .status.operatorTokenID
       name: TOKEN-ID
       type: string
@@ -34,6 +37,10 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=='OperatorAccessReady')].message
       name: MESSAGE
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Healthy')].message
+      name: PROBLEM
       priority: 1
       type: string
     name: v1alpha1
@@ -92,6 +99,19 @@ spec:
                     description: The database's name. It overrides the Secret.
                     maxLength: 63
                     type: string
+                  retiredAddresses:
+                    description: |-
+                      Earlier addresses of the database whose servers are gone for good, each as
+                      host:port/name. If one does not answer, the provider stops waiting to revoke there.
+                    items:
+                      maxLength: 2400
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be host:port/name, such as db.example.org:5432/coder
+                        rule: self.matches('^[^/@[:space:]]+:[0-9]{1,5}/.+$')
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
                   secretRef:
                     description: |-
                       The Secret with the connection string. If no key is given, the provider tries
@@ -243,7 +263,8 @@ spec:
                           - message: must be letters, digits, -, _ and ., and start
                               and end with a letter or digit
                             rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$')
-                        description: Labels to add.
+                        description: Labels to add. An OperatorToken also puts them
+                          on the Secret of each token.
                         maxProperties: 64
                         type: object
                         x-kubernetes-validations:

@@ -70,6 +70,19 @@ func forBothKinds(t *testing.T, edit func(*settings), test func(s *subject)) {
 	}
 }
 
+type newSubject func(db *harness.Database, url string, edit func(*settings)) *subject
+
+// forBothKindsAlone is forBothKinds for a test that prepares its World, and then creates its subject.
+func forBothKindsAlone(t *testing.T, test func(w *harness.World, create newSubject)) {
+	t.Parallel()
+	for name, create := range subjectKinds {
+		t.Run(name, func(t *testing.T) {
+			w := parallelWorld(t)
+			test(w, func(db *harness.Database, url string, edit func(*settings)) *subject { return create(w, db, url, edit) })
+		})
+	}
+}
+
 func (s *subject) object() client.Object {
 	if s.lone != nil {
 		return s.lone
@@ -92,7 +105,30 @@ func (s *subject) await(not string) string {
 	if s.lone != nil {
 		return s.AwaitToken(s.lone, not)
 	}
+	s.AwaitPlane(s.plane, s.db, not)
+	// The provider adds this condition a moment later, which is the last write of a creation.
+	s.Eventually("the ControlPlane has the condition Healthy", func() error {
+		return harness.Expect(s.healthy().Status != corev1.ConditionUnknown, "it has none")
+	})
 	return s.AwaitPlane(s.plane, s.db, not)
+}
+
+// healthy returns the condition Healthy of the resource that the user wrote.
+func (s *subject) healthy() xpv2.Condition {
+	s.Helper()
+	if s.lone != nil {
+		return harness.Get[v1alpha1.OperatorToken](s.World, s.lone.Name).GetCondition(v1alpha1.TypeHealthy)
+	}
+	return harness.Get[controlplane.ControlPlane](s.World, s.plane.Name).Status.GetCondition(v1alpha1.TypeHealthy)
+}
+
+// awaitHealthy waits until that condition has a reason, and some words in its message.
+func (s *subject) awaitHealthy(want xpv2.ConditionReason, saying string) {
+	s.Helper()
+	s.Eventually("Healthy gives its reason", func() error {
+		c := s.healthy()
+		return errors.Join(harness.HasReason(c, want), harness.Expect(strings.Contains(c.Message, saying), "it says %q, want %q in it", c.Message, saying))
+	})
 }
 
 func (s *subject) change(edit func(*settings)) {

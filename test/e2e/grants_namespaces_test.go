@@ -46,7 +46,7 @@ func TestANamespaceGetsOnlyWhatIsGranted(t *testing.T) {
 		refused = append(refused, team.Token(name, harness.Using(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = user }))
 	}
 	for _, t := range refused {
-		connectionAwaitToken(team, t, v1alpha1.ReasonNotGranted, "only the users ["+auditor.Name+"]")
+		connectionAwaitToken(team, t, v1alpha1.ReasonNotGranted, `grants this namespace only user "`+auditor.Name+`" with the roles [auditor]`)
 	}
 	team.Must(errors.Join(db.HasOnly(value), db.Accepts(value)))
 }
@@ -112,7 +112,7 @@ func TestNarrowingAGrantRevokesAndWideningItMintsAgain(t *testing.T) {
 	old := w.AwaitToken(token, "")
 
 	grantsSet(w, config, grantsFor(w, &v1alpha1.User{Name: w.User(), Roles: []string{"auditor"}}))
-	connectionAwaitToken(w, token, v1alpha1.ReasonNotGranted, "only the users")
+	connectionAwaitToken(w, token, v1alpha1.ReasonNotGranted, "grants this namespace only")
 	w.Eventually("nothing of the token is left", func() error {
 		return errors.Join(db.Refuses(old), harness.Expect(w.Published(token.Name) == "", "it is still published"))
 	})

@@ -51,7 +51,8 @@ func TestInstallTwoReplicas(t *testing.T) {
 	const workers = `controller_runtime_max_concurrent_reconciles{controller="managed/operatortoken.coder.m.crossplane.io"} 3` + "\n"
 	w.Must(errors.Join(db.HasOnly(first),
 		harness.Expect(strings.Contains(installGet(w, leader, "metrics", "/metrics"), workers), "the leader's metrics lack %s", workers),
-		harness.Expect(!strings.Contains(installGet(w, standby, "metrics", "/metrics"), "provider_coder_"), "the standby has reconciled something")))
+		harness.Expect(!strings.Contains(installGet(w, standby, "metrics", "/metrics"), "provider_coder_token"), "the standby has reconciled something"),
+		harness.Expect(strings.Contains(installGet(w, standby, "metrics", "/metrics"), "provider_coder_running 0"), "the standby says that it runs")))
 
 	observer := w.Token("observer", func(t *v1alpha1.OperatorToken) {
 		t.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionObserve}

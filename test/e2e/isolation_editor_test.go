@@ -27,7 +27,7 @@ func isolationClaim(w *harness.World, db *harness.Database, name, value string, 
 	key, ok := coder.ParseKey([]byte(value))
 	w.Must(harness.Expect(ok, "the claimed token is malformed"))
 	owner := publish.OwnerOf(v1alpha1.OperatorTokenKind, new(w.Meta(name)), name)
-	own := owner.RenderToken(secrets.Token{Key: key, DeploymentID: db.DeploymentID, IssuedAt: time.Now()})
+	own := owner.RenderToken(secrets.Token{Key: key, DeploymentID: db.DeploymentID, IssuedAt: time.Now()}, v1alpha1.SecretTemplate{})
 	own.OwnerReferences = nil
 	published := own.DeepCopy()
 	published.Name, published.Immutable, published.Labels[v1alpha1.LabelRole] = name, nil, v1alpha1.RolePublished

@@ -39,12 +39,14 @@ func TestMonitoringColumns(t *testing.T) {
 	for _, kind := range []string{"controlplanes", "operatortokens"} {
 		shows(kind, map[string]string{"READY": "True", "REASON": "Available", "TOKEN-ID": id, "DEPLOYMENT": db.DeploymentID, "EXPIRES": expires, "RENEWS": renews})
 	}
+	shows("controlplanes", map[string]string{"HEALTHY": "True"})
 	shows("providerconfigs", map[string]string{"READY": "True", "DEPLOYMENT": db.DeploymentID})
 
 	w.PointAt(harness.URLOf("misspelt"))
 	for _, kind := range []string{"controlplanes", "operatortokens", "providerconfigs"} {
 		shows(kind, map[string]string{"READY": "False", "REASON": "DatabaseNotFound", "MESSAGE": "misspelt"})
 	}
+	shows("controlplanes", map[string]string{"HEALTHY": "False", "PROBLEM": "misspelt"})
 }
 
 // monitoringRow reads a table of one row by the positions of its headings, since a cell may be empty.
@@ -129,11 +131,16 @@ func TestMonitoringMetrics(t *testing.T) {
 	await(is(1), "provider_coder_database_reachable{", ours, `kind="ProviderConfig"`)
 	await(is(0), "provider_coder_token_oldest_hold_age_seconds{", ours)
 
+	harness.Change(w, token, func() { token.Spec.ForProvider.RotateAt = harness.Now() })
+	first = w.AwaitToken(token, first)
+	await(positive, "provider_coder_token_revocations_total{", `cause="Replaced"`)
+	w.Eventually("one row is left", func() error { return db.HasOnly(first) })
+
 	held := w.TokenSecret("token", first)
 	harness.Change(w, held, func() { held.Finalizers = []string{v1alpha1.HoldPrefix + "test"} })
 	harness.Change(w, token, func() { token.Spec.ForProvider.RotateAt = harness.Now() })
 	w.AwaitToken(token, first)
-	await(is(1), "provider_coder_token_mints_total{", ours, `cause="RotateAt"`)
+	await(is(2), "provider_coder_token_mints_total{", ours, `cause="RotateAt"`)
 	await(positive, "provider_coder_token_oldest_hold_age_seconds{", ours)
 
 	proxy.Down()
@@ -141,16 +148,17 @@ func TestMonitoringMetrics(t *testing.T) {
 	await(is(1), "provider_coder_token_revocations_pending{", ours)
 	await(is(0), "provider_coder_token_oldest_hold_age_seconds{", ours)
 	await(is(0), "provider_coder_database_reachable{", ours)
+	await(is(1), "provider_coder_resource_unhealthy{", ours, `kind="OperatorToken"`, `reason="Unreachable"`)
+	await(is(1), "provider_coder_running")
+	monitoringNamesAgree(w)
 	proxy.PointTo(db)
 	await(is(0), "provider_coder_token_revocations_pending{", ours)
 	await(is(1), "provider_coder_database_reachable{", ours)
-	await(positive, "provider_coder_token_revocations_total{", `cause="Replaced"`)
 
 	w.AwaitReason(token, xpv2.TypeReady, xpv2.ReasonAvailable)
 	for _, name := range []string{"exists", "ready", "synced", "first_time_to_reconcile_seconds_count", "first_time_to_readiness_seconds_count"} {
 		await(positive, "crossplane_managed_resource_"+name+"{", "OperatorToken")
 	}
-	monitoringNamesAgree(w)
 
 	w.Delete(token)
 	w.Delete(config)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
@@ -13,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -125,13 +123,7 @@ func TestASecretHasTheShapeOfItsTemplate(t *testing.T) {
 		awaitCredentials(token)
 
 		s.setTemplateData(url, map[string]v1alpha1.DataTemplate{"credentials": credentials, "loop": "{{ range 9 }}x{{ end }}"})
-		s.Eventually("the bad template is reported", func() error {
-			condition := s.resource().GetCondition(v1alpha1.TypeHealthy)
-			if s.plane != nil {
-				condition = harness.Get[controlplane.ControlPlane](s.World, harness.PlaneName).Status.GetCondition(controlplane.TypeOperatorAccess)
-			}
-			return harness.Expect(strings.Contains(condition.Message, `"loop"`), "the condition is %+v", condition)
-		})
+		s.awaitHealthy(v1alpha1.ReasonInvalidTemplate, `"loop"`)
 		token = s.rotate(token)
 		awaitCredentials(token)
 		s.settlesOn(token)

@@ -16,6 +16,7 @@ import (
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/repairs"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -121,23 +122,24 @@ func deleteSecretsWithRole(s *subject, role string) error {
 func TestMintsAreRateLimited(t *testing.T) {
 	t.Parallel()
 	// Each case makes the provider want a new token all the time, until stop is called.
-	for name, provoke := range map[string]func(s *subject) (stop func() int){
-		"RenewBeforeAlmostDuration": func(s *subject) func() int {
+	for why, provoke := range map[xpv2.ConditionReason]func(s *subject) (stop func() int){
+		v1alpha1.ReasonRenewsTooOften: func(s *subject) func() int {
 			s.change(func(t *settings) { t.Duration, t.RenewBefore = "1h", "59m59s900ms" })
+			s.Eventually("the burst is used up", func() error { return harness.Expect(len(s.db.Rows()) >= plan.MintBurst, "it is not") })
 			return func() int { return 0 }
 		},
-		"TokenSecretsDeleted": func(s *subject) func() int {
+		v1alpha1.ReasonMintLimited: func(s *subject) func() int {
 			return s.KeepCalling(func() error { return deleteSecretsWithRole(s, v1alpha1.RoleToken) })
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(string(why), func(t *testing.T) {
 			w := parallelWorld(t)
 			db, began := w.A(), time.Now()
 			s := newLone(w, db, db.URL, withOverlap("1h"))
 			first := s.await("")
 
 			stop := provoke(s)
-			w.AwaitReason(s.lone, v1alpha1.TypeHealthy, v1alpha1.ReasonMintLimited)
+			s.awaitHealthy(why, "")
 			limited := len(db.Rows())
 			w.Eventually("it mints again, at the slower pace", func() error { return harness.Expect(len(db.Rows()) > limited, "it has not") })
 			stop()
@@ -148,7 +150,7 @@ func TestMintsAreRateLimited(t *testing.T) {
 	}
 }
 
-func TestAFightOverThePublishedSecretMintsNothing(t *testing.T) {
+func TestAFightOverThePublishedSecretIsReportedAndMintsNothing(t *testing.T) {
 	t.Parallel()
 	for name, damage := range map[string]func(s *subject) error{
 		"Deleted": func(s *subject) error { return deleteSecretsWithRole(s, v1alpha1.RolePublished) },
@@ -162,10 +164,11 @@ func TestAFightOverThePublishedSecretMintsNothing(t *testing.T) {
 			db := w.A()
 			s := newLone(w, db, db.URL, withOverlap("1h"))
 			token := s.await("")
-			for range 2 * plan.MintBurst {
+			for range repairs.Burst + 1 {
 				w.Must(damage(s))
 				w.Eventually("the same token is back", func() error { return harness.Expect(w.Published(tokenName) == token, "it is not") })
 			}
+			s.awaitHealthy(v1alpha1.ReasonContested, fmt.Sprintf("Secret %q", tokenName))
 			w.Must(errors.Join(db.HasOnly(token), db.Accepts(token)))
 		})
 	}

@@ -4,6 +4,7 @@ package upgrade
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
@@ -81,7 +82,7 @@ func upgrade(cluster *harness.World, situations []*situation, order []string) {
 	}
 }
 
-// goBack installs the release again. As the install page says, that replaces a
+// goBack installs the release again, with the commands of the install page. That replaces a
 // ControlPlane's Secret by another with the same token, and changes nothing else.
 func goBack(cluster *harness.World, situations []*situation) {
 	before := make([]state, len(situations))
@@ -91,6 +92,11 @@ func goBack(cluster *harness.World, situations []*situation) {
 		stops[i] = s.KeepCalling(s.useTokens)
 	}
 	cluster.Install(harness.ReleaseVersion)
+	_, section, _ := strings.Cut(cluster.ReadFile("docs/install.md"), "### Going back")
+	_, commands, _ := strings.Cut(section, "```sh\n")
+	commands, _, _ = strings.Cut(commands, "```")
+	_, err := cluster.Run(commands, "bash", "-euo", "pipefail")
+	cluster.Must(err)
 	for i, s := range situations {
 		s.awaitProvider()
 		s.awaitComposedSecret()

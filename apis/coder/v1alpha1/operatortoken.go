@@ -97,7 +97,7 @@ type OperatorTokenObservation struct {
 	CreatedAt *metav1.Time `json:"createdAt,omitempty"`
 	// When the current token expires.
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
-	// When the current token will be replaced.
+	// When the current token will be replaced, by its renewal, rotateAt or revokeAt.
 	RenewalTime *metav1.Time `json:"renewalTime,omitempty"`
 	// The latest revokeAt whose tokens are confirmed to be gone, at every address
 	// that the database has had.

@@ -73,7 +73,7 @@ type TokenSettings struct {
 
 // A SecretTemplate adds metadata and keys to a published Secret.
 type SecretTemplate struct {
-	// Labels to add.
+	// Labels to add. An OperatorToken also puts them on the Secret of each token.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=64
 	// +kubebuilder:validation:XValidation:rule="self.all(k, !k.startsWith('coder.crossplane.io/'))",message="keys under coder.crossplane.io/ are reserved"

@@ -53,7 +53,7 @@ type Database struct {
 	ClientCertSecretRef *SecretReference `json:"clientCertSecretRef,omitempty"`
 }
 
-// DatabaseOverrides override what the Secret says.
+// DatabaseOverrides override and add to what the Secret says.
 type DatabaseOverrides struct {
 	// The database's name. It overrides the Secret.
 	// +optional
@@ -65,7 +65,21 @@ type DatabaseOverrides struct {
 	// +optional
 	// +kubebuilder:validation:Enum=disable;allow;prefer;require;verify-ca;verify-full
 	SSLMode string `json:"sslMode,omitempty"`
+
+	// Earlier addresses of the database whose servers are gone for good, each as
+	// host:port/name. If one does not answer, the provider stops waiting to revoke there.
+	// +optional
+	RetiredAddresses *Addresses `json:"retiredAddresses,omitempty"`
 }
+
+// Addresses name databases. A field has them behind a pointer, which keeps its
+// struct comparable.
+//
+// +listType=atomic
+// +kubebuilder:validation:MaxItems=32
+// +kubebuilder:validation:items:MaxLength=2400
+// +kubebuilder:validation:items:XValidation:rule="self.matches('^[^/@[:space:]]+:[0-9]{1,5}/.+$')",message="must be host:port/name, such as db.example.org:5432/coder"
+type Addresses []string
 
 // ServerURLs are the addresses of the Coder server.
 type ServerURLs struct {

@@ -2,8 +2,9 @@ package v1alpha1
 
 import xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 
-// TypeHealthy is false on an OperatorToken or a TokenPublication while something
-// blocks a mint, a revocation or the writing of a Secret, even if the published token still works.
+// TypeHealthy is false on an OperatorToken, a TokenPublication or a ControlPlane while
+// something blocks a mint, a revocation or the writing of a Secret, even if the
+// published token still works.
 const TypeHealthy xpv2.ConditionType = "Healthy"
 
 // Reasons why a database cannot be used.
@@ -20,6 +21,9 @@ const (
 	ReasonDatabaseNotFound     xpv2.ConditionReason = "DatabaseNotFound"
 	ReasonMissingPrivilege     xpv2.ConditionReason = "MissingPrivilege"
 	ReasonStandby              xpv2.ConditionReason = "Standby"
+	ReasonReadOnly             xpv2.ConditionReason = "ReadOnly"
+	ReasonRestoring            xpv2.ConditionReason = "Restoring"
+	ReasonDatabaseBusy         xpv2.ConditionReason = "DatabaseBusy"
 	ReasonNotCoderDatabase     xpv2.ConditionReason = "NotCoderDatabase"
 	ReasonNotMigrated          xpv2.ConditionReason = "NotMigrated"
 	ReasonSchemaTooOld         xpv2.ConditionReason = "SchemaTooOld"
@@ -40,6 +44,7 @@ const (
 	ReasonUserSuspended       xpv2.ConditionReason = "UserSuspended"
 	ReasonSecretConflict      xpv2.ConditionReason = "SecretConflict"
 	ReasonMintLimited         xpv2.ConditionReason = "MintLimited"
+	ReasonRenewsTooOften      xpv2.ConditionReason = "RenewsTooOften"
 	ReasonAwaitingSecret      xpv2.ConditionReason = "AwaitingSecret"
 	ReasonTokenNotFound       xpv2.ConditionReason = "TokenNotFound"
 	ReasonRetiring            xpv2.ConditionReason = "Retiring"
@@ -48,10 +53,16 @@ const (
 	ReasonInvalidTemplate     xpv2.ConditionReason = "InvalidTemplate"
 )
 
+// Reasons why the provider cannot keep an object in Kubernetes as it should be.
+const (
+	ReasonKubernetesRefused xpv2.ConditionReason = "KubernetesRefused"
+	ReasonKubernetesError   xpv2.ConditionReason = "KubernetesError"
+	ReasonContested         xpv2.ConditionReason = "Contested"
+)
+
 // Reasons that only a TokenPublication gives.
 const (
 	ReasonOperatorTokenNotFound xpv2.ConditionReason = "OperatorTokenNotFound"
-	ReasonPublishFailed         xpv2.ConditionReason = "PublishFailed"
 )
 
 // Reasons why a TokenConsumer is not ready.

@@ -18,6 +18,8 @@ const (
 	ReasonDisabled       xpv2.ConditionReason = "Disabled"
 	ReasonMoving         xpv2.ConditionReason = "Moving"
 	ReasonConfigConflict xpv2.ConditionReason = "ProviderConfigConflict"
+	ReasonPaused         xpv2.ConditionReason = "Paused"
+	ReasonStalled        xpv2.ConditionReason = "Stalled"
 )
 
 // A ControlPlane publishes a token for whichever Coder database a Secret points to.
@@ -27,11 +29,13 @@ const (
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories={coder}
 // +kubebuilder:printcolumn:name="REASON",type=string,JSONPath=".status.conditions[?(@.type=='OperatorAccessReady')].reason"
+// +kubebuilder:printcolumn:name="HEALTHY",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].status"
 // +kubebuilder:printcolumn:name="TOKEN-ID",type=string,JSONPath=".status.operatorTokenID"
 // +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.deploymentID"
 // +kubebuilder:printcolumn:name="EXPIRES",type=string,JSONPath=".status.expiresAt"
 // +kubebuilder:printcolumn:name="RENEWS",type=string,JSONPath=".status.renewalTime"
 // +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='OperatorAccessReady')].message",priority=1
+// +kubebuilder:printcolumn:name="PROBLEM",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].message",priority=1
 type ControlPlane struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`

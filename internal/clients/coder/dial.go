@@ -5,6 +5,8 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -100,7 +102,10 @@ func tlsConfigs(c coder.Connection, host string) ([]*tls.Config, error) {
 	// the chain.
 	t.InsecureSkipVerify = c.SSLMode != "verify-full"
 	if c.SSLMode == "verify-ca" || c.SSLMode == "require" && c.CA != "" {
-		t.VerifyConnection = func(s tls.ConnectionState) error { return verifyChain(s.PeerCertificates, t.RootCAs) }
+		t.VerifyConnection = func(s tls.ConnectionState) error {
+			_, err := verifyChain(s.PeerCertificates, t.RootCAs)
+			return err
+		}
 	}
 	switch c.SSLMode {
 	case "allow":
@@ -111,13 +116,31 @@ func tlsConfigs(c coder.Connection, host string) ([]*tls.Config, error) {
 	return []*tls.Config{t}, nil
 }
 
-func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
+// verifyChain returns each path from the server's certificate to one of the roots.
+func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) ([][]*x509.Certificate, error) {
 	opts := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
 	for _, cert := range chain[1:] {
 		opts.Intermediates.AddCert(cert)
 	}
-	if _, err := chain[0].Verify(opts); err != nil {
-		return &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}
+	paths, err := chain[0].Verify(opts)
+	if err != nil {
+		return nil, &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}
 	}
-	return nil
+	return paths, nil
+}
+
+// authorityOf returns the certificates of a large CA bundle that vouch for a session's server.
+func authorityOf(s *pgx.Conn, c coder.Connection) string {
+	secured, usesTLS := s.PgConn().Conn().(*tls.Conn)
+	roots := x509.NewCertPool()
+	if !usesTLS || !c.HasLargeBundle() || !roots.AppendCertsFromPEM([]byte(c.CA)) {
+		return ""
+	}
+	// It fails only under an sslmode that checks no certificate. None vouches then.
+	paths, _ := verifyChain(secured.ConnectionState().PeerCertificates, roots)
+	var authorities []string
+	for _, path := range paths {
+		authorities = append(authorities, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: path[len(path)-1].Raw})))
+	}
+	return strings.Join(coder.SortedSet(authorities), "")
 }

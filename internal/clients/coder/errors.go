@@ -68,8 +68,11 @@ func explainServerError(e *pgconn.PgError, conn coder.Connection, id coder.Ident
 		return problem.New(reason.TLSFailed, "the database at %s refused the connection with sslmode %s: %s; check database.sslMode and database.clientCertSecretRef", conn, conn.SSLMode, said)
 	case strings.HasPrefix(e.Code, "28"), says("authentication failed", "no such user"):
 		return problem.New(reason.AuthenticationFailed, "the database at %s refused the login: %s; check the user and password in the Secret", conn, said)
-	case e.Code == "3D000", says("no such database"):
-		return problem.New(reason.DatabaseNotFound, "there is no database at %s; create it, or set database.name to the one that Coder uses", conn)
+	case e.Code == "3D000":
+		return conn.NotFound()
+	case says("no such database"):
+		// The database may well exist behind the pooler.
+		return problem.New(reason.DatabaseNotFound, "the pooler knows no database at %s; add it there, or set database.name to the one that Coder uses", conn)
 	case e.Code == "42501" && id.MissingPrivileges != "":
 		return id.CheckPrivileges()
 	case e.Code == "42501":

@@ -14,7 +14,7 @@ import (
 func (c *Client) List(ctx context.Context, conn coder.Connection, q coder.Query) (coder.Listing, error) {
 	var l coder.Listing
 	err := c.transact(ctx, conn, "", readOnly, func(ctx context.Context, t *tx) (err error) {
-		l, err = t.list(ctx, q)
+		l, err = t.list(ctx, &pgx.Batch{}, q)
 		return err
 	})
 	return l, err
@@ -41,7 +41,8 @@ FROM users u
 WHERE NOT u.deleted
   AND (u.is_system OR lower(u.username) = ANY ($2::text[]) OR u.id IN (SELECT user_id FROM api_keys WHERE id = ANY ($3::text[])))`
 
-func (t *tx) list(ctx context.Context, q coder.Query) (coder.Listing, error) {
+// list sends its queries after those in batch, which saves a round trip.
+func (t *tx) list(ctx context.Context, batch *pgx.Batch, q coder.Query) (coder.Listing, error) {
 	l := coder.Listing{Identity: t.Identity, Skew: t.skew, Accounts: map[string]*coder.Account{}}
 	byID := map[string]*coder.Account{}
 	users := make([]string, len(q.Users))
@@ -53,7 +54,6 @@ func (t *tx) list(ctx context.Context, q coder.Query) (coder.Listing, error) {
 		prefix = coder.RowNamePrefix
 	}
 
-	batch := &pgx.Batch{}
 	batch.Queue(accountsSQL, emailDomain, users, coder.SortedSet(q.IDs)).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			a := &coder.Account{}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -19,10 +20,7 @@ func (c *Client) Mint(ctx context.Context, conn coder.Connection, deploymentID s
 		Scopes: coder.SortedSet(m.Scopes), AllowList: coder.SortedSet(m.AllowList),
 	}
 	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) (err error) {
-		if err := t.lockOwner(ctx, m.Owner); err != nil {
-			return err
-		}
-		if row.User, err = t.ensureUser(ctx, m.Access); err != nil {
+		if row.User, err = t.ensureUser(ctx, lockOwner(m.Owner), m.Access); err != nil {
 			return err
 		}
 		_, err = t.Exec(ctx, insertKeySQL, row.ID, row.Hash, row.User.ID, row.Name, row.CreatedAt, row.ExpiresAt, row.Scopes, row.AllowList)
@@ -39,36 +37,46 @@ INSERT INTO api_keys (id, hashed_secret, user_id, token_name, login_type, lifeti
 VALUES ($1, decode($2, 'hex'), $3::uuid, $4, 'token', 3599,
         '0001-01-01 00:00:00+00', $5, $5, $6, $7::text[]::api_key_scope[], $8::text[])`
 
-// lockOwner waits for the other transactions of one OperatorToken. A process can
-// die while its COMMIT is on the way to the server. Without the lock, the next
-// process could list the rows, miss the new one, and leave it valid.
-func (t *tx) lockOwner(ctx context.Context, owner string) error {
-	_, err := t.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))`, ApplicationName, owner)
-	return err
+// lockOwner starts a batch that waits for the other transactions of one OperatorToken.
+// A process can die while its COMMIT is on the way to the server. Without the lock, the
+// next process could list the rows, miss the new one, and leave it valid.
+func lockOwner(owner string) *pgx.Batch {
+	batch := &pgx.Batch{}
+	batch.Queue(`SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))`, ApplicationName, owner)
+	return batch
 }
 
 // Coder does not check users.deleted when it authenticates. The lock makes a
-// deletion wait for our commit, and so remove the new token with the others.
-const lockUserSQL = `SELECT FROM users WHERE lower(username) = lower($1) AND NOT deleted FOR SHARE`
+// deletion wait for our commit, and so remove the new token with the others. A shared
+// lock would do that too, but two mints that share it deadlock if a trigger on
+// api_keys locks the user's row.
+const lockUserSQL = `SELECT FROM users WHERE lower(username) = lower($1) AND NOT deleted FOR NO KEY UPDATE`
 
-func (t *tx) ensureUser(ctx context.Context, a coder.Access) (*coder.Account, error) {
-	locked, err := t.Exec(ctx, lockUserSQL, a.User.Name)
+// lockAccount sends a batch, and then locks and reads a user. It returns nil if there is none.
+func (t *tx) lockAccount(ctx context.Context, batch *pgx.Batch, name string) (*coder.Account, error) {
+	var locked bool
+	batch.Queue(lockUserSQL, name).Exec(func(tag pgconn.CommandTag) error {
+		locked = tag.RowsAffected() > 0
+		return nil
+	})
+	l, err := t.list(ctx, batch, coder.Query{Users: []string{name}})
+	if !locked {
+		return nil, err
+	}
+	return l.Accounts[strings.ToLower(name)], err
+}
+
+// ensureUser sends a batch, and returns the locked account that a token may be minted for.
+func (t *tx) ensureUser(ctx context.Context, batch *pgx.Batch, a coder.Access) (*coder.Account, error) {
+	account, err := t.lockAccount(ctx, batch, a.User.Name)
+	if err == nil && account == nil {
+		if err = t.createUser(ctx, a); err == nil {
+			account, err = t.lockAccount(ctx, &pgx.Batch{}, a.User.Name)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	if locked.RowsAffected() == 0 {
-		if err := t.createUser(ctx, a); err != nil {
-			return nil, err
-		}
-		if _, err := t.Exec(ctx, lockUserSQL, a.User.Name); err != nil {
-			return nil, err
-		}
-	}
-	l, err := t.list(ctx, coder.Query{Users: []string{a.User.Name}})
-	if err != nil {
-		return nil, err
-	}
-	account := l.Accounts[strings.ToLower(a.User.Name)]
 	if account == nil {
 		return nil, problem.New(reason.UserConflict, "another user has the email address of user %q; choose another user.name", a.User.Name)
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const (
@@ -49,18 +51,20 @@ type session struct {
 	key    coder.ConnectionKey
 	opened time.Time
 	expiry *time.Timer
+	// authority is as in coder.Identity.
+	authority string
 }
 
 // withSession calls use with a session, and tells it whether the session has
 // been used before.
-func (c *Client) withSession(ctx context.Context, conn coder.Connection, use func(s *pgx.Conn, reused bool) error) error {
+func (c *Client) withSession(ctx context.Context, conn coder.Connection, use func(s *session, reused bool) error) error {
 	address, key := conn.Address(), conn.Key()
 	p := c.acquirePool(address)
 	defer c.releasePool(address, p)
 	select {
 	case p.busy <- struct{}{}:
 	case <-ctx.Done():
-		return ctx.Err()
+		return problem.New(reason.DatabaseBusy, "all of the provider's %d sessions with the database at %s stayed in use; look for locks or load there", MaxConnections, conn)
 	}
 
 	s, surplus := c.takeIdle(p, key)
@@ -74,9 +78,9 @@ func (c *Client) withSession(ctx context.Context, conn coder.Connection, use fun
 		if err != nil {
 			return err
 		}
-		s = &session{Conn: opened, key: key, opened: time.Now()}
+		s = &session{Conn: opened, key: key, opened: time.Now(), authority: authorityOf(opened, conn)}
 	}
-	return use(s.Conn, reused)
+	return use(s, reused)
 }
 
 func (c *Client) acquirePool(address string) *pool {

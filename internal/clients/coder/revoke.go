@@ -15,10 +15,7 @@ import (
 func (c *Client) Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) ([]coder.Row, error) {
 	var picked []coder.Row
 	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) error {
-		if err := t.lockOwner(ctx, q.Owner); err != nil {
-			return err
-		}
-		l, err := t.list(ctx, q)
+		l, err := t.list(ctx, lockOwner(q.Owner), q)
 		if err != nil {
 			return err
 		}

@@ -8,14 +8,12 @@ package config
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
-	"time"
 
-	xperrors "github.com/crossplane/crossplane-runtime/v2/pkg/errors"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -28,30 +26,19 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
-)
-
-// Nothing tells the provider that Coder has restarted, so it asks verifyURL
-// periodically, and more often while the answer is wrong.
-const (
-	verifyInterval = 10 * time.Second
-	verifyRetry    = 2 * time.Second
 )
 
 // Dependencies are what the controllers of both kinds of config use.
 type Dependencies struct {
 	Cache   client.Reader
 	API     client.StatusClient
-	Secrets SecretTracker
+	Secrets controller.SecretTracker
 	Poller  Poller
 	Metrics *metrics.Metrics
-}
-
-// A SecretTracker reads users' Secrets, and wakes a config when they change.
-type SecretTracker interface {
-	providerconfig.SecretGetter
-	Track(who wake.Waker, names ...types.NamespacedName)
-	Untrack(who wake.Waker)
+	// Workers is how many reconciles run at a time.
+	Workers int
 }
 
 // A Poller reads Coder's databases. See package poller.
@@ -70,32 +57,48 @@ func Controllers(deps Dependencies) []controller.Definition {
 }
 
 func define(deps Dependencies, kind string, empty client.Object) controller.Definition {
-	r := &reconciler{Dependencies: deps, kind: kind, wakes: &wake.Queue{}}
+	r := &reconciler{Dependencies: deps, kind: kind, wakes: &wake.Queue{}, turns: turns.ForDatabases(deps.Workers), verifier: &verifier{}}
 	return controller.Definition{
 		Name:       strings.ToLower(kind),
 		Kind:       empty,
-		Reconciler: xperrors.WithSilentRequeueOnConflict(r),
+		Reconciler: r,
+		Trouble:    trouble,
 		Backoff:    controller.DefaultBackoff(),
 		Watches:    []controller.Watch{controller.WatchItself(empty)},
 		Wakes:      r.wakes,
 	}
 }
 
+func trouble(o client.Object) *problem.Problem {
+	var status v1alpha1.ProviderConfigStatus
+	switch config := o.(type) {
+	case *v1alpha1.ProviderConfig:
+		status = config.Status
+	case *v1alpha1.ClusterProviderConfig:
+		status = config.Status
+	}
+	return conditions.IfFalse(status.GetCondition(xpv2.TypeReady)).Unless(reason.Connecting)
+}
+
 type reconciler struct {
 	Dependencies
 
-	kind  string
-	wakes *wake.Queue
+	kind     string
+	wakes    *wake.Queue
+	turns    *turns.Lanes
+	verifier *verifier
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	who := r.wakes.For(req.NamespacedName)
-	series := metrics.Config{Kind: r.kind, NamespacedName: req.NamespacedName}
+	defer r.turns.Release(who)
+	series := metrics.Resource{Kind: r.kind, NamespacedName: req.NamespacedName}
 
 	config, err := providerconfig.Get(ctx, r.Cache, req.Namespace, v1alpha1.ConfigReference{Kind: r.kind, Name: v1alpha1.ObjectName(req.Name)})
 	if problem.From(err).Has(reason.ProviderConfigNotFound) {
 		r.Secrets.Untrack(who)
 		r.Poller.Unsubscribe(who)
+		r.verifier.forget(who)
 		r.Metrics.ForgetConfig(series)
 		return reconcile.Result{}, nil
 	}
@@ -104,8 +107,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 
 	view, fingerprint, err := r.readDatabase(ctx, who, config)
-	if err != nil {
+	if errors.Is(err, turns.ErrWaiting) {
 		return reconcile.Result{}, err
+	}
+	if err != nil {
+		// What was known of the database still holds, but nothing confirms it.
+		failure := conditions.Steady(config.Status.GetCondition(xpv2.TypeReady), conditions.Explain(err))
+		return reconcile.Result{}, errors.Join(err, r.updateStatus(ctx, config, *config.Status, failure))
 	}
 	if view.Problem.Has(reason.Connecting) && fingerprint == config.Status.ObservedConnection {
 		// The provider has just started, and knows nothing newer than the status.
@@ -114,17 +122,25 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	r.Metrics.SetReachable(series, view.Problem == nil)
 
-	notReady, recheckAfter := whyNotReady(ctx, config, view)
-	if err := r.updateStatus(ctx, config, view, fingerprint, notReady); err != nil {
-		return reconcile.Result{}, err
+	notReady := cmp.Or(view.Problem, view.CheckPrivileges())
+	if notReady == nil && config.Spec.VerifyURL != "" {
+		asked := question{url: config.Spec.VerifyURL, deploymentID: view.DeploymentID, fingerprint: fingerprint}
+		var answered bool
+		if notReady, answered = r.verifier.lastAnswer(ctx, who, asked, config.Backoff().Base); !answered {
+			return reconcile.Result{}, nil
+		}
+	} else {
+		r.verifier.forget(who)
 	}
-	return reconcile.Result{RequeueAfter: recheckAfter}, nil
+
+	next := v1alpha1.ProviderConfigStatus{DeploymentID: view.DeploymentID, SchemaVersion: view.SchemaVersion, ObservedConnection: fingerprint}
+	return reconcile.Result{}, r.updateStatus(ctx, config, next, notReady)
 }
 
 // readDatabase returns the identity of the config's database, and the fingerprint
 // of the connection. It subscribes the config to changes of both.
 func (r *reconciler) readDatabase(ctx context.Context, who wake.Waker, config *providerconfig.Config) (coder.View, string, error) {
-	r.Secrets.Track(who, config.SecretNames()...)
+	r.Secrets.Track(who, providerconfig.SecretNames(config.Source())...)
 	conn, fingerprint, err := config.Connection(ctx, r.Secrets)
 	if p := problem.From(err); p != nil {
 		r.Poller.Unsubscribe(who)
@@ -137,29 +153,21 @@ func (r *reconciler) readDatabase(ctx context.Context, who wake.Waker, config *p
 	// An edit of the Secret often means that the database has just been replaced,
 	// perhaps at the same address. The last poll may be from before that.
 	edited := fingerprint != config.Status.ObservedConnection
-	view := r.Poller.Get(ctx, who, poller.Request{Connection: conn, Backoff: config.Backoff(), Fresh: edited})
+	view := r.Poller.Get(ctx, who, poller.Request{Connection: conn, Backoff: config.Backoff(), Fresh: edited, Turns: r.turns})
+	r.turns.Release(who)
 	r.Poller.UnsubscribeExcept(who, conn)
+	if view.Problem == poller.NoTurn {
+		return coder.View{}, "", turns.ErrWaiting
+	}
 	return view, fingerprint, nil
 }
 
-// whyNotReady returns the config's problem, if any, and when to ask verifyURL
-// again. That is zero if verifyURL was not asked.
-func whyNotReady(ctx context.Context, config *providerconfig.Config, view coder.View) (*problem.Problem, time.Duration) {
-	if p := cmp.Or(view.Problem, view.CheckPrivileges()); p != nil || config.Spec.VerifyURL == "" {
-		return p, 0
-	}
-	if p := verify(ctx, config.Spec.VerifyURL, view.DeploymentID); p != nil {
-		return p, max(verifyRetry, config.Backoff().Base)
-	}
-	return nil, verifyInterval
-}
-
-func (r *reconciler) updateStatus(ctx context.Context, config *providerconfig.Config, view coder.View, fingerprint string, notReady *problem.Problem) error {
+// updateStatus stores a status with a Ready condition, unless nothing has changed.
+func (r *reconciler) updateStatus(ctx context.Context, config *providerconfig.Config, next v1alpha1.ProviderConfigStatus, notReady *problem.Problem) error {
 	before := config.Status.DeepCopy()
-	config.Status.DeploymentID = view.DeploymentID
-	config.Status.SchemaVersion = view.SchemaVersion
-	config.Status.ObservedConnection = fingerprint
-	config.Status.SetConditions(conditions.FromProblem(xpv2.TypeReady, notReady).WithObservedGeneration(config.Object.GetGeneration()))
+	next.ConditionedStatus = config.Status.ConditionedStatus
+	*config.Status = next
+	conditions.Set(&config.Status.ConditionedStatus, xpv2.TypeReady, notReady, config.Object.GetGeneration())
 	if equality.Semantic.DeepEqual(before, config.Status) {
 		return nil
 	}

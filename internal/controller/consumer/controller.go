@@ -10,16 +10,18 @@ import (
 	"strings"
 	"time"
 
-	xperrors "github.com/crossplane/crossplane-runtime/v2/pkg/errors"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
@@ -35,16 +37,10 @@ type Dependencies struct {
 	Cache client.Reader
 	API   client.Client
 	// Workloads has a tracker for each of WorkloadKinds.
-	Workloads map[string]Tracker
+	Workloads map[string]controller.Tracker
 
 	Log          logging.Logger
 	PollInterval time.Duration
-}
-
-// A Tracker wakes a resource when objects change. See package objectwatch.
-type Tracker interface {
-	Track(who wake.Waker, names ...types.NamespacedName)
-	Untrack(who wake.Waker)
 }
 
 // Controller returns the TokenConsumer controller.
@@ -57,7 +53,8 @@ func Controller(deps Dependencies) controller.Definition {
 	return controller.Definition{
 		Name:       strings.ToLower(v1alpha1.TokenConsumerKind),
 		Kind:       &v1alpha1.TokenConsumer{},
-		Reconciler: xperrors.WithSilentRequeueOnConflict(r),
+		Reconciler: r,
+		Trouble:    Trouble,
 		Backoff:    controller.DefaultBackoff(),
 		Wakes:      r.wakes,
 		Watches: []controller.Watch{
@@ -65,6 +62,13 @@ func Controller(deps Dependencies) controller.Definition {
 			{Kind: &corev1.Secret{}, Requests: r.forSecret},
 		},
 	}
+}
+
+// Trouble returns why a consumer does not protect its workload, or nil. Waiting for a
+// token or for a rollout is its ordinary work.
+func Trouble(o client.Object) *problem.Problem {
+	c := o.(*v1alpha1.TokenConsumer) //nolint:forcetypeassert // The controller has one kind.
+	return conditions.IfFalse(c.Status.GetCondition(xpv2.TypeReady)).Unless(reason.RollingOut, reason.TokenNotPublished)
 }
 
 // forSecret returns the consumers that hold a Secret, that read it, or that read

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
@@ -50,26 +51,37 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	case meta.WasDeleted(c):
 		return reconcile.Result{}, r.finalize(ctx, c)
 	}
-	if controllerutil.AddFinalizer(c, finalizer) {
-		if err := r.API.Update(ctx, c); err != nil {
-			return reconcile.Result{}, fmt.Errorf("cannot add the finalizer: %w", err)
-		}
-	}
 
-	appliedTokenID, err := r.followToken(ctx, c)
-	notReady := problem.From(err)
-	if err != nil && notReady == nil {
+	appliedTokenID, err := c.Status.AppliedTokenID, r.addFinalizer(ctx, c)
+	if err == nil {
+		appliedTokenID, err = r.followToken(ctx, c)
+	}
+	if conditions.IsRace(err) {
 		return reconcile.Result{}, err
 	}
+	notReady := conditions.Steady(c.Status.GetCondition(xpv2.TypeReady), conditions.Explain(err))
 	if err := r.updateStatus(ctx, c, appliedTokenID, notReady); err != nil {
 		return reconcile.Result{}, err
 	}
 
-	if notReady.Has(reason.RollingOut) || notReady.Has(reason.Forbidden) {
+	if notReady.Has(reason.KubernetesRefused, reason.KubernetesError) {
+		return reconcile.Result{}, notReady
+	}
+	if notReady.Has(reason.RollingOut, reason.Forbidden) {
 		return reconcile.Result{RequeueAfter: r.rolloutPolls.When(req)}, nil
 	}
 	r.rolloutPolls.Forget(req)
 	return reconcile.Result{RequeueAfter: r.PollInterval}, nil
+}
+
+func (r *reconciler) addFinalizer(ctx context.Context, c *v1alpha1.TokenConsumer) error {
+	if !controllerutil.AddFinalizer(c, finalizer) {
+		return nil
+	}
+	if err := r.API.Update(ctx, c); err != nil {
+		return fmt.Errorf("cannot add the finalizer: %w", err)
+	}
+	return nil
 }
 
 // trackWorkload watches the consumer's workload and no other. The reference is
@@ -151,7 +163,7 @@ func (r *reconciler) rollOut(ctx context.Context, h holds, w *workload, tokenID 
 func (r *reconciler) updateStatus(ctx context.Context, c *v1alpha1.TokenConsumer, appliedTokenID string, notReady *problem.Problem) error {
 	before := c.Status.DeepCopy()
 	c.Status.AppliedTokenID = appliedTokenID
-	c.Status.SetConditions(conditions.FromProblem(xpv2.TypeReady, notReady).WithObservedGeneration(c.Generation))
+	conditions.Set(&c.Status.ConditionedStatus, xpv2.TypeReady, notReady, c.Generation)
 	if equality.Semantic.DeepEqual(before, &c.Status) {
 		return nil
 	}
@@ -176,8 +188,9 @@ func (r *reconciler) finalize(ctx context.Context, c *v1alpha1.TokenConsumer) er
 	return nil
 }
 
+// explainForbidden tells a missing role from a policy, whose refusals have the same code.
 func explainForbidden(err error) error {
-	if kerrors.IsForbidden(err) {
+	if kerrors.IsForbidden(err) && strings.Contains(err.Error(), " in API group ") {
 		return problem.New(reason.Forbidden,
 			"the provider may not read and patch the workload or list its pods; bind the ClusterRole provider-coder-consumers to its service account: %v", err)
 	}

@@ -24,7 +24,7 @@ import (
 func tokenSecret(letter string, edits ...func(*corev1.Secret)) corev1.Secret {
 	key, _ := coder.ParseKey([]byte(strings.Repeat(letter, 10) + "-" + strings.Repeat(letter, 22)))
 	owner := publish.Owner{Owner: secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: fmt.Sprint("token-", letter > "m", letter > "w")}}
-	s := owner.RenderToken(secrets.Token{Key: key, IssuedAt: time.Unix(int64(letter[0]), 0)})
+	s := owner.RenderToken(secrets.Token{Key: key, IssuedAt: time.Unix(int64(letter[0]), 0)}, v1alpha1.SecretTemplate{})
 	for _, edit := range edits {
 		edit(s)
 	}

@@ -9,18 +9,19 @@ import (
 	"strings"
 	"time"
 
-	xperrors "github.com/crossplane/crossplane-runtime/v2/pkg/errors"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
@@ -30,22 +31,10 @@ type Dependencies struct {
 	// Cache is the manager's cache, and API bypasses it.
 	Cache   client.Reader
 	API     client.Client
-	Secrets Tracker
-	Events  EventRecorder
+	Secrets controller.Tracker
 
 	Log          logging.Logger
 	PollInterval time.Duration
-}
-
-// A Tracker wakes a resource when Secrets outside the cache change. See package objectwatch.
-type Tracker interface {
-	Track(who wake.Waker, names ...types.NamespacedName)
-	Untrack(who wake.Waker)
-}
-
-// An EventRecorder records Kubernetes events. See package events.
-type EventRecorder interface {
-	Event(about *corev1.ObjectReference, eventType, reason, message string)
 }
 
 // byDependency is the index that finds TokenPublications by what they depend on.
@@ -65,7 +54,8 @@ func Controller(deps Dependencies) controller.Definition {
 	return controller.Definition{
 		Name:       strings.ToLower(v1alpha1.TokenPublicationKind),
 		Kind:       &v1alpha1.TokenPublication{},
-		Reconciler: xperrors.WithSilentRequeueOnConflict(r),
+		Reconciler: r,
+		Trouble:    Trouble,
 		Backoff:    controller.DefaultBackoff(),
 		Wakes:      r.wakes,
 		Watches: []controller.Watch{
@@ -77,6 +67,19 @@ func Controller(deps Dependencies) controller.Definition {
 		},
 		Indexes: []controller.Index{{Kind: &v1alpha1.TokenPublication{}, Name: byDependency, Values: dependencies}},
 	}
+}
+
+// Trouble returns a publication's own problem, or nil. Its OperatorToken warns of the
+// problems that the publication only repeats.
+func Trouble(o client.Object) *problem.Problem {
+	p := o.(*v1alpha1.TokenPublication) //nolint:forcetypeassert // The controller has one kind.
+	unhealthy := conditions.IfFalse(p.Status.GetCondition(v1alpha1.TypeHealthy))
+	// A ControlPlane creates and deletes its OperatorTokens and its publication in any order.
+	_, composed := p.Labels[v1alpha1.LabelControlPlane]
+	if unhealthy.IsOf(v1alpha1.OperatorTokenKind) || composed && unhealthy.Has(reason.OperatorTokenNotFound) {
+		return nil
+	}
+	return unhealthy
 }
 
 var onNewSpec = []predicate.Predicate{predicate.GenerationChangedPredicate{}}

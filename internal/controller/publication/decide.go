@@ -65,11 +65,11 @@ func decide(f facts) decision {
 		// Without a token there may be no config, and so no URL for the template.
 		badTemplate = f.secrets.CheckTemplate(d.content)
 	}
-	d.unhealthy = cmp.Or(published.CheckConflict(), badTemplate, f.wanted.condition(v1alpha1.TypeHealthy))
+	d.unhealthy = cmp.Or(published.CheckConflict(), badTemplate, f.wanted.whyUnhealthy())
 
 	times := published.OverlapEnds(from.overlap())
 	quietUntil := f.publication.CreationTimestamp.Add(quietStart)
-	awaitsToken := d.notReady.Has(reason.Creating) || d.notReady.Has(reason.OperatorTokenNotFound)
+	awaitsToken := d.notReady.Has(reason.Creating, reason.OperatorTokenNotFound)
 	composed := f.secrets.Owner.ControlPlane != ""
 	if composed && awaitsToken && len(f.publication.Status.Conditions) == 0 && f.now.Before(quietUntil) {
 		d.quiet = true
@@ -150,6 +150,14 @@ func (s source) condition(conditionType xpv2.ConditionType) *problem.Problem {
 		return problem.New(reason.OperatorTokenNotFound, "there is no OperatorToken %q; create it, or change tokenRef", s.name)
 	}
 	return conditions.ToProblem(s.resource.GetCondition(conditionType))
+}
+
+func (s source) whyUnhealthy() *problem.Problem {
+	p := s.condition(v1alpha1.TypeHealthy)
+	if p.Has(reason.OperatorTokenNotFound) {
+		return p
+	}
+	return p.Of(v1alpha1.OperatorTokenKind, s.name)
 }
 
 // liveToken returns the source's token with this value, or nil if it has none that

@@ -7,6 +7,7 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
@@ -16,7 +17,9 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/publish"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/repairs"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -45,8 +48,8 @@ func newFacts(wanted source) facts {
 // settle carries the decisions out, and returns the last.
 func settle(t *testing.T, f *facts, api client.Client) decision {
 	t.Helper()
-	r := &reconciler{Dependencies: Dependencies{API: api}}
-	d, err := r.write(t.Context(), *f)
+	writer := publish.Writer{API: api, Repairs: new(repairs.History).For(new(wake.Queue).For(types.NamespacedName{}))}
+	_, d, err := write(t.Context(), writer, *f, decide(*f))
 	if err == nil {
 		f.secrets, err = f.secrets.Refresh(t.Context(), api)
 	}

@@ -1,6 +1,7 @@
 package publication
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,9 +9,9 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -18,6 +19,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/publish"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/repairs"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
@@ -27,78 +29,93 @@ const maxRounds = 3
 type reconciler struct {
 	Dependencies
 
-	wakes *wake.Queue
+	wakes   *wake.Queue
+	repairs repairs.History
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	who := r.wakes.For(req.NamespacedName)
+	writer := publish.Writer{API: r.API, Repairs: r.repairs.For(who)}
 	f, err := gatherer{cache: r.Cache}.gather(ctx, req.NamespacedName)
-	if err == nil && isActive(f.publication) {
-		f = r.createFirstSecret(ctx, f)
-		if needsFreshFacts(f) {
-			f, err = gatherer{cache: r.Cache, fresh: r.API}.gather(ctx, req.NamespacedName)
-		}
-	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
 	if !isActive(f.publication) {
 		r.Secrets.Untrack(who)
+		writer.Repairs.Forget()
 		return reconcile.Result{}, nil
 	}
-	r.Secrets.Track(who, f.secrets.Conflicting()...)
 
-	d, writeErr := r.write(ctx, f)
-	if kerrors.IsConflict(writeErr) || kerrors.IsAlreadyExists(writeErr) {
-		// Someone else wrote first. The retry sees what they wrote.
-		return reconcile.Result{}, writeErr
+	f, d, failure := r.publish(ctx, writer, f)
+	if conditions.IsRace(failure) || !isActive(f.publication) {
+		return reconcile.Result{}, failure
 	}
+	r.Secrets.Track(who, f.secrets.Conflicting()...)
 	if !d.wake.IsZero() {
 		who.After(time.Until(d.wake))
 	}
-	if err := errors.Join(writeErr, r.report(ctx, f.publication, d, writeErr)); err != nil {
+	if failure == nil && !d.changes.Empty() {
+		// Admission changes what is written. Such a write may change nothing, and so wake
+		// nobody. Package repairs keeps this from becoming a loop.
+		who.Now()
+	}
+	d = d.withFailure(conditions.Steady(f.publication.Status.GetCondition(v1alpha1.TypeHealthy), conditions.Explain(failure)))
+	d.unhealthy = cmp.Or(writer.Repairs.Check(), d.unhealthy)
+	if err := errors.Join(failure, r.updateStatus(ctx, f.publication, d)); err != nil {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: r.PollInterval}, nil
 }
 
-// isActive reports whether a publication is to be reconciled. One that is being
-// deleted leaves its Secrets to the garbage collector. p is nil if it is gone.
+// isActive reports whether a publication is to be reconciled. p is nil if it is gone.
+//
+// Someone's finalizer can keep a deleted publication, and with it the Secret, for a long
+// time. The Secret follows the token until the garbage collector turns to it.
 func isActive(p *v1alpha1.TokenPublication) bool {
-	return p != nil && !meta.IsPaused(p) && !meta.WasDeleted(p)
+	if p == nil || meta.IsPaused(p) {
+		return false
+	}
+	isBeingCollected := meta.FinalizerExists(p, metav1.FinalizerDeleteDependents) || meta.FinalizerExists(p, metav1.FinalizerOrphanDependents)
+	return !meta.WasDeleted(p) || !isBeingCollected
 }
 
-// needsFreshFacts reports whether facts from the cache are not to be acted on. Usually
-// they show that there is nothing to do. If there is, a stale OperatorToken could put
-// an earlier token back.
-func needsFreshFacts(f facts) bool {
-	ready := f.publication.Status.GetCondition(xpv2.TypeReady)
+// publish brings the Secrets up to date, starting from cached facts. It returns the last
+// facts and the decision on them, also with an error.
+func (r *reconciler) publish(ctx context.Context, writer publish.Writer, cached facts) (facts, decision, error) {
+	d := decide(cached)
+	if isNew := len(cached.publication.Status.Conditions) == 0 && len(cached.secrets.All()) == 0; isNew {
+		// A creation can overwrite nothing, so it needs no fresh reads. Those are slow
+		// while Crossplane keeps the API server busy.
+		if f, d, err := write(ctx, writer, cached, d); !conditions.IsRace(err) {
+			return f, d, err
+		}
+	} else if d.changes.Empty() && !mayBeStale(cached.publication) {
+		return cached, d, nil
+	}
+
+	// A stale OperatorToken could put an earlier token back.
+	f, err := gatherer{cache: r.Cache, fresh: r.API}.gather(ctx, client.ObjectKeyFromObject(cached.publication))
+	if err != nil {
+		return cached, d, err
+	}
+	if !isActive(f.publication) {
+		return f, d, nil
+	}
+	return write(ctx, writer, f, decide(f))
+}
+
+// mayBeStale reports whether the cache is not even to be trusted for a report.
+func mayBeStale(p *v1alpha1.TokenPublication) bool {
+	ready := p.Status.GetCondition(xpv2.TypeReady)
 	// The cache shows neither a Secret that is in the way, nor that it has gone.
 	hadConflict := ready.Reason == reason.SecretConflict
 	// A ControlPlane relies on the report on a new spec, and the cache may lack the last write.
-	specChanged := ready.ObservedGeneration != 0 && ready.ObservedGeneration != f.publication.Generation
-	return hadConflict || specChanged || !decide(f).changes.Empty()
+	specChanged := ready.ObservedGeneration != 0 && ready.ObservedGeneration != p.Generation
+	return hadConflict || specChanged
 }
 
-// createFirstSecret writes a new publication's Secret from cached facts, and returns the
-// facts after that. A creation can overwrite nothing, so it needs no fresh reads, which
-// are slow while Crossplane keeps the API server busy. If it fails, the facts stay as
-// they are, and the usual way finds and reports the cause.
-func (r *reconciler) createFirstSecret(ctx context.Context, f facts) facts {
-	if len(f.publication.Status.Conditions) > 0 || len(f.secrets.All()) > 0 {
-		return f
-	}
-	d := decide(f)
-	if created, err := (publish.Writer{API: r.API}).Publish(ctx, f.secrets, d.content, d.changes.Write); err == nil {
-		f.secrets = created
-	}
-	return f
-}
-
-// write changes the Secrets until nothing is left to change. It returns the last decision.
-func (r *reconciler) write(ctx context.Context, f facts) (decision, error) {
-	writer := publish.Writer{API: r.API}
-	d := decide(f)
+// write changes the Secrets until nothing is left to change.
+func write(ctx context.Context, writer publish.Writer, f facts, d decision) (facts, decision, error) {
 	for round := 0; round < maxRounds && !d.changes.Empty(); round++ {
 		var writeErr, deleteErr error
 		f.secrets, writeErr = writer.Publish(ctx, f.secrets, d.content, d.changes.Write)
@@ -107,44 +124,38 @@ func (r *reconciler) write(ctx context.Context, f facts) (decision, error) {
 		f.now = time.Now().UTC()
 		d = decide(f)
 		if err := errors.Join(writeErr, deleteErr); err != nil {
-			return d, err
+			return f, d, err
 		}
 	}
-	return d, nil
+	return f, d, nil
 }
 
-// report stores the status if it has changed, and records a warning for a new problem.
-func (r *reconciler) report(ctx context.Context, p *v1alpha1.TokenPublication, d decision, writeErr error) error {
-	if writeErr != nil {
-		d.unhealthy = problem.New(reason.PublishFailed, "%v", writeErr)
-		if d.notReady.Has(reason.Creating) {
-			d.notReady = d.unhealthy
-		}
-	} else if d.quiet {
-		return nil
+// withFailure returns the decision with the problem that kept it from being carried
+// out. failure is nil if there was none.
+func (d decision) withFailure(failure *problem.Problem) decision {
+	if failure == nil {
+		return d
 	}
+	d.quiet = false
+	d.unhealthy = failure
+	if d.notReady.Has(reason.Creating) {
+		d.notReady = failure
+	}
+	return d
+}
 
+// updateStatus stores the status if it has changed.
+func (r *reconciler) updateStatus(ctx context.Context, p *v1alpha1.TokenPublication, d decision) error {
 	before := p.Status.DeepCopy()
 	d.status.ConditionedStatus = p.Status.ConditionedStatus
 	p.Status = d.status
-	p.Status.SetConditions(
-		conditions.FromProblem(xpv2.TypeReady, d.notReady).WithObservedGeneration(p.Generation),
-		conditions.FromProblem(v1alpha1.TypeHealthy, d.unhealthy).WithObservedGeneration(p.Generation),
-	)
-	if equality.Semantic.DeepEqual(before, &p.Status) {
+	conditions.Set(&p.Status.ConditionedStatus, xpv2.TypeReady, d.notReady, p.Generation)
+	conditions.Set(&p.Status.ConditionedStatus, v1alpha1.TypeHealthy, d.unhealthy, p.Generation)
+	if d.quiet || equality.Semantic.DeepEqual(before, &p.Status) {
 		return nil
 	}
 	if err := r.API.Status().Update(ctx, p); err != nil {
 		return fmt.Errorf("cannot update status: %w", err)
-	}
-
-	// The OperatorToken warns of its own problems.
-	isOwn := d.unhealthy.Has(reason.SecretConflict) || d.unhealthy.Has(reason.InvalidTemplate) || d.unhealthy.Has(reason.PublishFailed)
-	if isOwn && before.GetCondition(v1alpha1.TypeHealthy).Reason != xpv2.ConditionReason(d.unhealthy.Reason) {
-		about := &corev1.ObjectReference{
-			APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.TokenPublicationKind, Namespace: p.Namespace, Name: p.Name, UID: p.UID,
-		}
-		r.Events.Event(about, corev1.EventTypeWarning, string(d.unhealthy.Reason), d.unhealthy.Message)
 	}
 	return nil
 }

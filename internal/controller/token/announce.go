@@ -10,16 +10,16 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // An announcer records the events of OperatorTokens, and counts them in metrics.
 // docs/monitoring.md lists them.
 type announcer struct {
-	events  EventRecorder
+	events  controller.EventRecorder
 	metrics *metrics.Metrics
 }
 
@@ -38,28 +38,13 @@ func (a announcer) revoked(r record.Resource, id string, at coder.Connection, ca
 }
 
 func (a announcer) abandoned(r record.Resource, abandoned plan.Abandoned) {
+	ids := strings.Join(abandoned.IDs, ", ")
+	if abandoned.Address == "" {
+		a.event(r, corev1.EventTypeWarning, "Abandoned", "there is no revocation record and no way to the database, so token %s may stay valid until it expires", ids)
+		return
+	}
 	a.event(r, corev1.EventTypeWarning, "Abandoned",
-		"the earlier address %s did not answer; if it is a copy of the database, token %s stays valid there until it expires", abandoned.Address, strings.Join(abandoned.IDs, ", "))
-}
-
-// statusChanged records a warning when a resource becomes unhealthy, or becomes so
-// for another reason. It is called once the status is stored, so a problem that
-// lasts gives one warning, however often the resource is reconciled.
-func (a announcer) statusChanged(before, after *v1alpha1.OperatorToken) {
-	healthy := after.GetCondition(v1alpha1.TypeHealthy)
-	isNew := healthy.Reason != before.GetCondition(v1alpha1.TypeHealthy).Reason
-	if healthy.Status != corev1.ConditionFalse || !isNew || healthy.Reason == reason.Connecting {
-		return
-	}
-	// Every move of a ControlPlane begins with this reason, so it is no cause for alarm.
-	if _, composed := after.Labels[v1alpha1.LabelControlPlane]; composed && healthy.Reason == reason.DeploymentMismatch {
-		return
-	}
-	message := healthy.Message
-	if id := after.Status.AtProvider.ID; id != "" {
-		message += " (the current token is " + id + ")"
-	}
-	a.event(identityOf(after), corev1.EventTypeWarning, string(healthy.Reason), "%s", message)
+		"the earlier address %s did not answer; if it is a copy of the database, token %s stays valid there until it expires", abandoned.Address, ids)
 }
 
 func (a announcer) event(r record.Resource, eventType, eventReason, format string, args ...any) {

@@ -10,7 +10,7 @@
 // external.go presents these to Crossplane as Observe, Create, Update and Delete,
 // and reconciler.go sets up Crossplane's managed reconciler, with the workarounds in
 // workarounds.go. janitor.go looks after the records whose resources are not being
-// reconciled.
+// reconciled. pacing.go keeps a slow database and a failing mint from costing others anything.
 package token
 
 import (
@@ -29,11 +29,14 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
@@ -42,25 +45,19 @@ type Dependencies struct {
 	// Cache is the manager's cache, and API bypasses it.
 	Cache   client.Reader
 	API     client.Client
-	Secrets SecretTracker
+	Secrets controller.SecretTracker
 
 	Poller   Poller
 	Database Database
 
-	Events  EventRecorder
+	Events  controller.EventRecorder
 	Metrics *metrics.Metrics
 	Log     logging.Logger
 
 	// Namespace is the provider's own, where the revocation records are.
 	Namespace string
-}
-
-// A SecretTracker reads Secrets that are not in the cache, and wakes a resource
-// when they change.
-type SecretTracker interface {
-	providerconfig.SecretGetter
-	Track(who wake.Waker, names ...types.NamespacedName)
-	Untrack(who wake.Waker)
+	// Workers is how many reconciles each controller runs at a time.
+	Workers int
 }
 
 // A Poller reads Coder's databases. See package poller.
@@ -78,20 +75,11 @@ type Database interface {
 	Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) ([]coder.Row, error)
 }
 
-// An EventRecorder records Kubernetes events. See package events.
-type EventRecorder interface {
-	Event(about *corev1.ObjectReference, eventType, reason, message string)
-}
-
 func (d Dependencies) records() recordstore.Store {
 	return recordstore.Store{Namespace: d.Namespace, Cache: d.Cache, API: d.API}
 }
 
 func (d Dependencies) announcer() announcer { return announcer{events: d.Events, metrics: d.Metrics} }
-
-func (d Dependencies) revoker() revoker {
-	return revoker{database: d.Database, announcer: d.announcer()}
-}
 
 // Controller returns the OperatorToken controller. The options are passed on to
 // Crossplane's managed reconciler.
@@ -103,6 +91,7 @@ func Controller(deps Dependencies, options ...managed.ReconcilerOption) controll
 		Name:       managed.ControllerName(v1alpha1.OperatorTokenKind + "." + v1alpha1.GroupVersion.Group),
 		Kind:       &v1alpha1.OperatorToken{},
 		Reconciler: newReconciler(deps, wakes, backoff, options),
+		Trouble:    Trouble,
 		Backoff:    backoff,
 		Wakes:      wakes,
 		// No change is filtered out. A reconcile with nothing to do sends no request,
@@ -118,6 +107,20 @@ func Controller(deps Dependencies, options ...managed.ReconcilerOption) controll
 			{Kind: &corev1.Secret{}, Name: recordstore.Index, Values: recordstore.IndexValues},
 		},
 	}
+}
+
+// Trouble returns the problem of an OperatorToken that is not healthy, or nil.
+func Trouble(o client.Object) *problem.Problem {
+	t := o.(*v1alpha1.OperatorToken) //nolint:forcetypeassert // The controller has one kind.
+	p := conditions.IfFalse(t.GetCondition(v1alpha1.TypeHealthy)).Unless(reason.Connecting)
+	// Every move of a ControlPlane begins with this reason. The ControlPlane tells if it lasts.
+	if _, composed := t.Labels[v1alpha1.LabelControlPlane]; composed {
+		p = p.Unless(reason.DeploymentMismatch)
+	}
+	if id := t.Status.AtProvider.ID; p != nil && id != "" {
+		return problem.New(p.Reason, "%s (the current token is %s)", p.Message, id)
+	}
+	return p
 }
 
 // isPaused reports whether Crossplane's managed reconciler leaves the resource alone.

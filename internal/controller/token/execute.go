@@ -2,12 +2,17 @@ package token
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"slices"
+	"time"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
@@ -21,14 +26,15 @@ const maxRounds = 4
 // An executor carries out plans. It decides nothing: after each action it asks
 // the plan again, with a snapshot that includes what the action did.
 type executor struct {
-	gatherer  gatherer
-	records   recordstore.Store
-	secrets   publish.Writer
-	database  Database
-	revoker   revoker
-	announcer announcer
-	poller    Poller
-	who       wake.Waker
+	gatherer    gatherer
+	records     recordstore.Store
+	secrets     publish.Writer
+	database    pacedDatabase
+	failedMints *failedMints
+	revoker     revoker
+	announcer   announcer
+	poller      Poller
+	who         wake.Waker
 
 	// storeExternalName differs between Create and Update, so each supplies its own.
 	storeExternalName func(ctx context.Context, name string) error
@@ -45,6 +51,7 @@ type action struct {
 // would do, since the plan asks for an action only when that action is safe.
 var actions = []action{
 	{func(_ snapshot, p plan.Plan) bool { return len(p.WriteTokenSecrets) > 0 }, executor.writeTokenSecrets},
+	{func(_ snapshot, p plan.Plan) bool { return p.CheckSecret }, executor.checkSecret},
 	{func(_ snapshot, p plan.Plan) bool { return p.CheckAccess }, executor.checkAccess},
 	{func(_ snapshot, p plan.Plan) bool { return p.Mint != nil }, executor.mint},
 	{func(_ snapshot, p plan.Plan) bool { return len(p.Published.Write) > 0 }, executor.publish},
@@ -88,6 +95,11 @@ func (e executor) execute(ctx context.Context, d decision) (decision, error) {
 			return d, nil
 		}
 	}
+	if err == nil && d.needsAction() && !d.plan.NeedsDatabase() {
+		// Admission changes what is written. Such a write may change nothing, and so wake
+		// nobody. Package repairs keeps this from becoming a loop.
+		e.who.Now()
+	}
 	return d, err
 }
 
@@ -105,8 +117,21 @@ func (e executor) runRound(ctx context.Context, d decision) (decision, error) {
 	return d, errors.Join(errs...)
 }
 
+// dryRunKey stands in for a token in a dry run. It is always the same, and so is the
+// message of a refusal, which names the Secret.
+var dryRunKey, _ = coder.ParseKey([]byte("0000000000-0000000000000000000000"))
+
+func (e executor) checkSecret(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	e.database.endTurns()
+	err := e.secrets.CheckCreate(ctx, s.renderTokenSecret(plan.TokenSecret{Key: dryRunKey, DeploymentID: p.Record.DeploymentID, IssuedAt: time.Now()}))
+	if err == nil {
+		e.failedMints.noteSecretIsAccepted(s.resource)
+	}
+	return s.withSecretCheck(plan.Check{Problem: conditions.Explain(err)}), nil
+}
+
 func (e executor) checkAccess(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	return e.gatherer.checkAccess(ctx, s, p.Record.DeploymentID), nil
+	return e.gatherer.checkAccess(ctx, s, p.Record.DeploymentID)
 }
 
 func (e executor) confirmCopies(ctx context.Context, s snapshot, _ plan.Plan) (snapshot, error) {
@@ -114,26 +139,31 @@ func (e executor) confirmCopies(ctx context.Context, s snapshot, _ plan.Plan) (s
 }
 
 func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	conn := s.base.Configured.Connection
+	if err := e.database.takeTurn(conn); err != nil {
+		return s, err
+	}
 	steps := p.Mint.Steps(coder.GenerateKey())
-	s, err := e.saveRecord(ctx, s, steps.Record)
+	s, err := e.saveRecord(ctx, s, steps.Record, p.Abandoned)
 	if err != nil {
 		return s, err
 	}
 
-	conn := s.base.Configured.Connection
 	row, err := e.database.Mint(ctx, conn, steps.Record.DeploymentID, steps.Row)
+	e.database.endTurns()
 	if err != nil {
 		// The commit may have happened all the same. A later plan finds the row then.
-		return s, err
+		return s.withFailedMint(e.failedMints.add(s, err, false)), err
 	}
 	s = e.updateView(s, conn, s.base.Configured.WithRow(row))
 	e.announcer.minted(steps.Record.Resource, steps.Row, p.Mint.Cause)
 
 	s, err = e.writeTokenSecret(ctx, s, steps.Secret)
 	if err != nil {
-		return s.withUndeliverable(row.ID), err
+		return s.withUndeliverable(row.ID).withFailedMint(e.failedMints.add(s, err, true)), err
 	}
-	return s, nil
+	e.failedMints.forget(client.ObjectKeyFromObject(s.resource))
+	return s.withFailedMint(failedMint{}), nil
 }
 
 func (e executor) revoke(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
@@ -153,10 +183,15 @@ func (e executor) updateView(s snapshot, conn coder.Connection, view coder.View)
 }
 
 func (e executor) saveNextRecord(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	return e.saveRecord(ctx, s, p.Record)
+	content := sha256.Sum256(record.Encode(p.Record))
+	err := e.secrets.Repairs.Do("the revocation record", string(content[:]), func() (err error) {
+		s, err = e.saveRecord(ctx, s, p.Record, p.Abandoned)
+		return err
+	})
+	return s, err
 }
 
-func (e executor) saveRecord(ctx context.Context, s snapshot, r record.Record) (snapshot, error) {
+func (e executor) saveRecord(ctx context.Context, s snapshot, r record.Record, abandoned []plan.Abandoned) (snapshot, error) {
 	saved, err := e.records.Save(ctx, s.record, r)
 	if err != nil {
 		return s, err
@@ -167,11 +202,17 @@ func (e executor) saveRecord(ctx context.Context, s snapshot, r record.Record) (
 			e.announcer.adopted(r.Resource, t.ID)
 		}
 	}
+	for _, given := range abandoned {
+		e.announcer.abandoned(r.Resource, given)
+	}
 	return s.withRecord(saved), nil
 }
 
 func (e executor) setExternalName(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	if err := e.storeExternalName(ctx, p.ExternalName); err != nil {
+	err := e.secrets.Repairs.Do("the annotation "+meta.AnnotationKeyExternalName, p.ExternalName, func() error {
+		return e.storeExternalName(ctx, p.ExternalName)
+	})
+	if err != nil {
 		return s, err
 	}
 	return s.withExternalName(p.ExternalName), nil

@@ -1,6 +1,7 @@
 package token
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
@@ -9,9 +10,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
-	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/publish"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
@@ -35,21 +36,37 @@ type external struct {
 }
 
 // newExternal does no I/O. An error from Connect would keep Delete from running.
-func newExternal(deps Dependencies, resource *v1alpha1.OperatorToken, who wake.Waker) *external {
-	g := gatherer{cache: deps.Cache, api: deps.API, records: deps.records(), tracker: deps.Secrets, poller: deps.Poller, database: deps.Database, who: who}
+func (r *reconciler) newExternal(resource *v1alpha1.OperatorToken) *external {
+	deps, who := r.deps, r.wakes.For(client.ObjectKeyFromObject(resource))
+	database := pacedDatabase{database: deps.Database, turns: r.turns, who: who}
+	revoker := revoker{database: database, announcer: deps.announcer()}
+	g := gatherer{
+		cache: deps.Cache, api: deps.API, records: deps.records(), tracker: deps.Secrets,
+		poller: deps.Poller, database: database, failedMints: &r.failedMints, who: who,
+	}
 	return &external{
 		api:      deps.API,
 		records:  deps.records(),
 		gatherer: g,
 		executor: executor{
-			gatherer: g, records: deps.records(), secrets: publish.Writer{API: deps.API}, database: deps.Database,
-			revoker: deps.revoker(), announcer: deps.announcer(), poller: deps.Poller, who: who,
+			gatherer: g, records: deps.records(), secrets: publish.Writer{API: deps.API, Repairs: r.repairs.For(who)},
+			database: database, failedMints: &r.failedMints, revoker: revoker, announcer: deps.announcer(), poller: deps.Poller, who: who,
 		},
-		revoker:   deps.revoker(),
-		reporter:  reporter{resource: resource, metrics: deps.Metrics, who: who},
+		revoker:   revoker,
+		reporter:  reporter{resource: resource, metrics: deps.Metrics, repairs: r.repairs.For(who), who: who},
 		announcer: deps.announcer(),
 		who:       who,
 	}
+}
+
+// fail reports an error from before there was a plan, and returns it for the managed reconciler.
+func (e *external) fail(ctx context.Context, err error) error {
+	if noteIfWaiting(ctx, err) {
+		return err
+	}
+	failure := conditions.Explain(err)
+	e.reporter.reportGatherFailure(failure)
+	return failure
 }
 
 var nothingToDo = managed.ExternalObservation{ResourceExists: true, ResourceUpToDate: true}
@@ -65,10 +82,12 @@ func (e *external) Observe(ctx context.Context, resource *v1alpha1.OperatorToken
 
 	d, err := e.gatherAndDecide(ctx, resource)
 	if err != nil {
-		e.reporter.reportGatherError(err)
-		return managed.ExternalObservation{}, err
+		return managed.ExternalObservation{}, e.fail(ctx, err)
 	}
 	e.observed = d
+	if !d.plan.NeedsDatabase() {
+		e.gatherer.database.endTurns()
+	}
 	if isAwaitingFirstPoll(d) && !d.plan.HasWork() {
 		return nothingToDo, nil
 	}
@@ -84,27 +103,34 @@ func (e *external) Observe(ctx context.Context, resource *v1alpha1.OperatorToken
 // gatherAndDecide first decides from caches, which costs no request and usually
 // finds nothing to do. Before anything is written, it reads and decides afresh.
 func (e *external) gatherAndDecide(ctx context.Context, resource *v1alpha1.OperatorToken) (decision, error) {
+	var isRepair bool
 	// A resource without the finalizer is new, and is sure to have work to do.
 	if meta.FinalizerExists(resource, managed.FinalizerName) {
 		s, err := e.gatherer.gather(ctx, resource, cached)
 		if err != nil {
 			return decision{}, err
 		}
-		if d := decide(s); !d.plan.HasWork() {
+		d := decide(s)
+		if !d.plan.HasWork() {
 			return d, nil
 		}
+		isRepair = len(d.plan.Published.Write) > 0
 	}
 
+	if err := e.gatherer.takeTurn(ctx, resource, isRepair); err != nil {
+		return decision{}, err
+	}
 	s, err := e.gatherer.gather(ctx, resource, fresh)
 	if err != nil {
 		return decision{}, err
 	}
 	d := decide(s)
-	if d.plan.CheckAccess {
-		// Only the answer tells whether there will be a mint, and so whether to Create.
-		d = decide(e.gatherer.checkAccess(ctx, s, d.plan.Record.DeploymentID))
+	if !d.plan.CheckAccess {
+		return d, nil
 	}
-	return d, nil
+	// Only the answer tells whether there will be a mint, and so whether to Create.
+	s, err = e.gatherer.checkAccess(ctx, s, d.plan.Record.DeploymentID)
+	return decide(s), err
 }
 
 // isAwaitingFirstPoll reports whether the provider has just started, and the database
@@ -118,8 +144,7 @@ func isAwaitingFirstPoll(d decision) bool {
 func (e *external) observeOnly(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalObservation, error) {
 	s, err := e.gatherer.gatherObserveOnly(ctx, resource)
 	if err != nil {
-		e.reporter.reportGatherError(err)
-		return managed.ExternalObservation{}, err
+		return managed.ExternalObservation{}, e.fail(ctx, err)
 	}
 	anyUser := s.config != nil && s.config.Grants().AllowAnyUser(resource.Namespace)
 	d := decision{snapshot: s, plan: plan.ObserveOnly(s.facts(), anyUser)}
@@ -137,13 +162,32 @@ func (e *external) observeOnly(ctx context.Context, resource *v1alpha1.OperatorT
 // observeDeleted says that the resource exists for as long as its record does.
 // Delete removes the record last, when the database has confirmed.
 func (e *external) observeDeleted(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalObservation, error) {
+	hideOtherFinalizers(resource)
+	if err := e.gatherer.takeTurn(ctx, resource, false); err != nil {
+		return managed.ExternalObservation{}, e.fail(ctx, err)
+	}
 	s, err := e.gatherer.gather(ctx, resource, fresh)
 	if err != nil {
-		e.reporter.reportGatherError(err)
-		return managed.ExternalObservation{}, err
+		return managed.ExternalObservation{}, e.fail(ctx, err)
 	}
 	e.observed = decision{snapshot: s}
-	return managed.ExternalObservation{ResourceExists: s.record != nil || plan.DecideDeletion(s.facts()).HasTokensToRevoke()}, nil
+
+	deletion := plan.DecideDeletion(s.facts(), reportedTokens(resource))
+	hasRecord := s.record != nil && !s.record.IsTerminating()
+	if hasRecord || deletion.HasTokensToRevoke() {
+		return managed.ExternalObservation{ResourceExists: true}, nil
+	}
+	e.gatherer.database.endTurns()
+	if s.record == nil {
+		e.announceAbandoned(resource, deletion)
+	}
+	return managed.ExternalObservation{ResourceExists: false}, nil
+}
+
+func (e *external) announceAbandoned(resource *v1alpha1.OperatorToken, deletion plan.Deletion) {
+	for _, abandoned := range deletion.Abandoned {
+		e.announcer.abandoned(identityOf(resource), abandoned)
+	}
 }
 
 // Create mints the first token.
@@ -171,36 +215,40 @@ func (e *external) execute(ctx context.Context, storeExternalName func(context.C
 	executor := e.executor
 	executor.storeExternalName = storeExternalName
 	d, err := executor.execute(ctx, e.observed)
-	if isAwaitingFirstPoll(d) {
+	if noteIfWaiting(ctx, err) || err == nil && isAwaitingFirstPoll(d) {
 		return err
 	}
-	e.reporter.report(d, problem.From(err))
-	if err == nil && d.plan.Report.Unhealthy != nil {
-		return d.plan.Report.Unhealthy
+	failure := conditions.Explain(err)
+	e.reporter.report(d, failure)
+	if p := cmp.Or(failure, d.plan.Report.Unhealthy); p != nil {
+		return p
 	}
-	return err
+	return nil
 }
 
 // Delete revokes every token. The Secrets are left to the garbage collector.
 func (e *external) Delete(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalDelete, error) {
 	s := e.observed.snapshot
-	deletion := plan.DecideDeletion(s.facts())
+	deletion := plan.DecideDeletion(s.facts(), reportedTokens(resource))
 	for _, revocation := range deletion.Revocations {
-		if err := e.revoker.revoke(ctx, revocation); err != nil {
+		err := e.revoker.revoke(ctx, revocation)
+		if noteIfWaiting(ctx, err) {
+			return managed.ExternalDelete{}, err
+		}
+		if err != nil {
 			deletion = deletion.AfterFailure(revocation, err)
 		}
 	}
+	e.gatherer.database.endTurns()
 	e.reporter.reportDeletion(s, deletion)
 	if deletion.Pending != nil {
 		return managed.ExternalDelete{}, deletion.Pending
 	}
 
-	for _, abandoned := range deletion.Abandoned {
-		e.announcer.abandoned(identityOf(resource), abandoned)
-	}
 	if err := e.records.Delete(ctx, string(resource.UID)); err != nil {
-		return managed.ExternalDelete{}, err
+		return managed.ExternalDelete{}, e.fail(ctx, err)
 	}
+	e.announceAbandoned(resource, deletion)
 	// The finalizer goes in the next reconcile, which would come only after a back-off.
 	e.who.Now()
 	return managed.ExternalDelete{}, nil

@@ -2,6 +2,7 @@ package token
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
@@ -25,6 +27,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/timing"
+	"github.com/crossplane-contrib/provider-coder/internal/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
@@ -42,13 +45,14 @@ const (
 // A gatherer reads what one OperatorToken's plan depends on. It writes nothing,
 // but it does subscribe the resource to changes of what it reads.
 type gatherer struct {
-	cache    client.Reader
-	api      client.Reader
-	records  recordstore.Store
-	tracker  SecretTracker
-	poller   Poller
-	database Database
-	who      wake.Waker
+	cache       client.Reader
+	api         client.Reader
+	records     recordstore.Store
+	tracker     controller.SecretTracker
+	poller      Poller
+	database    pacedDatabase
+	failedMints *failedMints
+	who         wake.Waker
 }
 
 // gather returns a snapshot of a resource.
@@ -60,6 +64,7 @@ func (g gatherer) gather(ctx context.Context, resource *v1alpha1.OperatorToken, 
 	if err != nil {
 		return snapshot{}, err
 	}
+	s = s.withFailedMint(g.failedMints.get(resource))
 	for _, read := range []func(context.Context, snapshot, freshness) (snapshot, error){
 		g.readRecord, g.readSecrets, g.readEarlierRecords, g.readConfig, g.readDatabases, g.readCopies, g.readOtherRecords, g.readGrants,
 	} {
@@ -80,12 +85,11 @@ func (g gatherer) gatherObserveOnly(ctx context.Context, resource *v1alpha1.Oper
 	if s, err = g.readConfig(ctx, s, cached); err != nil {
 		return snapshot{}, err
 	}
-	conn := s.base.Configured.Connection
+	views := g.views(s, poller.Request{})
 	if s.base.Configured.Problem == nil {
-		s.base.Configured.View = g.poller.Get(ctx, g.who, poller.Request{Connection: conn, IDs: s.tokenIDs(), Backoff: s.config.Backoff()})
+		s.base.Configured.View = views.get(ctx, s.base.Configured.Connection)
 	}
-	g.poller.UnsubscribeExcept(g.who, conn)
-	return s, nil
+	return s, views.finish()
 }
 
 // newSnapshot returns a snapshot with only the resource's spec.
@@ -161,13 +165,18 @@ func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snap
 
 	tracked := s.secrets.Conflicting()
 	if config != nil {
-		tracked = append(tracked, config.SecretNames()...)
+		tracked = append(tracked, providerconfig.SecretNames(config.Source())...)
+	}
+	for _, e := range s.base.Record.Endpoints {
+		tracked = append(tracked, providerconfig.SecretNames(e.Source)...)
 	}
 	g.tracker.Track(g.who, tracked...)
 
 	if config != nil {
 		s.config = config
 		s.base.Configured.Grantor = config.Grantor()
+		s.base.Configured.Source = config.Source()
+		s.base.RetiredAddresses = config.RetiredAddresses()
 		s.base.Configured.Connection, s.fingerprint, err = config.Connection(ctx, g.tracker)
 	}
 	if p := problem.From(err); p != nil {
@@ -175,47 +184,6 @@ func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snap
 		return s, nil //nolint:nilerr // A config that cannot be used is a fact.
 	}
 	return s, err
-}
-
-func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
-	knownIDs := s.tokenIDs()
-	var subscribed []coder.Connection
-	get := func(conn coder.Connection) coder.View {
-		subscribed = append(subscribed, conn)
-		return g.poller.Get(ctx, g.who, poller.Request{
-			Connection: conn, Owner: string(s.resource.UID), IDs: knownIDs, User: s.base.Spec.User.Name, Backoff: s.config.Backoff(), Fresh: f == fresh,
-		})
-	}
-
-	hasConnection := s.base.Configured.Problem == nil
-	if hasConnection {
-		s.base.Configured.View = get(s.base.Configured.Connection)
-		s.base.Unverified = s.config.CheckVerified(s.fingerprint, s.base.Configured.DeploymentID)
-	}
-	for _, e := range s.base.Record.Endpoints {
-		db := plan.Database{Endpoint: e, View: s.base.Configured.View}
-		if !hasConnection || !canReuseConfiguredView(s.base.Configured, e, s.base.Record.DeploymentID) {
-			db.View = get(e.Connection)
-		}
-		s.base.Recorded = append(s.base.Recorded, db)
-	}
-	g.poller.UnsubscribeExcept(g.who, subscribed...)
-	if f == cached {
-		return s, nil
-	}
-
-	// A row that nothing else mentioned may have a Secret that the cache lacks.
-	newIDs := slices.DeleteFunc(s.tokenIDs(), func(id string) bool { return slices.Contains(knownIDs, id) })
-	owned, err := s.secrets.Read(ctx, g.api, s.tokenSecretNames(newIDs))
-	return s.withSecrets(owned), err
-}
-
-// canReuseConfiguredView reports whether the view of the configured database also answers for a
-// recorded endpoint. At the same address, the recorded credentials are worth trying
-// only if they differ, and the configured ones do not reach the deployment.
-func canReuseConfiguredView(configured plan.Database, recorded record.Endpoint, deploymentID string) bool {
-	return configured.Address() == recorded.Address() &&
-		(configured.WhyUnavailable(deploymentID) == nil || configured.Connection.Key() == recorded.Connection.Key())
 }
 
 // readCopies always reads from the cache. The plan asks for confirmCopies when it
@@ -247,9 +215,12 @@ func (g gatherer) confirmCopies(ctx context.Context, s snapshot) (snapshot, erro
 }
 
 // checkAccess asks the configured database about the access in the spec.
-func (g gatherer) checkAccess(ctx context.Context, s snapshot, deploymentID string) snapshot {
+func (g gatherer) checkAccess(ctx context.Context, s snapshot, deploymentID string) (snapshot, error) {
 	err := g.database.Check(ctx, s.base.Configured.Connection, deploymentID, s.base.Spec.Access)
-	return s.withAccessCheck(plan.AccessCheck{Problem: problem.From(err)})
+	if errors.Is(err, turns.ErrWaiting) {
+		return s, err
+	}
+	return s.withAccessCheck(plan.Check{Problem: problem.From(err)}), nil
 }
 
 // readOtherRecords finds out which of the rows that the resource does not own

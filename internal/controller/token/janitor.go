@@ -3,12 +3,13 @@ package token
 import (
 	"context"
 	"errors"
-	"fmt"
+	"strings"
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -18,9 +19,11 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
@@ -31,7 +34,12 @@ type janitor struct {
 	cache   client.Reader
 	api     client.Reader
 	records recordstore.Store
-	revoker revoker
+	secrets providerconfig.SecretGetter
+
+	database  Database
+	announcer announcer
+	wakes     *wake.Queue
+	turns     *turns.Lanes
 }
 
 // Janitor returns the janitor's controller. It reconciles the records' Secrets.
@@ -59,12 +67,16 @@ func Janitor(deps Dependencies) controller.Definition {
 	// An annotation can pause a resource. A change of its status is of no interest.
 	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
 
+	j := janitor{
+		cache: deps.Cache, api: deps.API, records: records, secrets: deps.Secrets,
+		database: deps.Database, announcer: deps.announcer(), wakes: &wake.Queue{}, turns: turns.ForDatabases(deps.Workers),
+	}
 	return controller.Definition{
 		Name:       "record-janitor",
 		Kind:       &corev1.Secret{},
-		Reconciler: janitor{cache: deps.Cache, api: deps.API, records: records, revoker: deps.revoker()},
+		Reconciler: j,
 		Backoff:    controller.DefaultBackoff(),
-		Wakes:      &wake.Queue{},
+		Wakes:      j.wakes,
 		Watches: []controller.Watch{
 			{Kind: &corev1.Secret{}, Requests: forSecret},
 			{Kind: &v1alpha1.OperatorToken{}, Requests: forToken, Predicates: []predicate.Predicate{edited}},
@@ -74,10 +86,12 @@ func Janitor(deps Dependencies) controller.Definition {
 }
 
 func (j janitor) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	who := j.wakes.For(req.NamespacedName)
+	defer j.turns.Release(who)
+	var unattended metrics.Unattended
+	defer func() { j.announcer.metrics.SetUnattended(req.NamespacedName, unattended) }()
+
 	saved, err := j.records.GetCached(ctx, req.Name)
-	if problem.From(err).Has(reason.RecordUnreadable) {
-		return reconcile.Result{}, reconcile.TerminalError(err)
-	}
 	if saved == nil {
 		return reconcile.Result{}, err
 	}
@@ -87,10 +101,9 @@ func (j janitor) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 	}
 
 	if untilExpiry := time.Until(saved.LastExpiry()); untilExpiry > 0 {
-		if err := j.enforceGrants(ctx, saved.Record); err != nil {
-			return reconcile.Result{}, fmt.Errorf("cannot revoke the tokens of a withdrawn grant: %w", err)
-		}
-		return reconcile.Result{RequeueAfter: untilExpiry}, nil
+		unattended.Token = types.NamespacedName{Namespace: saved.Namespace, Name: saved.Name}
+		unattended.Pending, err = j.enforceGrants(ctx, who, saved.Record)
+		return reconcile.Result{RequeueAfter: untilExpiry}, err
 	}
 
 	// The cache may not show a resource that was created a moment ago.
@@ -107,14 +120,40 @@ func looksAfterItself(t *v1alpha1.OperatorToken) bool {
 	return t != nil && !isPaused(t) && !meta.WasDeleted(t) && t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionUpdate)
 }
 
-func (j janitor) enforceGrants(ctx context.Context, r record.Record) error {
+// enforceGrants revokes the tokens of withdrawn grants, and returns how many it could not.
+func (j janitor) enforceGrants(ctx context.Context, who wake.Waker, r record.Record) (pending int, err error) {
 	grants, err := providerconfig.GrantsOf(ctx, j.cache, r.Grantors())
 	if err != nil {
+		return 0, err
+	}
+	revoker := revoker{database: pacedDatabase{database: j.database, turns: j.turns, who: who}, announcer: j.announcer}
+	var errs []error
+	// There is one revocation for each endpoint, or none at all.
+	for i, revocation := range plan.RevokeUnattended(r, grants) {
+		err := j.revoke(ctx, revoker, revocation, r.Endpoints[i])
+		isEarlierAddress := i < len(r.Endpoints)-1
+		if err == nil || isEarlierAddress && errors.Is(err, revocation.Connection.NotFound()) {
+			continue
+		}
+		pending = len(revocation.TokenIDs())
+		if !errors.Is(err, turns.ErrWaiting) {
+			err = problem.New(reason.RevocationPending, "cannot revoke token %s of OperatorToken %s/%s, whose grant was withdrawn: %v",
+				strings.Join(revocation.TokenIDs(), ", "), r.Namespace, r.Name, err)
+		}
+		errs = append(errs, err)
+	}
+	return pending, errors.Join(errs...)
+}
+
+// revoke tries the recorded credentials, and then what their Secrets say now.
+func (j janitor) revoke(ctx context.Context, revoker revoker, revocation plan.Revocation, at record.Endpoint) error {
+	err := revoker.revoke(ctx, revocation)
+	if problem.From(err) == nil {
 		return err
 	}
-	var errs []error
-	for _, revocation := range plan.RevokeUnattended(r, grants) {
-		errs = append(errs, j.revoker.revoke(ctx, revocation))
+	if conn, ok := newerCredentials(ctx, j.secrets, at); ok {
+		revocation.Connection = conn
+		return revoker.revoke(ctx, revocation)
 	}
-	return errors.Join(errs...)
+	return err
 }

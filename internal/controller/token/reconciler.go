@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/resource"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
@@ -16,11 +17,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
@@ -35,15 +39,20 @@ type reconciler struct {
 	wakes   *wake.Queue
 	client  *managedClient
 	managed reconcile.Reconciler
+
+	turns       *turns.Lanes
+	failedMints failedMints
+	repairs     repairs.History
 }
 
 func newReconciler(deps Dependencies, wakes *wake.Queue, backoff *reconciliationpolicy.ExponentialFailureRateLimiter, options []managed.ReconcilerOption) *reconciler {
 	r := &reconciler{
 		deps:   deps,
 		wakes:  wakes,
-		client: &managedClient{Client: deps.API, cache: deps.Cache, statusChanged: deps.announcer().statusChanged},
+		client: &managedClient{Client: deps.API, cache: deps.Cache},
+		turns:  turns.ForDatabases(deps.Workers),
 	}
-	finalizer := recordFinalizer{Finalizer: resource.NewAPIFinalizer(r.client, managed.FinalizerName), records: deps.records()}
+	finalizer := recordFinalizer{Finalizer: resource.NewAPIFinalizer(r.client, managed.FinalizerName), records: deps.records(), cache: deps.Cache}
 	options = append([]managed.ReconcilerOption{
 		managed.WithTypedExternalConnector[*v1alpha1.OperatorToken](r),
 		managed.WithLogger(deps.Log),
@@ -66,23 +75,45 @@ func newReconciler(deps Dependencies, wakes *wake.Queue, backoff *reconciliation
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	defer r.turns.Release(r.wakes.For(req.NamespacedName))
 	t := &v1alpha1.OperatorToken{}
 	err := r.deps.Cache.Get(ctx, req.NamespacedName, t, client.UnsafeDisableDeepCopy)
 	switch {
 	case kerrors.IsNotFound(err):
-		r.unsubscribe(req)
-		r.deps.Metrics.ForgetToken(req.NamespacedName)
-		r.client.forget(req.NamespacedName)
+		r.forget(req)
 		return reconcile.Result{}, nil
 	case err != nil:
 		return reconcile.Result{}, fmt.Errorf("cannot get OperatorToken: %w", err)
 	case r.client.isStale(t):
 		// The cache wakes the resource when it has caught up.
 		return reconcile.Result{RequeueAfter: maxCacheLag}, nil
+	case meta.WasDeleted(t) && !meta.FinalizerExists(t, managed.FinalizerName):
+		// The provider is done with it, and only someone else's finalizer keeps it.
+		r.forget(req)
+		t = t.DeepCopy()
+		t.SetConditions(xpv2.Deleting().WithObservedGeneration(t.Generation), xpv2.ReconcileSuccess().WithObservedGeneration(t.Generation))
+		conditions.Set(&t.Status.ConditionedStatus, v1alpha1.TypeHealthy, nil, t.Generation)
+		return reconcile.Result{}, r.client.Status().Update(ctx, t)
 	case isPaused(t):
 		r.unsubscribe(req)
+		measureByStatus(r.deps.Metrics, t)
 	}
-	return r.managed.Reconcile(withReadyKeeper(ctx), req)
+
+	ctx = withNotes(ctx)
+	result, err := r.managed.Reconcile(ctx, req)
+	if notesOf(ctx).waiting {
+		return reconcile.Result{}, turns.ErrWaiting
+	}
+	return result, err
+}
+
+// forget drops all that is kept in memory about a resource.
+func (r *reconciler) forget(req reconcile.Request) {
+	r.unsubscribe(req)
+	r.deps.Metrics.ForgetToken(req.NamespacedName)
+	r.client.forget(req.NamespacedName)
+	r.failedMints.forget(req.NamespacedName)
+	r.repairs.For(r.wakes.For(req.NamespacedName)).Forget()
 }
 
 // unsubscribe stops polling databases and watching Secrets for a resource.
@@ -94,7 +125,7 @@ func (r *reconciler) unsubscribe(req reconcile.Request) {
 
 // Connect is called by the managed reconciler.
 func (r *reconciler) Connect(_ context.Context, t *v1alpha1.OperatorToken) (managed.TypedExternalClient[*v1alpha1.OperatorToken], error) {
-	return newExternal(r.deps, t, r.wakes.For(client.ObjectKeyFromObject(t))), nil
+	return r.newExternal(t), nil
 }
 
 // reconciliationPolicy returns the policy in a resource's config. It never fails,
@@ -130,6 +161,7 @@ type recordFinalizer struct {
 	resource.Finalizer
 
 	records recordstore.Store
+	cache   client.Reader
 }
 
 func (f recordFinalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
@@ -141,6 +173,9 @@ func (f recordFinalizer) RemoveFinalizer(ctx context.Context, o resource.Object)
 	}
 	if err != nil {
 		return err
+	}
+	if err := showOtherFinalizers(ctx, f.cache, o); err != nil {
+		return client.IgnoreNotFound(err)
 	}
 	return f.Finalizer.RemoveFinalizer(ctx, o)
 }

@@ -32,12 +32,20 @@ type snapshot struct {
 	config *providerconfig.Config
 	// fingerprint identifies the content of the config's database Secret.
 	fingerprint string
+	// failedMint has no Problem unless the last mint failed.
+	failedMint failedMint
 }
 
 // facts returns the facts as of now.
 func (s snapshot) facts() plan.Facts {
-	f := s.base
-	f.Now = s.now()
+	f, clock := s.base, time.Now()
+	f.Now = clock.Add(s.skew()).UTC()
+	if failed := s.failedMint.FailedMint; failed.Problem != nil {
+		if !failed.RetryAt.IsZero() {
+			failed.RetryAt = f.Now.Add(failed.RetryAt.Sub(clock))
+		}
+		f.FailedMint = &failed
+	}
 	f.Published = s.secrets.Describe(s.content(s.base.Record.DeploymentID))
 	f.TemplateProblem = s.secrets.CheckTemplate(s.content(s.base.Record.DeploymentID))
 	for _, stored := range s.secrets.All() {
@@ -48,14 +56,14 @@ func (s snapshot) facts() plan.Facts {
 	return f
 }
 
-// now returns the time by the clock of the database that Coder is using, since
-// that clock decides when a token expires.
-func (s snapshot) now() time.Time {
+// skew is that of the database that Coder is using, since its clock decides when a
+// token expires.
+func (s snapshot) skew() time.Duration {
 	skew := s.base.Configured.Skew
 	if n := len(s.base.Recorded); n > 0 && s.base.Configured.WhyUnavailable(s.base.Record.DeploymentID) != nil {
 		skew = s.base.Recorded[n-1].Skew
 	}
-	return time.Now().Add(skew).UTC()
+	return skew
 }
 
 func (s snapshot) describeTokenSecret(stored *corev1.Secret, token secrets.Token) plan.TokenSecret {
@@ -72,7 +80,7 @@ func (s snapshot) describeTokenSecret(stored *corev1.Secret, token secrets.Token
 }
 
 func (s snapshot) renderTokenSecret(t plan.TokenSecret) *corev1.Secret {
-	return s.secrets.Owner.RenderToken(secrets.Token{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt})
+	return s.secrets.Owner.RenderToken(secrets.Token{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt}, s.resource.Spec.SecretTemplate)
 }
 
 // content returns what the published Secret has besides the token.
@@ -159,8 +167,18 @@ func (s snapshot) withView(conn coder.Connection, view coder.View) snapshot {
 	return s
 }
 
-func (s snapshot) withAccessCheck(check plan.AccessCheck) snapshot {
+func (s snapshot) withAccessCheck(check plan.Check) snapshot {
 	s.base.AccessCheck = &check
+	return s
+}
+
+func (s snapshot) withSecretCheck(check plan.Check) snapshot {
+	s.base.SecretCheck = &check
+	return s
+}
+
+func (s snapshot) withFailedMint(failed failedMint) snapshot {
+	s.failedMint = failed
 	return s
 }
 

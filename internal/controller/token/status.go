@@ -5,15 +5,18 @@ import (
 	"time"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/repairs"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
@@ -23,6 +26,7 @@ import (
 type reporter struct {
 	resource *v1alpha1.OperatorToken
 	metrics  *metrics.Metrics
+	repairs  repairs.Limiter
 	who      wake.Waker
 }
 
@@ -35,18 +39,21 @@ func (r reporter) report(d decision, failure *problem.Problem) {
 		notReady = failure
 	}
 	r.setCondition(xpv2.TypeReady, notReady)
-	r.setCondition(v1alpha1.TypeHealthy, cmp.Or(failure, report.Unhealthy))
+	r.setCondition(v1alpha1.TypeHealthy, cmp.Or(failure, report.Unhealthy, r.repairs.Check()))
 	r.resource.Status.AtProvider = observation(d, r.resource.Status.AtProvider)
-	r.updateMetrics(report, d.snapshot.base.Spec.Retire)
+	measure(r.metrics, r.resource, report)
 	r.wakeAt(d.snapshot, d.plan.Wake)
 }
 
-// reportGatherError reports that not even the facts could be read.
-func (r reporter) reportGatherError(err error) {
-	if failure := problem.From(err); failure != nil {
+// reportGatherFailure reports that not even the facts could be read. A request to
+// Kubernetes that fails says nothing about a token that was ready.
+func (r reporter) reportGatherFailure(failure *problem.Problem) {
+	wasReady := r.resource.GetCondition(xpv2.TypeReady).Status == corev1.ConditionTrue
+	if !wasReady || !failure.Has(reason.KubernetesRefused, reason.KubernetesError) {
 		r.setCondition(xpv2.TypeReady, failure)
-		r.setCondition(v1alpha1.TypeHealthy, failure)
 	}
+	r.setCondition(v1alpha1.TypeHealthy, failure)
+	measureByStatus(r.metrics, r.resource)
 }
 
 // reportDeletion reports a deletion whose revocations have been tried.
@@ -55,45 +62,39 @@ func (r reporter) reportDeletion(s snapshot, d plan.Deletion) {
 	var state metrics.Token
 	if d.Pending != nil {
 		state.Pending = d.LiveTokens
+	} else {
+		// The tokens are gone. Someone's finalizer may keep the resource on show for long.
+		last := r.resource.Status.AtProvider
+		r.resource.Status.AtProvider = v1alpha1.OperatorTokenObservation{DeploymentID: last.DeploymentID, RevokedThrough: last.RevokedThrough}
 	}
 	r.metrics.UpdateToken(client.ObjectKeyFromObject(r.resource), func(m *metrics.Token) { *m = state })
 	r.wakeAt(s, d.Wake)
 }
 
 func (r reporter) setCondition(conditionType xpv2.ConditionType, p *problem.Problem) {
-	r.resource.SetConditions(conditions.FromProblem(conditionType, p).WithObservedGeneration(r.resource.Generation))
+	conditions.Set(&r.resource.Status.ConditionedStatus, conditionType, p, r.resource.Generation)
 }
 
 // wakeAt sets a timer for a time by the database's clock. Unlike a reconcile's
 // result, the timer also holds if the reconcile fails and backs off.
 func (r reporter) wakeAt(s snapshot, at time.Time) {
 	if !at.IsZero() {
-		r.who.After(at.Sub(s.now()))
+		r.who.After(time.Until(at) - s.skew())
 	}
 }
 
-func (r reporter) updateMetrics(report plan.Report, retiring bool) {
-	var heldSince time.Time
-	for _, t := range report.Retiring {
-		if len(t.HeldBy) > 0 && heldSince.IsZero() {
-			heldSince = t.RevokeAfter
-		}
+// reportedTokens returns the tokens that a resource's status lists.
+func reportedTokens(t *v1alpha1.OperatorToken) plan.Reported {
+	at := t.Status.AtProvider
+	var reported plan.Reported
+	for _, retiring := range at.Retiring {
+		reported.IDs = append(reported.IDs, retiring.ID)
 	}
-	r.metrics.UpdateToken(client.ObjectKeyFromObject(r.resource), func(m *metrics.Token) {
-		m.Pending = report.PendingRevocations
-		m.HeldSince = heldSince
-		switch current := report.Current; {
-		case current != nil && !current.RenewsAt.IsZero():
-			m.ExpiresAt = current.ExpiresAt
-			m.RenewsAt = current.RenewsAt
-		case current != nil, retiring:
-			// This resource is not meant to renew, so its expiry must raise no alert.
-			m.ExpiresAt = time.Time{}
-			m.RenewsAt = time.Time{}
-		default:
-			// There should be a current token. Keep the last expiry, and with it the alert.
-		}
-	})
+	if at.ID != "" && at.ExpiresAt != nil {
+		reported.IDs = coder.SortedSet(append(reported.IDs, at.ID))
+		reported.ExpiresAt = at.ExpiresAt.Time
+	}
+	return reported
 }
 
 // observation returns status.atProvider. last is the stored one.

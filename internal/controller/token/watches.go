@@ -2,6 +2,7 @@ package token
 
 import (
 	"context"
+	"slices"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -41,6 +42,10 @@ func (w watches) forSecret(ctx context.Context, s client.Object) []reconcile.Req
 	for i := range sameToken {
 		names = append(names, secrets.OperatorTokenOf(&sameToken[i]))
 	}
+	if slices.Max(names) == "" {
+		// The token's own Secret is gone, but a record may still list the token.
+		names = w.recordedOwners(ctx, s)
+	}
 
 	var requests []reconcile.Request
 	for _, name := range names {
@@ -49,6 +54,20 @@ func (w watches) forSecret(ctx context.Context, s client.Object) []reconcile.Req
 		}
 	}
 	return requests
+}
+
+func (w watches) recordedOwners(ctx context.Context, s client.Object) []string {
+	records, err := w.records.WithToken(ctx, secretcache.TokenID(s))
+	if err != nil {
+		w.log.Info("Cannot find the record of a token", "error", err)
+	}
+	var names []string
+	for _, r := range records {
+		if r.Namespace == s.GetNamespace() {
+			names = append(names, r.Name)
+		}
+	}
+	return names
 }
 
 func (w watches) forProviderConfig(ctx context.Context, config client.Object) []reconcile.Request {

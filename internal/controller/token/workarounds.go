@@ -1,8 +1,10 @@
 package token
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kruntime "k8s.io/apimachinery/pkg/runtime"
@@ -19,6 +22,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/turns"
 )
 
 // Crossplane's managed reconciler is made for cloud APIs, which are slow, and whose
@@ -47,8 +52,6 @@ type managedClient struct {
 	client.Client
 
 	cache client.Reader
-	// statusChanged is called after a status has been stored.
-	statusChanged func(before, after *v1alpha1.OperatorToken)
 	// lastWrites has a statusWrite for each resource, until the cache shows it.
 	lastWrites sync.Map
 }
@@ -72,19 +75,17 @@ func (w statusWriter) Update(ctx context.Context, o client.Object, opts ...clien
 	if !ok {
 		return w.SubResourceWriter.Update(ctx, o, opts...)
 	}
+	if notesOf(ctx).waiting {
+		return nil
+	}
 	key, stored := client.ObjectKeyFromObject(t), &v1alpha1.OperatorToken{}
 	if err := w.client.Get(ctx, key, stored); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 
 	restoreReady(ctx, t)
-	// A condition that changed and changed back within the reconcile has a new
-	// lastTransitionTime, and is otherwise the same. Keep the stored one.
-	for i, condition := range t.Status.Conditions {
-		if before := stored.GetCondition(condition.Type); before.Equal(condition) {
-			t.Status.Conditions[i] = before
-		}
-	}
+	reportOwnFailure(t)
+	keepSteady(stored, t)
 	t.Status.ObservedGeneration = t.Generation
 	if equality.Semantic.DeepEqual(stored.Status, t.Status) {
 		return nil
@@ -94,8 +95,28 @@ func (w statusWriter) Update(ctx context.Context, o client.Object, opts ...clien
 		return err
 	}
 	w.client.lastWrites.Store(key, statusWrite{version: t.ResourceVersion, at: time.Now()})
-	w.client.statusChanged(stored, t)
 	return nil
+}
+
+// keepSteady keeps each stored condition that has not really changed. One that changed
+// and changed back within the reconcile has a new lastTransitionTime, for example.
+func keepSteady(stored, t *v1alpha1.OperatorToken) {
+	for i, condition := range t.Status.Conditions {
+		before := stored.GetCondition(condition.Type)
+		if p := conditions.Steady(before, conditions.IfFalse(condition)); p != nil {
+			condition.Message = p.Message
+		}
+		if before.Equal(condition) {
+			condition = before
+		}
+		t.Status.Conditions[i] = condition
+	}
+	// Synced quotes the same error as Healthy, so its words need not change either.
+	synced, before := t.GetCondition(xpv2.TypeSynced), stored.GetCondition(xpv2.TypeSynced)
+	sameHealth := t.GetCondition(v1alpha1.TypeHealthy).Equal(stored.GetCondition(v1alpha1.TypeHealthy))
+	if sameHealth && before.Equal(synced.WithMessage(before.Message)) {
+		t.SetConditions(before)
+	}
 }
 
 // Workaround 2: no reconcile on a stale copy.
@@ -136,21 +157,31 @@ func (c *managedClient) forget(key client.ObjectKey) { c.lastWrites.Delete(key) 
 //
 // So Create keeps its Ready condition, and the status writer puts it back. The
 // context is the only thing that the managed reconciler passes to both.
-type readyKey struct{}
+type notes struct {
+	ready xpv2.Condition
+	// waiting belongs to workaround 6.
+	waiting bool
+}
 
-func withReadyKeeper(ctx context.Context) context.Context {
-	return context.WithValue(ctx, readyKey{}, &xpv2.Condition{})
+type notesKey struct{}
+
+func withNotes(ctx context.Context) context.Context {
+	return context.WithValue(ctx, notesKey{}, &notes{})
+}
+
+// notesOf returns the notes of a reconcile. Outside the managed reconciler they are empty.
+func notesOf(ctx context.Context) *notes {
+	n, _ := ctx.Value(notesKey{}).(*notes)
+	return cmp.Or(n, &notes{})
 }
 
 func keepReady(ctx context.Context, t *v1alpha1.OperatorToken) {
-	if kept, ok := ctx.Value(readyKey{}).(*xpv2.Condition); ok {
-		*kept = t.GetCondition(xpv2.TypeReady)
-	}
+	notesOf(ctx).ready = t.GetCondition(xpv2.TypeReady)
 }
 
 func restoreReady(ctx context.Context, t *v1alpha1.OperatorToken) {
-	if kept, ok := ctx.Value(readyKey{}).(*xpv2.Condition); ok && kept.Type != "" {
-		t.SetConditions(*kept)
+	if kept := notesOf(ctx).ready; kept.Type != "" {
+		t.SetConditions(kept)
 	}
 }
 
@@ -203,4 +234,46 @@ func requestCreate(t *v1alpha1.OperatorToken) bool {
 	}
 	meta.AddFinalizer(t, managed.FinalizerName)
 	return true
+}
+
+// noteIfWaiting reports whether an error says that the resource waits for its turn at a database.
+//
+// Workaround 6: ending a reconcile without a trace. The managed reconciler takes every
+// error for a failure, and every other result for a reason to write. After this note, the
+// status writer stores nothing, and the reconcile is not retried before its turn has come.
+func noteIfWaiting(ctx context.Context, err error) bool {
+	waiting := errors.Is(err, turns.ErrWaiting)
+	if waiting {
+		notesOf(ctx).waiting = true
+	}
+	return waiting
+}
+
+// hideOtherFinalizers leaves a resource in memory with our finalizer alone.
+//
+// Workaround 7: deleting beside other finalizers. While a resource has a second finalizer,
+// the managed reconciler neither calls Delete nor writes status. The tokens would stay
+// valid, and Ready true, for as long as that other controller takes.
+func hideOtherFinalizers(t *v1alpha1.OperatorToken) { t.Finalizers = []string{managed.FinalizerName} }
+
+// showOtherFinalizers puts them back before the resource is written. If the cache has a
+// later version than o, that write ends in a conflict.
+func showOtherFinalizers(ctx context.Context, cache client.Reader, o client.Object) error {
+	stored := &v1alpha1.OperatorToken{}
+	if err := cache.Get(ctx, client.ObjectKeyFromObject(o), stored); err != nil {
+		return fmt.Errorf("cannot get OperatorToken: %w", err)
+	}
+	o.SetFinalizers(stored.Finalizers)
+	return nil
+}
+
+// reportOwnFailure makes a resource unhealthy if the managed reconciler has failed.
+//
+// Workaround 8: its own failures. If a policy refuses its finalizer or its annotations,
+// it says so in Synced alone, and a ControlPlane and the alerts would never know.
+func reportOwnFailure(t *v1alpha1.OperatorToken) {
+	synced := t.GetCondition(xpv2.TypeSynced)
+	if synced.Reason == xpv2.ReasonReconcileError && t.GetCondition(v1alpha1.TypeHealthy).Status != corev1.ConditionFalse {
+		conditions.Set(&t.Status.ConditionedStatus, v1alpha1.TypeHealthy, conditions.Explain(errors.New(synced.Message)), t.Generation)
+	}
 }

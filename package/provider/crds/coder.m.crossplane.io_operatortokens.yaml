@@ -352,7 +352,8 @@ spec:
                       - message: must be letters, digits, -, _ and ., and start and
                           end with a letter or digit
                         rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$')
-                    description: Labels to add.
+                    description: Labels to add. An OperatorToken also puts them on
+                      the Secret of each token.
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
@@ -425,7 +426,8 @@ spec:
                     description: The renewBefore in effect, which may be the default.
                     type: string
                   renewalTime:
-                    description: When the current token will be replaced.
+                    description: When the current token will be replaced, by its renewal,
+                      rotateAt or revokeAt.
                     format: date-time
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string

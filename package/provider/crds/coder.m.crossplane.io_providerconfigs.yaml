@@ -107,6 +107,19 @@ spec:
                     description: The database's name. It overrides the Secret.
                     maxLength: 63
                     type: string
+                  retiredAddresses:
+                    description: |-
+                      Earlier addresses of the database whose servers are gone for good, each as
+                      host:port/name. If one does not answer, the provider stops waiting to revoke there.
+                    items:
+                      maxLength: 2400
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be host:port/name, such as db.example.org:5432/coder
+                        rule: self.matches('^[^/@[:space:]]+:[0-9]{1,5}/.+$')
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
                   secretRef:
                     description: |-
                       The Secret with the connection string. If no key is given, the provider tries

@@ -115,7 +115,8 @@ spec:
                       - message: must be letters, digits, -, _ and ., and start and
                           end with a letter or digit
                         rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$')
-                    description: Labels to add.
+                    description: Labels to add. An OperatorToken also puts them on
+                      the Secret of each token.
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:

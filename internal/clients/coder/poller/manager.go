@@ -14,6 +14,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
@@ -38,7 +39,12 @@ type Request struct {
 	Backoff Backoff
 	// Fresh asks the database now, unless it is known to be failing.
 	Fresh bool
+	// Turns, if set, must give the resource a turn before the database is asked.
+	Turns *turns.Lanes
 }
+
+// NoTurn is the problem of a view that the resource has to wait in line for.
+var NoTurn = problem.New(reason.Connecting, "%v", turns.ErrWaiting)
 
 // A Manager runs a poller for each connection that some resource has subscribed to.
 type Manager struct {
@@ -77,6 +83,9 @@ func (m *Manager) Get(ctx context.Context, who wake.Waker, req Request) coder.Vi
 	}
 	if v, ok := p.cachedView(who, req.Fresh); ok {
 		return v
+	}
+	if req.Turns != nil && req.Turns.Take(who, req.Connection.Address()) != nil {
+		return coder.View{Problem: NoTurn}
 	}
 
 	listing, err := m.lister.List(ctx, req.Connection, coder.Query{Owner: req.Owner, IDs: req.IDs, Users: []string{req.User}})

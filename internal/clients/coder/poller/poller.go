@@ -25,7 +25,8 @@ type Backoff struct {
 	Base, Max time.Duration
 }
 
-func (b Backoff) delay(failures int) time.Duration {
+// Delay returns how long to wait after so many failures in a row.
+func (b Backoff) Delay(failures int) time.Duration {
 	base := cmp.Or(b.Base, time.Second)
 	limit := max(base, cmp.Or(b.Max, 10*time.Second))
 	if d := float64(base) * math.Exp2(float64(failures-1)); d < float64(limit) {
@@ -153,7 +154,7 @@ func (p *poller) due() time.Time {
 	for _, s := range p.subscribers {
 		switch {
 		case p.problem != nil:
-			wait = min(wait, s.request.Backoff.delay(p.failures))
+			wait = min(wait, s.request.Backoff.Delay(p.failures))
 		case s.view != nil && s.view.MissingPrivileges != "":
 			// Someone is waiting for a GRANT to take effect.
 			wait = min(wait, Interval)

@@ -33,15 +33,26 @@ type Deletion struct {
 
 // Abandoned are tokens that may stay valid at an earlier address until they expire.
 type Abandoned struct {
+	// Address is empty if it was lost with the record.
 	Address string
 	IDs     []string
 }
 
+// Reported are the tokens that a resource's status lists. They are the last trace of
+// its tokens if the record is lost. They can delay a deletion, and never revoke anything.
+type Reported struct {
+	IDs       []string
+	ExpiresAt time.Time
+}
+
 // DecideDeletion returns what to do about a resource that is being deleted.
-func DecideDeletion(f Facts) Deletion {
+func DecideDeletion(f Facts, reported Reported) Deletion {
 	s := newState(f)
+	if !s.knowsAllTokens() && len(reported.IDs) > 0 && !s.reached(reported.ExpiresAt) {
+		return s.deletionWithoutRecord(reported)
+	}
 	live := s.tokensWhere(func(t *token) bool { return t.mayExist() && !s.reached(t.ExpiresAt) })
-	d := Deletion{Revocations: s.revokeForDeletion(), LiveTokens: len(live), Wake: s.nextWake()}
+	d := Deletion{Revocations: s.revokeForDeletion(), LiveTokens: len(live), Wake: s.nextWake(), Abandoned: s.abandoned}
 
 	for _, e := range s.endpoints {
 		ids := idsOf(tokensAt(e, live))
@@ -49,7 +60,7 @@ func DecideDeletion(f Facts) Deletion {
 		case len(ids) == 0:
 		case e == s.activeEndpoint():
 			d.mustConfirm = e.address
-			d.Pending = whyRevocationIsPending(e, live)
+			d.Pending = s.whyRevocationIsPending(e, live)
 		case e.unavailable != nil:
 			d.Abandoned = append(d.Abandoned, Abandoned{Address: e.address, IDs: ids})
 		}
@@ -61,6 +72,18 @@ func DecideDeletion(f Facts) Deletion {
 		}
 	}
 	return d
+}
+
+// deletionWithoutRecord waits for the configured database if that may still show the
+// tokens. If the config is gone, or leads to another Coder deployment, nothing ever will.
+func (s *state) deletionWithoutRecord(reported Reported) Deletion {
+	if hasConnection := len(s.Configured.Connection.Hosts) > 0; !hasConnection || s.Configured.Problem == nil {
+		return Deletion{Abandoned: []Abandoned{{IDs: reported.IDs}}}
+	}
+	return Deletion{
+		Pending:    cannotRevoke(reported.IDs, reported.ExpiresAt, s.Configured.Problem),
+		LiveTokens: len(reported.IDs), Wake: reported.ExpiresAt, mustConfirm: s.Configured.Address(),
+	}
 }
 
 // HasTokensToRevoke reports whether the active endpoint may still have a live token.

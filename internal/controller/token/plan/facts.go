@@ -27,11 +27,18 @@ type Facts struct {
 	Recorded []Database
 	// Unverified says why the config's verifyURL does not confirm Configured, if so.
 	Unverified *problem.Problem
+	// RetiredAddresses are those that the config says are gone for good.
+	RetiredAddresses []string
 	// Grants has the grants of each ClusterProviderConfig in the record that still exists.
 	Grants map[string]coder.Grants
 	// AccessCheck is nil until the configured database has been asked whether it
 	// knows the scopes, roles and organizations in the spec.
-	AccessCheck *AccessCheck
+	AccessCheck *Check
+	// FailedMint is nil unless the last mint failed.
+	FailedMint *FailedMint
+	// SecretCheck is nil until Kubernetes has been asked whether it would accept a
+	// new token's Secret.
+	SecretCheck *Check
 
 	TokenSecrets []TokenSecret
 	// Published are the resource's own published Secrets. A resource that is
@@ -83,10 +90,20 @@ func (d Database) WhyUnavailable(deploymentID string) *problem.Problem {
 	return d.CheckDeployment(deploymentID, d.Connection)
 }
 
-// An AccessCheck is the database's answer about the access in the spec.
-type AccessCheck struct {
-	// Problem is nil if a token with that access can be minted.
+// A Check is the answer to a question that is asked before a mint.
+type Check struct {
+	// Problem is nil if the mint can go ahead.
 	Problem *problem.Problem
+}
+
+// A FailedMint is a mint that failed after its first write. That write wakes the
+// resource, so the controller's back-off would not delay the next try.
+type FailedMint struct {
+	Problem *problem.Problem
+	// RetryAt is the end of the back-off.
+	RetryAt time.Time
+	// LostItsSecret is set if the row was inserted, and the Secret could not be written.
+	LostItsSecret bool
 }
 
 // A TokenSecret is the immutable Secret of one token.

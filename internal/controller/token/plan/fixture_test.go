@@ -62,7 +62,7 @@ func newWorld(letters ...string) *world {
 		},
 		Record:          record.Record{Resource: record.Resource{Namespace: "team", UID: testUID}},
 		Configured:      database("here"),
-		AccessCheck:     &AccessCheck{},
+		AccessCheck:     &Check{},
 		Published:       naming.Secrets{WantedName: testSecret},
 		CopiesConfirmed: true,
 	}}
@@ -141,6 +141,9 @@ func (w *world) renamedAt(at time.Time) {
 func (w *world) grantedBy(grants coder.Grants) {
 	w.Record.Endpoints[0].Grantor = "grantor"
 	w.Recorded[0].Grantor = "grantor"
+	for i := range w.Record.Tokens {
+		w.Record.Tokens[i].Grantors = []string{"grantor"}
+	}
 	if grants != nil {
 		w.Grants = map[string]coder.Grants{"grantor": grants}
 	}
@@ -149,6 +152,13 @@ func (w *world) grantedBy(grants coder.Grants) {
 func (w *world) takeDown() {
 	w.Configured.View = coder.View{Problem: down}
 	w.Recorded = []Database{w.Configured}
+}
+
+func (w *world) loseRecord() {
+	w.Spec.DeploymentID = testDeployment
+	w.Record = record.Record{Resource: w.Record.Resource}
+	w.RecordIsSaved = false
+	w.Recorded = nil
 }
 
 // restored leaves what a backup of the namespace has: no record, and another UID.

@@ -90,6 +90,17 @@ func (s *state) renewalTime(t *token) time.Time {
 	return s.Spec.RenewalTime(t.ID, t.CreatedAt, t.expiry())
 }
 
+// replacementTime is the renewal time, or an earlier rotateAt or revokeAt.
+func (s *state) replacementTime(t *token) time.Time {
+	at := s.renewalTime(t)
+	for _, second := range []time.Time{s.Spec.RotateAt, s.Spec.RevokeAt} {
+		if t.isCoveredBy(second) {
+			at = earlier(at, second)
+		}
+	}
+	return at
+}
+
 // needsMint reports whether minting is the way to a current token now.
 func (s *state) needsMint() bool {
 	return !s.Spec.Retire && s.whyMint() != "" && s.recoverableToken() == nil
@@ -97,6 +108,12 @@ func (s *state) needsMint() bool {
 
 func (s *state) planMint(p *Plan) {
 	if !s.needsMint() || s.whyMintIsBlocked() != nil {
+		return
+	}
+	// A quota or a policy that refused the last token's Secret may do so for days. Ask
+	// with a dry run, so that no token is minted only to be revoked.
+	if s.FailedMint != nil && s.FailedMint.LostItsSecret && s.SecretCheck == nil {
+		p.CheckSecret = true
 		return
 	}
 	// Ask the database about the spec before the record is saved, so that a spec
@@ -121,6 +138,7 @@ func (s *state) newToken() record.Token {
 		CreatedAt: now,
 		ExpiresAt: now.Add(s.Spec.Duration).Truncate(time.Microsecond),
 		Addresses: []string{s.activeEndpoint().address},
+		Grantors:  withGrantor(nil, s.Configured.Grantor),
 	}
 	// The clock may have gone back. The new token must still sort last.
 	if n := len(s.tokens); n > 0 {
@@ -133,7 +151,8 @@ func (s *state) newToken() record.Token {
 // database or the user is returned even when no mint is needed yet, because it
 // will block the renewal.
 func (s *state) whyMintIsBlocked() *problem.Problem {
-	if p := cmp.Or(s.configProblem, s.Configured.CheckPrivileges(), s.Configured.User.CheckMintable(s.Spec.User)); p != nil {
+	db := s.Configured
+	if p := cmp.Or(s.configProblem, db.CheckPrivileges(), db.CheckWritable(db.Connection), db.User.CheckMintable(s.Spec.User)); p != nil {
 		return p
 	}
 	switch {
@@ -142,17 +161,35 @@ func (s *state) whyMintIsBlocked() *problem.Problem {
 	case s.Published.Conflict && len(s.Published.Existing) == 0:
 		// If a Secret is published under an earlier name, its readers still need renewals.
 		return s.Published.CheckConflict()
+	case s.FailedMint != nil && !s.reached(s.FailedMint.RetryAt):
+		return s.FailedMint.Problem
+	case s.SecretCheck != nil && s.SecretCheck.Problem != nil:
+		return s.SecretCheck.Problem
 	case s.AccessCheck != nil && s.AccessCheck.Problem != nil:
 		return s.AccessCheck.Problem
 	case s.awaitsRestoredSecret():
 		return problem.New(reason.AwaitingSecret, "waiting until %s for a Secret with token %s, in case this resource is being restored",
 			s.restoreDeadline().UTC().Format(time.RFC3339), s.Spec.ExternalName)
 	case len(s.tokensWhere(func(t *token) bool { return t.row != nil && t.deadCause == "" })) >= MaxLiveTokens:
-		return problem.New(reason.MintLimited, "%d tokens are live, which is the limit; release their holds, shorten overlap, or set revokeAt", MaxLiveTokens)
+		return cmp.Or(s.checkTimings(),
+			problem.New(reason.MintLimited, "%d tokens are live, which is the limit; release their holds, shorten overlap, or set revokeAt", MaxLiveTokens))
 	case !s.reached(s.mintAllowedAt(s.whyMint())):
-		return problem.New(reason.MintLimited, "too many tokens were minted in the last minute, so the next mint waits a few seconds; see the events for their causes")
+		return cmp.Or(s.checkTimings(),
+			problem.New(reason.MintLimited, "too many tokens were minted in the last minute, so the next mint waits a few seconds; see the events for their causes"))
 	}
 	return nil
+}
+
+// checkTimings returns a problem if the timings make the resource renew all the time:
+// before a twentieth of a token's life has passed, or faster than the rate limit allows.
+// An overlap is no longer than a life, so other timings never reach MaxLiveTokens.
+func (s *state) checkTimings() *problem.Problem {
+	period := s.Spec.Duration - s.Spec.RenewBefore
+	if period >= max(s.Spec.Duration/20, MintInterval) {
+		return nil
+	}
+	return problem.New(reason.RenewsTooOften, "a token lives for %s, and renewBefore has it replaced every %s; lower renewBefore, which counts back from the expiry",
+		s.Spec.Duration, period)
 }
 
 // The record has the time at which the rate limit allows a full burst again. Each

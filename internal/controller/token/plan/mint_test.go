@@ -134,7 +134,7 @@ func TestTheSpecIsCheckedBeforeAnythingIsSaved(t *testing.T) {
 	if p := Decide(w.Facts); !p.CheckAccess || p.Mint != nil || p.SaveRecord {
 		t.Errorf("before the check: %+v", p)
 	}
-	w.AccessCheck = &AccessCheck{Problem: problem.New(reason.UnknownScope, "no")}
+	w.AccessCheck = &Check{Problem: problem.New(reason.UnknownScope, "no")}
 	if p := Decide(w.Facts); p.HasWork() || !p.Report.Unhealthy.Has(reason.UnknownScope) {
 		t.Errorf("after a refusal: %+v", p)
 	}

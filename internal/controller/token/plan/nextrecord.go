@@ -62,7 +62,9 @@ func (s *state) nextRecord() record.Record {
 	for _, e := range s.endpoints {
 		mayHaveToken := slices.ContainsFunc(r.Tokens, func(t record.Token) bool { return slices.Contains(t.Addresses, e.address) })
 		if mayHaveToken || e == s.activeEndpoint() {
-			r.Endpoints = append(r.Endpoints, e.Endpoint)
+			stored := e.Endpoint
+			stored.Connection = e.Connection.WithoutLargeBundle(e.Authority)
+			r.Endpoints = append(r.Endpoints, stored)
 		}
 	}
 	return r
@@ -89,4 +91,6 @@ func (s *state) revokedThrough() time.Time {
 
 // knowsAllTokens reports whether s.tokens is complete. It may not be if there is no
 // record, and the database cannot be read.
-func (s *state) knowsAllTokens() bool { return s.configProblem == nil || len(s.Record.Endpoints) > 0 }
+func (s *state) knowsAllTokens() bool {
+	return s.configProblem == nil || s.RecordIsSaved || len(s.Record.Endpoints) > 0
+}

@@ -7,9 +7,11 @@
 //   - adopt.go: what a restored resource takes over
 //   - nextrecord.go: what the revocation record keeps
 //   - deletion.go: what the deletion of a resource waits for
-//   - report.go, wake.go: what status says, and when to decide again
+//   - report.go, measures.go: what status and the metrics say
+//   - wake.go: when to decide again
 //
-// state.go sorts the facts by token, and defines the terms that the rules use.
+// state.go and endpoints.go sort the facts by token and by address, and define the
+// terms that the rules use.
 package plan
 
 import (
@@ -23,14 +25,17 @@ import (
 // may fail without making another one wrong. An action that must come after
 // another is not in the plan until the facts show that the other is done.
 type Plan struct {
-	// CheckAccess asks for Facts.AccessCheck, and ConfirmCopies for
-	// Facts.CopiesConfirmed.
+	// CheckSecret asks for Facts.SecretCheck, CheckAccess for Facts.AccessCheck, and
+	// ConfirmCopies for Facts.CopiesConfirmed.
+	CheckSecret   bool
 	CheckAccess   bool
 	ConfirmCopies bool
 
 	// Record is what the record should say, and SaveRecord is set if it does not.
 	Record     record.Record
 	SaveRecord bool
+	// Abandoned are the tokens that Record gives up on, at retired addresses.
+	Abandoned []Abandoned
 
 	Mint *Mint
 	// WriteTokenSecrets are token Secrets to create or repair.
@@ -52,8 +57,13 @@ type Plan struct {
 // HasWork reports whether the plan changes a row, a Secret or the record, or
 // needs another fact before it can.
 func (p Plan) HasWork() bool {
-	return p.CheckAccess || p.ConfirmCopies || p.SaveRecord || p.Mint != nil || !p.Published.Empty() ||
+	return p.CheckSecret || p.CheckAccess || p.ConfirmCopies || p.SaveRecord || p.Mint != nil || !p.Published.Empty() ||
 		len(p.WriteTokenSecrets)+len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
+}
+
+// NeedsDatabase reports whether the plan is on its way to a mint or a revocation.
+func (p Plan) NeedsDatabase() bool {
+	return p.CheckAccess || p.ConfirmCopies || p.Mint != nil || len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
 }
 
 // A Cause says why a token is minted or revoked. Events and metrics carry it, so
@@ -83,7 +93,7 @@ func Decide(f Facts) Plan {
 	s.findTokensToRevoke()
 	s.rememberDeliveries()
 
-	p := Plan{Record: s.nextRecord()}
+	p := Plan{Record: s.nextRecord(), Abandoned: s.abandoned}
 	// Until there is a token there is nothing to revoke, and no reason to store a password.
 	p.SaveRecord = !p.Record.Equal(f.Record)
 	if !f.RecordIsSaved {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -25,8 +26,8 @@ type Report struct {
 	Current        *Current
 	Retiring       []Retiring
 	RevokedThrough time.Time
-	// PendingRevocations counts the tokens to revoke that are not confirmed to be gone.
-	PendingRevocations int
+
+	Measures Measures
 }
 
 // Current describes the current token.
@@ -52,14 +53,14 @@ type Retiring struct {
 func (s *state) report(next record.Record) Report {
 	pending := s.tokensWhere(func(t *token) bool { return t.revokeCause != "" && t.mayExist() })
 	return Report{
-		NotReady:           s.whyNotReady(),
-		Unhealthy:          s.whyUnhealthy(pending),
-		Connecting:         s.configProblem.Has(reason.Connecting),
-		DeploymentID:       next.DeploymentID,
-		Current:            s.reportCurrent(),
-		Retiring:           s.reportRetiring(),
-		RevokedThrough:     next.RevokedThrough,
-		PendingRevocations: len(pending),
+		NotReady:       s.whyNotReady(),
+		Unhealthy:      s.whyUnhealthy(pending),
+		Connecting:     s.configProblem.Has(reason.Connecting),
+		DeploymentID:   next.DeploymentID,
+		Current:        s.reportCurrent(),
+		Retiring:       s.reportRetiring(),
+		RevokedThrough: next.RevokedThrough,
+		Measures:       s.measure(pending),
 	}
 }
 
@@ -74,7 +75,7 @@ func (s *state) reportCurrent() *Current {
 	}
 	current := &Current{ID: t.ID, CreatedAt: t.CreatedAt, ExpiresAt: t.expiry(), HeldBy: slices.DeleteFunc(slices.Clone(t.heldBy), isPublishedCopy), Row: t.row}
 	if !s.Spec.Retire {
-		current.RenewsAt = s.renewalTime(t)
+		current.RenewsAt = s.replacementTime(t)
 	}
 	return current
 }
@@ -128,12 +129,12 @@ func (s *state) wantedSecretHasLiveToken() bool {
 func (s *state) whyUnhealthy(pending []*token) *problem.Problem {
 	var revocationPending *problem.Problem
 	for _, e := range s.endpoints {
-		revocationPending = cmp.Or(revocationPending, whyRevocationIsPending(e, pending))
+		revocationPending = cmp.Or(revocationPending, s.whyRevocationIsPending(e, pending))
 	}
 	if s.Spec.Retire {
 		return cmp.Or(revocationPending, s.whyRetirementIsBlocked())
 	}
-	return cmp.Or(s.whyMintIsBlocked(), s.Published.CheckConflict(), revocationPending, s.TemplateProblem)
+	return cmp.Or(s.whyMintIsBlocked(), s.Published.CheckConflict(), revocationPending, s.TemplateProblem, s.checkTimings())
 }
 
 // whyRetirementIsBlocked ignores the configured database. After a move it belongs
@@ -142,7 +143,7 @@ func (s *state) whyRetirementIsBlocked() *problem.Problem {
 	if active := s.activeEndpoint(); active != nil {
 		return active.unavailable
 	}
-	if len(s.unmatchedSecrets) > 0 {
+	if len(s.unmatchedSecrets) > 0 && !s.knowsAllTokens() {
 		return problem.New(reason.RevocationPending,
 			"the revocation record is lost, so there is no connection to Coder deployment %s; revoke the tokens there by hand, and delete this resource", s.deploymentID)
 	}
@@ -151,7 +152,7 @@ func (s *state) whyRetirementIsBlocked() *problem.Problem {
 
 // whyRevocationIsPending returns a problem if an endpoint is unavailable, and may
 // have some of the tokens.
-func whyRevocationIsPending(e *endpoint, tokens []*token) *problem.Problem {
+func (s *state) whyRevocationIsPending(e *endpoint, tokens []*token) *problem.Problem {
 	stuck := tokensAt(e, tokens)
 	if e.unavailable == nil || len(stuck) == 0 {
 		return nil
@@ -160,8 +161,16 @@ func whyRevocationIsPending(e *endpoint, tokens []*token) *problem.Problem {
 	for _, t := range stuck {
 		lastExpiry = later(lastExpiry, t.ExpiresAt)
 	}
+	p := cannotRevoke(idsOf(stuck), lastExpiry, e.unavailable)
+	if s.Configured.Problem == nil && e.address != s.Configured.Address() {
+		p.Message += fmt.Sprintf("; if that server is gone for good, add %q to database.retiredAddresses", e.address)
+	}
+	return p
+}
+
+func cannotRevoke(ids []string, lastExpiry time.Time, cause *problem.Problem) *problem.Problem {
 	return problem.New(reason.RevocationPending, "cannot revoke token %s, and will keep trying until it expires at %s: %s",
-		strings.Join(idsOf(stuck), ", "), lastExpiry.Format(time.RFC3339), e.unavailable.Message)
+		strings.Join(ids, ", "), lastExpiry.UTC().Format(time.RFC3339), cause.Message)
 }
 
 // tokensAt returns those of the tokens that may have a row at an endpoint.

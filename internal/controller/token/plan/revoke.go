@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -42,6 +43,9 @@ type Revocation struct {
 	everything bool
 }
 
+// TokenIDs returns the tokens that are known to be due.
+func (r Revocation) TokenIDs() []string { return slices.Sorted(maps.Keys(r.causes)) }
+
 // Query returns the query that lists the rows to ask CauseFor about.
 func (r Revocation) Query() coder.Query {
 	return coder.Query{Owner: r.Record.UID, IDs: r.Record.TokenIDs()}
@@ -68,8 +72,11 @@ func (s *state) findDeadTokens() {
 		s.revokeAt = later(s.revokeAt, s.Spec.RevokeAt)
 	}
 	for _, t := range s.tokens {
-		// A withdrawal is remembered too. Otherwise pointing the resource at another
-		// config would replace the grantor in the record, and save the token.
+		if s.configProblem == nil && t.User.Equal(s.Spec.User) {
+			// The config grants the spec's user, so it grants this token too.
+			t.Grantors = withGrantor(t.Grantors, s.Configured.Grantor)
+		}
+		// A withdrawal is remembered, so that restoring the grant does not save the token.
 		t.Revoked = t.Revoked || s.isRevokedInCoder(t) || s.isGrantWithdrawn(t)
 		t.Addresses = s.addressesOf(t)
 		t.deadCause = s.whyDead(t)
@@ -107,22 +114,27 @@ func (s *state) whyDead(t *token) Cause {
 	return CauseLost
 }
 
-func (s *state) isGrantWithdrawn(t *token) bool {
-	recorded := slices.IndexFunc(s.Record.Tokens, func(r record.Token) bool { return r.ID == t.ID })
-	return recorded >= 0 && isGrantWithdrawn(s.Record, s.Record.Tokens[recorded], s.Grants)
+func (s *state) isGrantWithdrawn(t *token) bool { return isGrantWithdrawn(s.Record, t.Token, s.Grants) }
+
+// isGrantWithdrawn reports whether a ClusterProviderConfig that granted a token no
+// longer allows it.
+//
+// It goes by the token's own grantors, and not by the config that the spec names now.
+// So changing providerConfigRef neither saves a token nor revokes it. A config that has
+// been deleted has withdrawn nothing.
+func isGrantWithdrawn(r record.Record, t record.Token, grantsByConfig map[string]coder.Grants) bool {
+	return slices.ContainsFunc(t.Grantors, func(grantor string) bool {
+		grants, exists := grantsByConfig[grantor]
+		return exists && !grants.Allow(r.Namespace, t.User)
+	})
 }
 
-// isGrantWithdrawn reports whether a ClusterProviderConfig that gave access to one
-// of the token's addresses no longer allows the token.
-//
-// It goes by the configs in the record, and not by the one that the spec names
-// now, or a namespace could save a token by changing providerConfigRef. A config
-// that has been deleted has withdrawn nothing.
-func isGrantWithdrawn(r record.Record, t record.Token, grantsByConfig map[string]coder.Grants) bool {
-	return slices.ContainsFunc(r.Endpoints, func(e record.Endpoint) bool {
-		grants, exists := grantsByConfig[e.Grantor]
-		return exists && slices.Contains(t.Addresses, e.Address()) && !grants.Allow(r.Namespace, t.User)
-	})
+// withGrantor adds a grantor, which is "" for a ProviderConfig.
+func withGrantor(grantors []string, grantor string) []string {
+	if grantor == "" {
+		return grantors
+	}
+	return coder.SortedSet(append(slices.Clone(grantors), grantor))
 }
 
 // startOverlaps starts the overlap of each token that readers can no longer pick

@@ -161,15 +161,6 @@ func TestAnAdoptedTokensSecretStaysUntilTheRecordIsSaved(t *testing.T) {
 	}
 }
 
-func TestAnotherConfigDoesNotSaveAWithdrawnToken(t *testing.T) {
-	w := newWorld("a")
-	w.grantedBy(coder.Grants{})
-	p := w.decide()
-	if grantors := w.Record.Grantors(); len(grantors) > 0 || len(p.Revocations) != 1 {
-		t.Errorf("with the grantors %v in the record, the plan revokes %v", grantors, describe(p.Revocations))
-	}
-}
-
 func TestAnUnattendedRecordLosesOnlyWithdrawnTokens(t *testing.T) {
 	team := []string{"team"}
 	cases := map[string]struct {
@@ -195,7 +186,7 @@ func TestAnUnattendedRecordLosesOnlyWithdrawnTokens(t *testing.T) {
 func TestNoRevocationDeletesARowOfAnotherResource(t *testing.T) {
 	w := newWorld("a")
 	w.addRow("b", "another", epoch)
-	revocation := DecideDeletion(w.Facts).Revocations[0]
+	revocation := DecideDeletion(w.Facts, Reported{}).Revocations[0]
 	if own, foreign := w.Configured.Rows[0], w.Configured.Rows[1]; !revocation.Deletes(own) || revocation.Deletes(foreign) {
 		t.Errorf("deletes its own row: %t; deletes the other: %t", revocation.Deletes(own), revocation.Deletes(foreign))
 	}
@@ -218,11 +209,11 @@ func TestRevokedThroughWaitsForEveryAddress(t *testing.T) {
 	w := newWorld("a")
 	w.moveTo(testDeployment)
 	w.Spec.RevokeAt, w.Recorded[0].View = epoch, coder.View{Problem: down}
-	if r := w.decide().Report; !r.RevokedThrough.IsZero() || r.PendingRevocations != 1 || !r.Unhealthy.Has(reason.RevocationPending) {
+	if r := w.decide().Report; !r.RevokedThrough.IsZero() || r.Measures.PendingRevocations != 1 || !r.Unhealthy.Has(reason.RevocationPending) {
 		t.Errorf("with an earlier address down: %+v", r)
 	}
 	w.Recorded[0] = database("here")
-	if r := w.decide().Report; !r.RevokedThrough.Equal(epoch) || r.PendingRevocations != 0 {
+	if r := w.decide().Report; !r.RevokedThrough.Equal(epoch) || r.Measures.PendingRevocations != 0 {
 		t.Errorf("once that has confirmed: %+v", r)
 	}
 }
@@ -249,7 +240,7 @@ func TestADeletionWaitsOnlyForItsOwnDatabase(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld("a")
 			tc.edit(w)
-			d := DecideDeletion(w.Facts)
+			d := DecideDeletion(w.Facts, Reported{})
 			if diff := gocmp.Diff(tc.want, result{len(d.Revocations), len(d.Abandoned), d.Pending != nil}); diff != "" {
 				t.Errorf("-want, +got:\n%s", diff)
 			}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -28,6 +27,8 @@ type state struct {
 
 	// endpoints has each address once. See activeEndpoint for the last of them.
 	endpoints []*endpoint
+	// abandoned has the tokens at retired addresses, which are not among the endpoints.
+	abandoned []Abandoned
 	// configProblem says why the configured database cannot be used, if so.
 	configProblem *problem.Problem
 
@@ -42,16 +43,6 @@ type state struct {
 	// unmatchedSecrets are token Secrets for which there is no row and no entry
 	// in the record.
 	unmatchedSecrets []*TokenSecret
-}
-
-// An endpoint is one address at which the deployment's tokens may be.
-type endpoint struct {
-	Database
-
-	address      string
-	isConfigured bool
-	// unavailable says why the endpoint does not show the deployment's rows, if so.
-	unavailable *problem.Problem
 }
 
 // A token joins what the record, the databases and the Secrets say about one token.
@@ -100,40 +91,6 @@ func newState(f Facts) *state {
 	return s
 }
 
-func (s *state) findEndpoints() {
-	s.deploymentID = cmp.Or(s.Record.DeploymentID, s.Spec.DeploymentID)
-	s.configProblem = s.Configured.WhyUnavailable(s.deploymentID)
-	if s.configProblem == nil && s.deploymentID == "" {
-		// The first mint ties the resource to a Coder deployment for good, so it waits
-		// for verifyURL. Later mints do not: tokens must renew while Coder is down.
-		s.configProblem = s.Unverified
-	}
-
-	var configured *endpoint
-	if s.configProblem == nil {
-		s.deploymentID = s.Configured.DeploymentID
-		configured = &endpoint{Database: s.Configured, address: s.Configured.Address(), isConfigured: true}
-	}
-	for _, db := range s.Recorded {
-		if address := db.Address(); configured == nil || address != configured.address {
-			s.endpoints = append(s.endpoints, &endpoint{Database: db, address: address, unavailable: db.WhyUnavailable(s.deploymentID)})
-		}
-	}
-	if configured != nil {
-		s.endpoints = append(s.endpoints, configured)
-	}
-}
-
-// activeEndpoint returns the endpoint that Coder is taken to be using. That is the
-// configured database if it has the deployment, and otherwise the last endpoint
-// that had it. It is nil if there has never been one.
-func (s *state) activeEndpoint() *endpoint {
-	if len(s.endpoints) == 0 {
-		return nil
-	}
-	return s.endpoints[len(s.endpoints)-1]
-}
-
 // matchRows gives each row that the resource owns, or can adopt, to its token.
 func (s *state) matchRows() {
 	for _, e := range s.endpoints {
@@ -175,7 +132,7 @@ func (s *state) tokenOfRow(e *endpoint, row *coder.Row) *token {
 func (s *state) addToken(e *endpoint, row *coder.Row, adopted bool) *token {
 	t := &token{Token: record.Token{
 		ID: row.ID, Hash: row.Hash, User: s.Spec.User, Adopted: adopted,
-		IssuedAt: row.CreatedAt, CreatedAt: row.CreatedAt, Addresses: []string{e.address},
+		IssuedAt: row.CreatedAt, CreatedAt: row.CreatedAt, Addresses: []string{e.address}, Grantors: withGrantor(nil, e.Grantor),
 	}}
 	if row.User != nil && !row.User.IsProviderUser(s.Spec.User.Name) {
 		t.User = row.User.User

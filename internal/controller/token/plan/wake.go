@@ -40,6 +40,9 @@ func (s *state) nextWake() time.Time {
 	if cause := s.whyMint(); cause != "" {
 		times = append(times, s.mintAllowedAt(cause))
 	}
+	if s.FailedMint != nil {
+		times = append(times, s.FailedMint.RetryAt)
+	}
 	for _, t := range s.tokens {
 		times = append(times, t.ExpiresAt, t.expiry(), s.overlapEnd(t))
 		if s.isBeingMinted(t) {
@@ -57,6 +60,14 @@ func (s *state) nextWake() time.Time {
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// earlier takes the zero time for "never".
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}
 	return a

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -55,6 +56,9 @@ type Saved struct {
 	secret *corev1.Secret
 }
 
+// IsTerminating reports whether the record has been deleted, and someone's finalizer keeps it.
+func (s *Saved) IsTerminating() bool { return meta.WasDeleted(s.secret) }
+
 // Get reads the record in the Secret of this name from the API server. It returns
 // nil if there is none.
 func (s Store) Get(ctx context.Context, name string) (*Saved, error) {
@@ -88,7 +92,7 @@ func (s Store) WithToken(ctx context.Context, id string) ([]record.Record, error
 	return s.list(ctx, id)
 }
 
-// WithGrantor returns the cached records that have a connection from a ClusterProviderConfig.
+// WithGrantor returns the cached records that have a token that a ClusterProviderConfig granted.
 func (s Store) WithGrantor(ctx context.Context, name string) ([]record.Record, error) {
 	return s.list(ctx, grantorValue(name))
 }
@@ -114,8 +118,12 @@ func (s Store) Save(ctx context.Context, previous *Saved, r record.Record) (*Sav
 	if previous == nil {
 		err = s.API.Create(ctx, secret)
 	} else {
-		secret.UID = previous.secret.UID
-		secret.ResourceVersion = previous.secret.ResourceVersion
+		// Keep what others have added, such as a finalizer or a label that a policy requires.
+		wanted := secret
+		secret = previous.secret.DeepCopy()
+		secret.Data = wanted.Data
+		meta.AddLabels(secret, wanted.Labels)
+		meta.AddAnnotations(secret, wanted.Annotations)
 		err = s.API.Update(ctx, secret)
 	}
 	if err != nil {

@@ -1,0 +1,163 @@
+package coderdb
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+)
+
+// This file has the checks with which every transaction begins.
+
+const (
+	// OldestSchema is the migration that gave api_keys its scopes and allow list.
+	OldestSchema = 373
+
+	maxDeploymentIDLength = 128
+)
+
+// The settings are local to the transaction, so they are safe behind a pooler.
+// The timeouts bound how long Coder can wait for a lock of ours. The planner
+// settings keep api_keys from being scanned when one user has most of its rows.
+const settingsSQL = `
+SELECT set_config('statement_timeout', '5s', true),
+       set_config('lock_timeout', $2, true),
+       set_config('idle_in_transaction_session_timeout', '5s', true),
+       set_config('enable_seqscan', 'off', true),
+       set_config('jit', 'off', true),
+       set_config('search_path', coalesce(nullif($1, ''), current_setting('search_path')), true)`
+
+// Coder holds this advisory lock while it migrates. The provider takes it before
+// touching any table, and never waits for it.
+const guardSQL = `
+SELECT pg_is_in_recovery(),
+       pg_try_advisory_xact_lock_shared(1037453835920848937),
+       to_regclass('schema_migrations') IS NOT NULL AND to_regclass('site_configs') IS NOT NULL AND to_regclass('api_keys') IS NOT NULL,
+       ARRAY(SELECT privilege || CASE privilege WHEN 'UPDATE' THEN ' (updated_at)' ELSE '' END || ' ON ' || relation
+             FROM (VALUES ('schema_migrations', 'SELECT'), ('site_configs', 'SELECT'), ('organizations', 'SELECT'), ('custom_roles', 'SELECT'),
+                          ('api_keys', 'SELECT'), ('api_keys', 'INSERT'), ('api_keys', 'DELETE'),
+                          ('users', 'SELECT'), ('users', 'INSERT'), ('users', 'UPDATE'), ('user_status_changes', 'INSERT'),
+                          ('organization_members', 'SELECT'), ('organization_members', 'INSERT')) AS needed (relation, privilege)
+             WHERE NOT CASE privilege WHEN 'DELETE' THEN has_table_privilege(to_regclass(relation), privilege)
+                                      ELSE has_any_column_privilege(to_regclass(relation), privilege) END),
+       ` + restoreIsRunningSQL + `,
+       ` + isReadOnlySQL + `
+FROM pg_database d WHERE d.datname = current_database()`
+
+// Operators set a database read-only before they dump it. PostgreSQL applies that to
+// new sessions only, and ours may be older. So a setting for the database or the role is
+// read from the catalog, and the session's own value counts only if it came from elsewhere.
+const isReadOnlySQL = `
+coalesce((SELECT split_part(setting, '=', 2)::boolean
+          FROM pg_db_role_setting, unnest(setconfig) AS setting
+          WHERE setdatabase IN (0, d.oid) AND setrole IN (0, quote_ident(session_user)::regrole)
+            AND starts_with(setting, 'default_transaction_read_only=')
+          ORDER BY setrole DESC, setdatabase DESC LIMIT 1),
+         current_setting('default_transaction_read_only')::boolean
+         AND (SELECT source NOT IN ('global', 'database', 'user', 'database user')
+              FROM pg_show_all_settings() WHERE name = 'default_transaction_read_only'))`
+
+// The deployment ID and the signs of a restore are read in one statement, so that both
+// are of the same moment. From then on, our lock on site_configs holds a restore up.
+const identitySQL = `
+SELECT coalesce((SELECT value FROM site_configs WHERE key = 'deployment_id'), ''),
+       coalesce((SELECT max(version) FROM schema_migrations), 0),
+       clock_timestamp(),
+       ` + notYetRestoredSQL
+
+// begin starts the transaction, and returns an error unless work may be done in it.
+func (t *tx) begin(ctx context.Context, conn coder.Connection, deploymentID string, mode accessMode) error {
+	if err := t.checkServer(ctx, conn, mode); err != nil {
+		return err
+	}
+	if err := t.checkContent(ctx, conn); err != nil {
+		return err
+	}
+	if p := t.CheckDeployment(deploymentID, conn); p != nil {
+		return p
+	}
+	if p := t.CheckWritable(conn); p != nil && mode == readWrite {
+		return p
+	}
+	return nil
+}
+
+// checkServer begins the transaction, and makes the checks that lock no table of Coder's.
+func (t *tx) checkServer(ctx context.Context, conn coder.Connection, mode accessMode) error {
+	var standby, locked, hasTables, restoring bool
+	var missing []string
+	batch := &pgx.Batch{}
+	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED " + string(mode))
+	batch.Queue(settingsSQL, conn.SearchPath, mode.lockTimeout())
+	batch.Queue(guardSQL).QueryRow(func(r pgx.Row) error {
+		return r.Scan(&standby, &locked, &hasTables, &missing, &restoring, &t.ReadOnly)
+	})
+	if err := t.SendBatch(ctx, batch).Close(); err != nil {
+		return err
+	}
+	t.MissingPrivileges = strings.Join(missing, ", ")
+	switch {
+	case standby:
+		return standbyAt(conn)
+	case !locked:
+		return errMigrating
+	case restoring:
+		return restoreIsRunning(conn)
+	case !hasTables:
+		return t.explainMissingTables(ctx, conn)
+	}
+	return nil
+}
+
+// checkContent reads the identity, and checks that the database is a whole one of Coder's.
+func (t *tx) checkContent(ctx context.Context, conn coder.Connection) error {
+	var now time.Time
+	var notYetRestored string
+	if err := t.QueryRow(ctx, identitySQL).Scan(&t.DeploymentID, &t.SchemaVersion, &now, &notYetRestored); err != nil {
+		return err
+	}
+	t.skew = time.Until(now)
+	switch {
+	case notYetRestored != "":
+		return restoreIsUnfinished(conn, notYetRestored)
+	case t.SchemaVersion < OldestSchema:
+		return problem.New(reason.SchemaTooOld, "the database at %s is at migration %d, and the provider needs %d or later; upgrade Coder", conn, t.SchemaVersion, OldestSchema)
+	case t.DeploymentID == "":
+		return problem.New(reason.NotMigrated, "the database at %s has no deployment ID yet; Coder writes one when it first starts", conn)
+	case len(t.DeploymentID) > maxDeploymentIDLength:
+		return problem.New(reason.NotCoderDatabase, "the deployment ID in the database at %s is not one that Coder writes", conn)
+	}
+	return nil
+}
+
+// The tables of extensions are left out, since they do not show that another
+// application uses the database.
+const otherTablesSQL = `
+SELECT coalesce(min(n.nspname::text) FILTER (WHERE c.relname = 'site_configs' AND NOT pg_table_is_visible(c.oid)), ''),
+       coalesce(bool_and(has_schema_privilege(n.oid, 'USAGE')) FILTER (WHERE c.relname = 'site_configs'), true),
+       count(*) FILTER (WHERE c.relname <> 'schema_migrations' AND n.nspname = ANY (current_schemas(false)))
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p') AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e')`
+
+func (t *tx) explainMissingTables(ctx context.Context, conn coder.Connection) error {
+	var schema string
+	var usable bool
+	var tables int
+	if err := t.QueryRow(ctx, otherTablesSQL).Scan(&schema, &usable, &tables); err != nil {
+		return err
+	}
+	switch {
+	case schema != "" && !usable:
+		return coder.Identity{MissingPrivileges: "USAGE ON SCHEMA " + pgx.Identifier{schema}.Sanitize()}.CheckPrivileges()
+	case schema != "":
+		return problem.New(reason.NotMigrated, "the database at %s has Coder's tables only in schema %q; put it on the search_path, or wait for Coder to migrate", conn, schema)
+	case tables > 0:
+		return problem.New(reason.NotCoderDatabase, "the database at %s has tables, but not Coder's; check the Secret, or set database.name", conn)
+	}
+	return problem.New(reason.NotMigrated, "the database at %s is empty; start Coder on it, or set database.name to the one that Coder uses", conn)
+}

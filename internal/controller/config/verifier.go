@@ -1,0 +1,104 @@
+package config
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+// Nothing tells the provider that Coder has restarted, so it asks verifyURL
+// periodically, and more often while the answer is wrong.
+const (
+	verifyInterval = 10 * time.Second
+	verifyRetry    = 2 * time.Second
+)
+
+// A verifier asks the verifyURLs of configs in the background, so that one that hangs
+// occupies no worker. Each config has at most one request under way for its question.
+type verifier struct {
+	mu     sync.Mutex
+	checks map[wake.Waker]*check
+}
+
+// A question is whether the Coder at a URL runs on a Coder deployment. It is asked afresh
+// when the database's Secret changes.
+type question struct {
+	url          v1alpha1.URL
+	deploymentID string
+	fingerprint  string
+}
+
+type check struct {
+	question
+
+	// cancel ends the request that is under way. It is nil if there is none.
+	cancel context.CancelFunc
+	// answeredAt is zero until there is an answer.
+	answeredAt time.Time
+	problem    *problem.Problem
+}
+
+// lastAnswer returns the last answer to a config's question, and whether there is one.
+// It asks again when that is due, and wakes the config for each answer.
+func (v *verifier) lastAnswer(ctx context.Context, who wake.Waker, q question, baseDelay time.Duration) (*problem.Problem, bool) {
+	c := v.checkFor(who, q)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+
+	interval := verifyInterval
+	if c.problem != nil {
+		interval = max(verifyRetry, baseDelay)
+	}
+	switch wait := time.Until(c.answeredAt.Add(interval)); {
+	case c.cancel != nil:
+	case wait > 0:
+		who.After(wait)
+	default:
+		ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
+		go v.ask(ctx, who, c)
+	}
+	return c.problem, !c.answeredAt.IsZero()
+}
+
+func (v *verifier) checkFor(who wake.Waker, q question) *check {
+	v.mu.Lock()
+	c := v.checks[who]
+	v.mu.Unlock()
+	if c != nil && c.question == q {
+		return c
+	}
+
+	v.forget(who)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.checks == nil {
+		v.checks = map[wake.Waker]*check{}
+	}
+	v.checks[who] = &check{question: q}
+	return v.checks[who]
+}
+
+func (v *verifier) ask(ctx context.Context, who wake.Waker, c *check) {
+	answer := verify(ctx, c.url, c.deploymentID)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	c.cancel()
+	c.cancel = nil
+	c.problem = answer
+	c.answeredAt = time.Now()
+	who.Now()
+}
+
+// forget drops a config's answer, and ends its request.
+func (v *verifier) forget(who wake.Waker) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if c := v.checks[who]; c != nil && c.cancel != nil {
+		c.cancel()
+	}
+	delete(v.checks, who)
+}

@@ -1,0 +1,127 @@
+package plane
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+)
+
+// StalledAfter is how long a step may take that needs nobody's help. Crossplane's
+// circuit breaker alone can delay one by a minute.
+const StalledAfter = 2 * time.Minute
+
+// parts are the resources that a ControlPlane has made.
+type parts struct {
+	tokens       []*v1alpha1.OperatorToken
+	publications []*v1alpha1.TokenPublication
+	consumers    []*v1alpha1.TokenConsumer
+}
+
+type health struct {
+	// problem is nil if the ControlPlane is healthy.
+	problem *problem.Problem
+	// recheckAfter is when a step under way would count as stalled, or zero.
+	recheckAfter time.Duration
+}
+
+// judge returns the first problem of a ControlPlane or its parts. Those of the parts come
+// first, since the ControlPlane's own status is stale while Crossplane is not running it.
+func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
+	access := cp.Status.GetCondition(controlplane.TypeOperatorAccess)
+	noAccess := conditions.IfFalse(access).Unless(reason.Disabled)
+	isUnderWay := noAccess.Has(reason.Creating, reason.Moving, reason.Connecting)
+	if p := made.firstProblem(); p != nil {
+		return health{problem: p}
+	}
+	if noAccess != nil && !isUnderWay {
+		return health{problem: noAccess}
+	}
+
+	// What is left is ordinary for a moment, and trouble if it lasts.
+	var since time.Time
+	var stalled *problem.Problem
+	if t := made.leftBehind(); t != nil {
+		since = t.GetCondition(v1alpha1.TypeHealthy).LastTransitionTime.Time
+		stalled = problem.New(reason.Stalled,
+			"the database's Secret leads to another Coder deployment, and the token has not followed, so it is not renewed; check that Crossplane runs the ControlPlane")
+		if meta.IsPaused(cp) {
+			return health{problem: problem.New(reason.Paused,
+				"the database's Secret leads to another Coder deployment, so the token is not renewed; remove the annotation %s to let it follow", meta.AnnotationKeyReconciliationPaused)}
+		}
+	} else if isUnderWay {
+		since = access.LastTransitionTime.Time
+		stalled = problem.New(reason.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall())
+	}
+	if wait := since.Add(StalledAfter).Sub(now); stalled != nil && wait > 0 {
+		return health{recheckAfter: wait}
+	}
+	return health{problem: stalled}
+}
+
+func (made parts) firstProblem() *problem.Problem {
+	var found []*problem.Problem
+	for _, t := range made.tokens {
+		// A move begins with DeploymentMismatch. See leftBehind.
+		p := conditions.IfFalse(t.GetCondition(v1alpha1.TypeHealthy)).Unless(reason.Connecting, reason.DeploymentMismatch)
+		if meta.IsPaused(t) || !meta.WasDeleted(t) && !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionUpdate) {
+			p = problem.New(reason.Paused, "it is paused or only observes, so it neither renews nor revokes")
+		}
+		found = append(found, cmp.Or(p, blockedRetirement(t)).Of(v1alpha1.OperatorTokenKind, t.Name))
+	}
+	for _, pub := range made.publications {
+		p := publication.Trouble(pub)
+		if meta.IsPaused(pub) {
+			p = problem.New(reason.Paused, "it is paused, so the Secret does not follow the token")
+		}
+		found = append(found, p.Of(v1alpha1.TokenPublicationKind, pub.Name))
+	}
+	for _, c := range made.consumers {
+		p := consumer.Trouble(c)
+		if meta.IsPaused(c) {
+			p = problem.New(reason.Paused, "it is paused, so its workload is not rolled")
+		}
+		found = append(found, p.Of(v1alpha1.TokenConsumerKind, c.Name))
+	}
+	return cmp.Or(found...)
+}
+
+// blockedRetirement returns the problem of a retiring OperatorToken whose own address now
+// has another Coder deployment. Its token can no longer be revoked.
+func blockedRetirement(t *v1alpha1.OperatorToken) *problem.Problem {
+	unhealthy := conditions.IfFalse(t.GetCondition(v1alpha1.TypeHealthy))
+	if t.GetCondition(xpv2.TypeReady).Reason == reason.Retiring && unhealthy.Has(reason.DeploymentMismatch) {
+		return unhealthy
+	}
+	return nil
+}
+
+// leftBehind returns an OperatorToken whose config has moved on, and that has not been
+// told to retire. It cannot renew its token.
+func (made parts) leftBehind() *v1alpha1.OperatorToken {
+	for _, t := range made.tokens {
+		if t.GetCondition(v1alpha1.TypeHealthy).Reason == reason.DeploymentMismatch {
+			return t
+		}
+	}
+	return nil
+}
+
+func (made parts) adviceOnStall() string {
+	for _, t := range made.tokens {
+		if meta.WasDeleted(t) {
+			return fmt.Sprintf("OperatorToken %q is deleted, and waits for the finalizers %v", t.Name, t.Finalizers)
+		}
+	}
+	return "see the condition Synced, and check that Crossplane runs the ControlPlane"
+}

@@ -1,0 +1,87 @@
+package plane
+
+import (
+	"testing"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+)
+
+func TestHealth(t *testing.T) {
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	failing := func(conditionType xpv2.ConditionType, why problem.Reason, age time.Duration) xpv2.Condition {
+		c := conditions.FromProblem(conditionType, problem.New(why, "its words"))
+		c.LastTransitionTime = metav1.NewTime(now.Add(-age))
+		return c
+	}
+	pause := func(o metav1.Object) {
+		meta.AddAnnotations(o, map[string]string{meta.AnnotationKeyReconciliationPaused: "true"})
+	}
+	type edit func(*controlplane.ControlPlane, parts)
+	access := func(why problem.Reason, age time.Duration) edit {
+		return func(cp *controlplane.ControlPlane, _ parts) {
+			cp.Status.SetConditions(failing(controlplane.TypeOperatorAccess, why, age))
+		}
+	}
+	token := func(conditionType xpv2.ConditionType, why problem.Reason, age time.Duration) edit {
+		return func(_ *controlplane.ControlPlane, made parts) {
+			made.tokens[0].SetConditions(failing(conditionType, why, age))
+		}
+	}
+	published := func(why problem.Reason) edit {
+		return func(_ *controlplane.ControlPlane, made parts) {
+			made.publications[0].Status.SetConditions(failing(v1alpha1.TypeHealthy, why, 0))
+		}
+	}
+	consumed := func(why problem.Reason) edit {
+		return func(_ *controlplane.ControlPlane, made parts) {
+			made.consumers[0].Status.SetConditions(failing(xpv2.TypeReady, why, time.Hour))
+		}
+	}
+	mismatch := token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, time.Second)
+	pausePlane := func(cp *controlplane.ControlPlane, _ parts) { pause(cp) }
+
+	cases := map[string]struct {
+		edits   []edit
+		want    problem.Reason
+		recheck bool
+	}{
+		"AllIsWell":            {},
+		"Disabled":             {edits: []edit{access(reason.Disabled, time.Hour)}},
+		"PausedAlone":          {edits: []edit{pausePlane}},
+		"ARollout":             {edits: []edit{consumed(reason.RollingOut)}},
+		"AMove":                {edits: []edit{mismatch, access(reason.Moving, time.Second)}, recheck: true},
+		"AStalledCreation":     {edits: []edit{access(reason.Creating, StalledAfter)}, want: reason.Stalled},
+		"AMoveNobodyMakes":     {edits: []edit{token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, StalledAfter)}, want: reason.Stalled},
+		"AMoveWhilePaused":     {edits: []edit{mismatch, pausePlane}, want: reason.Paused},
+		"AMoveHeldBack":        {edits: []edit{mismatch, access(reason.CoderMismatch, 0)}, want: reason.CoderMismatch},
+		"ABlockedRenewal":      {edits: []edit{token(v1alpha1.TypeHealthy, reason.ReadOnly, 0)}, want: reason.ReadOnly},
+		"ABlockedRetirement":   {edits: []edit{mismatch, token(xpv2.TypeReady, reason.Retiring, 0)}, want: reason.DeploymentMismatch},
+		"ABadTemplate":         {edits: []edit{published(reason.InvalidTemplate)}, want: reason.InvalidTemplate},
+		"AMissingWorkload":     {edits: []edit{consumed(reason.WorkloadNotFound)}, want: reason.WorkloadNotFound},
+		"APausedOperatorToken": {edits: []edit{func(_ *controlplane.ControlPlane, made parts) { pause(made.tokens[0]) }}, want: reason.Paused},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			cp := &controlplane.ControlPlane{}
+			made := parts{tokens: []*v1alpha1.OperatorToken{{}}, publications: []*v1alpha1.TokenPublication{{}}, consumers: []*v1alpha1.TokenConsumer{{}}}
+			made.tokens[0].Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
+			for _, edit := range tc.edits {
+				edit(cp, made)
+			}
+			got := judge(cp, made, now)
+			if ptr.Deref(got.problem, problem.Problem{}).Reason != tc.want || (got.recheckAfter > 0) != tc.recheck {
+				t.Errorf("got %v, and a recheck after %s", got.problem, got.recheckAfter)
+			}
+		})
+	}
+}

@@ -1,0 +1,133 @@
+package plane
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+)
+
+// crossplaneFinalizer is on a composite for as long as Crossplane may compose it.
+const crossplaneFinalizer = "composite.apiextensions.crossplane.io"
+
+type reconciler struct {
+	Dependencies
+}
+
+func (r reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	stored := r.Kind.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has the type of its original.
+	if err := r.Cache.Get(ctx, req.NamespacedName, stored, client.UnsafeDisableDeepCopy); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(fmt.Errorf("cannot get ControlPlane: %w", err))
+	}
+	cp, err := typed(stored)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	parts, err := r.partsOf(ctx, cp)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if err := r.deleteTokensIfDeleted(ctx, cp, parts.tokens); err != nil {
+		return reconcile.Result{}, err
+	}
+
+	h := judge(cp, parts, time.Now())
+	return reconcile.Result{RequeueAfter: h.recheckAfter}, r.setHealthy(ctx, cp, h.problem)
+}
+
+// partsOf returns the cached resources that a ControlPlane has made. They must not be changed.
+func (r reconciler) partsOf(ctx context.Context, cp *controlplane.ControlPlane) (parts, error) {
+	var tokens v1alpha1.OperatorTokenList
+	var publications v1alpha1.TokenPublicationList
+	var consumers v1alpha1.TokenConsumerList
+	for _, list := range []client.ObjectList{&tokens, &publications, &consumers} {
+		if err := r.Cache.List(ctx, list, client.InNamespace(cp.Namespace), client.MatchingFields{byControlPlane: cp.Name}, client.UnsafeDisableDeepCopy); err != nil {
+			return parts{}, fmt.Errorf("cannot list the resources of the ControlPlane: %w", err)
+		}
+	}
+	return parts{tokens: byName(tokens.Items), publications: byName(publications.Items), consumers: byName(consumers.Items)}, nil
+}
+
+// byName sorts resources, so that the same problem is always found first.
+func byName[T any, P interface {
+	*T
+	client.Object
+}](items []T) []P {
+	sorted := make([]P, len(items))
+	for i := range items {
+		sorted[i] = &items[i]
+	}
+	slices.SortFunc(sorted, func(a, b P) int { return strings.Compare(a.GetName(), b.GetName()) })
+	return sorted
+}
+
+// deleteTokensIfDeleted does now what the garbage collector would do once the last
+// finalizer is gone. It leaves the OperatorTokens that are orphaned, or are about to be.
+func (r reconciler) deleteTokensIfDeleted(ctx context.Context, cp *controlplane.ControlPlane, tokens []*v1alpha1.OperatorToken) error {
+	if !meta.WasDeleted(cp) || meta.FinalizerExists(cp, crossplaneFinalizer) || meta.FinalizerExists(cp, metav1.FinalizerOrphanDependents) {
+		return nil
+	}
+	for _, t := range tokens {
+		if meta.WasDeleted(t) || !metav1.IsControlledBy(t, cp) {
+			continue
+		}
+		// The cache may not show yet that the owner reference has been removed.
+		unchanged := client.Preconditions{UID: new(t.UID), ResourceVersion: new(t.ResourceVersion)}
+		if err := r.API.Delete(ctx, t.DeepCopy(), unchanged); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("cannot delete OperatorToken %q: %w", t.Name, err)
+		}
+	}
+	return nil
+}
+
+// A healthPatch is all of a ControlPlane that the provider applies.
+type healthPatch struct {
+	metav1.PartialObjectMetadata `json:",inline"`
+
+	Status xpv2.ConditionedStatus `json:"status"`
+}
+
+// setHealthy stores the condition if it has changed. Each write costs a pass of Crossplane.
+// So a new ControlPlane has none until it is ready or in trouble, and the condition names
+// no generation.
+func (r reconciler) setHealthy(ctx context.Context, cp *controlplane.ControlPlane, p *problem.Problem) error {
+	before := cp.Status.GetCondition(v1alpha1.TypeHealthy)
+	next := conditions.FromProblem(v1alpha1.TypeHealthy, p)
+	isSettled := cp.Status.OperatorAccessReady || cp.Status.GetCondition(controlplane.TypeOperatorAccess).Reason == reason.Disabled
+	if next.Equal(before) || before.Status == corev1.ConditionUnknown && p == nil && !isSettled {
+		return nil
+	}
+
+	var patch healthPatch
+	patch.SetGroupVersionKind(controlplane.GroupVersion.WithKind(controlplane.ControlPlaneKind))
+	patch.ObjectMeta = metav1.ObjectMeta{Namespace: cp.Namespace, Name: cp.Name, ResourceVersion: cp.ResourceVersion}
+	patch.Status.SetConditions(next)
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return fmt.Errorf("cannot encode the condition: %w", err)
+	}
+
+	target := r.Kind.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has the type of its original.
+	target.SetNamespace(cp.Namespace)
+	target.SetName(cp.Name)
+	if err := r.API.Status().Patch(ctx, target, client.RawPatch(types.ApplyPatchType, data), client.FieldOwner("provider-coder"), client.ForceOwnership); err != nil {
+		return fmt.Errorf("cannot update status: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package token
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/turns"
+)
+
+// This file has the part of gathering that reads Coder's databases.
+
+// takeTurn takes a turn at the configured database before fresh reads, so that a
+// resource which has to wait has cost no request. A repair goes first, since
+// readers are waiting for it.
+func (g gatherer) takeTurn(ctx context.Context, resource *v1alpha1.OperatorToken, isRepair bool) error {
+	config, err := providerconfig.ForToken(ctx, g.cache, resource)
+	if err != nil {
+		return nil //nolint:nilerr // There is no database to wait for, and gather finds out why.
+	}
+	conn, _, err := config.Connection(ctx, g.tracker)
+	switch {
+	case err != nil:
+		return nil //nolint:nilerr // As above.
+	case isRepair:
+		return g.database.turns.TakeUrgently(g.who, conn.Address())
+	}
+	return g.database.takeTurn(conn)
+}
+
+// views reads databases for one snapshot, and remembers what it has subscribed to.
+type views struct {
+	gatherer gatherer
+	request  poller.Request
+
+	subscribed []coder.Connection
+	waiting    bool
+}
+
+func (g gatherer) views(s snapshot, request poller.Request) *views {
+	request.IDs = s.tokenIDs()
+	request.Backoff = s.config.Backoff()
+	request.Turns = g.database.turns
+	return &views{gatherer: g, request: request}
+}
+
+func (v *views) get(ctx context.Context, conn coder.Connection) coder.View {
+	v.subscribed = append(v.subscribed, conn)
+	v.request.Connection = conn
+	view := v.gatherer.poller.Get(ctx, v.gatherer.who, v.request)
+	v.waiting = v.waiting || view.Problem == poller.NoTurn
+	return view
+}
+
+// finish ends all other subscriptions. It returns an error if a view is missing.
+func (v *views) finish() error {
+	if v.waiting {
+		return turns.ErrWaiting
+	}
+	v.gatherer.poller.UnsubscribeExcept(v.gatherer.who, v.subscribed...)
+	return nil
+}
+
+func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
+	knownIDs := s.tokenIDs()
+	views := g.views(s, poller.Request{Owner: string(s.resource.UID), User: s.base.Spec.User.Name, Fresh: f == fresh})
+
+	hasConnection := s.base.Configured.Problem == nil
+	if hasConnection {
+		s.base.Configured.View = views.get(ctx, s.base.Configured.Connection)
+		s.base.Unverified = s.config.CheckVerified(s.fingerprint, s.base.Configured.DeploymentID)
+	}
+	for _, e := range s.base.Record.Endpoints {
+		db := plan.Database{Endpoint: e, View: s.base.Configured.View}
+		if !hasConnection || !canReuseConfiguredView(s.base.Configured, e, s.base.Record.DeploymentID) {
+			db = g.readRecorded(ctx, views, e, s.base.Record.DeploymentID)
+		}
+		s.base.Recorded = append(s.base.Recorded, db)
+	}
+	if err := views.finish(); err != nil || f == cached {
+		return s, err
+	}
+
+	// A row that nothing else mentioned may have a Secret that the cache lacks.
+	newIDs := slices.DeleteFunc(s.tokenIDs(), func(id string) bool { return slices.Contains(knownIDs, id) })
+	owned, err := s.secrets.Read(ctx, g.api, s.tokenSecretNames(newIDs))
+	return s.withSecrets(owned), err
+}
+
+// canReuseConfiguredView reports whether the view of the configured database also answers for a
+// recorded endpoint. At the same address, the recorded credentials are worth trying
+// only if they differ, and the configured ones do not reach the deployment.
+func canReuseConfiguredView(configured plan.Database, recorded record.Endpoint, deploymentID string) bool {
+	return configured.Address() == recorded.Address() &&
+		(configured.WhyUnavailable(deploymentID) == nil || configured.Connection.Key() == recorded.Connection.Key())
+}
+
+// readRecorded reads an endpoint of the record. If its credentials no longer work, it
+// tries what their Secrets say now.
+func (g gatherer) readRecorded(ctx context.Context, views *views, e record.Endpoint, deploymentID string) plan.Database {
+	recorded := plan.Database{Endpoint: e, View: views.get(ctx, e.Connection)}
+	if recorded.Problem.Unless(reason.Connecting) == nil {
+		return recorded
+	}
+	conn, ok := newerCredentials(ctx, g.tracker, e)
+	if !ok {
+		return recorded
+	}
+
+	newer := plan.Database{Endpoint: e, View: views.get(ctx, conn)}
+	newer.Connection = conn
+	if newer.WhyUnavailable(deploymentID) == nil {
+		return newer
+	}
+	// The user has just corrected the Secret, and needs to know why that did not help.
+	recorded.Problem = cmp.Or(newer.Problem, recorded.Problem)
+	return recorded
+}
+
+// newerCredentials returns the connection that an endpoint's Secrets describe now, if that
+// is another one for the same address. The config that named those Secrets may be gone.
+func newerCredentials(ctx context.Context, from providerconfig.SecretGetter, e record.Endpoint) (coder.Connection, bool) {
+	if e.Source.Secret.Name == "" {
+		return coder.Connection{}, false
+	}
+	conn, err := providerconfig.Resolve(ctx, from, e.Source)
+	return conn, err == nil && conn.Address() == e.Address() && conn.Key() != e.Connection.Key()
+}

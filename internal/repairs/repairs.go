@@ -1,0 +1,127 @@
+// Package repairs slows a write that has to be made again and again, because someone
+// undoes it or because admission changes what is written.
+//
+// Each such write wakes its resource, so the controller's back-off never applies.
+package repairs
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+const (
+	// Burst is how many times in a row a write is repeated at once.
+	Burst = 10
+	// After that, the delay doubles from a second up to this.
+	maxDelay = 30 * time.Second
+	// Calm is how long a write must have lasted to be forgotten.
+	Calm = 2 * maxDelay
+)
+
+// History has the recent writes of one controller's resources. The zero value is
+// ready for use. A restart loses it, which allows another burst.
+type History struct {
+	mu      sync.Mutex
+	streaks map[wake.Waker]map[string]streak
+}
+
+// A streak counts the writes of the same content to one object.
+type streak struct {
+	content string
+	writes  int
+	last    time.Time
+}
+
+func (s streak) nextAllowed() time.Time {
+	if s.writes <= Burst {
+		return time.Time{}
+	}
+	doublings := min(s.writes-Burst-1, 5)
+	return s.last.Add(min(time.Second<<doublings, maxDelay))
+}
+
+// For returns the Limiter of one resource.
+func (h *History) For(who wake.Waker) Limiter { return Limiter{history: h, who: who} }
+
+// A Limiter makes the writes of one resource.
+type Limiter struct {
+	history *History
+	who     wake.Waker
+}
+
+// Do calls write, unless that would repeat a write too soon. It then returns a problem,
+// and wakes the resource when the write is allowed.
+//
+// what names the object for a message. content must change when there is something new
+// to write, such as the next token. New content is never delayed.
+func (l Limiter) Do(what, content string, write func() error) error {
+	s := l.recent()[what]
+	if s.content != content {
+		s = streak{content: content}
+	}
+	if wait := time.Until(s.nextAllowed()); wait > 0 {
+		l.who.After(wait)
+		return contested(what)
+	}
+	if err := write(); err != nil {
+		return err
+	}
+	l.store(what, streak{content: content, writes: s.writes + 1, last: time.Now()})
+	return nil
+}
+
+// Check returns a problem while some write is being slowed, and wakes the resource
+// when that ends. The problem lasts between the writes, so a condition does not flap.
+func (l Limiter) Check() *problem.Problem {
+	streaks := l.recent()
+	for _, what := range slices.Sorted(maps.Keys(streaks)) {
+		if s := streaks[what]; s.writes > Burst {
+			l.who.After(time.Until(s.last.Add(Calm)))
+			return contested(what)
+		}
+	}
+	return nil
+}
+
+// Forget drops the history of a resource that is gone.
+func (l Limiter) Forget() {
+	l.history.mu.Lock()
+	defer l.history.mu.Unlock()
+	delete(l.history.streaks, l.who)
+}
+
+// recent drops the resource's streaks that have ended, and returns the others.
+func (l Limiter) recent() map[string]streak {
+	l.history.mu.Lock()
+	defer l.history.mu.Unlock()
+	streaks := l.history.streaks[l.who]
+	maps.DeleteFunc(streaks, func(_ string, s streak) bool { return time.Since(s.last) >= Calm })
+	if len(streaks) == 0 {
+		delete(l.history.streaks, l.who)
+	}
+	return maps.Clone(streaks)
+}
+
+func (l Limiter) store(what string, s streak) {
+	h := l.history
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.streaks == nil {
+		h.streaks = map[wake.Waker]map[string]streak{}
+	}
+	if h.streaks[l.who] == nil {
+		h.streaks[l.who] = map[string]streak{}
+	}
+	h.streaks[l.who][what] = s
+}
+
+func contested(what string) *problem.Problem {
+	return problem.New(reason.Contested,
+		"%s does not stay as the provider leaves it, so repairs wait up to %s; look for a controller, a sync or a mutating webhook that changes it", what, maxDelay)
+}

@@ -1,0 +1,45 @@
+package repairs
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/wake"
+)
+
+func TestARepeatedRepairIsSlowedAndReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := new(History).For(new(wake.Queue).For(types.NamespacedName{}))
+		writesIn := func(span time.Duration, content string) (writes int) {
+			for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+				err := l.Do("it", content, func() error { writes++; return nil })
+				if err != nil && !problem.From(err).Has(reason.Contested) {
+					t.Fatal(err)
+				}
+			}
+			return writes
+		}
+
+		if writes := writesIn(time.Second, "a"); writes != 1+Burst || l.Check() == nil {
+			t.Errorf("in the first second: %d writes, and the problem %v", writes, l.Check())
+		}
+		writesIn(time.Minute, "a")
+		if writes := writesIn(10*time.Minute, "a"); writes != 20 || l.Check() == nil {
+			t.Errorf("in ten minutes: %d writes, and the problem %v", writes, l.Check())
+		}
+		if writes := writesIn(10*time.Millisecond, "b"); writes != 1 {
+			t.Error("new content had to wait")
+		}
+
+		writesIn(time.Minute, "b")
+		time.Sleep(Calm)
+		if p := l.Check(); p != nil || len(l.history.streaks) > 0 {
+			t.Errorf("after a calm minute: the problem %v, and the history %v", p, l.history.streaks)
+		}
+	})
+}

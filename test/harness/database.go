@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
@@ -76,7 +77,7 @@ func (w *World) newDatabase(template string) *Database {
 	w.Must(err)
 	w.Defer(func() {
 		if !w.Failed() {
-			_, err := Admin().Exec(w.Context(), fmt.Sprintf("DROP DATABASE %s WITH (FORCE)", name))
+			_, err := Admin().Exec(w.Context(), fmt.Sprintf("DROP DATABASE IF EXISTS %s WITH (FORCE)", name))
 			w.Must(err)
 		}
 	})
@@ -127,6 +128,37 @@ func (db *Database) HasOnly(tokens ...string) error {
 		ids[i] = ID(token)
 	}
 	return Equal("rows in "+db.Name, db.Rows(), ids)
+}
+
+// Drop drops the database, whoever is connected to it.
+func (db *Database) Drop() {
+	db.w.Helper()
+	_, err := Admin().Exec(db.w.Context(), fmt.Sprintf("DROP DATABASE %s WITH (FORCE)", db.Name))
+	db.w.Must(err)
+	db.w.databases = slices.DeleteFunc(db.w.databases, func(other *Database) bool { return other == db })
+}
+
+// SetReadOnly does what an operator does before a dump, or undoes it.
+func (db *Database) SetReadOnly(on bool) {
+	db.w.Helper()
+	change := "RESET default_transaction_read_only"
+	if on {
+		change = "SET default_transaction_read_only = on"
+	}
+	_, err := Admin().Exec(db.w.Context(), fmt.Sprintf("ALTER DATABASE %s %s", db.Name, change))
+	db.w.Must(err)
+}
+
+// Lock locks a table until unlock is called, or the test ends.
+func (db *Database) Lock(table, mode string) (unlock func()) {
+	db.w.Helper()
+	tx, err := db.pool.Begin(db.w.Context())
+	db.w.Must(err)
+	_, err = tx.Exec(db.w.Context(), fmt.Sprintf("LOCK %s IN %s MODE", table, mode))
+	db.w.Must(err)
+	unlock = sync.OnceFunc(func() { db.w.Must(tx.Rollback(db.w.Context())) })
+	db.w.Cleanup(unlock)
+	return unlock
 }
 
 // Dump returns what pg_dump makes of the database.

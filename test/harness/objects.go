@@ -115,6 +115,17 @@ func (w *World) Events(reason string) []string {
 	return messages
 }
 
+// Warnings returns how often each reason has been given in a warning about an object.
+func (w *World) Warnings(about client.Object) map[string]int {
+	var list corev1.EventList
+	w.List(&list, client.MatchingFields{"type": corev1.EventTypeWarning, "involvedObject.uid": string(about.GetUID())})
+	counts := map[string]int{}
+	for _, e := range list.Items {
+		counts[e.Reason] += int(e.Count)
+	}
+	return counts
+}
+
 // Records returns the revocation records of the namespace's resources.
 func (w *World) Records() []record.Record {
 	var list corev1.SecretList

@@ -5,8 +5,10 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 )
@@ -34,6 +36,7 @@ type Proxy struct {
 	database string
 	hang     bool
 	hook     func(sql string) Fault
+	delay    time.Duration
 	conns    map[net.Conn]struct{}
 	accepted int
 }
@@ -91,6 +94,13 @@ func (p *Proxy) Intercept(hook func(sql string) Fault) {
 	p.hook = hook
 }
 
+// Delay makes each round trip of new sessions take this much longer.
+func (p *Proxy) Delay(d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.delay = d
+}
+
 // Connections returns how many sessions are open, and how many were ever accepted.
 func (p *Proxy) Connections() (open, accepted int) {
 	p.mu.Lock()
@@ -100,7 +110,7 @@ func (p *Proxy) Connections() (open, accepted int) {
 
 func (p *Proxy) serve(c net.Conn, server string) {
 	p.mu.Lock()
-	database, hang := p.database, p.hang
+	database, hang, delay := p.database, p.hang, p.delay
 	p.conns[c], p.accepted = struct{}{}, p.accepted+1
 	p.mu.Unlock()
 	defer func() {
@@ -132,11 +142,37 @@ func (p *Proxy) serve(c net.Conn, server string) {
 	answered := make(chan struct{})
 	go func() {
 		defer close(answered)
-		_, _ = io.Copy(c, s) // Until either side is cut.
+		copyLate(c, s, delay)
 		c.Close()
 	}()
 	if p.forward(c, s) == LoseAnswer {
 		<-answered
+	}
+}
+
+// copyLate passes on what the server sends, each part after a delay, until either side is cut.
+func copyLate(to io.Writer, from io.Reader, delay time.Duration) {
+	type part struct {
+		data []byte
+		due  time.Time
+	}
+	parts := make(chan part, 1024)
+	go func() {
+		defer close(parts)
+		buffer := make([]byte, 32<<10)
+		for {
+			n, err := from.Read(buffer)
+			parts <- part{slices.Clone(buffer[:n]), time.Now().Add(delay)}
+			if err != nil {
+				return
+			}
+		}
+	}()
+	for p := range parts {
+		time.Sleep(time.Until(p.due))
+		if _, err := to.Write(p.data); err != nil {
+			return
+		}
 	}
 }
 

@@ -45,3 +45,22 @@ spec:
       annotations:
         summary: OperatorToken {{ $labels.namespace }}/{{ $labels.name }} keeps minting tokens before they are due.
         runbook: docs/runbooks/alerts.md#codertokenmintedrepeatedly
+    - alert: CoderResourceUnhealthy
+      # The reason is left out, so that a resource whose problem changes still alerts.
+      expr: |
+        max by (kind, namespace, name) (provider_coder_resource_unhealthy) > 0
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has had a problem for 10 minutes.'
+        runbook: docs/runbooks/alerts.md#coderresourceunhealthy
+    - alert: CoderProviderNotRunning
+      expr: |
+        absent(provider_coder_running == 1)
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: No process of provider-coder is working, so no token is renewed or revoked, and no other alert can fire.
+        runbook: docs/runbooks/alerts.md#coderprovidernotrunning

@@ -68,3 +68,36 @@ tests:
       exp_annotations:
         summary: OperatorToken coder/fight keeps minting tokens before they are due.
         runbook: docs/runbooks/alerts.md#codertokenmintedrepeatedly
+
+- name: a problem alerts when it lasts, also if its reason changes
+  interval: 1m
+  input_series:
+  - {series: 'provider_coder_resource_unhealthy{kind="ControlPlane",namespace="coder",name="stuck",reason="Unreachable"}', values: 1x5 stale}
+  - {series: 'provider_coder_resource_unhealthy{kind="ControlPlane",namespace="coder",name="stuck",reason="Restoring"}', values: _x6 1x10 stale}
+  - {series: 'provider_coder_resource_unhealthy{kind="OperatorToken",namespace="coder",name="brief",reason="Unreachable"}', values: 1x5 stale}
+  alert_rule_test:
+  - {alertname: CoderResourceUnhealthy, eval_time: 9m, exp_alerts: []}
+  - alertname: CoderResourceUnhealthy
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels: {severity: warning, kind: ControlPlane, namespace: coder, name: stuck}
+      exp_annotations:
+        summary: ControlPlane coder/stuck has had a problem for 10 minutes.
+        runbook: docs/runbooks/alerts.md#coderresourceunhealthy
+  - {alertname: CoderResourceUnhealthy, eval_time: 18m, exp_alerts: []}
+
+- name: a standby that never takes over alerts, and a change of leader does not
+  interval: 1m
+  input_series:
+  - {series: 'provider_coder_running{pod="a"}', values: 1x9 stale}
+  - {series: 'provider_coder_running{pod="b"}', values: 0x11 1x9 stale}
+  - {series: 'provider_coder_running{pod="c"}', values: 0x40}
+  alert_rule_test:
+  - {alertname: CoderProviderNotRunning, eval_time: 16m, exp_alerts: []}
+  - alertname: CoderProviderNotRunning
+    eval_time: 30m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: No process of provider-coder is working, so no token is renewed or revoked, and no other alert can fire.
+        runbook: docs/runbooks/alerts.md#coderprovidernotrunning

@@ -86,7 +86,12 @@ func TestARestoreIsNeverSeenHalfDone(t *testing.T) {
 			}
 			r.Must(harness.Expect(sawRestore, "no read fell into the restore"))
 			// The server may take a moment to end the restore's sessions.
-			r.Eventually("the database can be used", via.lifeCycle)
+			r.Eventually("the database can be read", via.listOnly)
+			to.Migrated()
+			via.db = to
+			r.expect("afterwards", via.lifeCycle(), works)
+			_, err := via.revoke("a")
+			r.Must(err)
 		})
 	}
 }

@@ -86,7 +86,7 @@ func (s *supervised) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	s.Log.Debug("Reconciled", "controller", s.definition.Name, "resource", req.String(), "uid", seen.GetUID(), "version", seen.GetResourceVersion())
 	if err != nil {
 		// controller-runtime would log a returned error at every retry.
-		return reconcile.Result{Requeue: true}, nil //nolint:staticcheck,nilerr // Nothing else backs off without logging.
+		return reconcile.Result{Requeue: true}, nil //nolint:nilerr // Nothing else backs off without logging.
 	}
 	return result, nil
 }

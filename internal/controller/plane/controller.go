@@ -84,7 +84,7 @@ func forPart(_ context.Context, part client.Object) []reconcile.Request {
 func trouble(o client.Object) *problem.Problem {
 	cp, err := typed(o)
 	if err != nil {
-		return nil
+		return problem.From(err)
 	}
 	return conditions.IfFalse(cp.Status.GetCondition(v1alpha1.TypeHealthy))
 }

@@ -3,6 +3,7 @@ package token
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -55,7 +56,7 @@ func (v *views) get(ctx context.Context, conn coder.Connection) coder.View {
 	v.subscribed = append(v.subscribed, conn)
 	v.request.Connection = conn
 	view := v.gatherer.poller.Get(ctx, v.gatherer.who, v.request)
-	v.waiting = v.waiting || view.Problem == poller.NoTurn
+	v.waiting = v.waiting || errors.Is(poller.ErrNoTurn, view.Problem)
 	return view
 }
 

@@ -43,8 +43,8 @@ type Request struct {
 	Turns *turns.Lanes
 }
 
-// NoTurn is the problem of a view that the resource has to wait in line for.
-var NoTurn = problem.New(reason.Connecting, "%v", turns.ErrWaiting)
+// ErrNoTurn is the problem of a view that the resource has to wait in line for.
+var ErrNoTurn = problem.New(reason.Connecting, "%v", turns.ErrWaiting)
 
 // A Manager runs a poller for each connection that some resource has subscribed to.
 type Manager struct {
@@ -85,7 +85,7 @@ func (m *Manager) Get(ctx context.Context, who wake.Waker, req Request) coder.Vi
 		return v
 	}
 	if req.Turns != nil && req.Turns.Take(who, req.Connection.Address()) != nil {
-		return coder.View{Problem: NoTurn}
+		return coder.View{Problem: ErrNoTurn}
 	}
 
 	listing, err := m.lister.List(ctx, req.Connection, coder.Query{Owner: req.Owner, IDs: req.IDs, Users: []string{req.User}})

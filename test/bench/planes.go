@@ -119,7 +119,10 @@ func (b *bench) burstOfPlanes(n int, disabled bool) (burst planeBurst) {
 	stop()
 	burst.passes, burst.requests = (b.crossplanePasses()-passes)/float64(n), (b.crossplaneRequests()-requests)/float64(n)
 
-	w.Must(harness.Kube().DeleteAllOf(w.Context(), &controlplane.ControlPlane{}, client.InNamespace(w.Namespace)))
+	// One request for all would time out while the controllers keep the API server busy.
+	b.each(n, func(i int) error {
+		return harness.Kube().Delete(w.Context(), &controlplane.ControlPlane{ObjectMeta: w.Meta(tokenName(i))})
+	})
 	w.Within(10*time.Minute, "the ControlPlanes are gone", w.NothingLeft)
 	b.settleCrossplane()
 	return burst

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -60,7 +61,7 @@ func Controller(deps Dependencies) controller.Definition {
 	d := controller.Definition{
 		Name:       strings.ToLower(controlplane.ControlPlaneKind),
 		Kind:       deps.Kind,
-		Reconciler: reconciler{Dependencies: deps},
+		Reconciler: reconciler{Dependencies: deps, firstReports: flowcontrol.NewTokenBucketPassiveRateLimiter(firstReportsPerSecond, firstReportsBurst)},
 		Trouble:    trouble,
 		Backoff:    controller.DefaultBackoff(),
 		Wakes:      &wake.Queue{},

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -20,7 +21,6 @@ import (
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // crossplaneFinalizer is on a composite for as long as Crossplane may compose it.
@@ -28,7 +28,18 @@ const crossplaneFinalizer = "composite.apiextensions.crossplane.io"
 
 type reconciler struct {
 	Dependencies
+
+	// firstReports paces the writes that say of a new ControlPlane that it is healthy.
+	firstReports flowcontrol.PassiveRateLimiter
 }
+
+// Each write of a ControlPlane costs a pass of Crossplane. In a burst of new ones, those
+// passes would delay the others' tokens, and the good news can wait.
+const (
+	firstReportsPerSecond = 1
+	firstReportsBurst     = 20
+	firstReportRetry      = 5 * time.Second
+)
 
 func (r reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	stored := r.Kind.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has the type of its original.
@@ -48,6 +59,15 @@ func (r reconciler) Reconcile(ctx context.Context, req reconcile.Request) (recon
 	}
 
 	h := judge(cp, parts, time.Now())
+	if isFirstReport := cp.Status.GetCondition(v1alpha1.TypeHealthy).Status == corev1.ConditionUnknown; isFirstReport && h.problem == nil {
+		if cp.Status.GetCondition(xpv2.TypeReady).Status != corev1.ConditionTrue {
+			// It is too early to say.
+			return reconcile.Result{RequeueAfter: h.recheckAfter}, nil
+		}
+		if !r.firstReports.TryAccept() {
+			return reconcile.Result{RequeueAfter: firstReportRetry}, nil
+		}
+	}
 	return reconcile.Result{RequeueAfter: h.recheckAfter}, r.setHealthy(ctx, cp, h.problem)
 }
 
@@ -103,14 +123,12 @@ type healthPatch struct {
 	Status xpv2.ConditionedStatus `json:"status"`
 }
 
-// setHealthy stores the condition if it has changed. Each write costs a pass of Crossplane.
-// So a new ControlPlane has none until it is ready or in trouble, and the condition names
-// no generation.
+// setHealthy stores the condition if it has changed. It names no generation, which would
+// cost a write for every edit of the spec.
 func (r reconciler) setHealthy(ctx context.Context, cp *controlplane.ControlPlane, p *problem.Problem) error {
 	before := cp.Status.GetCondition(v1alpha1.TypeHealthy)
 	next := conditions.FromProblem(v1alpha1.TypeHealthy, p)
-	isSettled := cp.Status.OperatorAccessReady || cp.Status.GetCondition(controlplane.TypeOperatorAccess).Reason == reason.Disabled
-	if next.Equal(before) || before.Status == corev1.ConditionUnknown && p == nil && !isSettled {
+	if next.Equal(before) {
 		return nil
 	}
 

@@ -85,8 +85,8 @@ func (s *supervised) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	// about it. The end-to-end tests wait for this line.
 	s.Log.Debug("Reconciled", "controller", s.definition.Name, "resource", req.String(), "uid", seen.GetUID(), "version", seen.GetResourceVersion())
 	if err != nil {
-		// controller-runtime would log a returned error at every retry.
-		return reconcile.Result{Requeue: true}, nil //nolint:nilerr // Nothing else backs off without logging.
+		// controller-runtime would log a returned error at every retry. This backs off in silence.
+		return reconcile.Result{Requeue: true}, nil
 	}
 	return result, nil
 }

@@ -34,10 +34,10 @@ func From(err error) *Problem {
 
 func (p *Problem) Error() string { return p.Message }
 
-// Is reports whether target has the same reason and message as p.
+// Is reports whether target has the same reason and message as p. p may be nil.
 func (p *Problem) Is(target error) bool {
 	other, ok := target.(*Problem)
-	return ok && other != nil && *other == *p
+	return ok && p != nil && other != nil && *other == *p
 }
 
 // Has reports whether p is a problem with one of these reasons. p may be nil.

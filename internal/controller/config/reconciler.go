@@ -156,7 +156,7 @@ func (r *reconciler) readDatabase(ctx context.Context, who wake.Waker, config *p
 	view := r.Poller.Get(ctx, who, poller.Request{Connection: conn, Backoff: config.Backoff(), Fresh: edited, Turns: r.turns})
 	r.turns.Release(who)
 	r.Poller.UnsubscribeExcept(who, conn)
-	if errors.Is(poller.ErrNoTurn, view.Problem) {
+	if errors.Is(view.Problem, poller.ErrNoTurn) {
 		return coder.View{}, "", turns.ErrWaiting
 	}
 	return view, fingerprint, nil

@@ -56,7 +56,7 @@ func (v *views) get(ctx context.Context, conn coder.Connection) coder.View {
 	v.subscribed = append(v.subscribed, conn)
 	v.request.Connection = conn
 	view := v.gatherer.poller.Get(ctx, v.gatherer.who, v.request)
-	v.waiting = v.waiting || errors.Is(poller.ErrNoTurn, view.Problem)
+	v.waiting = v.waiting || errors.Is(view.Problem, poller.ErrNoTurn)
 	return view
 }
 

@@ -56,7 +56,7 @@ func (s *state) findEndpoints() {
 func (s *state) isDropped(e *endpoint, isActive bool) bool {
 	// A resource is told to retire when Coder has moved on from its database.
 	isEarlier := (!isActive || s.Spec.Retire) && e.address != s.Configured.Address()
-	return isEarlier && errors.Is(e.Connection.NotFound(), e.Problem)
+	return isEarlier && errors.Is(e.Problem, e.Connection.NotFound())
 }
 
 // isRetired reports whether an address does not answer, and the config says that it

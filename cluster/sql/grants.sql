@@ -7,8 +7,21 @@ GRANT SELECT ON schema_migrations, site_configs, organizations, custom_roles TO 
 GRANT SELECT, INSERT, DELETE ON api_keys TO :"role";
 GRANT SELECT, INSERT ON users, organization_members TO :"role";
 
--- Locking a row takes UPDATE on one column. The provider updates nothing.
+-- Locking a row takes UPDATE on one column.
 GRANT UPDATE (updated_at) ON users TO :"role";
 
 -- A trigger of Coder's writes here when a user is created.
 GRANT INSERT ON user_status_changes TO :"role";
+
+-- The rest is needed only for what the comment above it says.
+
+-- Giving a new user its Git SSH key. A System user is created without one otherwise.
+GRANT INSERT ON gitsshkeys TO :"role";
+
+-- Changing a user's roles.
+GRANT UPDATE (rbac_roles) ON users TO :"role";
+GRANT UPDATE (roles) ON organization_members TO :"role";
+
+-- Taking a user out of an organization. A trigger of Coder's then takes it out of the groups.
+GRANT DELETE ON organization_members, group_members TO :"role";
+GRANT SELECT ON groups, group_members TO :"role";

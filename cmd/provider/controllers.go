@@ -3,13 +3,11 @@ package main
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/ratelimiter"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/statemetrics"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -47,8 +45,8 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 		API:   c.api,
 	}
 	workloads := map[string]controller.Tracker{}
-	for _, kind := range consumer.WorkloadKinds {
-		resource := appsv1.SchemeGroupVersion.WithResource(strings.ToLower(kind) + "s")
+	// A watch starts when its kind is first used, so a cluster need not have them all.
+	for kind, resource := range consumer.WorkloadResources {
 		workloads[kind] = objectwatch.NewWatch(ctx, c.metadata.Resource(resource), log)
 	}
 	pollers := poller.NewManager(ctx, c.database)

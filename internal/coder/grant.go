@@ -1,6 +1,9 @@
 package coder
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // A Grant lets namespaces have tokens.
 type Grant struct {
@@ -8,6 +11,8 @@ type Grant struct {
 	Namespaces []string
 	// User is the only user that the tokens may be for. Nil allows any user.
 	User *User
+	// MaxDuration is the longest that a new token may live. Zero is no limit.
+	MaxDuration time.Duration
 }
 
 // Grants are all the grants of one config.
@@ -22,7 +27,24 @@ func (grants Grants) For(namespace string) Grants {
 
 // Allow reports whether a namespace may have tokens of a user.
 func (grants Grants) Allow(namespace string, user User) bool {
-	return slices.ContainsFunc(grants.For(namespace), func(g Grant) bool { return g.User == nil || g.User.Equal(user) })
+	return len(grants.allowing(namespace, user)) > 0
+}
+
+func (grants Grants) allowing(namespace string, user User) Grants {
+	return slices.DeleteFunc(grants.For(namespace), func(g Grant) bool { return g.User != nil && !g.User.Equal(user) })
+}
+
+// MaxDuration returns the longest life that any grant allows for such a token. It is
+// zero if one of them sets no limit.
+func (grants Grants) MaxDuration(namespace string, user User) time.Duration {
+	var longest time.Duration
+	for _, g := range grants.allowing(namespace, user) {
+		if g.MaxDuration == 0 {
+			return 0
+		}
+		longest = max(longest, g.MaxDuration)
+	}
+	return longest
 }
 
 // AllowAnyUser reports whether a namespace may have tokens of every user.

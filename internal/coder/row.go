@@ -27,6 +27,15 @@ type Row struct {
 	User *Account
 }
 
+// Minted is the result of a mint.
+type Minted struct {
+	Row
+
+	// LacksSSHKey is set if the user was created without a Git SSH key, because the
+	// database role may not insert one.
+	LacksSSHKey bool
+}
+
 // Owner returns the UID of the OperatorToken that minted the row, going by the
 // row's name. It returns "" for a row that the provider did not insert.
 func (r Row) Owner() string {

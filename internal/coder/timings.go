@@ -15,10 +15,26 @@ type Timings struct {
 	// RenewBeforeIsDefault is set if the spec leaves RenewBefore at a third of Duration.
 	RenewBeforeIsDefault bool
 	Overlap              time.Duration
+	// MaxDuration is a grant's limit on the life of new tokens, or zero.
+	MaxDuration time.Duration
 
 	// RotateAt and RevokeAt are the starts of the seconds that they name, or zero.
 	RotateAt time.Time
 	RevokeAt time.Time
+}
+
+// ForNewTokens returns the timings with MaxDuration applied.
+func (t Timings) ForNewTokens() Timings {
+	if t.MaxDuration != 0 && t.MaxDuration < t.Duration {
+		t.RenewBefore = t.renewBeforeFor(t.MaxDuration)
+		t.Duration = t.MaxDuration
+	}
+	return t
+}
+
+// renewBeforeFor keeps RenewBefore at the same share of a shorter life.
+func (t Timings) renewBeforeFor(lifetime time.Duration) time.Duration {
+	return time.Duration(float64(t.RenewBefore) * (float64(lifetime) / float64(t.Duration))).Round(time.Millisecond)
 }
 
 // RenewalTime returns when a token is to be replaced. The timings may have
@@ -31,6 +47,8 @@ func (t Timings) RenewalTime(id string, createdAt, expiresAt time.Time) time.Tim
 		// After duration was raised, a third of it can be more than this token's
 		// whole lifetime. Take a third of the token's own lifetime instead.
 		renewBefore = lifetime / 3
+	} else if t.MaxDuration != 0 {
+		renewBefore = t.renewBeforeFor(lifetime)
 	}
 	age := lifetime - renewBefore
 	if age <= 0 {

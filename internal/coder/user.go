@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // DefaultOrganization stands for Coder's default organization, whatever its name.
@@ -21,7 +18,9 @@ type Access struct {
 
 // A User is a Coder user as a spec or a grant describes it.
 type User struct {
-	Name          string
+	Name string
+	// Regular is set for an ordinary account, and unset for a system user.
+	Regular       bool
 	Roles         []string
 	Organizations []Membership
 }
@@ -35,18 +34,14 @@ type Membership struct {
 	Default bool
 }
 
-// An Account is a user as the database has it.
-type Account struct {
-	User
-
-	ID                string
-	CreatedByProvider bool
-	Suspended         bool
+// IsSameAccount reports whether two descriptions differ at most in roles and organizations.
+func (u User) IsSameAccount(other User) bool {
+	return strings.EqualFold(u.Name, other.Name) && u.Regular == other.Regular
 }
 
 // Equal reports whether two descriptions mean the same user with the same roles.
 func (u User) Equal(other User) bool {
-	return strings.EqualFold(u.Name, other.Name) &&
+	return u.IsSameAccount(other) &&
 		slices.Equal(u.SiteRoles(), other.SiteRoles()) &&
 		slices.Equal(u.comparableMemberships(), other.comparableMemberships())
 }
@@ -60,7 +55,16 @@ func (u User) Describe() string {
 			organizations[i] += " as " + strings.Join(roles, " and ")
 		}
 	}
-	return fmt.Sprintf("user %q with the roles [%s] and the organizations [%s]", u.Name, strings.Join(u.SiteRoles(), ", "), strings.Join(organizations, ", "))
+	kind := "user"
+	if u.Regular {
+		kind = "Regular user"
+	}
+	return fmt.Sprintf("%s %q with the roles [%s] and the organizations [%s]", kind, u.Name, strings.Join(u.SiteRoles(), ", "), strings.Join(organizations, ", "))
+}
+
+// IsIn reports whether the description lists an organization of the database.
+func (u User) IsIn(organization Membership) bool {
+	return slices.ContainsFunc(u.Organizations, func(m Membership) bool { return m.RefersTo(organization) })
 }
 
 func (u User) comparableMemberships() []string {
@@ -99,44 +103,6 @@ func (m Membership) RefersTo(organization Membership) bool {
 		return organization.Default
 	}
 	return strings.EqualFold(m.Name, organization.Name)
-}
-
-// IsProviderUser reports whether the provider created the account, and it has
-// this name. a may be nil.
-func (a *Account) IsProviderUser(name string) bool {
-	return a != nil && a.CreatedByProvider && strings.EqualFold(a.Name, name)
-}
-
-// CheckMintable returns why no token can be minted for this account as the
-// wanted user, or nil. A nil Account is no problem: the mint creates the user.
-func (a *Account) CheckMintable(want User) *problem.Problem {
-	switch {
-	case a == nil:
-		return nil
-	case !a.CreatedByProvider:
-		return userConflict(want, "exists, and the provider did not create it")
-	case a.Suspended:
-		return problem.New(reason.UserSuspended, "user %q is suspended, so Coder refuses its tokens; activate it, or choose another user.name", want.Name)
-	case !slices.Equal(a.SiteRoles(), want.SiteRoles()):
-		return userConflict(want, "has the roles %v, but the spec asks for %v", a.SiteRoles(), want.SiteRoles())
-	}
-	for _, wanted := range want.Organizations {
-		if !slices.ContainsFunc(a.Organizations, wanted.RefersTo) {
-			return userConflict(want, "is not a member of organization %q", wanted.Name)
-		}
-	}
-	// Coder makes whoever creates an organization a plain member of it. So a
-	// membership that the spec does not list is a conflict only if it has roles.
-	for _, actual := range a.Organizations {
-		if wanted := want.RolesIn(actual); !slices.Equal(actual.StoredRoles(), wanted) {
-			return userConflict(want, "has the roles %v in organization %q, but the spec asks for %v", actual.StoredRoles(), actual.Name, wanted)
-		}
-	}
-	return nil
-}
-
-func userConflict(user User, format string, args ...any) *problem.Problem {
-	return problem.New(reason.UserConflict, "user %q %s; the provider never changes a user, so choose another user.name", user.Name, fmt.Sprintf(format, args...))
 }
 
 func without(roles []string, implied string) []string {

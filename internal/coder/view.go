@@ -83,6 +83,18 @@ func (v View) WithRow(r Row) View {
 	return v
 }
 
+// WithUser returns the view after an account has changed.
+func (v View) WithUser(a *Account) View {
+	v.User = a
+	v.Rows = slices.Clone(v.Rows)
+	for i, row := range v.Rows {
+		if row.User != nil && row.User.ID == a.ID {
+			v.Rows[i].User = a
+		}
+	}
+	return v
+}
+
 // WithoutRows returns the view after some rows have been deleted.
 func (v View) WithoutRows(deleted func(Row) bool) View {
 	v.Rows = slices.DeleteFunc(slices.Clone(v.Rows), deleted)

@@ -3,7 +3,6 @@ package function
 import (
 	"cmp"
 	"strconv"
-	"strings"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,10 +22,6 @@ const (
 	publicationKey    = keyPrefix + "token-publication"
 	consumerKeyPrefix = keyPrefix + "token-consumer-"
 )
-
-func consumerKey(workload v1alpha1.WorkloadReference) string {
-	return consumerKeyPrefix + strings.ToLower(workload.Kind) + "-" + string(workload.Name)
-}
 
 // output is what should exist, and how things stand.
 type output struct {
@@ -52,7 +47,7 @@ func compose(m *move) output {
 	}
 	if !m.xr.Spec.OperatorAccess.Disabled {
 		for _, workload := range m.xr.Spec.OperatorAccess.Consumers {
-			out.resources[consumerKey(workload)] = m.tokenConsumer(workload)
+			out.resources[idOf(workload).key()] = m.tokenConsumer(workload)
 		}
 	}
 
@@ -150,18 +145,5 @@ func (m *move) tokenPublication() *v1alpha1.TokenPublication {
 			SecretName:     v1alpha1.ObjectName(m.secretName()),
 			SecretTemplate: m.xr.Spec.OperatorAccess.SecretTemplate,
 		},
-	}
-}
-
-func (in *input) consumerName(workload v1alpha1.WorkloadReference) string {
-	return names.Suffixed(in.xr.Name+"-"+string(workload.Name), names.MaxObject, in.owner.Marker(), strings.ToLower(workload.Kind), string(workload.Name))
-}
-
-// tokenConsumer follows a new name of the Secret only once that Secret exists.
-func (m *move) tokenConsumer(workload v1alpha1.WorkloadReference) *v1alpha1.TokenConsumer {
-	secretName := cmp.Or(m.published.SecretName, m.secretName())
-	return &v1alpha1.TokenConsumer{
-		TypeMeta: typeMeta(v1alpha1.TokenConsumerKind), ObjectMeta: m.meta(m.consumerName(workload)),
-		Spec: v1alpha1.TokenConsumerSpec{SecretRef: v1alpha1.SecretReference{Name: v1alpha1.ObjectName(secretName)}, WorkloadRef: workload},
 	}
 }

@@ -110,7 +110,7 @@ func TestNoSecretIsRequiredOrComposed(t *testing.T) {
 func TestWhatCrossplaneHasForgottenIsDesiredOnceMore(t *testing.T) {
 	c := newCluster(t)
 	workload := v1alpha1.WorkloadReference{Kind: "Deployment", Name: "app"}
-	c.add(consumerKey(workload), (&move{input: c.names()}).tokenConsumer(workload))
+	c.add(idOf(workload).key(), (&move{input: c.names()}).tokenConsumer(workload))
 	all := slices.Collect(maps.Keys(c.objects))
 	c.xr.Spec.OperatorAccess.Disabled = true
 	wantKeys(t, "with references", c, configKey)

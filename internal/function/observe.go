@@ -156,8 +156,8 @@ func (in *input) observePublication(req *fnv1.RunFunctionRequest) error {
 func (in *input) observeConsumers(req *fnv1.RunFunctionRequest) error {
 	consumers, err := gather[v1alpha1.TokenConsumer](req, requireConsumers, consumerKeyPrefix)
 	for _, consumer := range consumers {
-		if workload := consumer.Spec.WorkloadRef; consumer.Name == in.consumerName(workload) {
-			in.noteMade(consumerKey(workload), consumer)
+		if id := idOfStored(consumer); consumer.Name == in.consumerName(id) {
+			in.noteMade(id.key(), consumer)
 		}
 	}
 	return err

@@ -83,7 +83,7 @@ func completeCRD(path string) (*extv1.CustomResourceDefinition, error) {
 	if err := yaml.Unmarshal(data, crd); err != nil {
 		return nil, err
 	}
-	editSchemas(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addTimePattern)
+	editSchemas(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addGrantRules, addTimePattern, narrowWorkloadRef)
 
 	// The type has a status, which a manifest must not have.
 	manifest := struct {

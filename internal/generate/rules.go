@@ -50,6 +50,23 @@ func addDurationRules(s *extv1.JSONSchemaProps) {
 	)
 }
 
+// addGrantRules adds the limit on a grant's maxDuration.
+func addGrantRules(s *extv1.JSONSchemaProps) {
+	if _, ok := s.Properties["maxDuration"]; ok {
+		s.XValidations = append(s.XValidations, limit("maxDuration", ">=", "30", "maxDuration must be at least 30s"))
+	}
+}
+
+// narrowWorkloadRef leaves a TokenConsumer's workloadRef with the one form that it has.
+// It shares its Go type with a ControlPlane's consumers, which have two.
+func narrowWorkloadRef(s *extv1.JSONSchemaProps) {
+	if ref, ok := s.Properties["workloadRef"]; ok {
+		delete(ref.Properties, "podSelector")
+		ref.Required = []string{"kind", "name"}
+		s.Properties["workloadRef"] = ref
+	}
+}
+
 // limit returns a rule that compares a field with a number of seconds.
 func limit(field, operator, limitSeconds, message string) extv1.ValidationRule {
 	rule := fmt.Sprintf("%s || %s %s %s", unusable(field), seconds(field), operator, limitSeconds)

@@ -26,6 +26,8 @@ func (c *Config) Grants() coder.Grants {
 	grants := make(coder.Grants, len(c.Spec.Grants))
 	for i, g := range c.Spec.Grants {
 		grants[i].Namespaces = g.Namespaces
+		// Admission refuses a duration that cannot be read, so only an empty one fails.
+		grants[i].MaxDuration, _ = g.MaxDuration.Parse()
 		if g.User != nil {
 			grants[i].User = new(User(*g.User))
 		}
@@ -70,7 +72,7 @@ func GrantsOf(ctx context.Context, from client.Reader, names []string) (map[stri
 
 // User converts a user from the API's type.
 func User(u v1alpha1.User) coder.User {
-	user := coder.User{Name: u.Name, Roles: u.Roles}
+	user := coder.User{Name: u.Name, Regular: u.Type == v1alpha1.UserTypeRegular, Roles: u.Roles}
 	for _, m := range u.Organizations {
 		user.Organizations = append(user.Organizations, coder.Membership{Name: m.Name, Roles: m.Roles})
 	}

@@ -53,6 +53,7 @@ const (
 	UnknownScope           = "UnknownScope"
 	Unreachable            = "Unreachable"
 	UserConflict           = "UserConflict"
+	UserShared             = "UserShared"
 	UserSuspended          = "UserSuspended"
 	WorkloadNotFound       = "WorkloadNotFound"
 )

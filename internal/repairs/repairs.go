@@ -5,28 +5,56 @@
 package repairs
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
-const (
-	// Burst is how many times in a row a write is repeated at once.
-	Burst = 10
-	// After that, the delay doubles from a second up to this.
-	maxDelay = 30 * time.Second
-	// Calm is how long a write must have lasted to be forgotten.
-	Calm = 2 * maxDelay
-)
+// A Pace says how often a write may be repeated.
+type Pace struct {
+	// Burst is how many times in a row it is repeated at once.
+	Burst int
+	// After that, the delay doubles from FirstDelay up to MaxDelay.
+	FirstDelay time.Duration
+	MaxDelay   time.Duration
+	// Advice ends the message of the problem.
+	Advice string
+}
+
+// Default is the pace of a write that costs little, and that readers may be waiting for.
+var Default = Pace{
+	Burst: 10, FirstDelay: time.Second, MaxDelay: 30 * time.Second,
+	Advice: "look for a controller, a sync or a mutating webhook that changes it",
+}
+
+func (p Pace) delay(s streak) time.Duration {
+	if s.writes <= p.Burst {
+		return 0
+	}
+	doublings := min(s.writes-p.Burst-1, 20)
+	return min(p.FirstDelay<<doublings, p.MaxDelay)
+}
+
+// end returns when the last write will have lasted long enough to be forgotten.
+func (p Pace) end(s streak) time.Time { return s.last.Add(max(time.Minute, 2*p.delay(s))) }
+
+func (p Pace) contested(what string) *problem.Problem {
+	return problem.New(reason.Contested, "%s does not stay as the provider leaves it, so repairs wait up to %s; %s", what, v1alpha1.NewDuration(p.MaxDelay), p.Advice)
+}
 
 // History has the recent writes of one controller's resources. The zero value is
 // ready for use. A restart loses it, which allows another burst.
 type History struct {
+	// Pace is Default if it is zero.
+	Pace Pace
+
 	mu      sync.Mutex
 	streaks map[wake.Waker]map[string]streak
 }
@@ -38,20 +66,15 @@ type streak struct {
 	last    time.Time
 }
 
-func (s streak) nextAllowed() time.Time {
-	if s.writes <= Burst {
-		return time.Time{}
-	}
-	doublings := min(s.writes-Burst-1, 5)
-	return s.last.Add(min(time.Second<<doublings, maxDelay))
-}
-
 // For returns the Limiter of one resource.
-func (h *History) For(who wake.Waker) Limiter { return Limiter{history: h, who: who} }
+func (h *History) For(who wake.Waker) Limiter {
+	return Limiter{history: h, pace: cmp.Or(h.Pace, Default), who: who}
+}
 
 // A Limiter makes the writes of one resource.
 type Limiter struct {
 	history *History
+	pace    Pace
 	who     wake.Waker
 }
 
@@ -65,9 +88,9 @@ func (l Limiter) Do(what, content string, write func() error) error {
 	if s.content != content {
 		s = streak{content: content}
 	}
-	if wait := time.Until(s.nextAllowed()); wait > 0 {
+	if wait := time.Until(s.last.Add(l.pace.delay(s))); wait > 0 {
 		l.who.After(wait)
-		return contested(what)
+		return l.pace.contested(what)
 	}
 	if err := write(); err != nil {
 		return err
@@ -81,9 +104,9 @@ func (l Limiter) Do(what, content string, write func() error) error {
 func (l Limiter) Check() *problem.Problem {
 	streaks := l.recent()
 	for _, what := range slices.Sorted(maps.Keys(streaks)) {
-		if s := streaks[what]; s.writes > Burst {
-			l.who.After(time.Until(s.last.Add(Calm)))
-			return contested(what)
+		if s := streaks[what]; s.writes > l.pace.Burst {
+			l.who.After(time.Until(l.pace.end(s)))
+			return l.pace.contested(what)
 		}
 	}
 	return nil
@@ -101,7 +124,7 @@ func (l Limiter) recent() map[string]streak {
 	l.history.mu.Lock()
 	defer l.history.mu.Unlock()
 	streaks := l.history.streaks[l.who]
-	maps.DeleteFunc(streaks, func(_ string, s streak) bool { return time.Since(s.last) >= Calm })
+	maps.DeleteFunc(streaks, func(_ string, s streak) bool { return !time.Now().Before(l.pace.end(s)) })
 	if len(streaks) == 0 {
 		delete(l.history.streaks, l.who)
 	}
@@ -119,9 +142,4 @@ func (l Limiter) store(what string, s streak) {
 		h.streaks[l.who] = map[string]streak{}
 	}
 	h.streaks[l.who][what] = s
-}
-
-func contested(what string) *problem.Problem {
-	return problem.New(reason.Contested,
-		"%s does not stay as the provider leaves it, so repairs wait up to %s; look for a controller, a sync or a mutating webhook that changes it", what, maxDelay)
 }

@@ -25,7 +25,7 @@ func TestARepeatedRepairIsSlowedAndReported(t *testing.T) {
 			return writes
 		}
 
-		if writes := writesIn(time.Second, "a"); writes != 1+Burst || l.Check() == nil {
+		if writes := writesIn(time.Second, "a"); writes != 1+Default.Burst || l.Check() == nil {
 			t.Errorf("in the first second: %d writes, and the problem %v", writes, l.Check())
 		}
 		writesIn(time.Minute, "a")
@@ -37,7 +37,7 @@ func TestARepeatedRepairIsSlowedAndReported(t *testing.T) {
 		}
 
 		writesIn(time.Minute, "b")
-		time.Sleep(Calm)
+		time.Sleep(time.Minute)
 		if p := l.Check(); p != nil || len(l.history.streaks) > 0 {
 			t.Errorf("after a calm minute: the problem %v, and the history %v", p, l.history.streaks)
 		}

@@ -99,12 +99,12 @@ func (s *simulation) Check(_ context.Context, conn coder.Connection, deploymentI
 	return err
 }
 
-func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID string, m coder.NewRow) (coder.Row, error) {
+func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID string, m coder.NewRow) (coder.Minted, error) {
 	row := coder.Row{
 		ID: m.ID, Name: coder.RowName(m.Owner, m.ID), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt,
 		Scopes: m.Scopes, AllowList: m.AllowList, User: operator,
 	}
-	return row, s.transact(conn, deploymentID, func(db *server) {
+	return coder.Minted{Row: row}, s.transact(conn, deploymentID, func(db *server) {
 		s.judgeMint(db, row)
 		db.rows[row.ID] = row
 	})
@@ -121,6 +121,18 @@ func (s *simulation) Revoke(_ context.Context, conn coder.Connection, deployment
 		}
 	})
 	return picked, err
+}
+
+// The simulated user edits no roles, and has no other keys. Real databases test both.
+
+func (s *simulation) ChangeUser(context.Context, coder.Connection, string, coder.UserChange, func([]coder.Row) *problem.Problem) (*coder.Account, error) {
+	s.fail("the user was changed")
+	return operator, nil
+}
+
+func (s *simulation) RevokeOtherKeys(context.Context, coder.Connection, string, coder.OtherKeys) ([]string, *coder.Account, error) {
+	s.fail("other keys were revoked")
+	return nil, operator, nil
 }
 
 func (s *simulation) transact(conn coder.Connection, deploymentID string, work func(*server)) error {

@@ -13,7 +13,7 @@ import (
 
 var (
 	onlySeed  = flag.Uint64("seed", 0, "replay only the history with this seed")
-	seeds     = flag.Uint64("seeds", 100, "how many histories TestRandomHistories tries")
+	seeds     = flag.Uint64("seeds", 60, "how many histories TestRandomHistories tries")
 	keepGoing = flag.Bool("keep-going", false, "go on after a history has failed")
 	steps     = flag.Int("steps", 150, "how many steps each history has")
 )

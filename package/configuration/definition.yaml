@@ -35,6 +35,14 @@ spec:
     - jsonPath: .status.renewalTime
       name: RENEWS
       type: string
+    - jsonPath: .spec.operatorAccess.token.user.name
+      name: USER
+      priority: 1
+      type: string
+    - jsonPath: .spec.operatorAccess.token.user.roles
+      name: ROLES
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=='OperatorAccessReady')].message
       name: MESSAGE
       priority: 1
@@ -152,7 +160,9 @@ spec:
                 description: The token, and who uses it.
                 properties:
                   consumers:
-                    description: Workloads that read the Secret. Each gets a TokenConsumer.
+                    description: |-
+                      Workloads that read the Secret, each by its kind and name or by a podSelector.
+                      Each gets a TokenConsumer.
                     items:
                       description: A WorkloadReference names a workload in the same
                         namespace.
@@ -162,6 +172,7 @@ spec:
                           description: The workload's API version.
                           enum:
                           - apps/v1
+                          - argoproj.io/v1alpha1
                           type: string
                         kind:
                           description: The workload's kind.
@@ -169,6 +180,7 @@ spec:
                           - Deployment
                           - StatefulSet
                           - DaemonSet
+                          - Rollout
                           type: string
                         name:
                           description: The workload's name.
@@ -178,10 +190,63 @@ spec:
                           - message: 'must be a Kubernetes name: lower-case letters,
                               digits, hyphens and dots'
                             rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
-                      required:
-                      - kind
-                      - name
+                        podSelector:
+                          description: |-
+                            Pods to hold tokens for, instead of a kind. Nothing is restarted. With a name
+                            beside it, the TokenConsumer and its holds stay when the selector is edited.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
                       type: object
+                      x-kubernetes-validations:
+                      - message: set either kind and name, or podSelector
+                        rule: 'has(self.podSelector) ? !has(self.kind) : has(self.kind)
+                          && has(self.name)'
+                      - message: a Rollout needs apiVersion argoproj.io/v1alpha1,
+                          and the other kinds apps/v1
+                        rule: '!has(self.kind) || (self.kind == ''Rollout'') == (self.apiVersion
+                          != ''apps/v1'')'
                     maxItems: 64
                     type: array
                     x-kubernetes-list-type: atomic
@@ -306,6 +371,15 @@ spec:
                         - message: must be a duration such as 30d, 720h, 1h30m or
                             90s
                           rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                      otherKeys:
+                        description: |-
+                          What happens to the user's keys that no OperatorToken minted, such as sessions and
+                          workspaces' keys. The default is Keep. With Revoke, revokeAt deletes those created up
+                          to then, and deleting the user's last resource deletes them all.
+                        enum:
+                        - Keep
+                        - Revoke
+                        type: string
                       overlap:
                         description: |-
                           How long a replaced token stays valid when nothing holds it. The default
@@ -357,8 +431,9 @@ spec:
                         x-kubernetes-list-type: atomic
                       user:
                         default: {}
-                        description: The user that owns the token. Changing its name
-                          rotates the token.
+                        description: |-
+                          The user that owns the token. Changing its name rotates the token. Changing its
+                          roles or organizations changes the user, once all its resources agree.
                         properties:
                           name:
                             default: crossplane-operator
@@ -407,9 +482,8 @@ spec:
                           roles:
                             default:
                             - owner
-                            description: |-
-                              Site-wide roles, such as owner, template-admin, user-admin or auditor.
-                              They are set when the user is created and never rewritten.
+                            description: Site-wide roles, such as owner, template-admin,
+                              user-admin or auditor.
                             items:
                               maxLength: 64
                               minLength: 1
@@ -417,6 +491,14 @@ spec:
                             maxItems: 16
                             type: array
                             x-kubernetes-list-type: atomic
+                          type:
+                            description: |-
+                              System, the default, is hidden in Coder and cannot run coder login. Regular is an
+                              ordinary account whose password nobody knows. A user keeps its type.
+                            enum:
+                            - System
+                            - Regular
+                            type: string
                         type: object
                     type: object
                     x-kubernetes-validations:

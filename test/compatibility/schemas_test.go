@@ -20,6 +20,10 @@ var harmlessRules = []string{
 	// The release required database, and had no providerConfigRef.
 	"has(self.database) != has(self.providerConfigRef)",
 	"!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL)",
+	// The release required a workload's kind and name, and had no podSelector and no Rollout.
+	"has(self.workloadRef) != has(self.podSelector)",
+	"has(self.podSelector) ? !has(self.kind) : has(self.kind) && has(self.name)",
+	"!has(self.kind) || (self.kind == 'Rollout') == (self.apiVersion != 'apps/v1')",
 }
 
 // breakingChanges lists what a definition has lost, changed or tightened. Tools for
@@ -66,7 +70,7 @@ func schemaChanges(path string, was, is extv1.JSONSchemaProps) []string {
 	}
 	for _, rule := range is.XValidations {
 		released := slices.ContainsFunc(was.XValidations, func(r extv1.ValidationRule) bool { return r.Rule == rule.Rule })
-		if !released && !slices.Contains(harmlessRules, rule.Rule) {
+		if !released && !slices.Contains(harmlessRules, rule.Rule) && !passesWithoutNewField(rule, was) {
 			report("the rule %q is new", rule.Rule)
 		}
 	}
@@ -88,6 +92,14 @@ func schemaChanges(path string, was, is extv1.JSONSchemaProps) []string {
 		changes = append(changes, schemaChanges(path+".*", *was.AdditionalProperties.Schema, *is.AdditionalProperties.Schema)...)
 	}
 	return changes
+}
+
+// passesWithoutNewField reports whether a rule begins by accepting every object that
+// lacks a field which the release did not have.
+func passesWithoutNewField(rule extv1.ValidationRule, released extv1.JSONSchemaProps) bool {
+	field := strings.TrimPrefix(rule.FieldPath, ".")
+	_, wasReleased := released.Properties[field]
+	return !wasReleased && strings.HasPrefix(rule.Rule, "!has(self."+field+") || ")
 }
 
 // acceptsAll reports whether an enum has every value of another. An empty enum accepts anything.

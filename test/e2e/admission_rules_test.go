@@ -153,11 +153,22 @@ func TestAdmissionOfPublishing(t *testing.T) {
 	}.check(w, "ControlPlane", "%s")
 
 	workloads := admissionCases{
-		"{kind: DaemonSet, name: a}":  "",
-		"{kind: Job, name: a}":        "Unsupported value",
-		"{kind: Deployment, name: A}": "must be a Kubernetes name",
+		"{kind: DaemonSet, name: a}":                                 "",
+		"{kind: Job, name: a}":                                       "Unsupported value",
+		"{kind: Deployment, name: A}":                                "must be a Kubernetes name",
+		"{kind: Rollout, name: a}":                                   "needs apiVersion argoproj.io/v1alpha1",
+		"{apiVersion: argoproj.io/v1alpha1, kind: Rollout, name: a}": "",
 	}
 	workloads.check(w, "TokenConsumer", "secretRef: {name: a}, workloadRef: %s")
+	admissionCases{
+		"":                                   "set either workloadRef or podSelector",
+		"podSelector: {matchLabels: {a: b}}": "",
+		"podSelector: {}, workloadRef: {kind: Deployment, name: a}": "set either workloadRef or podSelector",
+		"workloadRef: {name: a}":                                    "kind: Required",
+	}.check(w, "TokenConsumer", "secretRef: {name: a}, %s")
+	workloads["{podSelector: {matchLabels: {a: b}}}"] = ""
+	workloads["{podSelector: {}, kind: Deployment, name: a}"] = "set either kind and name, or podSelector"
+	workloads["{kind: Deployment}"] = "set either kind and name, or podSelector"
 	workloads[admissionList(65, "{kind: Deployment, name: a#}")] = "at most 64"
 	workloads.check(w, "ControlPlane", admissionDatabase+"operatorAccess: {consumers: [%s]}")
 }
@@ -182,17 +193,23 @@ func TestAdmissionOfConfigs(t *testing.T) {
 	options.check(w, "ClusterProviderConfig", clusterDatabase+"%s")
 
 	databases := admissionCases{
-		"":                                    "secretRef: Required",
-		"secretRef: {name: a, namespace: b}":  "unknown field",
-		"secretRef: {name: a/b}":              "must be a Kubernetes name",
-		"secretRef: {name: a}, sslMode: full": "Unsupported value",
-		"secretRef: {name: a}, name: " + strings.Repeat("a", 64): "more than 63",
+		"":                                   "secretRef: Required",
+		"secretRef: {name: a, namespace: b}": "unknown field",
+		"secretRef: {name: a}, retiredAddresses: ['db:5432/coder']": "",
+		"secretRef: {name: a}, retiredAddresses: [db]":              "must be host:port/name",
+		"secretRef: {name: a/b}":                                    "must be a Kubernetes name",
+		"secretRef: {name: a}, sslMode: full":                       "Unsupported value",
+		"secretRef: {name: a}, name: " + strings.Repeat("a", 64):    "more than 63",
 	}
 	databases.check(w, "ProviderConfig", "database: {%s}")
 	databases.check(w, "ControlPlane", "database: {%s}")
 
 	admissionCases{
 		"{namespaces: ['*', a], user: {name: ci}}": "",
+		"{namespaces: [a], maxDuration: 7d}":       "",
+		"{namespaces: [a], maxDuration: 29s}":      "at least 30s",
+		"{namespaces: [a], maxDuration: 1w}":       "must be a duration",
+		"{namespaces: [a], user: {type: Service}}": "Unsupported value",
 		"{namespaces: []}":                         "at least 1",
 		"{namespaces: ['team-*']}":                 "must be a namespace's name, or *",
 		"{namespaces: [a], user: {name: me}}":      "reserved by Coder",

@@ -164,7 +164,7 @@ func TestAFightOverThePublishedSecretIsReportedAndMintsNothing(t *testing.T) {
 			db := w.A()
 			s := newLone(w, db, db.URL, withOverlap("1h"))
 			token := s.await("")
-			for range repairs.Burst + 1 {
+			for range repairs.Default.Burst + 1 {
 				w.Must(damage(s))
 				w.Eventually("the same token is back", func() error { return harness.Expect(w.Published(tokenName) == token, "it is not") })
 			}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -43,10 +44,17 @@ func (s *subject) pods() []corev1.Pod {
 // consume ties a workload to the subject's Secret, in the way that suits the subject.
 func (s *subject) consume(kind, name string) *v1alpha1.TokenConsumer {
 	s.Helper()
-	ref := v1alpha1.WorkloadReference{APIVersion: "apps/v1", Kind: kind, Name: v1alpha1.ObjectName(name)}
-	c := &v1alpha1.TokenConsumer{ObjectMeta: s.Meta(name), Spec: v1alpha1.TokenConsumerSpec{
-		SecretRef: v1alpha1.SecretReference{Name: v1alpha1.ObjectName(s.secretName())}, WorkloadRef: ref,
-	}}
+	return s.consumeBy(name, v1alpha1.WorkloadReference{APIVersion: "apps/v1", Kind: kind, Name: v1alpha1.ObjectName(name)})
+}
+
+// consumeBy takes either form of a ControlPlane's consumers.
+func (s *subject) consumeBy(name string, ref v1alpha1.WorkloadReference) *v1alpha1.TokenConsumer {
+	s.Helper()
+	c := &v1alpha1.TokenConsumer{ObjectMeta: s.Meta(name)}
+	c.Spec.SecretRef.Name = v1alpha1.ObjectName(s.secretName())
+	if c.Spec.PodSelector = ref.PodSelector; ref.PodSelector == nil {
+		c.Spec.WorkloadRef = ref
+	}
 	if s.lone != nil {
 		s.Create(c)
 		return c
@@ -56,7 +64,7 @@ func (s *subject) consume(kind, name string) *v1alpha1.TokenConsumer {
 	s.Eventually("the consumer is composed", func() error {
 		var list v1alpha1.TokenConsumerList
 		s.List(&list)
-		i := slices.IndexFunc(list.Items, func(composed v1alpha1.TokenConsumer) bool { return composed.Spec == c.Spec })
+		i := slices.IndexFunc(list.Items, func(composed v1alpha1.TokenConsumer) bool { return reflect.DeepEqual(composed.Spec, c.Spec) })
 		if i >= 0 {
 			c = &list.Items[i]
 		}

@@ -115,10 +115,24 @@ func Value[T any](db *Database, sql string, args ...any) (value T) {
 	return value
 }
 
-// Rows returns the IDs of the tokens of the World's users, oldest first.
+// Rows returns the IDs of the tokens that the provider minted for the World's users, oldest first.
 func (db *Database) Rows() []string {
 	db.w.Helper()
-	return Value[[]string](db, `SELECT ARRAY(SELECT k.id FROM api_keys k JOIN users u ON u.id = k.user_id WHERE starts_with(u.username, $1) ORDER BY k.created_at)`, db.w.User())
+	return Value[[]string](db, `SELECT ARRAY(SELECT k.id FROM api_keys k JOIN users u ON u.id = k.user_id WHERE starts_with(u.username, $1) AND starts_with(k.token_name, 'crossplane-') ORDER BY k.created_at)`, db.w.User())
+}
+
+// Roles returns the site-wide roles of a user.
+func (db *Database) Roles(user string) []string {
+	db.w.Helper()
+	return Value[[]string](db, `SELECT rbac_roles FROM users WHERE username = $1 AND NOT deleted`, user)
+}
+
+// AddOtherKey inserts a key for a user, as Coder would for a session, and returns it.
+func (db *Database) AddOtherKey(user string) string {
+	db.w.Helper()
+	key := coder.GenerateKey()
+	db.AddPersonalToken(Value[string](db, `SELECT id::text FROM users WHERE username = $1 AND NOT deleted`, user), "other-"+key.ID(), key.ID(), key.Hash())
+	return string(key.Reveal())
 }
 
 // HasOnly returns an error unless the World's rows are these tokens, oldest first.

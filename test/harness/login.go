@@ -50,11 +50,16 @@ func (db *Database) CertificateLogin() *Login {
 var granting sync.Mutex
 
 // Grant runs the file that the docs show.
-func (l *Login) Grant() *Login {
+func (l *Login) Grant() *Login { return l.grantFrom("cluster/sql/grants.sql") }
+
+// GrantAsReleased runs that file as the first release had it.
+func (l *Login) GrantAsReleased() *Login { return l.grantFrom("test/sql/testdata/released-grants.sql") }
+
+func (l *Login) grantFrom(file string) *Login {
 	l.db.w.Helper()
 	granting.Lock()
 	defer granting.Unlock()
-	l.db.Load(string(must(os.ReadFile(Path("cluster/sql/grants.sql")))), "--set=role="+l.Name)
+	l.db.Load(string(must(os.ReadFile(Path(file)))), "--set=role="+l.Name)
 	return l
 }
 

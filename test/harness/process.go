@@ -40,8 +40,9 @@ func (w *World) Start(cmd *exec.Cmd) (stop func()) {
 	return stop
 }
 
-// Serve starts a real Coder on the database, which migrates it if need be.
-func (db *Database) Serve(address string) (stop func()) {
+// Serve starts a real Coder on the database, which migrates it if need be. settings are
+// further variables for it.
+func (db *Database) Serve(address string, settings ...string) (stop func()) {
 	db.w.Helper()
 	dir := must(os.MkdirTemp("", "coder"))
 	db.w.Defer(func() { db.w.Must(os.RemoveAll(dir)) })
@@ -49,6 +50,7 @@ func (db *Database) Serve(address string) (stop func()) {
 	cmd := exec.Command("coder", "server", "--no-open")
 	cmd.Env = append(os.Environ(), "CODER_PG_CONNECTION_URL="+db.URL, "CODER_HTTP_ADDRESS="+address, "CODER_ACCESS_URL="+db.CoderURL,
 		"CODER_CONFIG_DIR="+dir, "CODER_CACHE_DIRECTORY="+filepath.Join(dir, "cache"))
+	cmd.Env = append(cmd.Env, settings...)
 	kill := db.w.Start(cmd)
 	db.w.Eventually("Coder serves", func() error {
 		status, _, err := db.Call(http.MethodGet, "/api/v2/buildinfo", "", "")
@@ -59,6 +61,11 @@ func (db *Database) Serve(address string) (stop func()) {
 		kill()
 		db.CoderURL = ""
 	}
+}
+
+// CLI runs the coder CLI against the database's Coder, and returns its output.
+func (db *Database) CLI(token string, args ...string) (string, error) {
+	return db.w.Run("", "env", append([]string{"CODER_CONFIG_DIR=" + db.w.TempDir(), "CODER_URL=" + db.CoderURL, "CODER_SESSION_TOKEN=" + token, "coder"}, args...)...)
 }
 
 // PID returns the process of "PROVIDER" or "FUNCTION".

@@ -56,13 +56,13 @@ func TestSessionClosedByTheServerIsReplaced(t *testing.T) {
 	r.expect("after", r.lifeCycle(), works)
 }
 
-func TestDocumentedGrantsAreEnoughAndEachIsNeeded(t *testing.T) {
+func TestTheReleasedGrantsAreEnoughForTokensAndEachIsNeeded(t *testing.T) {
 	r := own(t)
-	login := r.db.NewLogin().Grant()
+	login := r.db.NewLogin().GrantAsReleased()
 	via := r.via(login.URL())
 	r.expect("with every grant", via.lifeCycle(), works)
 
-	// What the file granted is read back, so a grant added to it is tested too.
+	// What the file granted is read back, so that no grant is left out.
 	grants := harness.Value[[]string](r.db, `
 SELECT ARRAY(SELECT privilege_type || ' ON ' || table_name FROM information_schema.table_privileges WHERE grantee = $1
              UNION ALL

@@ -20,6 +20,8 @@ import (
 // +kubebuilder:printcolumn:name="EXPIRES",type=string,JSONPath=".status.atProvider.expiresAt"
 // +kubebuilder:printcolumn:name="RENEWS",type=string,JSONPath=".status.atProvider.renewalTime"
 // +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=".metadata.creationTimestamp"
+// +kubebuilder:printcolumn:name="USER",type=string,JSONPath=".status.atProvider.user.name",priority=1
+// +kubebuilder:printcolumn:name="ROLES",type=string,JSONPath=".status.atProvider.user.roles",priority=1
 // +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].message",priority=1
 type OperatorToken struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -113,6 +115,8 @@ type OperatorTokenObservation struct {
 
 	// The user of the current token.
 	User *ObservedUser `json:"user,omitempty"`
+	// How many live keys that user has that no OperatorToken minted.
+	OtherKeys *int64 `json:"otherKeys,omitempty"`
 	// The scopes of the current token.
 	Scopes []string `json:"scopes,omitempty"`
 	// The allow list of the current token.

@@ -19,7 +19,8 @@ type OperatorTokenParameters struct {
 
 // TokenSettings say what a token may do and how long it lives.
 type TokenSettings struct {
-	// The user that owns the token. Changing its name rotates the token.
+	// The user that owns the token. Changing its name rotates the token. Changing its
+	// roles or organizations changes the user, once all its resources agree.
 	// +optional
 	// +kubebuilder:default={}
 	User User `json:"user,omitzero"`
@@ -69,7 +70,24 @@ type TokenSettings struct {
 	// publishes a new one. Removing the field afterwards undoes nothing.
 	// +optional
 	RevokeAt Time `json:"revokeAt,omitempty"`
+
+	// What happens to the user's keys that no OperatorToken minted, such as sessions and
+	// workspaces' keys. The default is Keep. With Revoke, revokeAt deletes those created up
+	// to then, and deleting the user's last resource deletes them all.
+	// +optional
+	OtherKeys OtherKeysPolicy `json:"otherKeys,omitempty"`
 }
+
+// An OtherKeysPolicy says what happens to a user's keys that no OperatorToken minted.
+//
+// +kubebuilder:validation:Enum=Keep;Revoke
+type OtherKeysPolicy string
+
+// The policies for other keys.
+const (
+	OtherKeysKeep   OtherKeysPolicy = "Keep"
+	OtherKeysRevoke OtherKeysPolicy = "Revoke"
+)
 
 // A SecretTemplate adds metadata and keys to a published Secret.
 type SecretTemplate struct {

@@ -41,6 +41,7 @@ const (
 	ReasonUnknownOrganization xpv2.ConditionReason = "UnknownOrganization"
 	ReasonUnknownResourceType xpv2.ConditionReason = "UnknownResourceType"
 	ReasonUserConflict        xpv2.ConditionReason = "UserConflict"
+	ReasonUserShared          xpv2.ConditionReason = "UserShared"
 	ReasonUserSuspended       xpv2.ConditionReason = "UserSuspended"
 	ReasonSecretConflict      xpv2.ConditionReason = "SecretConflict"
 	ReasonMintLimited         xpv2.ConditionReason = "MintLimited"

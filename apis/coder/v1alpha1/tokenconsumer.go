@@ -6,7 +6,7 @@ import (
 )
 
 // A TokenConsumer rolls a workload when its token is replaced, and keeps the
-// old token valid until the last old pod is gone.
+// old token valid until the last old pod is gone. With a podSelector it only does the latter.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -28,28 +28,48 @@ type TokenConsumer struct {
 }
 
 // TokenConsumerSpec ties a workload to the Secret that it reads.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.workloadRef) != has(self.podSelector)",message="set either workloadRef or podSelector"
 type TokenConsumerSpec struct {
 	// The published Secret that the workload reads.
 	SecretRef SecretReference `json:"secretRef"`
 
-	// The workload, in the same namespace.
-	WorkloadRef WorkloadReference `json:"workloadRef"`
+	// The workload to roll, in the same namespace. Set either this or podSelector.
+	// +optional
+	WorkloadRef WorkloadReference `json:"workloadRef,omitzero"`
+
+	// The pods that read the Secret. A replaced token is held while one that may have
+	// read it is running. Nothing is restarted.
+	// +optional
+	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 }
 
+// A ControlPlane's consumers have the type WorkloadReference too, which is why it has a
+// podSelector. internal/generate/rules.go takes that out of a TokenConsumer's workloadRef.
+
 // A WorkloadReference names a workload in the same namespace.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.kind) || (self.kind == 'Rollout') == (self.apiVersion != 'apps/v1')",message="a Rollout needs apiVersion argoproj.io/v1alpha1, and the other kinds apps/v1"
 type WorkloadReference struct {
 	// The workload's API version.
 	// +optional
 	// +kubebuilder:default="apps/v1"
-	// +kubebuilder:validation:Enum="apps/v1"
+	// +kubebuilder:validation:Enum="apps/v1";"argoproj.io/v1alpha1"
 	APIVersion string `json:"apiVersion,omitempty"`
 
 	// The workload's kind.
-	// +kubebuilder:validation:Enum=Deployment;StatefulSet;DaemonSet
-	Kind string `json:"kind"`
+	// +optional
+	// +kubebuilder:validation:Enum=Deployment;StatefulSet;DaemonSet;Rollout
+	Kind string `json:"kind,omitempty"`
 
 	// The workload's name.
-	Name ObjectName `json:"name"`
+	// +optional
+	Name ObjectName `json:"name,omitempty"`
+
+	// Pods to hold tokens for, instead of a kind. Nothing is restarted. With a name
+	// beside it, the TokenConsumer and its holds stay when the selector is edited.
+	// +optional
+	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 }
 
 // TokenConsumerStatus says which token a workload runs with.

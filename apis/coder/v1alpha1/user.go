@@ -6,7 +6,18 @@ const DefaultOrganization = "default"
 // An empty list of roles must survive a round trip, or the API server would
 // put the default, owner, in its place. Hence omitzero and not omitempty.
 
-// A User is a Coder system user that the provider creates. It cannot log in.
+// A UserType is a kind of Coder user.
+//
+// +kubebuilder:validation:Enum=System;Regular
+type UserType string
+
+// The kinds of user.
+const (
+	UserTypeSystem  UserType = "System"
+	UserTypeRegular UserType = "Regular"
+)
+
+// A User is a Coder user that the provider creates.
 type User struct {
 	// The username.
 	// +optional
@@ -16,8 +27,12 @@ type User struct {
 	// +kubebuilder:validation:XValidation:rule="!(self.lowerAscii() in ['me', 'new', 'create', 'prebuilds'])",message="me, new, create and prebuilds are reserved by Coder"
 	Name string `json:"name,omitempty"`
 
+	// System, the default, is hidden in Coder and cannot run coder login. Regular is an
+	// ordinary account whose password nobody knows. A user keeps its type.
+	// +optional
+	Type UserType `json:"type,omitempty"`
+
 	// Site-wide roles, such as owner, template-admin, user-admin or auditor.
-	// They are set when the user is created and never rewritten.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:default={owner}

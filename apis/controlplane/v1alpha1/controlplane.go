@@ -34,6 +34,8 @@ const (
 // +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.deploymentID"
 // +kubebuilder:printcolumn:name="EXPIRES",type=string,JSONPath=".status.expiresAt"
 // +kubebuilder:printcolumn:name="RENEWS",type=string,JSONPath=".status.renewalTime"
+// +kubebuilder:printcolumn:name="USER",type=string,JSONPath=".spec.operatorAccess.token.user.name",priority=1
+// +kubebuilder:printcolumn:name="ROLES",type=string,JSONPath=".spec.operatorAccess.token.user.roles",priority=1
 // +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='OperatorAccessReady')].message",priority=1
 // +kubebuilder:printcolumn:name="PROBLEM",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].message",priority=1
 type ControlPlane struct {
@@ -94,10 +96,12 @@ type OperatorAccess struct {
 	// +kubebuilder:default={duration: "168h"}
 	Token coder.TokenSettings `json:"token,omitzero"`
 
-	// Workloads that read the Secret. Each gets a TokenConsumer.
+	// Workloads that read the Secret, each by its kind and name or by a podSelector.
+	// Each gets a TokenConsumer.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:XValidation:rule="has(self.podSelector) ? !has(self.kind) : has(self.kind) && has(self.name)",message="set either kind and name, or podSelector"
 	Consumers []coder.WorkloadReference `json:"consumers,omitempty"`
 }
 

@@ -157,7 +157,9 @@ func (in *OperatorAccess) DeepCopyInto(out *OperatorAccess) {
 	if in.Consumers != nil {
 		in, out := &in.Consumers, &out.Consumers
 		*out = make([]coderv1alpha1.WorkloadReference, len(*in))
-		copy(*out, *in)
+		for i := range *in {
+			(*in)[i].DeepCopyInto(&(*out)[i])
+		}
 	}
 }
 

@@ -20,26 +20,33 @@ func (c *Client) List(ctx context.Context, conn coder.Connection, q coder.Query)
 	return l, err
 }
 
-// No index starts with token_name, so rows are found through the few system
-// users. The times are clamped because Go has no infinity.
+// No index starts with token_name, so rows are found through the few users that
+// may be the provider's. The times are clamped because Go has no infinity.
 const rowsSQL = `
 SELECT id, token_name, encode(hashed_secret, 'hex'), user_id::text,
        least(greatest(created_at, 'epoch'), '9000-01-01'), least(greatest(expires_at, 'epoch'), '9000-01-01'),
        scopes::text[], allow_list
 FROM api_keys
-WHERE (user_id = ANY (ARRAY(SELECT id FROM users WHERE is_system)) AND starts_with(token_name, $1))
+WHERE (user_id = ANY (ARRAY(SELECT id FROM users u WHERE u.is_system OR ` + hasRegularIDSQL + `)) AND starts_with(token_name, $1))
    OR id = ANY ($2::text[])
 ORDER BY created_at, id`
 
+// isOurRowSQL is about a row k of api_keys, and says what coder.Row.Owner does. Coder's API
+// cannot make such a row, since it chooses a key's ID only after the key has been named.
+const isOurRowSQL = `(starts_with(k.token_name, '` + coder.RowNamePrefix + `') AND right(k.token_name, length(k.id) + 1) = '-' || k.id)`
+
 const accountsSQL = `
-SELECT u.id::text, u.username, u.rbac_roles, u.status = 'suspended',
-       u.is_system AND u.login_type = 'none' AND lower(u.email) = lower(u.username) || $1,
+SELECT u.id::text, u.username, NOT u.is_system, u.rbac_roles, u.status = 'suspended', ` + isOurUserSQL + `,
        coalesce((SELECT json_agg(json_build_object('name', o.name, 'default', o.is_default, 'roles', m.roles) ORDER BY o.name)
                  FROM organization_members m JOIN organizations o ON o.id = m.organization_id
-                 WHERE m.user_id = u.id AND NOT o.deleted), '[]')
-FROM users u
+                 WHERE m.user_id = u.id AND NOT o.deleted), '[]'),
+       other.keys, least(greatest(other.oldest, 'epoch'), '9000-01-01')
+FROM users u,
+     LATERAL (SELECT count(*) AS keys, min(k.created_at) AS oldest FROM api_keys k
+              WHERE ` + isOurUserSQL + ` AND k.user_id = u.id AND k.expires_at > now() AND NOT ` + isOurRowSQL + `) AS other
 WHERE NOT u.deleted
-  AND (u.is_system OR lower(u.username) = ANY ($2::text[]) OR u.id IN (SELECT user_id FROM api_keys WHERE id = ANY ($3::text[])))`
+  AND (u.is_system OR ` + hasRegularIDSQL + ` OR lower(u.username) = ANY ($1::text[])
+       OR u.id IN (SELECT user_id FROM api_keys WHERE id = ANY ($2::text[])))`
 
 // list sends its queries after those in batch, which saves a round trip.
 func (t *tx) list(ctx context.Context, batch *pgx.Batch, q coder.Query) (coder.Listing, error) {
@@ -54,12 +61,13 @@ func (t *tx) list(ctx context.Context, batch *pgx.Batch, q coder.Query) (coder.L
 		prefix = coder.RowNamePrefix
 	}
 
-	batch.Queue(accountsSQL, emailDomain, users, coder.SortedSet(q.IDs)).Query(func(rows pgx.Rows) error {
+	batch.Queue(accountsSQL, users, coder.SortedSet(q.IDs)).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			a := &coder.Account{}
-			if err := rows.Scan(&a.ID, &a.Name, &a.Roles, &a.Suspended, &a.CreatedByProvider, &a.Organizations); err != nil {
+			if err := rows.Scan(&a.ID, &a.Name, &a.Regular, &a.Roles, &a.Suspended, &a.CreatedByProvider, &a.Organizations, &a.OtherKeys, &a.OldestOtherKey); err != nil {
 				return err
 			}
+			a.OldestOtherKey = a.OldestOtherKey.UTC()
 			l.Accounts[strings.ToLower(a.Name)] = a
 			byID[a.ID] = a
 		}

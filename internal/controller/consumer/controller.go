@@ -1,7 +1,8 @@
 // Package consumer reconciles TokenConsumers. A consumer holds the published
-// token, rolls its workload to that token, and then releases all other tokens.
+// token, rolls its workload to that token, and then releases all other tokens. With a
+// podSelector it rolls nothing, and holds what the running pods may have.
 //
-// rules.go has the decisions, as pure functions. The other files do the I/O.
+// rules.go and podrules.go have the decisions, as pure functions. The other files do the I/O.
 package consumer
 
 import (
@@ -12,7 +13,9 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -22,13 +25,25 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/repairs"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
-// WorkloadKinds are the kinds of apps/v1 that a consumer can roll.
-var WorkloadKinds = []string{"Deployment", "StatefulSet", "DaemonSet"}
+// WorkloadResources has the resource of each kind that a consumer can roll.
+var WorkloadResources = map[string]schema.GroupVersionResource{
+	"Deployment":  appsv1.SchemeGroupVersion.WithResource("deployments"),
+	"StatefulSet": appsv1.SchemeGroupVersion.WithResource("statefulsets"),
+	"DaemonSet":   appsv1.SchemeGroupVersion.WithResource("daemonsets"),
+	rolloutKind:   argoGroupVersion.WithResource("rollouts"),
+}
+
+// restartPace is slow, since each repair of a pod template restarts the workload.
+var restartPace = repairs.Pace{
+	Burst: 1, FirstDelay: 5 * time.Second, MaxDelay: time.Hour,
+	Advice: "older tokens stay held; if an operator owns the workload, use podSelector instead of workloadRef",
+}
 
 // Dependencies are what the TokenConsumer controller uses.
 type Dependencies struct {
@@ -36,7 +51,7 @@ type Dependencies struct {
 	// there are many of them, and the provider may have no right to list them.
 	Cache client.Reader
 	API   client.Client
-	// Workloads has a tracker for each of WorkloadKinds.
+	// Workloads has a tracker for each of WorkloadResources.
 	Workloads map[string]controller.Tracker
 
 	Log          logging.Logger
@@ -48,6 +63,7 @@ func Controller(deps Dependencies) controller.Definition {
 	r := &reconciler{
 		Dependencies: deps,
 		wakes:        &wake.Queue{},
+		restarts:     repairs.History{Pace: restartPace},
 		rolloutPolls: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 5*time.Second),
 	}
 	return controller.Definition{

@@ -1,18 +1,21 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	corev1 "k8s.io/api/core/v1"
-	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
@@ -29,15 +32,24 @@ func (h holds) list(ctx context.Context) ([]corev1.Secret, error) {
 	return secretcache.HeldBy(ctx, h.cache, h.consumer.Namespace, holderName(h.consumer))
 }
 
-// publishedToken returns the token Secret of the token in the consumer's Secret, or nil.
-func (h holds) publishedToken(ctx context.Context) (*corev1.Secret, error) {
-	published, err := secrets.Get(ctx, h.cache, types.NamespacedName{Namespace: h.consumer.Namespace, Name: string(h.consumer.Spec.SecretRef.Name)})
-	if published == nil {
+// currentToken returns the token Secret of the token in the consumer's Secret. If there
+// is none, the error is a problem.
+func (h holds) currentToken(ctx context.Context) (*corev1.Secret, error) {
+	name := string(h.consumer.Spec.SecretRef.Name)
+	published, err := secrets.Get(ctx, h.cache, types.NamespacedName{Namespace: h.consumer.Namespace, Name: name})
+	if err != nil {
 		return nil, err
 	}
-	key, _ := secrets.Key(published)
-	candidates, err := secretcache.WithTokenID(ctx, h.cache, h.consumer.Namespace, key.ID())
-	return tokenSecretOf(published, candidates), err
+	if published != nil {
+		key, _ := secrets.Key(published)
+		candidates, err := secretcache.WithTokenID(ctx, h.cache, h.consumer.Namespace, key.ID())
+		if current := tokenSecretOf(published, candidates); current != nil || err != nil {
+			return current, err
+		}
+	}
+	// Pods still have the held tokens, so only holds on dead tokens are released.
+	notPublished := problem.New(reason.TokenNotPublished, "Secret %q has no current token of an OperatorToken in this namespace; wait for one, or correct secretRef", name)
+	return nil, cmp.Or[error](h.releaseDeleted(ctx), notPublished)
 }
 
 // hold holds the current token, and any other that the workload may have.
@@ -50,12 +62,51 @@ func (h holds) hold(ctx context.Context, current *corev1.Secret) error {
 	if err != nil {
 		return err
 	}
-	for _, secret := range secretsToHold(current, related, held) {
+	return h.add(ctx, secretsToHold(current, related, held)...)
+}
+
+// add puts the hold on each of some Secrets, in order, and stops at a failure.
+func (h holds) add(ctx context.Context, list ...corev1.Secret) error {
+	for _, secret := range list {
 		if err := h.patch(ctx, &secret, controllerutil.AddFinalizer); err != nil {
 			return fmt.Errorf("cannot hold token %s: %w", secretcache.TokenID(&secret), err)
 		}
 	}
 	return nil
+}
+
+// otherTokens returns the tokens beside the current one that the consumer holds or could hold.
+func (h holds) otherTokens(ctx context.Context, current *corev1.Secret) ([]otherToken, error) {
+	held, heldErr := h.list(ctx)
+	related, relatedErr := h.relatedTo(ctx, current)
+	if err := errors.Join(heldErr, relatedErr); err != nil {
+		return nil, err
+	}
+
+	var others []otherToken
+	seen := map[string]bool{current.Name: true}
+	for i, secret := range slices.Concat(held, related) {
+		t, isToken := secrets.ReadToken(&secret)
+		if isHeld := i < len(held); seen[secret.Name] || !isToken || t.Terminating && !isHeld {
+			continue
+		}
+		seen[secret.Name] = true
+		owner, err := ownerOf(ctx, h.cache, &secret)
+		if err != nil {
+			return nil, err
+		}
+		others = append(others, otherToken{secret: secret, owner: owner})
+	}
+	return others, nil
+}
+
+// ownerOf returns the OperatorToken of a token Secret, or nil if it is gone.
+func ownerOf(ctx context.Context, from client.Reader, secret *corev1.Secret) (*v1alpha1.OperatorToken, error) {
+	owner := &v1alpha1.OperatorToken{}
+	if err := from.Get(ctx, types.NamespacedName{Namespace: secret.Namespace, Name: secrets.OperatorTokenOf(secret)}, owner); err != nil {
+		return nil, client.IgnoreNotFound(fmt.Errorf("cannot get the OperatorToken of Secret %q: %w", secret.Name, err))
+	}
+	return owner, nil
 }
 
 // relatedTo returns the Secrets of a token's ControlPlane, or else of its OperatorToken.
@@ -66,14 +117,15 @@ func (h holds) relatedTo(ctx context.Context, token *corev1.Secret) ([]corev1.Se
 	return secretcache.OfOwner(ctx, h.cache, token.Namespace, secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: secrets.OperatorTokenOf(token)})
 }
 
-// releaseAllBut releases every hold in the cache but the one on this Secret, whose
-// name may be empty.
-func (h holds) releaseAllBut(ctx context.Context, name string) error {
+// releaseAllBut releases every hold in the cache but those on some Secrets.
+func (h holds) releaseAllBut(ctx context.Context, keep ...corev1.Secret) error {
 	held, err := h.list(ctx)
 	if err != nil {
 		return err
 	}
-	return h.release(ctx, slices.DeleteFunc(held, func(s corev1.Secret) bool { return s.Name == name })...)
+	return h.release(ctx, slices.DeleteFunc(held, func(s corev1.Secret) bool {
+		return slices.ContainsFunc(keep, func(kept corev1.Secret) bool { return kept.Name == s.Name })
+	})...)
 }
 
 // releaseAllUncached releases every hold, also one that is not in the cache yet.
@@ -95,12 +147,9 @@ func (h holds) releaseDeleted(ctx context.Context) error {
 		if !meta.WasDeleted(&secret) {
 			continue
 		}
-		owner := &v1alpha1.OperatorToken{}
-		err := h.api.Get(ctx, types.NamespacedName{Namespace: secret.Namespace, Name: secrets.OperatorTokenOf(&secret)}, owner)
-		if kerrors.IsNotFound(err) {
-			owner = nil
-		} else if err != nil {
-			return fmt.Errorf("cannot get the OperatorToken of Secret %q: %w", secret.Name, err)
+		owner, err := ownerOf(ctx, h.api, &secret)
+		if err != nil {
+			return err
 		}
 		if !isOfDeletedResource(&secret, owner) {
 			continue

@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -20,7 +19,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/repairs"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
@@ -29,9 +28,10 @@ const finalizer = "coder.crossplane.io/release-holds"
 type reconciler struct {
 	Dependencies
 
-	wakes *wake.Queue
-	// rolloutPolls spaces the checks of a rollout that is under way. A workload does
-	// not change when its last terminating pod ends, so a watch is not enough.
+	wakes    *wake.Queue
+	restarts repairs.History
+	// rolloutPolls spaces the checks while an old token waits for pods to end. Pods are not
+	// watched, and a workload does not change when its last terminating pod ends.
 	rolloutPolls workqueue.TypedRateLimiter[reconcile.Request]
 }
 
@@ -45,6 +45,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	switch {
 	case kerrors.IsNotFound(err):
 		r.rolloutPolls.Forget(req)
+		r.restarts.For(r.wakes.For(req.NamespacedName)).Forget()
 		return reconcile.Result{}, nil
 	case meta.IsPaused(c):
 		return reconcile.Result{}, nil
@@ -52,22 +53,22 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, r.finalize(ctx, c)
 	}
 
-	appliedTokenID, err := c.Status.AppliedTokenID, r.addFinalizer(ctx, c)
+	done, err := progress{appliedTokenID: c.Status.AppliedTokenID}, r.addFinalizer(ctx, c)
 	if err == nil {
-		appliedTokenID, err = r.followToken(ctx, c)
+		done, err = r.follow(ctx, c)
 	}
 	if conditions.IsRace(err) {
 		return reconcile.Result{}, err
 	}
 	notReady := conditions.Steady(c.Status.GetCondition(xpv2.TypeReady), conditions.Explain(err))
-	if err := r.updateStatus(ctx, c, appliedTokenID, notReady); err != nil {
+	if err := r.updateStatus(ctx, c, done.appliedTokenID, notReady); err != nil {
 		return reconcile.Result{}, err
 	}
 
 	if notReady.Has(reason.KubernetesRefused, reason.KubernetesError) {
 		return reconcile.Result{}, notReady
 	}
-	if notReady.Has(reason.RollingOut, reason.Forbidden) {
+	if done.awaitsPods || notReady.Has(reason.Forbidden) {
 		return reconcile.Result{RequeueAfter: r.rolloutPolls.When(req)}, nil
 	}
 	r.rolloutPolls.Forget(req)
@@ -95,69 +96,6 @@ func (r *reconciler) trackWorkload(req reconcile.Request, ref v1alpha1.WorkloadR
 			tracker.Untrack(who)
 		}
 	}
-}
-
-// followToken holds the published token, rolls the workload to it, and then releases
-// all other tokens. Until all that is done it returns a problem. It also returns the
-// ID of the last token that the workload rolled out completely.
-func (r *reconciler) followToken(ctx context.Context, c *v1alpha1.TokenConsumer) (string, error) {
-	h := holds{cache: r.Cache, api: r.API, consumer: c}
-	ref, applied := c.Spec.WorkloadRef, c.Status.AppliedTokenID
-
-	w, err := getWorkload(ctx, r.API, c.Namespace, ref)
-	if kerrors.IsNotFound(err) {
-		notFound := problem.New(reason.WorkloadNotFound, "there is no %s %q, so nothing is held; create it, or correct workloadRef", ref.Kind, ref.Name)
-		return "", cmp.Or[error](h.releaseAllBut(ctx, ""), notFound)
-	}
-	if err != nil {
-		return applied, explainForbidden(err)
-	}
-
-	current, err := h.publishedToken(ctx)
-	if err != nil {
-		return applied, err
-	}
-	if current == nil {
-		// Pods still have the held tokens, so only holds on dead tokens are released.
-		notPublished := problem.New(reason.TokenNotPublished,
-			"Secret %q has no current token of an OperatorToken in this namespace; wait for one, or correct secretRef", c.Spec.SecretRef.Name)
-		return applied, cmp.Or[error](h.releaseDeleted(ctx), notPublished)
-	}
-	if err := h.hold(ctx, current); err != nil {
-		return applied, err
-	}
-
-	tokenID := secretcache.TokenID(current)
-	waitingFor, err := r.rollOut(ctx, h, w, tokenID)
-	if err != nil {
-		return applied, explainForbidden(err)
-	}
-	if waitingFor != "" {
-		return applied, problem.New(reason.RollingOut, "waiting for %s %q to roll out token %s: %s", ref.Kind, ref.Name, tokenID, waitingFor)
-	}
-	return tokenID, h.releaseAllBut(ctx, current.Name)
-}
-
-// rollOut starts the rollout of a token if need be. It says what the rollout is
-// waiting for, or returns "" if it is complete.
-func (r *reconciler) rollOut(ctx context.Context, h holds, w *workload, tokenID string) (string, error) {
-	annotation := v1alpha1.RolloutPrefix + holderName(h.consumer)
-	if w.template.Annotations[annotation] != tokenID {
-		return "its template has just changed", w.annotateTemplate(ctx, r.API, annotation, tokenID)
-	}
-
-	held, err := h.list(ctx)
-	if err != nil || hasFinishedRollout(h.consumer, tokenID, len(held)) {
-		return "", err
-	}
-	if behind := whyStatusIsBehind(w); behind != "" {
-		return behind, nil
-	}
-	hasOlderPod, err := w.hasPodWithOlderToken(ctx, r.API, annotation, tokenID)
-	if hasOlderPod {
-		return "an older pod is still there", nil
-	}
-	return "", err
 }
 
 func (r *reconciler) updateStatus(ctx context.Context, c *v1alpha1.TokenConsumer, appliedTokenID string, notReady *problem.Problem) error {

@@ -69,10 +69,14 @@ func secretsToHold(current *corev1.Secret, related, held []corev1.Secret) []core
 			toHold = append(toHold, related[i])
 		}
 	}
-	slices.SortFunc(toHold, func(a, b corev1.Secret) int {
+	sortByIssue(toHold)
+	return append(toHold, *current)
+}
+
+func sortByIssue(list []corev1.Secret) {
+	slices.SortFunc(list, func(a, b corev1.Secret) int {
 		return secrets.Time(&a, v1alpha1.AnnotationIssuedAt).Compare(secrets.Time(&b, v1alpha1.AnnotationIssuedAt))
 	})
-	return append(toHold, *current)
 }
 
 // isOfDeletedResource reports whether a hold only keeps a dead token's Secret from going.
@@ -101,25 +105,23 @@ func whyStatusIsBehind(w *workload) string {
 	return ""
 }
 
-// podsWithOlderToken returns the pods that may be running, and were not started
-// from the template with this annotation. That includes terminating pods, which a
-// workload's status does not count.
-func podsWithOlderToken(pods []corev1.Pod, annotation, tokenID string) []corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(p corev1.Pod) bool {
-		return p.Annotations[annotation] == tokenID || p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
-	})
+// mayBeRunning is also true for a terminating pod, which a workload's status does not count.
+func mayBeRunning(pod *corev1.Pod) bool {
+	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }
 
 // mayBelongTo reports whether a pod that matches a workload's selector may be that
-// workload's. Selectors can overlap. When in doubt the pod counts, which keeps the hold.
-func mayBelongTo(w *workload, pod *corev1.Pod, replicaSets []appsv1.ReplicaSet) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner != nil && owner.Kind == "ReplicaSet" && w.kind == "Deployment" {
+// workload's, going by the pod's controller. Selectors can overlap. When in doubt the pod
+// counts, which keeps the hold.
+func mayBelongTo(w *workload, owner *metav1.OwnerReference, replicaSets []appsv1.ReplicaSet) bool {
+	if owner != nil && owner.Kind == "ReplicaSet" && w.hasReplicaSets() {
 		i := slices.IndexFunc(replicaSets, func(s appsv1.ReplicaSet) bool { return s.UID == owner.UID })
 		if i < 0 {
 			return true
 		}
 		owner = metav1.GetControllerOfNoCopy(&replicaSets[i])
 	}
-	return owner == nil || owner.Kind == w.kind && owner.Name == w.object.GetName()
+	// A Rollout may run the template of a Deployment, which then has no pods of its own.
+	runsItsTemplate := owner != nil && owner.Kind == rolloutKind && w.kind == "Deployment"
+	return owner == nil || runsItsTemplate || owner.Kind == w.kind && owner.Name == w.object.GetName()
 }

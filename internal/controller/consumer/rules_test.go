@@ -166,31 +166,14 @@ func TestWhatAWorkloadsStatusMustShow(t *testing.T) {
 	}
 }
 
-func TestWhichPodsMayHaveAnOlderToken(t *testing.T) {
-	cases := map[string]struct {
-		annotation  string
-		phase       corev1.PodPhase
-		terminating bool
-		want        bool
-	}{
-		"New":               {"new", corev1.PodRunning, false, false},
-		"Old":               {"old", corev1.PodRunning, false, true},
-		"OldAndPending":     {"old", corev1.PodPending, false, true},
-		"OldAndTerminating": {"old", corev1.PodRunning, true, true},
-		"BeforeTheConsumer": {"", corev1.PodRunning, false, true},
-		"Succeeded":         {"old", corev1.PodSucceeded, false, false},
-		"Evicted":           {"old", corev1.PodFailed, false, false},
-	}
-	for name, tc := range cases {
-		t.Run(name, func(t *testing.T) {
-			pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"key": tc.annotation}}, Status: corev1.PodStatus{Phase: tc.phase}}
-			if tc.terminating {
-				pod.DeletionTimestamp = new(metav1.Now())
-			}
-			if got := len(podsWithOlderToken([]corev1.Pod{pod}, "key", "new")) > 0; got != tc.want {
-				t.Errorf("got %t, want %t", got, tc.want)
-			}
-		})
+func TestWhichPodsMayBeRunning(t *testing.T) {
+	for phase, want := range map[corev1.PodPhase]bool{
+		corev1.PodPending: true, corev1.PodRunning: true, corev1.PodUnknown: true, corev1.PodSucceeded: false, corev1.PodFailed: false,
+	} {
+		terminating := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}, Status: corev1.PodStatus{Phase: phase}}
+		if got := mayBeRunning(terminating); got != want {
+			t.Errorf("%s: got %t", phase, got)
+		}
 	}
 }
 
@@ -202,6 +185,8 @@ func TestWhichPodsBelongToAWorkload(t *testing.T) {
 		{ObjectMeta: metav1.ObjectMeta{UID: "ours", OwnerReferences: controlledBy("Deployment", "app")}},
 		{ObjectMeta: metav1.ObjectMeta{UID: "theirs", OwnerReferences: controlledBy("Deployment", "other")}},
 		{ObjectMeta: metav1.ObjectMeta{UID: "orphaned"}},
+		{ObjectMeta: metav1.ObjectMeta{UID: "rolled", OwnerReferences: controlledBy("Rollout", "app")}},
+		{ObjectMeta: metav1.ObjectMeta{UID: "rolled-by-another", OwnerReferences: controlledBy("Rollout", "other")}},
 	}
 	cases := map[string]struct {
 		kind   string
@@ -214,6 +199,9 @@ func TestWhichPodsBelongToAWorkload(t *testing.T) {
 		"DeletedReplicaSet":        {"Deployment", controlledBy("ReplicaSet", "gone"), true},
 		"NoOwner":                  {"Deployment", nil, true},
 		"AJobWithTheSameLabels":    {"Deployment", controlledBy("Job", "app"), false},
+		"ARolloutOfOurTemplate":    {"Deployment", controlledBy("ReplicaSet", "rolled-by-another"), true},
+		"OurRollout":               {"Rollout", controlledBy("ReplicaSet", "rolled"), true},
+		"AnotherRollout":           {"Rollout", controlledBy("ReplicaSet", "rolled-by-another"), false},
 		"OurStatefulSet":           {"StatefulSet", controlledBy("StatefulSet", "app"), true},
 		"AnotherStatefulSet":       {"StatefulSet", controlledBy("StatefulSet", "other"), false},
 		"ADeploymentOfTheSameName": {"DaemonSet", controlledBy("ReplicaSet", "ours"), false},
@@ -221,7 +209,7 @@ func TestWhichPodsBelongToAWorkload(t *testing.T) {
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
 			w := &workload{kind: tc.kind, object: &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: "app"}}}
-			if got := mayBelongTo(w, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{OwnerReferences: tc.owners}}, replicaSets); got != tc.want {
+			if got := mayBelongTo(w, metav1.GetControllerOf(&metav1.ObjectMeta{OwnerReferences: tc.owners}), replicaSets); got != tc.want {
 				t.Errorf("got %t, want %t", got, tc.want)
 			}
 		})

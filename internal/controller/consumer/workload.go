@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,31 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 )
+
+// A mark is what a consumer writes on a workload to roll it to a token.
+type mark struct {
+	annotation string
+	tokenID    string
+}
+
+// A rollable is something whose pods a consumer can have replaced.
+type rollable interface {
+	// hasMark reports whether it has been told to restart for the token.
+	hasMark(m mark) bool
+	// restart tells it to.
+	restart(ctx context.Context, api client.Writer, m mark) error
+	// whyUnfinished says what the restart is waiting for, or returns "" if no older pod is left.
+	whyUnfinished(ctx context.Context, api client.Reader, m mark) (string, error)
+}
+
+// getRollable must be given a reader without a cache. A stale workload could make
+// a rollout look complete.
+func getRollable(ctx context.Context, api client.Reader, namespace string, ref v1alpha1.WorkloadReference) (rollable, error) {
+	if ref.Kind == rolloutKind {
+		return getArgoRollout(ctx, api, types.NamespacedName{Namespace: namespace, Name: string(ref.Name)})
+	}
+	return getWorkload(ctx, api, namespace, ref)
+}
 
 // A workload is a Deployment, a StatefulSet or a DaemonSet.
 type workload struct {
@@ -30,8 +54,6 @@ type workload struct {
 	updatedPods int32
 }
 
-// getWorkload must be given a reader without a cache. A stale workload could make
-// a rollout look complete.
 func getWorkload(ctx context.Context, api client.Reader, namespace string, ref v1alpha1.WorkloadReference) (*workload, error) {
 	key := types.NamespacedName{Namespace: namespace, Name: string(ref.Name)}
 	var w *workload
@@ -65,36 +87,23 @@ func getWorkload(ctx context.Context, api client.Reader, namespace string, ref v
 	return w, nil
 }
 
-// annotateTemplate changes the pod template, which starts a rollout.
-func (w *workload) annotateTemplate(ctx context.Context, api client.Writer, key, value string) error {
+func (w *workload) hasReplicaSets() bool { return w.kind == "Deployment" || w.kind == rolloutKind }
+
+func (w *workload) hasMark(m mark) bool { return w.template.Annotations[m.annotation] == m.tokenID }
+
+// restart changes the pod template, which starts a rollout.
+func (w *workload) restart(ctx context.Context, api client.Writer, m mark) error {
 	before := w.object.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has the type of its original.
-	metav1.SetMetaDataAnnotation(&w.template.ObjectMeta, key, value)
+	metav1.SetMetaDataAnnotation(&w.template.ObjectMeta, m.annotation, m.tokenID)
 	if err := api.Patch(ctx, w.object, client.MergeFrom(before)); err != nil {
 		return fmt.Errorf("cannot patch the workload: %w", err)
 	}
 	return nil
 }
 
-// hasPodWithOlderToken reports whether one of the workload's pods may still use an
-// earlier token than this one.
-func (w *workload) hasPodWithOlderToken(ctx context.Context, api client.Reader, annotation, tokenID string) (bool, error) {
-	selector, err := metav1.LabelSelectorAsSelector(w.selector)
-	if err != nil {
-		return false, fmt.Errorf("cannot read the workload's selector: %w", err)
+func (w *workload) whyUnfinished(ctx context.Context, api client.Reader, m mark) (string, error) {
+	if behind := whyStatusIsBehind(w); behind != "" {
+		return behind, nil
 	}
-	selected := []client.ListOption{client.InNamespace(w.object.GetNamespace()), client.MatchingLabelsSelector{Selector: selector}}
-
-	var pods corev1.PodList
-	if err := api.List(ctx, &pods, selected...); err != nil {
-		return false, fmt.Errorf("cannot list the workload's pods: %w", err)
-	}
-	older := podsWithOlderToken(pods.Items, annotation, tokenID)
-
-	var replicaSets appsv1.ReplicaSetList
-	if len(older) > 0 && w.kind == "Deployment" {
-		if err := api.List(ctx, &replicaSets, selected...); err != nil {
-			return false, fmt.Errorf("cannot list the workload's ReplicaSets: %w", err)
-		}
-	}
-	return slices.ContainsFunc(older, func(p corev1.Pod) bool { return mayBelongTo(w, &p, replicaSets.Items) }), nil
+	return w.whyOlderPodsRemain(ctx, api, func(pod *corev1.Pod) bool { return pod.Annotations[m.annotation] != m.tokenID })
 }

@@ -2,6 +2,7 @@ package token
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,9 +24,32 @@ type announcer struct {
 	metrics *metrics.Metrics
 }
 
-func (a announcer) minted(r record.Resource, row coder.NewRow, cause plan.Cause) {
+func (a announcer) minted(r record.Resource, minted coder.Minted, cause plan.Cause) {
 	a.metrics.Minted(types.NamespacedName{Namespace: r.Namespace, Name: r.Name}, string(cause))
-	a.event(r, corev1.EventTypeNormal, "Minted", "minted token %s for user %s, valid until %s (%s)", row.ID, row.User.Name, row.ExpiresAt.Format(time.RFC3339), cause)
+	a.event(r, corev1.EventTypeNormal, "Minted", "minted token %s for user %s with the roles [%s], valid until %s (%s)",
+		minted.ID, minted.User.Name, strings.Join(minted.User.SiteRoles(), ", "), minted.ExpiresAt.Format(time.RFC3339), cause)
+	if minted.LacksSSHKey {
+		a.event(r, corev1.EventTypeNormal, "NoSSHKey", "created user %s without a Git SSH key, since the database role lacks INSERT ON gitsshkeys", minted.User.Name)
+	}
+}
+
+func (a announcer) changedUser(r record.Resource, change coder.UserChange, account *coder.Account) {
+	a.event(r, corev1.EventTypeNormal, "UserChanged", "changed %s to %s; that also applies to its %d other keys",
+		change.From.Describe(), change.To.Describe(), account.OtherKeys)
+}
+
+func (a announcer) revokedOtherKeys(r record.Resource, keys coder.OtherKeys, ids []string, at coder.Connection) {
+	cause := plan.CauseRevokeAt
+	if keys.CreatedBefore.IsZero() {
+		cause = plan.CauseDeleted
+	}
+	for range ids {
+		a.metrics.Revoked(string(cause))
+	}
+	// An event has room for about a thousand characters.
+	for some := range slices.Chunk(ids, 50) {
+		a.event(r, corev1.EventTypeNormal, "Revoked", "revoked other keys of user %s at %s: %s (%s)", keys.User, at, strings.Join(some, ", "), cause)
+	}
 }
 
 func (a announcer) adopted(r record.Resource, id string) {

@@ -71,7 +71,9 @@ type Poller interface {
 // A Database changes Coder's databases. See package coderdb.
 type Database interface {
 	Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) error
-	Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Row, error)
+	Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Minted, error)
+	ChangeUser(ctx context.Context, conn coder.Connection, deploymentID string, change coder.UserChange, approve func([]coder.Row) *problem.Problem) (*coder.Account, error)
+	RevokeOtherKeys(ctx context.Context, conn coder.Connection, deploymentID string, keys coder.OtherKeys) ([]string, *coder.Account, error)
 	Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) ([]coder.Row, error)
 }
 

@@ -51,6 +51,7 @@ type action struct {
 // would do, since the plan asks for an action only when that action is safe.
 var actions = []action{
 	{func(_ snapshot, p plan.Plan) bool { return len(p.WriteTokenSecrets) > 0 }, executor.writeTokenSecrets},
+	{func(_ snapshot, p plan.Plan) bool { return p.ChangeUser != nil }, executor.changeUser},
 	{func(_ snapshot, p plan.Plan) bool { return p.CheckSecret }, executor.checkSecret},
 	{func(_ snapshot, p plan.Plan) bool { return p.CheckAccess }, executor.checkAccess},
 	{func(_ snapshot, p plan.Plan) bool { return p.Mint != nil }, executor.mint},
@@ -131,7 +132,7 @@ func (e executor) checkSecret(ctx context.Context, s snapshot, p plan.Plan) (sna
 }
 
 func (e executor) checkAccess(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	return e.gatherer.checkAccess(ctx, s, p.Record.DeploymentID)
+	return e.gatherer.checkAccess(ctx, s, p)
 }
 
 func (e executor) confirmCopies(ctx context.Context, s snapshot, _ plan.Plan) (snapshot, error) {
@@ -149,18 +150,18 @@ func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, 
 		return s, err
 	}
 
-	row, err := e.database.Mint(ctx, conn, steps.Record.DeploymentID, steps.Row)
+	minted, err := e.database.Mint(ctx, conn, steps.Record.DeploymentID, steps.Row)
 	e.database.endTurns()
 	if err != nil {
 		// The commit may have happened all the same. A later plan finds the row then.
 		return s.withFailedMint(e.failedMints.add(s, err, false)), err
 	}
-	s = e.updateView(s, conn, s.base.Configured.WithRow(row))
-	e.announcer.minted(steps.Record.Resource, steps.Row, p.Mint.Cause)
+	s = e.updateView(s, conn, s.base.Configured.WithRow(minted.Row))
+	e.announcer.minted(steps.Record.Resource, minted, p.Mint.Cause)
 
 	s, err = e.writeTokenSecret(ctx, s, steps.Secret)
 	if err != nil {
-		return s.withUndeliverable(row.ID).withFailedMint(e.failedMints.add(s, err, true)), err
+		return s.withUndeliverable(minted.ID).withFailedMint(e.failedMints.add(s, err, true)), err
 	}
 	e.failedMints.forget(client.ObjectKeyFromObject(s.resource))
 	return s.withFailedMint(failedMint{}), nil
@@ -168,10 +169,15 @@ func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, 
 
 func (e executor) revoke(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
 	return forEach(s, p.Revocations, func(s snapshot, r plan.Revocation) (snapshot, error) {
-		if err := e.revoker.revoke(ctx, r); err != nil {
+		account, err := e.revoker.revoke(ctx, r)
+		if err != nil {
 			return s, err
 		}
-		return e.updateView(s, r.Connection, s.view(r.Connection).WithoutRows(r.Deletes)), nil
+		view := s.view(r.Connection).WithoutRows(r.Deletes)
+		if account != nil {
+			view = view.WithUser(account)
+		}
+		return e.updateView(s, r.Connection, view), nil
 	})
 }
 
@@ -255,21 +261,4 @@ func forEach[T any](s snapshot, items []T, do func(snapshot, T) (snapshot, error
 		s, errs[i] = do(s, item)
 	}
 	return s, errors.Join(errs...)
-}
-
-// A revoker carries out revocations. It is the only code that deletes rows.
-type revoker struct {
-	database  Database
-	announcer announcer
-}
-
-func (r revoker) revoke(ctx context.Context, revocation plan.Revocation) error {
-	deleted, err := r.database.Revoke(ctx, revocation.Connection, revocation.Record.DeploymentID, revocation.Query(), revocation.Deletes)
-	if err != nil {
-		return err
-	}
-	for _, row := range deleted {
-		r.announcer.revoked(revocation.Record.Resource, row.ID, revocation.Connection, revocation.CauseFor(row))
-	}
-	return nil
 }

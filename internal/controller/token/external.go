@@ -129,7 +129,7 @@ func (e *external) gatherAndDecide(ctx context.Context, resource *v1alpha1.Opera
 		return d, nil
 	}
 	// Only the answer tells whether there will be a mint, and so whether to Create.
-	s, err = e.gatherer.checkAccess(ctx, s, d.plan.Record.DeploymentID)
+	s, err = e.gatherer.checkAccess(ctx, s, d.plan)
 	return decide(s), err
 }
 
@@ -231,7 +231,7 @@ func (e *external) Delete(ctx context.Context, resource *v1alpha1.OperatorToken)
 	s := e.observed.snapshot
 	deletion := plan.DecideDeletion(s.facts(), reportedTokens(resource))
 	for _, revocation := range deletion.Revocations {
-		err := e.revoker.revoke(ctx, revocation)
+		_, err := e.revoker.revoke(ctx, revocation)
 		if noteIfWaiting(ctx, err) {
 			return managed.ExternalDelete{}, err
 		}

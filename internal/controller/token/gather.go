@@ -101,10 +101,11 @@ func newSnapshot(resource *v1alpha1.OperatorToken) (snapshot, error) {
 		return snapshot{}, problem.New(reason.InvalidSpec, "cannot use spec.forProvider: %v", err)
 	}
 	spec := plan.Spec{
-		Access:       coder.Access{User: providerconfig.User(params.User), Scopes: params.Scopes, AllowList: params.AllowList},
-		Timings:      timings,
-		DeploymentID: params.DeploymentID,
-		ExternalName: meta.GetExternalName(resource),
+		Access:          coder.Access{User: providerconfig.User(params.User), Scopes: params.Scopes, AllowList: params.AllowList},
+		Timings:         timings,
+		DeploymentID:    params.DeploymentID,
+		ExternalName:    meta.GetExternalName(resource),
+		RevokeOtherKeys: params.OtherKeys == v1alpha1.OtherKeysRevoke,
 		// Under policies without Delete, the last token is meant to outlive the resource.
 		Retire:    resource.Annotations[v1alpha1.AnnotationRetire] == "true" && resource.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete),
 		CreatedAt: resource.CreationTimestamp.Time,
@@ -214,9 +215,9 @@ func (g gatherer) confirmCopies(ctx context.Context, s snapshot) (snapshot, erro
 	return s.withCopies(labelled.Items, true), nil
 }
 
-// checkAccess asks the configured database about the access in the spec.
-func (g gatherer) checkAccess(ctx context.Context, s snapshot, deploymentID string) (snapshot, error) {
-	err := g.database.Check(ctx, s.base.Configured.Connection, deploymentID, s.base.Spec.Access)
+// checkAccess asks the configured database about the access of the next token.
+func (g gatherer) checkAccess(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	err := g.database.Check(ctx, s.base.Configured.Connection, p.Record.DeploymentID, p.Access)
 	if errors.Is(err, turns.ErrWaiting) {
 		return s, err
 	}
@@ -262,7 +263,11 @@ func (g gatherer) recordsOfOthers(ctx context.Context, s snapshot, ids []string)
 }
 
 func (g gatherer) readGrants(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
-	grants, err := providerconfig.GrantsOf(ctx, g.cache, s.base.Record.Grantors())
+	grantors := append(s.base.Record.Grantors(), s.base.Configured.Grantor)
+	for _, e := range s.base.Record.Endpoints {
+		grantors = append(grantors, e.Grantor)
+	}
+	grants, err := providerconfig.GrantsOf(ctx, g.cache, slices.DeleteFunc(coder.SortedSet(grantors), func(name string) bool { return name == "" }))
 	s.base.Grants = grants
 	return s, err
 }

@@ -147,13 +147,13 @@ func (j janitor) enforceGrants(ctx context.Context, who wake.Waker, r record.Rec
 
 // revoke tries the recorded credentials, and then what their Secrets say now.
 func (j janitor) revoke(ctx context.Context, revoker revoker, revocation plan.Revocation, at record.Endpoint) error {
-	err := revoker.revoke(ctx, revocation)
+	_, err := revoker.revoke(ctx, revocation)
 	if problem.From(err) == nil {
 		return err
 	}
 	if conn, ok := newerCredentials(ctx, j.secrets, at); ok {
 		revocation.Connection = conn
-		return revoker.revoke(ctx, revocation)
+		_, err = revoker.revoke(ctx, revocation)
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
@@ -40,9 +41,9 @@ func (p pacedDatabase) Check(ctx context.Context, conn coder.Connection, deploym
 	return p.database.Check(ctx, conn, deploymentID, a)
 }
 
-func (p pacedDatabase) Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Row, error) {
+func (p pacedDatabase) Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Minted, error) {
 	if err := p.takeTurn(conn); err != nil {
-		return coder.Row{}, err
+		return coder.Minted{}, err
 	}
 	defer p.noteWrite(conn, time.Now())
 	return p.database.Mint(ctx, conn, deploymentID, row)
@@ -54,6 +55,20 @@ func (p pacedDatabase) Revoke(ctx context.Context, conn coder.Connection, deploy
 	}
 	defer p.noteWrite(conn, time.Now())
 	return p.database.Revoke(ctx, conn, deploymentID, q, pick)
+}
+
+func (p pacedDatabase) ChangeUser(ctx context.Context, conn coder.Connection, deploymentID string, change coder.UserChange, approve func([]coder.Row) *problem.Problem) (*coder.Account, error) {
+	if err := p.takeTurn(conn); err != nil {
+		return nil, err
+	}
+	return p.database.ChangeUser(ctx, conn, deploymentID, change, approve)
+}
+
+func (p pacedDatabase) RevokeOtherKeys(ctx context.Context, conn coder.Connection, deploymentID string, keys coder.OtherKeys) ([]string, *coder.Account, error) {
+	if err := p.turns.TakeUrgently(p.who, conn.Address()); err != nil {
+		return nil, nil, err
+	}
+	return p.database.RevokeOtherKeys(ctx, conn, deploymentID, keys)
 }
 
 func (p pacedDatabase) noteWrite(conn coder.Connection, began time.Time) {

@@ -11,6 +11,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/publish"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
@@ -174,6 +175,11 @@ func (s snapshot) withAccessCheck(check plan.Check) snapshot {
 
 func (s snapshot) withSecretCheck(check plan.Check) snapshot {
 	s.base.SecretCheck = &check
+	return s
+}
+
+func (s snapshot) withRefusedUserChange(refusal *problem.Problem) snapshot {
+	s.base.RefusedUserChange = refusal
 	return s
 }
 

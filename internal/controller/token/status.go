@@ -99,14 +99,14 @@ func reportedTokens(t *v1alpha1.OperatorToken) plan.Reported {
 
 // observation returns status.atProvider. last is the stored one.
 func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.OperatorTokenObservation {
-	spec, report := d.snapshot.base.Spec, d.plan.Report
+	report := d.plan.Report
 	o := v1alpha1.OperatorTokenObservation{
 		DeploymentID:       report.DeploymentID,
 		RevokedThrough:     statusTime(report.RevokedThrough),
 		ObservedConnection: d.snapshot.fingerprint,
-		Duration:           string(v1alpha1.NewDuration(spec.Duration)),
-		RenewBefore:        string(v1alpha1.NewDuration(spec.RenewBefore)),
-		Overlap:            string(v1alpha1.NewDuration(spec.Overlap)),
+		Duration:           string(v1alpha1.NewDuration(report.Timings.Duration)),
+		RenewBefore:        string(v1alpha1.NewDuration(report.Timings.RenewBefore)),
+		Overlap:            string(v1alpha1.NewDuration(report.Timings.Overlap)),
 	}
 	if published := d.snapshot.secrets.Get(d.snapshot.secrets.Owner.WantedName); published != nil {
 		o.SecretUID = published.UID
@@ -129,11 +129,15 @@ func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.Op
 		o.UserID = row.User.ID
 		o.User = &v1alpha1.ObservedUser{Name: row.User.Name, Roles: row.User.Roles}
 		o.Scopes = row.Scopes
+		if row.User.CreatedByProvider {
+			o.OtherKeys = new(row.User.OtherKeys)
+		}
 		o.AllowList = row.AllowList
 	} else if last.ID == current.ID {
 		// The database cannot be read just now. Keep what it last said of this token.
 		o.UserID = last.UserID
 		o.User = last.User
+		o.OtherKeys = last.OtherKeys
 		o.Scopes = last.Scopes
 		o.AllowList = last.AllowList
 	}

@@ -186,6 +186,15 @@ spec:
                 items:
                   description: A Grant lets namespaces have tokens.
                   properties:
+                    maxDuration:
+                      description: |-
+                        The longest that a new token under this grant lives, at least 30s. A longer
+                        duration is cut to it. Existing tokens keep their expiry.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 30d, 720h, 1h30m or 90s
+                        rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                     namespaces:
                       description: Names of namespaces, or * for all.
                       items:
@@ -201,7 +210,7 @@ spec:
                       x-kubernetes-list-type: atomic
                     user:
                       description: |-
-                        The only user that these namespaces may have tokens of. The name, roles and
+                        The only user that these namespaces may have tokens of. The name, type, roles and
                         organizations must all match. If unset, any user is allowed, owners too.
                       properties:
                         name:
@@ -250,9 +259,8 @@ spec:
                         roles:
                           default:
                           - owner
-                          description: |-
-                            Site-wide roles, such as owner, template-admin, user-admin or auditor.
-                            They are set when the user is created and never rewritten.
+                          description: Site-wide roles, such as owner, template-admin,
+                            user-admin or auditor.
                           items:
                             maxLength: 64
                             minLength: 1
@@ -260,10 +268,26 @@ spec:
                           maxItems: 16
                           type: array
                           x-kubernetes-list-type: atomic
+                        type:
+                          description: |-
+                            System, the default, is hidden in Coder and cannot run coder login. Regular is an
+                            ordinary account whose password nobody knows. A user keeps its type.
+                          enum:
+                          - System
+                          - Regular
+                          type: string
                       type: object
                   required:
                   - namespaces
                   type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .maxDuration
+                    message: maxDuration must be at least 30s
+                    rule: '!has(self.maxDuration) || !self.maxDuration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                      || ((self.maxDuration.contains(''d'') ? int(self.maxDuration.substring(0,
+                      self.maxDuration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
+                      + self.maxDuration.substring(self.maxDuration.indexOf(''d'')
+                      + 1)).getSeconds()) >= 30'
                 maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic

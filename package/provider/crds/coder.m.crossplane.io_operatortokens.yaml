@@ -43,6 +43,14 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .status.atProvider.user.name
+      name: USER
+      priority: 1
+      type: string
+    - jsonPath: .status.atProvider.user.roles
+      name: ROLES
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=='Healthy')].message
       name: MESSAGE
       priority: 1
@@ -111,6 +119,15 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration such as 30d, 720h, 1h30m or 90s
                       rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                  otherKeys:
+                    description: |-
+                      What happens to the user's keys that no OperatorToken minted, such as sessions and
+                      workspaces' keys. The default is Keep. With Revoke, revokeAt deletes those created up
+                      to then, and deleting the user's last resource deletes them all.
+                    enum:
+                    - Keep
+                    - Revoke
+                    type: string
                   overlap:
                     description: |-
                       How long a replaced token stays valid when nothing holds it. The default
@@ -159,8 +176,9 @@ spec:
                     x-kubernetes-list-type: atomic
                   user:
                     default: {}
-                    description: The user that owns the token. Changing its name rotates
-                      the token.
+                    description: |-
+                      The user that owns the token. Changing its name rotates the token. Changing its
+                      roles or organizations changes the user, once all its resources agree.
                     properties:
                       name:
                         default: crossplane-operator
@@ -205,9 +223,8 @@ spec:
                       roles:
                         default:
                         - owner
-                        description: |-
-                          Site-wide roles, such as owner, template-admin, user-admin or auditor.
-                          They are set when the user is created and never rewritten.
+                        description: Site-wide roles, such as owner, template-admin,
+                          user-admin or auditor.
                         items:
                           maxLength: 64
                           minLength: 1
@@ -215,6 +232,14 @@ spec:
                         maxItems: 16
                         type: array
                         x-kubernetes-list-type: atomic
+                      type:
+                        description: |-
+                          System, the default, is hidden in Coder and cannot run coder login. Regular is an
+                          ordinary account whose password nobody knows. A user keeps its type.
+                        enum:
+                        - System
+                        - Regular
+                        type: string
                     type: object
                 type: object
                 x-kubernetes-validations:
@@ -419,6 +444,11 @@ spec:
                     description: The fingerprint of the connection that this status
                       is about.
                     type: string
+                  otherKeys:
+                    description: How many live keys that user has that no OperatorToken
+                      minted.
+                    format: int64
+                    type: integer
                   overlap:
                     description: The overlap in effect, which may be the default.
                     type: string

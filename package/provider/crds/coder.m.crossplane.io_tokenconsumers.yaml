@@ -45,7 +45,7 @@ spec:
       openAPIV3Schema:
         description: |-
           A TokenConsumer rolls a workload when its token is replaced, and keeps the
-          old token valid until the last old pod is gone.
+          old token valid until the last old pod is gone. With a podSelector it only does the latter.
         properties:
           apiVersion:
             description: |-
@@ -67,6 +67,54 @@ spec:
           spec:
             description: TokenConsumerSpec ties a workload to the Secret that it reads.
             properties:
+              podSelector:
+                description: |-
+                  The pods that read the Secret. A replaced token is held while one that may have
+                  read it is running. Nothing is restarted.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
               secretRef:
                 description: The published Secret that the workload reads.
                 properties:
@@ -82,13 +130,15 @@ spec:
                 - name
                 type: object
               workloadRef:
-                description: The workload, in the same namespace.
+                description: The workload to roll, in the same namespace. Set either
+                  this or podSelector.
                 properties:
                   apiVersion:
                     default: apps/v1
                     description: The workload's API version.
                     enum:
                     - apps/v1
+                    - argoproj.io/v1alpha1
                     type: string
                   kind:
                     description: The workload's kind.
@@ -96,6 +146,7 @@ spec:
                     - Deployment
                     - StatefulSet
                     - DaemonSet
+                    - Rollout
                     type: string
                   name:
                     description: The workload's name.
@@ -109,10 +160,17 @@ spec:
                 - kind
                 - name
                 type: object
+                x-kubernetes-validations:
+                - message: a Rollout needs apiVersion argoproj.io/v1alpha1, and the
+                    other kinds apps/v1
+                  rule: '!has(self.kind) || (self.kind == ''Rollout'') == (self.apiVersion
+                    != ''apps/v1'')'
             required:
             - secretRef
-            - workloadRef
             type: object
+            x-kubernetes-validations:
+            - message: set either workloadRef or podSelector
+              rule: has(self.workloadRef) != has(self.podSelector)
           status:
             description: TokenConsumerStatus says which token a workload runs with.
             properties:

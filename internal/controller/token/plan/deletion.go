@@ -29,6 +29,8 @@ type Deletion struct {
 
 	// mustConfirm is the address of the active endpoint, if it may have a live token.
 	mustConfirm string
+	// mustConfirmOtherKeys is that address, if the user's other keys are to go too.
+	mustConfirmOtherKeys string
 }
 
 // Abandoned are tokens that may stay valid at an earlier address until they expire.
@@ -65,6 +67,13 @@ func DecideDeletion(f Facts, reported Reported) Deletion {
 			d.Abandoned = append(d.Abandoned, Abandoned{Address: e.address, IDs: ids})
 		}
 	}
+	// Other keys may never expire, so this wait has no end of its own.
+	if e := s.activeEndpoint(); e != nil && s.controlsOtherKeys(e) && s.RecordIsSaved {
+		d.mustConfirmOtherKeys = e.address
+		if d.Pending == nil && e.unavailable != nil {
+			d.Pending = s.cannotRevokeOtherKeys(e)
+		}
+	}
 	// A database that is slow to give its first answer has not had its one try yet.
 	for _, db := range append([]Database{f.Configured}, f.Recorded...) {
 		if d.Pending == nil && db.Problem.Has(reason.Connecting) {
@@ -94,6 +103,10 @@ func (d Deletion) AfterFailure(r Revocation, err error) Deletion {
 	address, ids := r.Connection.Address(), r.Record.TokenIDs()
 	if address == d.mustConfirm {
 		d.Pending = problem.New(reason.RevocationPending, "cannot revoke token %s: %v", strings.Join(ids, ", "), err)
+		return d
+	}
+	if address == d.mustConfirmOtherKeys {
+		d.Pending = problem.New(reason.RevocationPending, "cannot revoke the user's other keys: %v", err)
 		return d
 	}
 	d.Abandoned = append(slices.Clone(d.Abandoned), Abandoned{Address: address, IDs: ids})

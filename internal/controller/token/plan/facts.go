@@ -29,11 +29,14 @@ type Facts struct {
 	Unverified *problem.Problem
 	// RetiredAddresses are those that the config says are gone for good.
 	RetiredAddresses []string
-	// Grants has the grants of each ClusterProviderConfig in the record that still exists.
+	// Grants has the grants of each ClusterProviderConfig that the resource or its record
+	// names, and that still exists.
 	Grants map[string]coder.Grants
 	// AccessCheck is nil until the configured database has been asked whether it
 	// knows the scopes, roles and organizations in the spec.
 	AccessCheck *Check
+	// RefusedUserChange is nil unless this reconcile has tried to change the user, and could not.
+	RefusedUserChange *problem.Problem
 	// FailedMint is nil unless the last mint failed.
 	FailedMint *FailedMint
 	// SecretCheck is nil until Kubernetes has been asked whether it would accept a
@@ -68,6 +71,8 @@ type Spec struct {
 	// DeploymentID is empty if any Coder deployment will do.
 	DeploymentID string
 	ExternalName string
+	// RevokeOtherKeys is set if the user's other keys end with its tokens.
+	RevokeOtherKeys bool
 	// Retire is set if the resource is to mint no more, and let its last token go.
 	Retire bool
 	// CreatedAt is when the resource was created.

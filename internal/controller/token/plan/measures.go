@@ -24,6 +24,9 @@ type Measures struct {
 
 func (s *state) measure(pending []*token) Measures {
 	m := Measures{PendingRevocations: len(pending) + s.countUnrevokableWithoutRecord()}
+	if slices.ContainsFunc(s.endpoints, s.owesOtherKeys) {
+		m.PendingRevocations++
+	}
 	published := s.publishedIDs()
 	for _, id := range published {
 		t := s.token(id)

@@ -118,25 +118,29 @@ func (s *state) planMint(p *Plan) {
 	}
 	// Ask the database about the spec before the record is saved, so that a spec
 	// that cannot be met changes nothing.
+	access := s.Spec.Access
+	access.User = s.userToMintFor()
 	if s.AccessCheck == nil {
 		p.CheckAccess = true
+		p.Access = access
 		return
 	}
 
 	cause := s.whyMint()
 	next := p.Record
+	next.User = access.User
 	next.RateLimitResetsAt = s.rateLimitAfterMint(cause)
-	p.Mint = &Mint{Cause: cause, access: s.Spec.Access, record: next, token: s.newToken()}
+	p.Mint = &Mint{Cause: cause, access: access, record: next, token: s.newToken()}
 }
 
 func (s *state) newToken() record.Token {
 	// PostgreSQL keeps whole microseconds.
 	now := s.Now.Truncate(time.Microsecond)
 	t := record.Token{
-		User:      s.Spec.User,
+		User:      s.userToMintFor(),
 		IssuedAt:  now,
 		CreatedAt: now,
-		ExpiresAt: now.Add(s.Spec.Duration).Truncate(time.Microsecond),
+		ExpiresAt: now.Add(s.Spec.ForNewTokens().Duration).Truncate(time.Microsecond),
 		Addresses: []string{s.activeEndpoint().address},
 		Grantors:  withGrantor(nil, s.Configured.Grantor),
 	}
@@ -152,7 +156,7 @@ func (s *state) newToken() record.Token {
 // will block the renewal.
 func (s *state) whyMintIsBlocked() *problem.Problem {
 	db := s.Configured
-	if p := cmp.Or(s.configProblem, db.CheckPrivileges(), db.CheckWritable(db.Connection), db.User.CheckMintable(s.Spec.User)); p != nil {
+	if p := cmp.Or(s.configProblem, db.CheckPrivileges(), db.CheckWritable(db.Connection), db.User.CheckMintable(s.userToMintFor())); p != nil {
 		return p
 	}
 	switch {
@@ -184,12 +188,13 @@ func (s *state) whyMintIsBlocked() *problem.Problem {
 // before a twentieth of a token's life has passed, or faster than the rate limit allows.
 // An overlap is no longer than a life, so other timings never reach MaxLiveTokens.
 func (s *state) checkTimings() *problem.Problem {
-	period := s.Spec.Duration - s.Spec.RenewBefore
-	if period >= max(s.Spec.Duration/20, MintInterval) {
+	timings := s.Spec.ForNewTokens()
+	period := timings.Duration - timings.RenewBefore
+	if period >= max(timings.Duration/20, MintInterval) {
 		return nil
 	}
 	return problem.New(reason.RenewsTooOften, "a token lives for %s, and renewBefore has it replaced every %s; lower renewBefore, which counts back from the expiry",
-		s.Spec.Duration, period)
+		timings.Duration, period)
 }
 
 // The record has the time at which the rate limit allows a full burst again. Each

@@ -23,8 +23,8 @@ func TestWhenATokenIsMinted(t *testing.T) {
 		"Scopes":         {"Other scopes rotate.", "a", func(w *world) { w.Spec.Scopes = list("user:read") }, outcome{Mint: CauseSpecChanged}},
 		"ScopesRepeated": {"Their order and number do not.", "a", func(w *world) { w.Spec.Scopes = list("coder:all", "coder:all") }, outcome{}},
 		"Roles": {
-			"Other roles are a conflict, and the token works on.", "a",
-			func(w *world) { w.Spec.User.Roles = list("auditor") }, outcome{Unhealthy: reason.UserConflict},
+			"Other roles change the user, and the token stays.", "a",
+			func(w *world) { w.Spec.User.Roles = list("auditor") }, outcome{},
 		},
 		"RowLost": {
 			"A lost token is replaced, and the one before it does not stand in.", "a b",

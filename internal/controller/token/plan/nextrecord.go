@@ -49,6 +49,7 @@ func (s *state) nextRecord() record.Record {
 	r := record.Record{
 		Resource:          s.Record.Resource,
 		DeploymentID:      s.deploymentID,
+		User:              s.user,
 		RevokeAt:          s.revokeAt,
 		RevokedThrough:    s.revokedThrough(),
 		RetiredAt:         s.retiredAt,
@@ -61,7 +62,7 @@ func (s *state) nextRecord() record.Record {
 	}
 	for _, e := range s.endpoints {
 		mayHaveToken := slices.ContainsFunc(r.Tokens, func(t record.Token) bool { return slices.Contains(t.Addresses, e.address) })
-		if mayHaveToken || e == s.activeEndpoint() {
+		if mayHaveToken || s.owesOtherKeys(e) || e == s.activeEndpoint() {
 			stored := e.Endpoint
 			stored.Connection = e.Connection.WithoutLargeBundle(e.Authority)
 			r.Endpoints = append(r.Endpoints, stored)
@@ -83,7 +84,7 @@ func (s *state) mustRemember(t *token) bool {
 // revokedThrough returns the latest revokeAt that has left no token anywhere.
 func (s *state) revokedThrough() time.Time {
 	pending := slices.ContainsFunc(s.tokens, func(t *token) bool { return t.mayExist() && t.isCoveredBy(s.revokeAt) })
-	if pending || !s.knowsAllTokens() {
+	if pending || slices.ContainsFunc(s.endpoints, s.owesOtherKeys) || !s.knowsAllTokens() {
 		return s.Record.RevokedThrough
 	}
 	return s.revokeAt

@@ -12,7 +12,7 @@ import (
 // unless anyUser is set, such a token is reported like one that does not exist.
 func ObserveOnly(f Facts, anyUser bool) Plan {
 	failed := func(p *problem.Problem) Plan {
-		return Plan{Report: Report{NotReady: p, Unhealthy: p, Connecting: p.Has(reason.Connecting)}}
+		return Plan{Report: Report{Timings: f.Spec.Timings, NotReady: p, Unhealthy: p, Connecting: p.Has(reason.Connecting)}}
 	}
 	if p := f.Configured.WhyUnavailable(f.Spec.DeploymentID); p != nil {
 		return failed(p)
@@ -26,6 +26,7 @@ func ObserveOnly(f Facts, anyUser bool) Plan {
 	}
 
 	p := Plan{Wake: row.ExpiresAt, Report: Report{
+		Timings:      f.Spec.Timings,
 		DeploymentID: f.Configured.DeploymentID,
 		Current:      &Current{ID: row.ID, CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt, Row: row},
 	}}

@@ -3,6 +3,8 @@
 //
 //   - revoke.go: when a token is revoked, and what must happen first
 //   - mint.go: when a token is minted, and what blocks a mint
+//   - user.go: when the user's roles are changed
+//   - otherkeys.go: when the user's other keys are revoked
 //   - publish.go: which Secrets are written and deleted
 //   - adopt.go: what a restored resource takes over
 //   - nextrecord.go: what the revocation record keeps
@@ -17,6 +19,7 @@ package plan
 import (
 	"time"
 
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
 )
@@ -30,6 +33,8 @@ type Plan struct {
 	CheckSecret   bool
 	CheckAccess   bool
 	ConfirmCopies bool
+	// Access is what CheckAccess is to ask about.
+	Access coder.Access
 
 	// Record is what the record should say, and SaveRecord is set if it does not.
 	Record     record.Record
@@ -37,7 +42,8 @@ type Plan struct {
 	// Abandoned are the tokens that Record gives up on, at retired addresses.
 	Abandoned []Abandoned
 
-	Mint *Mint
+	ChangeUser *UserChange
+	Mint       *Mint
 	// WriteTokenSecrets are token Secrets to create or repair.
 	WriteTokenSecrets []TokenSecret
 	// DeleteTokenSecrets are the IDs of the tokens whose Secrets are to be deleted.
@@ -57,13 +63,13 @@ type Plan struct {
 // HasWork reports whether the plan changes a row, a Secret or the record, or
 // needs another fact before it can.
 func (p Plan) HasWork() bool {
-	return p.CheckSecret || p.CheckAccess || p.ConfirmCopies || p.SaveRecord || p.Mint != nil || !p.Published.Empty() ||
+	return p.CheckSecret || p.CheckAccess || p.ConfirmCopies || p.SaveRecord || p.ChangeUser != nil || p.Mint != nil || !p.Published.Empty() ||
 		len(p.WriteTokenSecrets)+len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
 }
 
-// NeedsDatabase reports whether the plan is on its way to a mint or a revocation.
+// NeedsDatabase reports whether the plan is on its way to a write in a database.
 func (p Plan) NeedsDatabase() bool {
-	return p.CheckAccess || p.ConfirmCopies || p.Mint != nil || len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
+	return p.CheckAccess || p.ConfirmCopies || p.ChangeUser != nil || p.Mint != nil || len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
 }
 
 // A Cause says why a token is minted or revoked. Events and metrics carry it, so
@@ -100,6 +106,7 @@ func Decide(f Facts) Plan {
 		p.SaveRecord = len(p.Record.Tokens) > 0
 	}
 	s.planSecrets(&p)
+	s.planUserChange(&p)
 	s.planMint(&p)
 	s.planRevocations(&p)
 

@@ -22,6 +22,8 @@ type Report struct {
 	// Connecting is set while the first answer about the configured database is awaited.
 	Connecting bool
 
+	// Timings are those of the next token.
+	Timings        coder.Timings
 	DeploymentID   string
 	Current        *Current
 	Retiring       []Retiring
@@ -53,6 +55,7 @@ type Retiring struct {
 func (s *state) report(next record.Record) Report {
 	pending := s.tokensWhere(func(t *token) bool { return t.revokeCause != "" && t.mayExist() })
 	return Report{
+		Timings:        s.Spec.ForNewTokens(),
 		NotReady:       s.whyNotReady(),
 		Unhealthy:      s.whyUnhealthy(pending),
 		Connecting:     s.configProblem.Has(reason.Connecting),
@@ -129,12 +132,12 @@ func (s *state) wantedSecretHasLiveToken() bool {
 func (s *state) whyUnhealthy(pending []*token) *problem.Problem {
 	var revocationPending *problem.Problem
 	for _, e := range s.endpoints {
-		revocationPending = cmp.Or(revocationPending, s.whyRevocationIsPending(e, pending))
+		revocationPending = cmp.Or(revocationPending, s.whyRevocationIsPending(e, pending), s.whyOtherKeysArePending(e))
 	}
 	if s.Spec.Retire {
 		return cmp.Or(revocationPending, s.whyRetirementIsBlocked())
 	}
-	return cmp.Or(s.whyMintIsBlocked(), s.Published.CheckConflict(), revocationPending, s.TemplateProblem, s.checkTimings())
+	return cmp.Or(s.RefusedUserChange, s.whyMintIsBlocked(), s.Published.CheckConflict(), revocationPending, s.TemplateProblem, s.checkTimings())
 }
 
 // whyRetirementIsBlocked ignores the configured database. After a move it belongs

@@ -37,6 +37,9 @@ type Revocation struct {
 	// Record says which Coder deployment must be there, and which rows are the resource's.
 	Record record.Record
 
+	// OtherKeys are to be deleted after the tokens. It is nil if none are. See otherkeys.go.
+	OtherKeys *coder.OtherKeys
+
 	// causes has the cause for each token to revoke, by ID.
 	causes map[string]Cause
 	// everything also revokes rows that appeared after the facts were read.
@@ -72,8 +75,8 @@ func (s *state) findDeadTokens() {
 		s.revokeAt = later(s.revokeAt, s.Spec.RevokeAt)
 	}
 	for _, t := range s.tokens {
-		if s.configProblem == nil && t.User.Equal(s.Spec.User) {
-			// The config grants the spec's user, so it grants this token too.
+		if s.configProblem == nil && t.User.Equal(s.userToMintFor()) {
+			// The config grants that user, so it grants this token too.
 			t.Grantors = withGrantor(t.Grantors, s.Configured.Grantor)
 		}
 		// A withdrawal is remembered, so that restoring the grant does not save the token.
@@ -123,9 +126,14 @@ func (s *state) isGrantWithdrawn(t *token) bool { return isGrantWithdrawn(s.Reco
 // So changing providerConfigRef neither saves a token nor revokes it. A config that has
 // been deleted has withdrawn nothing.
 func isGrantWithdrawn(r record.Record, t record.Token, grantsByConfig map[string]coder.Grants) bool {
-	return slices.ContainsFunc(t.Grantors, func(grantor string) bool {
+	return !allAllow(grantsByConfig, t.Grantors, r.Namespace, t.User)
+}
+
+// allAllow reports whether each of some configs that exists grants a user to a namespace.
+func allAllow(grantsByConfig map[string]coder.Grants, grantors []string, namespace string, user coder.User) bool {
+	return !slices.ContainsFunc(grantors, func(grantor string) bool {
 		grants, exists := grantsByConfig[grantor]
-		return exists && !grants.Allow(r.Namespace, t.User)
+		return exists && !grants.Allow(namespace, user)
 	})
 }
 
@@ -275,8 +283,8 @@ func (s *state) planRevocations(p *Plan) {
 				causes[t.ID] = t.revokeCause
 			}
 		}
-		if len(causes) > 0 {
-			p.Revocations = append(p.Revocations, Revocation{Connection: e.Connection, Record: p.Record, causes: causes})
+		if otherKeys := s.otherKeysCutOff(e); len(causes) > 0 || otherKeys != nil {
+			p.Revocations = append(p.Revocations, Revocation{Connection: e.Connection, Record: p.Record, OtherKeys: otherKeys, causes: causes})
 		}
 	}
 }
@@ -313,7 +321,7 @@ func (s *state) revokeForDeletion() []Revocation {
 	var revocations []Revocation
 	for _, e := range s.endpoints {
 		if e.unavailable == nil {
-			revocations = append(revocations, Revocation{Connection: e.Connection, Record: r, everything: true})
+			revocations = append(revocations, Revocation{Connection: e.Connection, Record: r, OtherKeys: s.otherKeysAtDeletion(e), everything: true})
 		}
 	}
 	return revocations

@@ -32,6 +32,9 @@ type state struct {
 	// configProblem says why the configured database cannot be used, if so.
 	configProblem *problem.Problem
 
+	// user is as in the record, brought up to date.
+	user coder.User
+
 	// tokens are oldest first.
 	tokens []*token
 	// newestDelivered is the newest token that anyone may have.
@@ -79,6 +82,8 @@ func newState(f Facts) *state {
 	s.matchSecrets()
 	slices.SortStableFunc(s.tokens, func(a, b *token) int { return a.IssuedAt.Compare(b.IssuedAt) })
 
+	s.followUser()
+	s.Spec.MaxDuration = s.Grants[s.Configured.Grantor].MaxDuration(s.Record.Namespace, s.userToMintFor())
 	s.findDeadTokens()
 	for _, t := range s.tokens {
 		if s.isDelivered(t) {

@@ -127,21 +127,29 @@ func fromEndpoint1(e endpoint1) Endpoint {
 }
 
 func toToken1(t Token) token1 {
-	organizations := convert(t.User.Organizations, func(m coder.Membership) membership1 { return membership1(m) })
 	return token1{
-		ID: t.ID, Hash: t.Hash, User: user1{Name: t.User.Name, Roles: t.User.Roles, Organizations: organizations},
+		ID: t.ID, Hash: t.Hash, User: toUser1(t.User),
 		IssuedAt: t.IssuedAt, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt, ReplacedAt: t.ReplacedAt,
 		Addresses: t.Addresses, Adopted: t.Adopted, Delivered: t.Delivered, Revoked: t.Revoked,
 	}
 }
 
 func fromToken1(t token1) Token {
-	organizations := convert(t.User.Organizations, func(m membership1) coder.Membership { return coder.Membership(m) })
 	return Token{
-		ID: t.ID, Hash: t.Hash, User: coder.User{Name: t.User.Name, Roles: t.User.Roles, Organizations: organizations},
+		ID: t.ID, Hash: t.Hash, User: fromUser1(t.User),
 		IssuedAt: t.IssuedAt, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt, ReplacedAt: t.ReplacedAt,
 		Addresses: t.Addresses, Adopted: t.Adopted, Delivered: t.Delivered, Revoked: t.Revoked,
 	}
+}
+
+func toUser1(u coder.User) user1 {
+	organizations := convert(u.Organizations, func(m coder.Membership) membership1 { return membership1(m) })
+	return user1{Name: u.Name, Roles: u.Roles, Organizations: organizations}
+}
+
+func fromUser1(u user1) coder.User {
+	organizations := convert(u.Organizations, func(m membership1) coder.Membership { return coder.Membership(m) })
+	return coder.User{Name: u.Name, Roles: u.Roles, Organizations: organizations}
 }
 
 func convert[From, To any](items []From, to func(From) To) []To {

@@ -2,13 +2,14 @@ package record
 
 import "github.com/crossplane-contrib/provider-coder/internal/coder"
 
-// Format 2 is format 1 with two additions: the grantors of each token, and the source of
-// each endpoint. It changes nothing else, so the first release can read such a record
-// once its version says 1. docs/install.md relies on that for going back.
+// Format 2 is format 1 with additions: the record's user, each token's grantors and type of
+// user, and each endpoint's source. It changes nothing else, so the first release can read
+// such a record once its version says 1. docs/install.md relies on that for going back.
 
 type format2 struct {
 	format1
 
+	User user2 `json:"user,omitzero"`
 	// These hide the fields of the same names in format1.
 	Endpoints []endpoint2 `json:"places,omitempty"`
 	Tokens    []token2    `json:"tokens,omitempty"`
@@ -38,7 +39,14 @@ type secretRef2 struct {
 type token2 struct {
 	token1
 
-	Grantors []string `json:"grantors,omitempty"`
+	Grantors      []string `json:"grantors,omitempty"`
+	OfRegularUser bool     `json:"ofRegularUser,omitempty"`
+}
+
+type user2 struct {
+	user1
+
+	Regular bool `json:"regular,omitempty"`
 }
 
 func toFormat2(r Record) format2 {
@@ -48,12 +56,15 @@ func toFormat2(r Record) format2 {
 			RevokeAt: r.RevokeAt, RevokedThrough: r.RevokedThrough, RetiredAt: r.RetiredAt, RateLimitResetsAt: r.RateLimitResetsAt,
 		},
 		Endpoints: convert(r.Endpoints, toEndpoint2),
-		Tokens:    convert(r.Tokens, func(t Token) token2 { return token2{token1: toToken1(t), Grantors: t.Grantors} }),
+		Tokens:    convert(r.Tokens, toToken2),
+		User:      user2{user1: toUser1(r.User), Regular: r.User.Regular},
 	}
 }
 
 func fromFormat2(stored format2) Record {
 	r := fromFormat1(stored.format1)
+	r.User = fromUser1(stored.User.user1)
+	r.User.Regular = stored.User.Regular
 	r.Endpoints = convert(stored.Endpoints, fromEndpoint2)
 	r.Tokens = convert(stored.Tokens, fromToken2)
 	return r
@@ -76,8 +87,13 @@ func fromEndpoint2(stored endpoint2) Endpoint {
 	return e
 }
 
+func toToken2(t Token) token2 {
+	return token2{token1: toToken1(t), Grantors: t.Grantors, OfRegularUser: t.User.Regular}
+}
+
 func fromToken2(stored token2) Token {
 	t := fromToken1(stored.token1)
 	t.Grantors = stored.Grantors
+	t.User.Regular = stored.OfRegularUser
 	return t
 }

@@ -20,6 +20,10 @@ type Record struct {
 
 	// DeploymentID is the Coder deployment that all the tokens belong to.
 	DeploymentID string
+	// User is what the spec last asked for while the database agreed. If the database
+	// still has that, a different spec is an edit, and not a change made in Coder. It is
+	// zero in a record that was migrated from format 1.
+	User coder.User
 	// Endpoints are where the tokens may be, the most recently verified last.
 	// Their connections are used to revoke, and never to mint.
 	Endpoints []Endpoint

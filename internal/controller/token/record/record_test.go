@@ -40,6 +40,8 @@ func TestAStoredRecordOpensWhole(t *testing.T) {
 func TestFormat1IsMigrated(t *testing.T) {
 	_, got := stored(t, "v1.json")
 	_, want := stored(t, "v2.json")
+	want.User = coder.User{}
+	want.Tokens[0].User.Regular = false
 	want.Endpoints[0].Source = coder.Source{}
 	want.Tokens[0].Grantors = []string{"default"}
 	if diff := gocmp.Diff(string(Encode(want)), string(Encode(got))); diff != "" {

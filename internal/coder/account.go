@@ -1,0 +1,99 @@
+package coder
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+)
+
+// An Account is a user as the database has it.
+type Account struct {
+	User
+
+	ID                string
+	CreatedByProvider bool
+	Suspended         bool
+
+	// OtherKeys counts the live keys that no OperatorToken minted, if the provider created
+	// the account. OldestOtherKey is when the first of them was created.
+	OtherKeys      int64
+	OldestOtherKey time.Time
+}
+
+// IsProviderUser reports whether the provider created the account, and it has
+// this name. a may be nil.
+func (a *Account) IsProviderUser(name string) bool {
+	return a != nil && a.CreatedByProvider && strings.EqualFold(a.Name, name)
+}
+
+// Matches reports whether the account is the provider's, and is as described. a may be nil.
+func (a *Account) Matches(want User) bool {
+	return a.IsProviderUser(want.Name) && a.compare(want) == nil
+}
+
+// OrganizationsToLeave returns the account's memberships that one description lists, and
+// the next does not.
+func (a *Account) OrganizationsToLeave(from, to User) []Membership {
+	return slices.DeleteFunc(slices.Clone(a.Organizations), func(m Membership) bool { return !from.IsIn(m) || to.IsIn(m) })
+}
+
+// CheckMintable returns why no token can be minted for this account as the
+// wanted user, or nil. A nil Account is no problem: the mint creates the user.
+func (a *Account) CheckMintable(want User) *problem.Problem {
+	switch {
+	case a == nil:
+		return nil
+	case !a.CreatedByProvider:
+		return problem.New(reason.UserConflict, "user %q exists, and the provider did not create it; choose another user.name", want.Name)
+	case a.Suspended:
+		return problem.New(reason.UserSuspended, "user %q is suspended, so Coder refuses its tokens; activate it, or choose another user.name", want.Name)
+	}
+	return a.compare(want)
+}
+
+func (a *Account) compare(want User) *problem.Problem {
+	if a.Regular != want.Regular {
+		return problem.New(reason.UserConflict, "user %q exists with another type, and a user keeps its type; change user.type back, or choose another user.name", want.Name)
+	}
+	if !slices.Equal(a.SiteRoles(), want.SiteRoles()) {
+		return otherRoles(want, "has the roles %v, but the spec asks for %v", a.SiteRoles(), want.SiteRoles())
+	}
+	for _, wanted := range want.Organizations {
+		if !slices.ContainsFunc(a.Organizations, wanted.RefersTo) {
+			return otherRoles(want, "is not a member of organization %q", wanted.Name)
+		}
+	}
+	// Coder makes whoever creates an organization a plain member of it. So a
+	// membership that the spec does not list is a conflict only if it has roles.
+	for _, actual := range a.Organizations {
+		if wanted := want.RolesIn(actual); !slices.Equal(actual.StoredRoles(), wanted) {
+			return otherRoles(want, "has the roles %v in organization %q, but the spec asks for %v", actual.StoredRoles(), actual.Name, wanted)
+		}
+	}
+	return nil
+}
+
+func otherRoles(user User, format string, args ...any) *problem.Problem {
+	return problem.New(reason.UserConflict,
+		"user %q %s; the provider undoes no change that someone else made, so first ask for what the user has, or choose another user.name",
+		user.Name, fmt.Sprintf(format, args...))
+}
+
+// A UserChange gives a user other roles or organizations.
+type UserChange struct {
+	// From is what the account must still be.
+	From User
+	To   User
+}
+
+// OtherKeys picks keys of a user that no OperatorToken minted.
+type OtherKeys struct {
+	User string
+	// CreatedBefore picks the keys from before a time. If it is zero, all keys are picked,
+	// provided that no OperatorToken has a live token of the user.
+	CreatedBefore time.Time
+}

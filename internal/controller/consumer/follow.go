@@ -1,0 +1,132 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+)
+
+// progress is how far a consumer has come.
+type progress struct {
+	// appliedTokenID is the last token that no pod was older than.
+	appliedTokenID string
+	// awaitsPods is set if an older token is held until some pods have ended.
+	awaitsPods bool
+}
+
+// follow holds and releases tokens for a consumer. While it is not ready, the error is a problem.
+func (r *reconciler) follow(ctx context.Context, c *v1alpha1.TokenConsumer) (progress, error) {
+	h := holds{cache: r.Cache, api: r.API, consumer: c}
+	if c.Spec.PodSelector != nil {
+		return r.followPods(ctx, h)
+	}
+
+	restarts := r.restarts.For(r.wakes.For(client.ObjectKeyFromObject(c)))
+	done, err := r.followWorkload(ctx, h, restarts)
+	if contested := restarts.Check(); contested != nil && (err == nil || problem.From(err).Has(reason.RollingOut)) {
+		return done, contested
+	}
+	return done, err
+}
+
+// followWorkload holds the published token, rolls the workload to it, and then releases
+// all other tokens.
+func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts repairs.Limiter) (progress, error) {
+	ref, before := h.consumer.Spec.WorkloadRef, progress{appliedTokenID: h.consumer.Status.AppliedTokenID}
+	w, err := getRollable(ctx, r.API, h.consumer.Namespace, ref)
+	if kerrors.IsNotFound(err) || apimeta.IsNoMatchError(err) {
+		notFound := problem.New(reason.WorkloadNotFound, "there is no %s %q, so nothing is held; create it, or correct workloadRef", ref.Kind, ref.Name)
+		return progress{}, cmp.Or[error](h.releaseAllBut(ctx), notFound)
+	}
+	if err != nil {
+		return before, explainForbidden(err)
+	}
+
+	current, err := h.currentToken(ctx)
+	if err != nil {
+		return before, err
+	}
+	if err := h.hold(ctx, current); err != nil {
+		return before, err
+	}
+
+	tokenID := secretcache.TokenID(current)
+	waitingFor, err := r.rollOut(ctx, h, w, tokenID, restarts)
+	if err != nil {
+		return before, explainForbidden(err)
+	}
+	if waitingFor != "" {
+		before.awaitsPods = true
+		return before, problem.New(reason.RollingOut, "waiting for %s %q to roll out token %s: %s", ref.Kind, ref.Name, tokenID, waitingFor)
+	}
+	return progress{appliedTokenID: tokenID}, h.releaseAllBut(ctx, *current)
+}
+
+// rollOut starts the rollout of a token if need be. It says what the rollout is
+// waiting for, or returns "" if it is complete.
+func (r *reconciler) rollOut(ctx context.Context, h holds, w rollable, tokenID string, restarts repairs.Limiter) (string, error) {
+	m := mark{annotation: v1alpha1.RolloutPrefix + holderName(h.consumer), tokenID: tokenID}
+	if !w.hasMark(m) {
+		ref := h.consumer.Spec.WorkloadRef
+		err := restarts.Do(fmt.Sprintf("%s %q", ref.Kind, ref.Name), tokenID, func() error { return w.restart(ctx, r.API, m) })
+		return "it has just been told to", err
+	}
+
+	held, err := h.list(ctx)
+	if err != nil || hasFinishedRollout(h.consumer, tokenID, len(held)) {
+		return "", err
+	}
+	return w.whyUnfinished(ctx, r.API, m)
+}
+
+// followPods holds the published token, and each other one that a selected pod may have.
+func (r *reconciler) followPods(ctx context.Context, h holds) (progress, error) {
+	before := progress{appliedTokenID: h.consumer.Status.AppliedTokenID}
+	selector, err := metav1.LabelSelectorAsSelector(h.consumer.Spec.PodSelector)
+	if err != nil {
+		return before, problem.New(reason.InvalidSpec, "cannot use podSelector: %v", err)
+	}
+	current, err := h.currentToken(ctx)
+	if err != nil {
+		return before, err
+	}
+	if err := h.add(ctx, *current); err != nil {
+		return before, err
+	}
+
+	// The tokens are read before the pods, so a pod that is not listed started too late for them.
+	others, err := h.otherTokens(ctx, current)
+	if err != nil {
+		return before, err
+	}
+	firstRead := time.Now()
+	if len(others) > 0 {
+		err := eachLivePod(ctx, r.API, h.consumer.Namespace, selector, func(pod *corev1.Pod) { firstRead = earliestRead(firstRead, pod) })
+		if err != nil {
+			return before, explainForbidden(err)
+		}
+	}
+
+	keep := secretsThatPodsMayHave(others, firstRead)
+	if err := h.add(ctx, keep...); err != nil {
+		return before, err
+	}
+	done := progress{appliedTokenID: secretcache.TokenID(current)}
+	if len(keep) > 0 {
+		done = progress{appliedTokenID: before.appliedTokenID, awaitsPods: true}
+	}
+	return done, h.releaseAllBut(ctx, append(keep, *current)...)
+}

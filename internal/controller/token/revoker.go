@@ -1,0 +1,32 @@
+package token
+
+import (
+	"context"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+)
+
+// A revoker carries out revocations. It is the only code that deletes rows.
+type revoker struct {
+	database  Database
+	announcer announcer
+}
+
+// revoke returns the user's account if it has revoked other keys, and otherwise nil.
+func (r revoker) revoke(ctx context.Context, revocation plan.Revocation) (*coder.Account, error) {
+	at, rec := revocation.Connection, revocation.Record
+	deleted, err := r.database.Revoke(ctx, at, rec.DeploymentID, revocation.Query(), revocation.Deletes)
+	for _, row := range deleted {
+		r.announcer.revoked(rec.Resource, row.ID, at, revocation.CauseFor(row))
+	}
+	if err != nil || revocation.OtherKeys == nil {
+		return nil, err
+	}
+
+	ids, account, err := r.database.RevokeOtherKeys(ctx, at, rec.DeploymentID, *revocation.OtherKeys)
+	if len(ids) > 0 {
+		r.announcer.revokedOtherKeys(rec.Resource, *revocation.OtherKeys, ids, at)
+	}
+	return account, err
+}

@@ -1,0 +1,139 @@
+package sql
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+func (r *rig) changeUser(from, to coder.User) error {
+	_, err := r.client.ChangeUser(r.Context(), r.conn, r.db.DeploymentID, coder.UserChange{From: from, To: to}, func([]coder.Row) *problem.Problem { return nil })
+	return err
+}
+
+func (r *rig) account(name string) *coder.Account {
+	r.Helper()
+	listing, err := r.client.List(r.Context(), r.conn, coder.Query{Users: []string{name}})
+	r.Must(err)
+	return listing.Accounts[name]
+}
+
+func asRegular(m *coder.NewRow) { m.User.Regular = true }
+
+func TestEachChangeNeedsOnlyItsOwnPrivileges(t *testing.T) {
+	r := own(t)
+	r.db.Exec(`INSERT INTO organizations (id, name, display_name, description, created_at, updated_at) VALUES (gen_random_uuid(), 'second', '', '', now(), now())`)
+	released, documented := r.via(r.db.NewLogin().GrantAsReleased().URL()), r.via(r.db.NewLogin().Grant().URL())
+	released.mint("a")
+
+	from := r.access().User
+	for _, step := range []struct {
+		what string
+		edit func(*coder.User)
+		// needs is empty if the released grants are enough.
+		needs string
+	}{
+		{"joining", func(u *coder.User) { u.Organizations = []coder.Membership{{Name: "default"}, {Name: "second"}} }, ""},
+		{"site roles", func(u *coder.User) { u.Roles = []string{"auditor"} }, "grant it UPDATE (rbac_roles) ON users"},
+		{"organization roles", func(u *coder.User) {
+			u.Organizations = []coder.Membership{{Name: "default"}, {Name: "second", Roles: []string{"organization-admin"}}}
+		}, "grant it UPDATE (roles) ON organization_members"},
+		{"leaving", func(u *coder.User) { u.Organizations = u.Organizations[1:] }, "grant it DELETE ON organization_members, SELECT ON groups"},
+	} {
+		to := from
+		step.edit(&to)
+		via := released
+		if step.needs != "" {
+			r.expect(step.what, released.changeUser(from, to), v1alpha1.ReasonMissingPrivilege, step.needs)
+			via = documented
+		}
+		r.expect(step.what, via.changeUser(from, to), works)
+		account := r.account(r.User())
+		r.Must(harness.Expect(account.Matches(to) && len(account.Organizations) == len(to.Organizations), "after %s the account is %+v", step.what, account))
+		from = to
+	}
+}
+
+func TestARefusedChangeChangesNothing(t *testing.T) {
+	r := own(t)
+	token := r.mint("a")
+	r.mint("b", func(m *coder.NewRow) { m.User.Name += "-other" })
+	r.db.AddOtherKey(r.User())
+	r.db.AddPerson("alice")
+	before := r.accounts()
+
+	from := r.access().User
+	withRole := func(u coder.User, role string) coder.User {
+		u.Roles = []string{role}
+		return u
+	}
+	alice := coder.User{Name: "alice", Regular: true, Roles: []string{"owner"}}
+	r.expect("an unknown role", r.changeUser(from, withRole(from, "emperor")), v1alpha1.ReasonUnknownRole)
+	r.expect("from other roles", r.changeUser(withRole(from, "auditor"), withRole(from, "user-admin")), v1alpha1.ReasonUserConflict)
+	r.expect("a person", r.changeUser(alice, withRole(alice, "auditor")), v1alpha1.ReasonUserConflict)
+
+	var seen []coder.Row
+	_, err := r.client.ChangeUser(r.Context(), r.conn, r.db.DeploymentID, coder.UserChange{From: from, To: withRole(from, "auditor")}, func(rows []coder.Row) *problem.Problem {
+		seen = rows
+		return problem.New(reason.UserShared, "no")
+	})
+	r.expect("without approval", err, v1alpha1.ReasonUserShared)
+	r.Must(errors.Join(harness.Equal("the tokens to approve", idsOf(seen), []string{harness.ID(token)}), harness.Equal("users and members", r.accounts(), before)))
+}
+
+func TestNewUsersGetAGitSSHKey(t *testing.T) {
+	r := own(t)
+	released, documented := r.via(r.db.NewLogin().GrantAsReleased().URL()), r.via(r.db.NewLogin().Grant().URL())
+	named := func(suffix string) func(*coder.NewRow) { return func(m *coder.NewRow) { m.User.Name += suffix } }
+	released.mint("a", named("-keyless"))
+	_, err := released.tryMint("a", named("-regular"), asRegular)
+	r.expect("a Regular user under the released grants", err, v1alpha1.ReasonMissingPrivilege, "INSERT ON gitsshkeys")
+	documented.mint("a", named("-regular"), asRegular)
+	documented.mint("a", named("-system"))
+
+	pairs := harness.Value[[][]string](r.db, `SELECT array_agg(ARRAY[private_key, public_key]) FROM gitsshkeys`)
+	r.Must(harness.Equal("keys", len(pairs), 2))
+	for _, pair := range pairs {
+		signer, err := ssh.ParsePrivateKey([]byte(pair[0]))
+		r.Must(err)
+		r.Must(harness.Equal("the public key", string(ssh.MarshalAuthorizedKey(signer.PublicKey())), pair[1]))
+	}
+}
+
+func TestOtherKeysAreCountedAndRevoked(t *testing.T) {
+	r := own(t)
+	via := r.via(r.db.NewLogin().GrantAsReleased().URL())
+	ours, anothers := r.mint("a", asRegular), r.mint("b", asRegular)
+	early := r.db.AddOtherKey(r.User())
+	cutOff := time.Now()
+	late := r.db.AddOtherKey(r.User())
+	// A key that is named like ours is not ours, since the name lacks its ID.
+	r.db.Exec(`UPDATE api_keys SET token_name = 'crossplane-c-0123456789' WHERE id = $1`, harness.ID(late))
+	r.db.AddPerson("alice")
+	personal := r.db.AddOtherKey("alice")
+	revoke := func(keys coder.OtherKeys, want ...string) {
+		t.Helper()
+		ids, _, err := via.client.RevokeOtherKeys(r.Context(), via.conn, r.db.DeploymentID, keys)
+		r.Must(errors.Join(err, harness.Equal("revoked", ids, want)))
+	}
+
+	r.Must(harness.Equal("other keys", via.account(r.User()).OtherKeys, 2))
+	revoke(coder.OtherKeys{User: "alice"})
+	revoke(coder.OtherKeys{User: r.User(), CreatedBefore: cutOff}, harness.ID(early))
+	r.Must(errors.Join(r.db.Accepts(ours), r.db.Accepts(anothers), r.db.Accepts(late), r.db.Accepts(personal)))
+
+	for _, owner := range []string{"a", "b"} {
+		revoke(coder.OtherKeys{User: r.User()})
+		_, err := r.revoke(owner)
+		r.Must(err)
+	}
+	revoke(coder.OtherKeys{User: r.User()}, harness.ID(late))
+}

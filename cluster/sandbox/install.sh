@@ -75,6 +75,17 @@ from_go() {
 
 go_tool() { cached "$1" "$* $(cat "$here/tools/$1/go.mod")" from_go "$@"; }
 
+# rollouts_crd VERSION makes a program that prints the CRD of Argo Rollouts, from its Go module.
+rollouts_crd() {
+	local module
+	say "Fetching the CRD of Argo Rollouts into $dir"
+	cd "$dir"
+	module=$(GOTOOLCHAIN=auto GOFLAGS='' go mod download -json "github.com/argoproj/argo-rollouts@$1" | awk -F '"' '$2 == "Dir" {print $4}')
+	cp --no-preserve=mode "$module/manifests/crds/rollout-crd.yaml" .
+	printf '#!/bin/sh\nexec cat "%s"\n' "$dir/rollout-crd.yaml" >bin/argo-rollouts-crd
+	chmod +x bin/argo-rollouts-crd
+}
+
 # from_history COMMIT unpacks a commit of this repository, and builds it with its own Makefile.
 from_history() {
 	local repository=$here/../..
@@ -152,6 +163,8 @@ sandbox)
 		"etcd kube-apiserver kube-controller-manager kube-scheduler kubectl"
 	conda_tools postgresql postgresql=17.10 \
 		"initdb pg_basebackup pg_ctl pg_dump pg_isready pg_restore postgres psql"
+	conda_tools terraform terraform=1.15.5 terraform
+	cached argo-rollouts-crd v1.10.2 rollouts_crd v1.10.2
 	debian_tool pgbouncer pgbouncer
 	debian_tool promtool promtool prometheus
 	# Not named crossplane, which is the name of Crossplane's command-line client.

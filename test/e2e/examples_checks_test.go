@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -57,6 +58,12 @@ func exampleDeploymentRolls(e *exampleRun) {
 	for _, pod := range pods.Items {
 		e.Must(harness.Expect(strings.Contains(fmt.Sprint(pod.Annotations), id), "pod %s outlived its token: %v", pod.Name, pod.Annotations))
 	}
+}
+
+func exampleHasCredentials(e *exampleRun) {
+	var credentials struct{ URL, Token string }
+	err := json.Unmarshal(harness.Get[corev1.Secret](e.World, "coderd-operator-token").Data["credentials"], &credentials)
+	e.Must(errors.Join(err, harness.Equal("url", credentials.URL, e.coder.CoderURL), e.coder.Accepts(credentials.Token)))
 }
 
 func exampleAddTeam(e *exampleRun) {

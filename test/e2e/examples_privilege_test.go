@@ -4,7 +4,6 @@ import (
 	"errors"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -12,19 +11,10 @@ import (
 )
 
 // exampleAddProvisioner gives the example a Coder that can import a template.
-// It runs Coder's own echo provisioner, since Terraform would be a download.
+// It runs Coder's own echo provisioner, which is quicker than Terraform.
 func exampleAddProvisioner(e *exampleRun) {
-	address, dir := harness.FreeAddress(), e.TempDir()
 	e.coder = e.Database()
-	e.coder.CoderURL = "http://" + address
-	server := exec.Command("coder", "server", "--no-open")
-	server.Env = append(os.Environ(), "CODER_PG_CONNECTION_URL="+e.coder.URL, "CODER_HTTP_ADDRESS="+address, "CODER_ACCESS_URL="+e.coder.CoderURL,
-		"CODER_CONFIG_DIR="+dir, "CODER_CACHE_DIRECTORY="+filepath.Join(dir, "cache"), "CODER_PROVISIONER_DAEMONS=1", "CODER_PROVISIONER_TYPES=echo")
-	e.Cleanup(e.Start(server))
-	e.Eventually("Coder serves", func() error {
-		status, _, err := e.coder.Call(http.MethodGet, "/api/v2/buildinfo", "", "")
-		return errors.Join(err, harness.Equal("status", status, http.StatusOK))
-	})
+	e.Cleanup(e.coder.Serve(harness.FreeAddress(), "CODER_PROVISIONER_DAEMONS=1", "CODER_PROVISIONER_TYPES=echo"))
 	e.PutSecret("coder-db-url", map[string]string{"url": e.coder.URL})
 	e.PointAt(e.coder.URL)
 }

@@ -42,6 +42,7 @@ func TestExamples(t *testing.T) {
 		"cronjob.yaml":             {resource: examplePlane + "inventory", check: exampleCronJobRuns},
 		"least-privilege.yaml":     {resource: exampleToken + "template-pusher", prepare: exampleAddProvisioner, check: exampleIsConfined},
 		"other-namespace.yaml":     {resource: exampleToken + "automation", prepare: exampleAddTeam, check: exampleGrantBinds},
+		"provider-coderd.yaml":     {resource: examplePlane + "coderd", check: exampleHasCredentials},
 		"cloudnativepg.yaml":       {resource: examplePlane + "cnpg", prepare: exampleAddClusterSecrets, check: exampleVerifiesServer},
 		"composition.yaml":         {resource: examplePlane + "extras", prepare: exampleAddOtherStep, check: exampleKeepsOtherSteps},
 	}
@@ -51,7 +52,10 @@ func TestExamples(t *testing.T) {
 	}
 	var files []string
 	for _, entry := range entries {
-		files = append(files, entry.Name())
+		// The folder bootstrap has a test of its own.
+		if entry.Name() != "bootstrap" {
+			files = append(files, entry.Name())
+		}
 	}
 	if err := harness.Equal("files in examples/, each of which needs a case here", files, slices.Sorted(maps.Keys(cases))); err != nil {
 		t.Fatal(err)

@@ -1,0 +1,31 @@
+# Users and templates are not the provider's to manage, so a Job does that part. Its pod
+# starts when the token's Secret exists.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: coder-bootstrap
+spec:
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: coder-bootstrap
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      containers:
+      - name: bootstrap
+        image: coder-cli
+        command: [sh, /bootstrap/bootstrap.sh]
+        envFrom:
+        - secretRef:
+            name: bootstrap-operator-token
+        - prefix: ADMIN_
+          secretRef:
+            name: coder-admin
+        volumeMounts:
+        - name: files
+          mountPath: /bootstrap
+      volumes:
+      - name: files
+        configMap:
+          name: coder-bootstrap

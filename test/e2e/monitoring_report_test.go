@@ -38,6 +38,7 @@ func TestMonitoringColumns(t *testing.T) {
 	}
 	for _, kind := range []string{"controlplanes", "operatortokens"} {
 		shows(kind, map[string]string{"READY": "True", "REASON": "Available", "TOKEN-ID": id, "DEPLOYMENT": db.DeploymentID, "EXPIRES": expires, "RENEWS": renews})
+		shows(kind, map[string]string{"USER": w.User(), "ROLES": "owner"})
 	}
 	shows("controlplanes", map[string]string{"HEALTHY": "True"})
 	shows("providerconfigs", map[string]string{"READY": "True", "DEPLOYMENT": db.DeploymentID})

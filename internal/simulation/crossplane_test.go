@@ -159,10 +159,11 @@ func (s *simulation) compose(cp *controlplane.ControlPlane) error {
 	cp = copyOf(cp)
 	withStatusOf(cp, s.objectOf(rsp.GetDesired().GetComposite()))
 	cp.Status.ConditionedStatus = *stored
-	cp.Status.SetConditions(xpv2.Available())
+	ready := xpv2.Available()
 	if rsp.GetDesired().GetComposite().GetReady() == fnv1.Ready_READY_FALSE {
-		cp.Status.SetConditions(xpv2.Creating())
+		ready = xpv2.Creating()
 	}
+	cp.Status.SetConditions(ready)
 	for _, c := range rsp.GetConditions() {
 		var p *problem.Problem
 		if c.GetStatus() != fnv1.Status_STATUS_CONDITION_TRUE {

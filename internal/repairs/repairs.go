@@ -24,13 +24,15 @@ type Pace struct {
 	// After that, the delay doubles from FirstDelay up to MaxDelay.
 	FirstDelay time.Duration
 	MaxDelay   time.Duration
+	// Memory is the least time for which a write must last to be forgotten.
+	Memory time.Duration
 	// Advice ends the message of the problem.
 	Advice string
 }
 
 // Default is the pace of a write that costs little, and that readers may be waiting for.
 var Default = Pace{
-	Burst: 10, FirstDelay: time.Second, MaxDelay: 30 * time.Second,
+	Burst: 10, FirstDelay: time.Second, MaxDelay: 30 * time.Second, Memory: time.Minute,
 	Advice: "look for a controller, a sync or a mutating webhook that changes it",
 }
 
@@ -43,7 +45,7 @@ func (p Pace) delay(s streak) time.Duration {
 }
 
 // end returns when the last write will have lasted long enough to be forgotten.
-func (p Pace) end(s streak) time.Time { return s.last.Add(max(time.Minute, 2*p.delay(s))) }
+func (p Pace) end(s streak) time.Time { return s.last.Add(max(p.Memory, 2*p.delay(s))) }
 
 func (p Pace) contested(what string) *problem.Problem {
 	return problem.New(reason.Contested, "%s does not stay as the provider leaves it, so repairs wait up to %s; %s", what, v1alpha1.NewDuration(p.MaxDelay), p.Advice)

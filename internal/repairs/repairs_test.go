@@ -43,3 +43,19 @@ func TestARepeatedRepairIsSlowedAndReported(t *testing.T) {
 		}
 	})
 }
+
+func TestRareRepairsAddUpWithinAPacesMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := History{Pace: Pace{Burst: 2, FirstDelay: time.Second, MaxDelay: time.Hour, Memory: time.Hour}}
+		l := h.For(new(wake.Queue).For(types.NamespacedName{}))
+		for range 3 {
+			time.Sleep(5 * time.Minute)
+			if err := l.Do("it", "a", func() error { return nil }); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if l.Check() == nil {
+			t.Error("a repair every five minutes is not reported")
+		}
+	})
+}

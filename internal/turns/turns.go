@@ -119,7 +119,8 @@ func (l *Lanes) NoteWrite(name string, took time.Duration) {
 	}
 }
 
-// hasRoom is always true for an empty lane, so someone is always there to call the next.
+// hasRoom is always true for an empty lane, so a line always has someone ahead of it, whose
+// Release moves it on.
 func (l *Lanes) hasRoom(in *lane) bool {
 	freeWorkers := l.workers - len(l.held)
 	return len(in.active) < max(1, min(in.limit, turnsPerFreeWorker*freeWorkers))

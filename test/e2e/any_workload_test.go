@@ -85,13 +85,13 @@ func TestAnOperatorThatPutsItsTemplateBackIsNotFought(t *testing.T) {
 
 	began := time.Now()
 	token := s.rotate(old)
-	for range 3 {
+	for range 4 {
 		w.Eventually("the template has the new token", func() error {
 			return errors.Join(harness.Refresh(w, app), harness.Expect(slices.Contains(slices.Collect(maps.Values(app.Spec.Template.Annotations)), harness.ID(token)), "it has not"))
 		})
 		harness.Change(w, app, func() { app.Spec.Template = *template })
 	}
-	w.Must(harness.Expect(time.Since(began) >= 5*time.Second, "the third change came after %s", time.Since(began)))
+	w.Must(harness.Expect(time.Since(began) >= 5*time.Second, "the fourth change came after %s", time.Since(began)))
 	s.awaitHealthy(v1alpha1.ReasonContested, "use podSelector")
 	w.Eventually("there is one warning", func() error { return harness.Equal("warnings", w.Warnings(c), map[string]int{"Contested": 1}) })
 	s.outlivesOverlap(db, old)

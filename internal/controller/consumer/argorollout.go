@@ -37,7 +37,8 @@ var anyRolloutsPods = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSele
 // its controller replaces every pod that was created earlier. The mark goes on the Rollout
 // itself, as "<token ID>@<that time>".
 type argoRollout struct {
-	pods workload
+	// asWorkload has the stored Rollout, and finds its pods.
+	asWorkload workload
 	rolloutFields
 }
 
@@ -62,7 +63,7 @@ func getArgoRollout(ctx context.Context, api client.Reader, name types.Namespace
 	if err := kruntime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &r.rolloutFields); err != nil {
 		return nil, problem.New(reason.InvalidSpec, "cannot read Rollout %q: %v", name.Name, err)
 	}
-	r.pods = workload{kind: rolloutKind, object: stored, selector: cmp.Or(r.Spec.Selector, anyRolloutsPods)}
+	r.asWorkload = workload{kind: rolloutKind, object: stored, selector: cmp.Or(r.Spec.Selector, anyRolloutsPods)}
 	return r, nil
 }
 
@@ -90,7 +91,7 @@ func (r *argoRollout) restart(ctx context.Context, api client.Writer, m mark) er
 	change.Spec.RestartAt = metav1.NewTime(at)
 	patch, err := json.Marshal(change)
 	if err == nil {
-		err = api.Patch(ctx, r.pods.object, client.RawPatch(types.MergePatchType, patch))
+		err = api.Patch(ctx, r.asWorkload.object, client.RawPatch(types.MergePatchType, patch))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot patch the workload: %w", err)
@@ -103,5 +104,5 @@ func (r *argoRollout) whyUnfinished(ctx context.Context, api client.Reader, m ma
 	if time.Now().Before(at) {
 		return "it has just been told to", nil
 	}
-	return r.pods.whyOlderPodsRemain(ctx, api, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.Time.Before(at) })
+	return r.asWorkload.whyOlderPodsRemain(ctx, api, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.Time.Before(at) })
 }

@@ -39,9 +39,10 @@ var WorkloadResources = map[string]schema.GroupVersionResource{
 	rolloutKind:   argoGroupVersion.WithResource("rollouts"),
 }
 
-// restartPace is slow, since each repair of a pod template restarts the workload.
+// restartPace is slow, since each repair of a pod template restarts the workload. Its
+// memory is long, since an operator may put the template back only at its next resync.
 var restartPace = repairs.Pace{
-	Burst: 1, FirstDelay: 5 * time.Second, MaxDelay: time.Hour,
+	Burst: 2, FirstDelay: 5 * time.Second, MaxDelay: time.Hour, Memory: time.Hour,
 	Advice: "older tokens stay held; if an operator owns the workload, use podSelector instead of workloadRef",
 }
 

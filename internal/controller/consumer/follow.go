@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,32 +44,32 @@ func (r *reconciler) follow(ctx context.Context, c *v1alpha1.TokenConsumer) (pro
 // followWorkload holds the published token, rolls the workload to it, and then releases
 // all other tokens.
 func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts repairs.Limiter) (progress, error) {
-	ref, before := h.consumer.Spec.WorkloadRef, progress{appliedTokenID: h.consumer.Status.AppliedTokenID}
+	ref, unchanged := h.consumer.Spec.WorkloadRef, progress{appliedTokenID: h.consumer.Status.AppliedTokenID}
 	w, err := getRollable(ctx, r.API, h.consumer.Namespace, ref)
 	if kerrors.IsNotFound(err) || apimeta.IsNoMatchError(err) {
 		notFound := problem.New(reason.WorkloadNotFound, "there is no %s %q, so nothing is held; create it, or correct workloadRef", ref.Kind, ref.Name)
 		return progress{}, cmp.Or[error](h.releaseAllBut(ctx), notFound)
 	}
 	if err != nil {
-		return before, explainForbidden(err)
+		return unchanged, explainForbidden(err)
 	}
 
 	current, err := h.currentToken(ctx)
 	if err != nil {
-		return before, err
+		return unchanged, err
 	}
 	if err := h.hold(ctx, current); err != nil {
-		return before, err
+		return unchanged, err
 	}
 
 	tokenID := secretcache.TokenID(current)
 	waitingFor, err := r.rollOut(ctx, h, w, tokenID, restarts)
 	if err != nil {
-		return before, explainForbidden(err)
+		return unchanged, explainForbidden(err)
 	}
 	if waitingFor != "" {
-		before.awaitsPods = true
-		return before, problem.New(reason.RollingOut, "waiting for %s %q to roll out token %s: %s", ref.Kind, ref.Name, tokenID, waitingFor)
+		waiting := progress{appliedTokenID: unchanged.appliedTokenID, awaitsPods: true}
+		return waiting, problem.New(reason.RollingOut, "waiting for %s %q to roll out token %s: %s", ref.Kind, ref.Name, tokenID, waitingFor)
 	}
 	return progress{appliedTokenID: tokenID}, h.releaseAllBut(ctx, *current)
 }
@@ -94,39 +93,39 @@ func (r *reconciler) rollOut(ctx context.Context, h holds, w rollable, tokenID s
 
 // followPods holds the published token, and each other one that a selected pod may have.
 func (r *reconciler) followPods(ctx context.Context, h holds) (progress, error) {
-	before := progress{appliedTokenID: h.consumer.Status.AppliedTokenID}
+	unchanged := progress{appliedTokenID: h.consumer.Status.AppliedTokenID}
 	selector, err := metav1.LabelSelectorAsSelector(h.consumer.Spec.PodSelector)
 	if err != nil {
-		return before, problem.New(reason.InvalidSpec, "cannot use podSelector: %v", err)
+		return unchanged, problem.New(reason.InvalidSpec, "cannot use podSelector: %v", err)
 	}
 	current, err := h.currentToken(ctx)
 	if err != nil {
-		return before, err
+		return unchanged, err
 	}
 	if err := h.add(ctx, *current); err != nil {
-		return before, err
+		return unchanged, err
 	}
 
 	// The tokens are read before the pods, so a pod that is not listed started too late for them.
 	others, err := h.otherTokens(ctx, current)
 	if err != nil {
-		return before, err
+		return unchanged, err
 	}
-	firstRead := time.Now()
+	now := time.Now()
+	var oldestPod time.Time
 	if len(others) > 0 {
-		err := eachLivePod(ctx, r.API, h.consumer.Namespace, selector, func(pod *corev1.Pod) { firstRead = earliestRead(firstRead, pod) })
-		if err != nil {
-			return before, explainForbidden(err)
+		if oldestPod, err = oldestLivePod(ctx, r.API, h.consumer.Namespace, selector); err != nil {
+			return unchanged, explainForbidden(err)
 		}
 	}
 
-	keep := secretsThatPodsMayHave(others, firstRead)
+	keep := secretsThatPodsMayHave(others, oldestPod, now)
 	if err := h.add(ctx, keep...); err != nil {
-		return before, err
+		return unchanged, err
 	}
 	done := progress{appliedTokenID: secretcache.TokenID(current)}
 	if len(keep) > 0 {
-		done = progress{appliedTokenID: before.appliedTokenID, awaitsPods: true}
+		done = progress{appliedTokenID: unchanged.appliedTokenID, awaitsPods: true}
 	}
 	return done, h.releaseAllBut(ctx, append(keep, *current)...)
 }

@@ -95,7 +95,8 @@ func (h holds) otherTokens(ctx context.Context, current *corev1.Secret) ([]other
 		if err != nil {
 			return nil, err
 		}
-		others = append(others, otherToken{secret: secret, owner: owner})
+		isRelated := slices.ContainsFunc(related, func(s corev1.Secret) bool { return s.Name == secret.Name })
+		others = append(others, otherToken{secret: secret, owner: owner, isRelated: isRelated})
 	}
 	return others, nil
 }

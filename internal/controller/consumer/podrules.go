@@ -10,9 +10,10 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
-// readLag is how long after a Secret has changed a pod that starts may still get the old
+// readLag is how long after a Secret has changed a new pod may still get the old
 // content. It covers the kubelet's cache, and that these times have whole seconds only.
 const readLag = 3 * time.Second
 
@@ -21,26 +22,25 @@ type otherToken struct {
 	secret corev1.Secret
 	// owner is nil if the token's OperatorToken is gone.
 	owner *v1alpha1.OperatorToken
+	// isRelated is set if it has the same OperatorToken or ControlPlane as the published one.
+	isRelated bool
 }
 
-// earliestRead returns the earlier of a time and the first at which a pod may have read a Secret.
+// secretsThatPodsMayHave returns the Secrets of the tokens that have been published at any
+// time since the oldest selected pod was created, oldest first. oldestPod is zero if there is no pod.
 //
-// A pod reads nothing before its kubelet has taken it up. It may read at any time from then
-// on: when its image has been pulled, when a container restarts, and through a volume. A
-// pod without a start time may have been taken up already, unknown to the API server.
-func earliestRead(soFar time.Time, pod *corev1.Pod) time.Time {
-	if start := cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Time; start.Before(soFar) {
-		return start
-	}
-	return soFar
-}
-
-// secretsThatPodsMayHave returns the Secrets of the tokens that were still published at
-// firstRead or have been since, oldest first. Tokens that are known to be gone are left out.
-func secretsThatPodsMayHave(others []otherToken, firstRead time.Time) []corev1.Secret {
+// A pod may read a Secret at any time after its creation: when it is scheduled at last, when a
+// container restarts, and through a volume.
+func secretsThatPodsMayHave(others []otherToken, oldestPod, now time.Time) []corev1.Secret {
 	var keep []corev1.Secret
 	for _, t := range others {
-		if replacedAt := t.replacedAt(); !t.isGone() && (replacedAt.IsZero() || firstRead.Before(replacedAt.Add(readLag))) {
+		// A pod that is created right now may still get a token that has just been replaced.
+		mayHave := cmp.Or(oldestPod, now).Before(t.replacedAt().Add(readLag))
+		if t.replacedAt().IsZero() {
+			// A related token will get its time in a moment. Any other may never.
+			mayHave = t.isRelated || !oldestPod.IsZero()
+		}
+		if mayHave && !t.isGone() {
 			keep = append(keep, t.secret)
 		}
 	}
@@ -56,7 +56,10 @@ func (t otherToken) replacedAt() time.Time {
 	}
 	// Without an overlap in status, the time is too late and the token is held for longer.
 	overlap, _ := v1alpha1.Duration(t.owner.Status.AtProvider.Overlap).Parse()
-	return retiring.RevokeAfter.Add(-overlap)
+	// Status goes by the database's clock, and pods by the API server's. The token's Secret has
+	// its creation by both. A database that is ahead only makes the hold last longer.
+	databaseIsBehindBy := max(0, t.secret.CreationTimestamp.Sub(secrets.Time(&t.secret, v1alpha1.AnnotationIssuedAt)))
+	return retiring.RevokeAfter.Add(-overlap).Add(databaseIsBehindBy)
 }
 
 // isGone reports whether the token has been revoked or has expired in spite of its holds.

@@ -14,62 +14,57 @@ import (
 func TestWhichTokensPodsMayHave(t *testing.T) {
 	// Token a was replaced by b at minute 10, and b by the published token at minute 20.
 	minute := func(n int) *metav1.Time { return &metav1.Time{Time: time.Date(2030, 1, 1, 0, n, 0, 0, time.UTC)} }
-	pod := func(created int, started *metav1.Time) corev1.Pod {
-		return corev1.Pod{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: *minute(created)}, Status: corev1.PodStatus{StartTime: started}}
-	}
+	type status = v1alpha1.OperatorTokenObservation
+	notReplaced := func(s *status, _, _ *otherToken) { s.Retiring[1].RevokeAfter = nil }
+	ofAnotherResource := func(s *status, _, b *otherToken) { s.Retiring, b.isRelated = s.Retiring[:1], false }
 	cases := map[string]struct {
-		pods []corev1.Pod
-		edit func(status *v1alpha1.OperatorTokenObservation, a *corev1.Secret)
-		want []string
+		oldestPod time.Time
+		edit      func(s *status, a, b *otherToken)
+		want      []string
 	}{
-		"NoPod":                  {},
-		"StartedSince":           {pods: []corev1.Pod{pod(21, minute(21))}},
-		"StartedInBetween":       {pods: []corev1.Pod{pod(25, minute(25)), pod(15, minute(15))}, want: []string{"b"}},
-		"StartedBeforeBoth":      {pods: []corev1.Pod{pod(0, minute(0))}, want: []string{"a", "b"}},
-		"StartedAsItWasReplaced": {pods: []corev1.Pod{pod(20, minute(20))}, want: []string{"b"}},
-		"StillPending":           {pods: []corev1.Pod{pod(5, nil)}, want: []string{"a", "b"}},
-		"PendingUntilInBetween":  {pods: []corev1.Pod{pod(5, minute(15))}, want: []string{"b"}},
-		"ItsSuccessorIsNotPublishedYet": {
-			edit: func(status *v1alpha1.OperatorTokenObservation, _ *corev1.Secret) {
-				status.Retiring[1].RevokeAfter = nil
-			},
-			want: []string{"b"},
+		"NoPod":                         {},
+		"CreatedSince":                  {oldestPod: minute(21).Time},
+		"CreatedInBetween":              {oldestPod: minute(15).Time, want: []string{"b"}},
+		"CreatedBeforeBoth":             {oldestPod: minute(0).Time, want: []string{"a", "b"}},
+		"CreatedAsItWasReplaced":        {oldestPod: minute(20).Time, want: []string{"b"}},
+		"ItsSuccessorIsNotPublishedYet": {edit: notReplaced, want: []string{"b"}},
+		"OfAnotherResource":             {oldestPod: minute(15).Time, edit: ofAnotherResource, want: []string{"b"}},
+		"OfAnotherResourceWithNoPod":    {edit: ofAnotherResource},
+		"TheDatabasesClockIsBehind": {
+			oldestPod: minute(21).Time,
+			edit:      func(_ *status, _, b *otherToken) { b.secret.CreationTimestamp = *minute(2) },
+			want:      []string{"b"},
 		},
 		"StatusIsLost": {
-			edit: func(status *v1alpha1.OperatorTokenObservation, a *corev1.Secret) {
-				*status, a.DeletionTimestamp = v1alpha1.OperatorTokenObservation{}, minute(30)
-			},
+			edit: func(s *status, a, _ *otherToken) { *s, a.secret.DeletionTimestamp = status{}, minute(30) },
 			want: []string{"a", "b"},
 		},
 		"TheFirstHasExpired": {
-			pods: []corev1.Pod{pod(0, minute(0))},
-			edit: func(status *v1alpha1.OperatorTokenObservation, a *corev1.Secret) {
-				status.Retiring, a.DeletionTimestamp = status.Retiring[1:], minute(30)
-			},
-			want: []string{"b"},
+			oldestPod: minute(0).Time,
+			edit:      func(s *status, a, _ *otherToken) { s.Retiring, a.secret.DeletionTimestamp = s.Retiring[1:], minute(30) },
+			want:      []string{"b"},
 		},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
 			owner := &v1alpha1.OperatorToken{}
-			owner.Status.AtProvider = v1alpha1.OperatorTokenObservation{
+			owner.Status.AtProvider = status{
 				ID: "c", DeploymentID: "deployment", Overlap: "30m",
 				Retiring: []v1alpha1.RetiringToken{{ID: "a", RevokeAfter: minute(40)}, {ID: "b", RevokeAfter: minute(50)}},
 			}
 			others := make([]otherToken, 2)
 			for i, id := range []string{"a", "b"} {
-				others[i] = otherToken{owner: owner, secret: corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: id, Labels: map[string]string{v1alpha1.LabelTokenID: id}}}}
+				others[i] = otherToken{owner: owner, isRelated: true, secret: corev1.Secret{ObjectMeta: metav1.ObjectMeta{
+					Name: id, CreationTimestamp: *minute(0), Labels: map[string]string{v1alpha1.LabelTokenID: id},
+					Annotations: map[string]string{v1alpha1.AnnotationIssuedAt: minute(0).Format(time.RFC3339)},
+				}}}
 			}
 			if tc.edit != nil {
-				tc.edit(&owner.Status.AtProvider, &others[0].secret)
-			}
-			firstRead := minute(30).Time
-			for i := range tc.pods {
-				firstRead = earliestRead(firstRead, &tc.pods[i])
+				tc.edit(&owner.Status.AtProvider, &others[0], &others[1])
 			}
 
 			var got []string
-			for _, secret := range secretsThatPodsMayHave(others, firstRead) {
+			for _, secret := range secretsThatPodsMayHave(others, tc.oldestPod, minute(30).Time) {
 				got = append(got, secret.Name)
 			}
 			if !slices.Equal(got, tc.want) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +36,17 @@ func eachLivePod(ctx context.Context, api client.Reader, namespace string, selec
 			return nil
 		}
 	}
+}
+
+// oldestLivePod returns when the oldest of those pods was created, or zero if there is none.
+func oldestLivePod(ctx context.Context, api client.Reader, namespace string, selector labels.Selector) (time.Time, error) {
+	var oldest time.Time
+	err := eachLivePod(ctx, api, namespace, selector, func(pod *corev1.Pod) {
+		if created := pod.CreationTimestamp.Time; oldest.IsZero() || created.Before(oldest) {
+			oldest = created
+		}
+	})
+	return oldest, err
 }
 
 // whyOlderPodsRemain returns "" unless one of the workload's pods may use an earlier token.

@@ -52,6 +52,11 @@ func (a announcer) revokedOtherKeys(r record.Resource, keys coder.OtherKeys, ids
 	}
 }
 
+func (a announcer) keptOtherKeys(r record.Resource, account *coder.Account) {
+	a.event(r, corev1.EventTypeNormal, "OtherKeysKept", "kept the %d other keys of user %s, since it still has a live token that an OperatorToken minted",
+		account.OtherKeys, account.Name)
+}
+
 func (a announcer) adopted(r record.Resource, id string) {
 	a.event(r, corev1.EventTypeNormal, "Adopted", "adopted token %s", id)
 }
@@ -62,6 +67,12 @@ func (a announcer) revoked(r record.Resource, id string, at coder.Connection, ca
 }
 
 func (a announcer) abandoned(r record.Resource, abandoned plan.Abandoned) {
+	if abandoned.OtherKeysOf != "" {
+		a.event(r, corev1.EventTypeWarning, "Abandoned",
+			"the other keys of user %s at %s were not revoked, since the database or the user is no longer there, or the user is no longer granted",
+			abandoned.OtherKeysOf, abandoned.Address)
+		return
+	}
 	ids := strings.Join(abandoned.IDs, ", ")
 	if abandoned.Address == "" {
 		a.event(r, corev1.EventTypeWarning, "Abandoned", "there is no revocation record and no way to the database, so token %s may stay valid until it expires", ids)

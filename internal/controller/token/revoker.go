@@ -28,5 +28,8 @@ func (r revoker) revoke(ctx context.Context, revocation plan.Revocation) (*coder
 	if len(ids) > 0 {
 		r.announcer.revokedOtherKeys(rec.Resource, *revocation.OtherKeys, ids, at)
 	}
+	if isDeletion := revocation.OtherKeys.CreatedBefore.IsZero(); isDeletion && account != nil && account.OtherKeys > 0 {
+		r.announcer.keptOtherKeys(rec.Resource, account)
+	}
 	return account, err
 }

@@ -29,7 +29,8 @@ type Deletion struct {
 
 	// mustConfirm is the address of the active endpoint, if it may have a live token.
 	mustConfirm string
-	// mustConfirmOtherKeys is that address, if the user's other keys are to go too.
+	// mustConfirmOtherKeys is the address of the active endpoint, if the user's other keys
+	// are to be revoked there.
 	mustConfirmOtherKeys string
 }
 
@@ -38,6 +39,8 @@ type Abandoned struct {
 	// Address is empty if it was lost with the record.
 	Address string
 	IDs     []string
+	// OtherKeysOf names a user, instead of IDs, whose other keys stay valid.
+	OtherKeysOf string
 }
 
 // Reported are the tokens that a resource's status lists. They are the last trace of
@@ -67,13 +70,7 @@ func DecideDeletion(f Facts, reported Reported) Deletion {
 			d.Abandoned = append(d.Abandoned, Abandoned{Address: e.address, IDs: ids})
 		}
 	}
-	// Other keys may never expire, so this wait has no end of its own.
-	if e := s.activeEndpoint(); e != nil && s.controlsOtherKeys(e) && s.RecordIsSaved {
-		d.mustConfirmOtherKeys = e.address
-		if d.Pending == nil && e.unavailable != nil {
-			d.Pending = s.cannotRevokeOtherKeys(e)
-		}
-	}
+	d = s.withOtherKeys(d)
 	// A database that is slow to give its first answer has not had its one try yet.
 	for _, db := range append([]Database{f.Configured}, f.Recorded...) {
 		if d.Pending == nil && db.Problem.Has(reason.Connecting) {

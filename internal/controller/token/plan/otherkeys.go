@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
@@ -12,45 +14,81 @@ import (
 //   - by revokeAt, if they were created up to then
 //   - all of them, when the resource is deleted and the user has no live token of ours left
 
-// controlsOtherKeys reports whether the resource may revoke other keys at an endpoint. It
-// must have had the user, and still be granted it. Naming a user in a spec gives no right.
-func (s *state) controlsOtherKeys(e *endpoint) bool {
-	return s.Spec.RevokeOtherKeys && s.user.IsSameAccount(s.Spec.User) && allAllow(s.Grants, []string{e.Grantor}, s.Record.Namespace, s.user)
+// wantsOtherKeysRevoked requires that the resource has had the user. Naming a user in a
+// spec gives no right to its keys.
+func (s *state) wantsOtherKeysRevoked() bool {
+	return s.Spec.RevokeOtherKeys && s.user.IsSameAccount(s.Spec.User)
 }
 
-// otherKeysCutOff returns the keys at an endpoint that revokeAt covers, or nil if it shows none.
+// isStillGrantedAt reports whether the config that led to an endpoint still grants the user.
+// Without that the resource revokes no other key there, since the user may be another team's by now.
+func (s *state) isStillGrantedAt(e *endpoint) bool {
+	return allAllow(s.Grants, []string{e.Grantor}, s.Record.Namespace, s.user)
+}
+
+// otherKeysCutOff returns the keys to revoke at an endpoint for revokeAt, or nil.
 func (s *state) otherKeysCutOff(e *endpoint) *coder.OtherKeys {
-	if e.unavailable != nil || !s.controlsOtherKeys(e) || !e.User.IsProviderUser(s.user.Name) {
+	if !s.showsKeysBeforeRevokeAt(e) || !s.isStillGrantedAt(e) {
 		return nil
 	}
-	if before := endOfSecond(s.revokeAt); e.User.OtherKeys > 0 && e.User.OldestOtherKey.Before(before) {
-		return &coder.OtherKeys{User: s.user.Name, CreatedBefore: before}
-	}
-	return nil
+	return &coder.OtherKeys{User: s.user.Name, CreatedBefore: endOfSecond(s.revokeAt)}
+}
+
+func (s *state) showsKeysBeforeRevokeAt(e *endpoint) bool {
+	return s.wantsOtherKeysRevoked() && e.unavailable == nil && e.User.IsProviderUser(s.user.Name) &&
+		e.User.OtherKeys > 0 && e.User.OldestOtherKey.Before(endOfSecond(s.revokeAt))
 }
 
 // owesOtherKeys reports whether an endpoint has yet to confirm that those keys are gone.
 func (s *state) owesOtherKeys(e *endpoint) bool {
-	isUnconfirmed := e.unavailable != nil && s.controlsOtherKeys(e) && s.revokeAt.After(s.Record.RevokedThrough)
-	return isUnconfirmed || s.otherKeysCutOff(e) != nil
+	return s.showsKeysBeforeRevokeAt(e) || s.whyOtherKeysArePending(e) != nil
+}
+
+// whyOtherKeysArePending returns a problem if revokeAt cannot reach the keys at an endpoint.
+func (s *state) whyOtherKeysArePending(e *endpoint) *problem.Problem {
+	switch {
+	case s.showsKeysBeforeRevokeAt(e) && !s.isStillGrantedAt(e):
+		return s.cannotRevokeOtherKeys("this namespace is no longer granted that user; suspend it in Coder")
+	case !s.wantsOtherKeysRevoked(), !s.revokeAt.After(s.Record.RevokedThrough):
+		return nil
+	case e.unavailable != nil:
+		return s.cannotRevokeOtherKeys(e.unavailable.Message)
+	case e == s.activeEndpoint() && !e.User.IsProviderUser(s.user.Name):
+		// Whoever has a leaked token can rename the user. A deleted one is created again.
+		return s.cannotRevokeOtherKeys("the database has no such user of the provider's; if it was renamed, give it its name back")
+	}
+	return nil
+}
+
+func (s *state) cannotRevokeOtherKeys(cause string) *problem.Problem {
+	return problem.New(reason.RevocationPending, "cannot revoke the other keys of user %q, and will keep trying while otherKeys is Revoke: %s", s.user.Name, cause)
 }
 
 // otherKeysAtDeletion returns the keys that go with the resource, or nil.
 func (s *state) otherKeysAtDeletion(e *endpoint) *coder.OtherKeys {
-	if !s.controlsOtherKeys(e) {
+	if !s.wantsOtherKeysRevoked() || !s.isStillGrantedAt(e) {
 		return nil
 	}
 	return &coder.OtherKeys{User: s.user.Name}
 }
 
-// whyOtherKeysArePending returns a problem if revokeAt cannot reach the keys at an endpoint.
-func (s *state) whyOtherKeysArePending(e *endpoint) *problem.Problem {
-	if e.unavailable == nil || !s.owesOtherKeys(e) {
-		return nil
+// withOtherKeys makes a deletion wait for the other keys at the active endpoint. Those may
+// never expire, so it gives up on them where waiting cannot help.
+func (s *state) withOtherKeys(d Deletion) Deletion {
+	e := s.activeEndpoint()
+	if e == nil || !s.wantsOtherKeysRevoked() || !s.RecordIsSaved {
+		return d
 	}
-	return s.cannotRevokeOtherKeys(e)
-}
+	isReplaced := e.unavailable.Has(reason.DeploymentMismatch, reason.DatabaseNotFound)
+	isRenamed := e.unavailable == nil && !e.User.IsProviderUser(s.user.Name)
+	if isReplaced || isRenamed || !s.isStillGrantedAt(e) {
+		d.Abandoned = append(slices.Clone(d.Abandoned), Abandoned{Address: e.address, OtherKeysOf: s.user.Name})
+		return d
+	}
 
-func (s *state) cannotRevokeOtherKeys(e *endpoint) *problem.Problem {
-	return problem.New(reason.RevocationPending, "cannot revoke the other keys of user %q, and will keep trying while otherKeys is Revoke: %s", s.user.Name, e.unavailable.Message)
+	d.mustConfirmOtherKeys = e.address
+	if d.Pending == nil && e.unavailable != nil {
+		d.Pending = s.cannotRevokeOtherKeys(e.unavailable.Message)
+	}
+	return d
 }

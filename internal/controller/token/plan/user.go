@@ -21,11 +21,11 @@ import (
 
 // followUser notes when the database has come to agree with the spec. That may be
 // the doing of this resource, of another one, or of someone in Coder.
+//
+// A namespace can point its own ProviderConfig at a server that says anything. So what is
+// learned through one never counts for a ClusterProviderConfig, or for a token that one granted.
 func (s *state) followUser() {
-	s.user = s.Record.User
-	if n := len(s.Record.Tokens); s.user.Name == "" && n > 0 {
-		s.user = s.Record.Tokens[n-1].User
-	}
+	s.user = s.lastAgreedUser()
 	account := s.Configured.User
 	if s.configProblem != nil || !account.Matches(s.Spec.User) || s.isUserEdited() {
 		return
@@ -33,13 +33,31 @@ func (s *state) followUser() {
 
 	s.user = s.Spec.User
 	for _, t := range s.tokens {
-		// A token is judged by its grants for the roles that it has now. If the account also
-		// matches what the token was granted for, those grants need not know the new spelling.
-		isStillAsGranted := account.Matches(t.User) && !allAllow(s.Grants, t.Grantors, s.Record.Namespace, s.user)
-		if t.User.IsSameAccount(s.user) && !t.Revoked && !isStillAsGranted {
+		isTrusted := len(t.Grantors) == 0 || s.Configured.Grantor != ""
+		// Two descriptions can both match, say with "default" and with the organization's name.
+		// The token then keeps the one that its grants allow.
+		onlyOldIsGranted := account.Matches(t.User) && !allAllow(s.Grants, t.Grantors, s.Record.Namespace, s.user)
+		if t.User.IsSameAccount(s.user) && !t.Revoked && isTrusted && !onlyOldIsGranted {
+			// From now on its grants judge the token by the roles that it has.
 			t.User = s.user
 		}
 	}
+}
+
+// lastAgreedUser returns what the spec last asked for while the database agreed, or the zero User.
+func (s *state) lastAgreedUser() coder.User {
+	needsGrant := s.Configured.Grantor != ""
+	endpoints := s.Record.Endpoints
+	cameFromOwnConfig := len(endpoints) > 0 && endpoints[len(endpoints)-1].Grantor == ""
+	if s.Record.User.Name != "" && (!needsGrant || !cameFromOwnConfig) {
+		return s.Record.User
+	}
+	for _, t := range slices.Backward(s.Record.Tokens) {
+		if !needsGrant || len(t.Grantors) > 0 {
+			return t.User
+		}
+	}
+	return coder.User{}
 }
 
 // isUserEdited reports whether the spec has been edited, and the database has not followed yet.

@@ -73,6 +73,7 @@ func TestATokenIsJudgedByItsNewRoles(t *testing.T) {
 	grantOf := func(u coder.User) coder.Grant { return coder.Grant{Namespaces: []string{"team"}, User: &u} }
 	w := newWorld("a")
 	w.grantedBy(coder.Grants{grantOf(operator.User), grantOf(auditor)})
+	w.Configured.Grantor = "grantor"
 	w.Spec.User = auditor
 	w.giveRoles(auditor)
 	w.decide()
@@ -144,7 +145,8 @@ func TestWhenOtherKeysAreRevoked(t *testing.T) {
 			w.Recorded[0].View = coder.View{Identity: w.Configured.Identity, User: w.Configured.User}
 			w.Configured = Database{View: coder.View{Problem: problem.New(reason.NotGranted, "no")}}
 			w.Record.User = operator.User
-		}, confirms: true},
+		}},
+		"UserRenamed": {edit: func(w *world) { w.Configured.User = nil }},
 		"SomeoneElsesUser": {edit: func(w *world) {
 			w.Spec.User = coder.User{Name: "victim"}
 			w.Configured.User.User = coder.User{Name: "victim", Roles: []string{"owner"}}
@@ -160,6 +162,57 @@ func TestWhenOtherKeysAreRevoked(t *testing.T) {
 			revokes := slices.ContainsFunc(p.Revocations, func(r Revocation) bool { return r.OtherKeys != nil })
 			if confirms := !p.Report.RevokedThrough.IsZero(); revokes != tc.revokes || confirms != tc.confirms {
 				t.Errorf("revokes: %t; confirms revokeAt: %t", revokes, confirms)
+			}
+		})
+	}
+}
+
+// The namespace points its own config at a server that claims the same Coder deployment.
+func TestWhatANamespacesOwnServerSaysCountsForNoGrant(t *testing.T) {
+	grantOf := func(u coder.User) coder.Grant { return coder.Grant{Namespaces: []string{"team"}, User: &u} }
+	w := newWorld("a")
+	w.grantedBy(coder.Grants{grantOf(operator.User), grantOf(auditor)})
+	w.Configured.Grantor = "grantor"
+	shared := w.Configured
+	w.moveTo(testDeployment)
+	w.Configured.Rows = shared.Rows
+	w.Spec.User = auditor
+	w.giveRoles(auditor)
+	w.decide()
+	if got := w.Record.Tokens[0].User; !got.Equal(operator.User) {
+		t.Errorf("the granted token now counts as one of %s", got.Describe())
+	}
+
+	// Someone lowers the real user to those roles, and the namespace asks for the first ones again.
+	w.Recorded, w.Configured = []Database{shared, w.Configured}, shared
+	w.giveRoles(auditor)
+	w.Spec.User = operator.User
+	for range 2 {
+		if p := w.decide(); p.ChangeUser != nil {
+			t.Fatal("the change that was made in Coder is undone")
+		}
+	}
+}
+
+func TestADeletionWaitsForOtherKeysOnlyWhereThatCanHelp(t *testing.T) {
+	cases := map[string]struct {
+		edit               func(*world)
+		pending, abandoned bool
+	}{
+		"Reachable":      {edit: func(*world) {}},
+		"Down":           {edit: (*world).takeDown, pending: true},
+		"Reinstalled":    {edit: func(w *world) { w.Configured.DeploymentID, w.Recorded[0].DeploymentID = "another", "another" }, abandoned: true},
+		"UserRenamed":    {edit: func(w *world) { w.Configured.User = nil }, abandoned: true},
+		"GrantWithdrawn": {edit: func(w *world) { w.grantedBy(coder.Grants{}); w.Configured.Grantor = "grantor" }, abandoned: true},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld("a")
+			w.Spec.RevokeOtherKeys = true
+			w.pass(lifetime)
+			tc.edit(w)
+			if d := DecideDeletion(w.Facts, Reported{}); (d.Pending != nil) != tc.pending || (len(d.Abandoned) > 0) != tc.abandoned {
+				t.Errorf("got %+v", d)
 			}
 		})
 	}

@@ -50,6 +50,9 @@ check-compatibility: ## Fail if the API has lost or changed anything that the la
 	@$(WITH_RELEASE) tools=$$(cluster/sandbox/install.sh apidiff) && PATH="$$tools:$$PATH" && set -x && \
 		go test -count=1 ./test/compatibility
 
+# The linter's cache has the paths of source files, and with -trimpath every checkout would
+# find the same entries. It would then look for nolint comments in another checkout's files.
+lint: export GOLANGCI_LINT_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/provider-coder-lint$(CURDIR)
 lint: ## Run golangci-lint on all code, tests included.
 	@tools=$$(cluster/sandbox/install.sh lint) && PATH="$$tools:$$PATH" && set -x && \
 		golangci-lint run ./... && cd cluster && golangci-lint run ./...

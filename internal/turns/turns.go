@@ -4,6 +4,9 @@
 // A resource takes a turn before it does something that may be slow. If there is none
 // to be had, its reconcile ends at once and frees the worker. The resource then waits in
 // line, and is woken when a turn has been set aside for it.
+//
+// A resource may then be slow to use its turn, because admission in its namespace is slow.
+// So a turn that goes unused for a while no longer keeps other namespaces waiting.
 package turns
 
 import (
@@ -24,6 +27,8 @@ const (
 	firstTurns = 3
 	// A write that takes longer than this, with its wait for a session, is slow.
 	quickWrite = 500 * time.Millisecond
+	// A turn that has not been used for this long has lapsed.
+	lapseAfter = 500 * time.Millisecond
 	// A lane gets at most this many turns for each worker that is still free. So the
 	// first slow lane leaves a quarter of the workers, the next a quarter of the rest, and so on.
 	turnsPerFreeWorker = 3
@@ -44,8 +49,19 @@ type Lanes struct {
 type lane struct {
 	name   string
 	limit  int
-	active map[wake.Waker]bool
+	active map[wake.Waker]*turn
 	line   []wake.Waker
+	// recheck looks for lapsed turns. It is nil unless it is running.
+	recheck *time.Timer
+}
+
+type turn struct {
+	// unusedSince is zero while the turn is in use.
+	unusedSince time.Time
+}
+
+func (t *turn) hasLapsed() bool {
+	return !t.unusedSince.IsZero() && time.Since(t.unusedSince) >= lapseAfter
 }
 
 // ForNamespaces returns Lanes that only share the workers out.
@@ -71,13 +87,13 @@ func (l *Lanes) take(who wake.Waker, name string, urgent bool) error {
 	defer l.mu.Unlock()
 	in := l.lanes[name]
 	if in == nil {
-		in = &lane{name: name, limit: l.first, active: map[wake.Waker]bool{}}
+		in = &lane{name: name, limit: l.first, active: map[wake.Waker]*turn{}}
 		l.lanes[name] = in
 	}
 	switch {
-	case in.active[who]:
+	case in.active[who] != nil:
 		return nil
-	case len(in.line) == 0 && l.hasRoom(in):
+	case l.hasRoom(in, who) && !slices.ContainsFunc(in.line, l.withRoomIn(in)):
 		l.admit(who, in)
 		return nil
 	case urgent:
@@ -86,7 +102,21 @@ func (l *Lanes) take(who wake.Waker, name string, urgent bool) error {
 	case !slices.Contains(in.line, who):
 		in.line = append(in.line, who)
 	}
+	l.watchForLapses(in)
 	return ErrWaiting
+}
+
+// Use keeps who's turn in a lane from lapsing, until done is called.
+func (l *Lanes) Use(who wake.Waker, name string) (done func()) {
+	setUnusedSince := func(since time.Time) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if in := l.lanes[name]; in != nil && in.active[who] != nil {
+			in.active[who].unusedSince = since
+		}
+	}
+	setUnusedSince(time.Time{})
+	return func() { setUnusedSince(time.Now()) }
 }
 
 // Release ends all of who's turns. Every reconcile must end with it, since a turn may
@@ -121,28 +151,76 @@ func (l *Lanes) NoteWrite(name string, took time.Duration) {
 
 // hasRoom is always true for an empty lane, so a line always has someone ahead of it, whose
 // Release moves it on.
-func (l *Lanes) hasRoom(in *lane) bool {
+func (l *Lanes) hasRoom(in *lane, who wake.Waker) bool {
+	var inTheWay int
+	for other, t := range in.active {
+		if other.Name().Namespace == who.Name().Namespace || !t.hasLapsed() {
+			inTheWay++
+		}
+	}
 	freeWorkers := l.workers - len(l.held)
-	return len(in.active) < max(1, min(in.limit, turnsPerFreeWorker*freeWorkers))
+	return inTheWay < max(1, min(in.limit, turnsPerFreeWorker*freeWorkers))
+}
+
+// withRoomIn returns hasRoom for going through a line, where it is the same for all of a namespace.
+func (l *Lanes) withRoomIn(in *lane) func(wake.Waker) bool {
+	byNamespace := map[string]bool{}
+	return func(who wake.Waker) bool {
+		namespace := who.Name().Namespace
+		if _, known := byNamespace[namespace]; !known {
+			byNamespace[namespace] = l.hasRoom(in, who)
+		}
+		return byNamespace[namespace]
+	}
 }
 
 func (l *Lanes) admit(who wake.Waker, in *lane) {
-	in.active[who] = true
+	in.line = slices.DeleteFunc(in.line, func(w wake.Waker) bool { return w == who })
+	in.active[who] = &turn{unusedSince: time.Now()}
 	l.held[who] = append(l.held[who], in)
 }
 
 // callNext sets the free turns aside for those in line. A namespace that has no turn
 // goes first, so that it does not wait for all the resources of another.
 func (l *Lanes) callNext(in *lane) {
-	for len(in.line) > 0 && l.hasRoom(in) {
-		served := map[string]bool{}
-		for who := range in.active {
-			served[who.Name().Namespace] = true
+	for {
+		served, hasRoom := in.servedNamespaces(), l.withRoomIn(in)
+		i := slices.IndexFunc(in.line, func(who wake.Waker) bool { return !served[who.Name().Namespace] && hasRoom(who) })
+		if i < 0 {
+			i = slices.IndexFunc(in.line, hasRoom)
 		}
-		i := max(0, slices.IndexFunc(in.line, func(who wake.Waker) bool { return !served[who.Name().Namespace] }))
+		if i < 0 {
+			l.watchForLapses(in)
+			return
+		}
 		next := in.line[i]
-		in.line = slices.Delete(in.line, i, i+1)
 		l.admit(next, in)
 		next.Now()
 	}
+}
+
+// watchForLapses looks at a line again and again, for as long as someone in it waits for another namespace.
+func (l *Lanes) watchForLapses(in *lane) {
+	if in.recheck != nil {
+		return
+	}
+	served := in.servedNamespaces()
+	waitsForAnother := func(who wake.Waker) bool { return len(served) > 1 || !served[who.Name().Namespace] }
+	if !slices.ContainsFunc(in.line, waitsForAnother) {
+		return
+	}
+	in.recheck = time.AfterFunc(lapseAfter/2, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		in.recheck = nil
+		l.callNext(in)
+	})
+}
+
+func (in *lane) servedNamespaces() map[string]bool {
+	served := map[string]bool{}
+	for who := range in.active {
+		served[who.Name().Namespace] = true
+	}
+	return served
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
@@ -65,32 +66,36 @@ func expect[T any](t *testing.T, what string, got, want T) {
 }
 
 func TestADatabaseEarnsItsTurns(t *testing.T) {
-	r := newRig(t, ForDatabases(100))
-	expect(t, "turns at first", r.crowd("db", "a", 40), 3)
-	expect(t, "turns at another database", r.crowd("other", "b", 1), 1)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, ForDatabases(100))
+		expect(t, "turns at first", r.crowd("db", "a", 40), 3)
+		expect(t, "turns at another database", r.crowd("other", "b", 1), 1)
 
-	r.NoteWrite("db", time.Millisecond)
-	r.Release(r.who("a", 0))
-	expect(t, "woken after a quick write", r.woken, []string{"a/3", "a/4", "a/5", "a/6"})
+		r.NoteWrite("db", time.Millisecond)
+		r.Release(r.who("a", 0))
+		expect(t, "woken after a quick write", r.woken, []string{"a/3", "a/4", "a/5", "a/6"})
 
-	r.woken = nil
-	r.NoteWrite("db", time.Second)
-	for i := 1; i <= 4; i++ {
-		r.Release(r.who("a", i))
-	}
-	expect(t, "woken after a slow write", r.woken, []string{"a/7"})
+		r.woken = nil
+		r.NoteWrite("db", time.Second)
+		for i := 1; i <= 4; i++ {
+			r.Release(r.who("a", i))
+		}
+		expect(t, "woken after a slow write", r.woken, []string{"a/7"})
+	})
 }
 
 func TestWhoIsCalledNext(t *testing.T) {
-	r := newRig(t, ForDatabases(100))
-	r.crowd("db", "a", 10)
-	r.crowd("db", "b", 1)
-	expect(t, "an urgent one has to wait too", errors.Is(r.TakeUrgently(r.who("a", 9), "db"), ErrWaiting), true)
-	for i := range 3 {
-		r.Release(r.who("a", i))
-	}
-	expect(t, "woken", r.woken, []string{"b/0", "a/9", "a/3"})
-	expect(t, "the turn was set aside", r.Take(r.who("b", 0), "db") == nil, true)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, ForDatabases(100))
+		r.crowd("db", "a", 10)
+		r.crowd("db", "b", 1)
+		expect(t, "an urgent one has to wait too", errors.Is(r.TakeUrgently(r.who("a", 9), "db"), ErrWaiting), true)
+		for i := range 3 {
+			r.Release(r.who("a", i))
+		}
+		expect(t, "woken", r.woken, []string{"b/0", "a/9", "a/3"})
+		expect(t, "the turn was set aside", r.Take(r.who("b", 0), "db") == nil, true)
+	})
 }
 
 func TestSlowNamespacesLeaveWorkersFree(t *testing.T) {
@@ -99,29 +104,51 @@ func TestSlowNamespacesLeaveWorkersFree(t *testing.T) {
 }
 
 func TestEveryoneInLineGetsATurn(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for _, workers := range []int{1, 4, 100} {
-		r := newRig(t, ForDatabases(workers))
-		var running []wake.Waker
-		byName := map[string]wake.Waker{}
-		for i := range 300 {
-			who := r.who(strconv.Itoa(random.IntN(3)), i)
-			byName[who.Name().String()] = who
-			if r.Take(who, strconv.Itoa(random.IntN(4))) == nil {
-				running = append(running, who)
+	synctest.Test(t, func(t *testing.T) {
+		random := rand.New(rand.NewPCG(1, 2))
+		for _, workers := range []int{1, 4, 100} {
+			r := newRig(t, ForDatabases(workers))
+			var running []wake.Waker
+			byName := map[string]wake.Waker{}
+			for i := range 300 {
+				who := r.who(strconv.Itoa(random.IntN(3)), i)
+				byName[who.Name().String()] = who
+				if r.Take(who, strconv.Itoa(random.IntN(4))) == nil {
+					running = append(running, who)
+				}
 			}
-		}
-		served := 0
-		for ; len(running) > 0; served++ {
-			i := random.IntN(len(running))
-			r.NoteWrite(strconv.Itoa(random.IntN(4)), time.Duration(random.IntN(1000))*time.Millisecond)
-			r.Release(running[i])
-			running = slices.Delete(running, i, i+1)
-			for _, name := range r.woken {
-				running = append(running, byName[name])
+			served := 0
+			for ; len(running) > 0; served++ {
+				i := random.IntN(len(running))
+				r.NoteWrite(strconv.Itoa(random.IntN(4)), time.Duration(random.IntN(1000))*time.Millisecond)
+				r.Release(running[i])
+				running = slices.Delete(running, i, i+1)
+				for _, name := range r.woken {
+					running = append(running, byName[name])
+				}
+				r.woken = nil
 			}
-			r.woken = nil
+			expect(t, "served, and what is left in memory", []int{served, len(r.lanes), len(r.held)}, []int{300, 0, 0})
 		}
-		expect(t, "served, and what is left in memory", []int{served, len(r.lanes), len(r.held)}, []int{300, 0, 0})
-	}
+	})
+}
+
+func TestOnlyAnUnusedTurnLetsOtherNamespacesBy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, ForDatabases(100))
+		r.crowd("db", "slow", 10)
+		done := r.Use(r.who("slow", 0), "db")
+		r.crowd("db", "b", 5)
+		wokenAfterALapse := func() []string {
+			time.Sleep(lapseAfter)
+			synctest.Wait()
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			return slices.Clone(r.woken)
+		}
+		expect(t, "woken beside one turn in use", wokenAfterALapse(), []string{"b/0", "b/1"})
+		done()
+		expect(t, "woken beside none", wokenAfterALapse(), []string{"b/0", "b/1", "b/2"})
+		expect(t, "turns of a newcomer, who need not queue", r.crowd("db", "c", 1), 1)
+	})
 }

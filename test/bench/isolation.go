@@ -14,6 +14,7 @@ import (
 	"time"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -66,6 +67,44 @@ func (b *bench) lockedTable() {
 
 	unlock()
 	locked.dissolve()
+	healthy.dissolve()
+}
+
+// slowAdmission has a namespace whose webhook takes 8 seconds for each Secret, with more
+// tokens than the provider has workers. The healthy tenant uses the same database.
+func (b *bench) slowAdmission() {
+	const tokens, samples = 150, 9
+	healthy := b.newFleet(asSuperuser)
+	created := 0
+	timeTenant := func() time.Duration { created++; return healthy.timeOne(created - 1) }
+	alone := medianOf(samples, timeTenant)
+
+	slow := harness.New(b)
+	slow.PointAt(healthy.db.URL)
+	slow.Config()
+	var waiting atomic.Int32
+	end := slow.AdmitSecrets(func(*corev1.Secret, bool) error {
+		waiting.Add(1)
+		defer waiting.Add(-1)
+		<-time.After(8 * time.Second)
+		return nil
+	})
+	b.each(tokens, func(i int) error { slow.Token(tokenName(i)); return nil })
+	slow.Eventually("the namespace has filled its share of the workers", func() error {
+		return harness.Expect(waiting.Load() >= 70, "%d requests wait", waiting.Load())
+	})
+	var longest time.Duration
+	beside := medianOf(samples, func() time.Duration {
+		took := timeTenant()
+		longest = max(longest, took)
+		return took
+	})
+	b.reportBeside("A new token beside 150 in a namespace with slow admission, on one database, median of 9", alone, beside)
+	b.mention("The longest of those", "%s", ms(longest))
+
+	end()
+	b.must(harness.Kube().DeleteAllOf(b.Context(), &v1alpha1.OperatorToken{}, client.InNamespace(slow.Namespace)))
+	slow.Eventually("its records are gone", func() error { return harness.Equal("records", len(slow.Records()), 0) })
 	healthy.dissolve()
 }
 

@@ -50,6 +50,7 @@ func main() {
 		{"plane-idle", (*bench).idlePlane},
 		{"beside-lock", (*bench).lockedTable},
 		{"beside-urls", (*bench).hangingURLs},
+		{"beside-admission", (*bench).slowAdmission},
 		{"slow-link", (*bench).slowLink},
 		{"limited", (*bench).limitedRole},
 		{"small", (*bench).smallBurst},

@@ -31,6 +31,10 @@ func (p pacedDatabase) takeTurn(conn coder.Connection) error {
 	return p.turns.Take(p.who, conn.Address())
 }
 
+func (p pacedDatabase) use(conn coder.Connection) (done func()) {
+	return p.turns.Use(p.who, conn.Address())
+}
+
 // endTurns is called before writes in the resource's namespace, where admission may be slow.
 func (p pacedDatabase) endTurns() { p.turns.Release(p.who) }
 
@@ -38,6 +42,7 @@ func (p pacedDatabase) Check(ctx context.Context, conn coder.Connection, deploym
 	if err := p.takeTurn(conn); err != nil {
 		return err
 	}
+	defer p.use(conn)()
 	return p.database.Check(ctx, conn, deploymentID, a)
 }
 
@@ -46,6 +51,7 @@ func (p pacedDatabase) Mint(ctx context.Context, conn coder.Connection, deployme
 		return coder.Minted{}, err
 	}
 	defer p.noteWrite(conn, time.Now())
+	defer p.use(conn)()
 	return p.database.Mint(ctx, conn, deploymentID, row)
 }
 
@@ -54,6 +60,7 @@ func (p pacedDatabase) Revoke(ctx context.Context, conn coder.Connection, deploy
 		return nil, err
 	}
 	defer p.noteWrite(conn, time.Now())
+	defer p.use(conn)()
 	return p.database.Revoke(ctx, conn, deploymentID, q, pick)
 }
 
@@ -61,6 +68,7 @@ func (p pacedDatabase) ChangeUser(ctx context.Context, conn coder.Connection, de
 	if err := p.takeTurn(conn); err != nil {
 		return nil, err
 	}
+	defer p.use(conn)()
 	return p.database.ChangeUser(ctx, conn, deploymentID, change, approve)
 }
 
@@ -68,6 +76,7 @@ func (p pacedDatabase) RevokeOtherKeys(ctx context.Context, conn coder.Connectio
 	if err := p.turns.TakeUrgently(p.who, conn.Address()); err != nil {
 		return nil, nil, err
 	}
+	defer p.use(conn)()
 	return p.database.RevokeOtherKeys(ctx, conn, deploymentID, keys)
 }
 

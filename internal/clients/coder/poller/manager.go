@@ -84,8 +84,11 @@ func (m *Manager) Get(ctx context.Context, who wake.Waker, req Request) coder.Vi
 	if v, ok := p.cachedView(who, req.Fresh); ok {
 		return v
 	}
-	if req.Turns != nil && req.Turns.Take(who, req.Connection.Address()) != nil {
-		return coder.View{Problem: ErrNoTurn}
+	if req.Turns != nil {
+		if req.Turns.Take(who, req.Connection.Address()) != nil {
+			return coder.View{Problem: ErrNoTurn}
+		}
+		defer req.Turns.Use(who, req.Connection.Address())()
 	}
 
 	listing, err := m.lister.List(ctx, req.Connection, coder.Query{Owner: req.Owner, IDs: req.IDs, Users: []string{req.User}})

@@ -155,3 +155,28 @@ func TestALockedTableHoldsUpOnlyItsOwnWrites(t *testing.T) {
 	unlock()
 	s.settlesOn(s.await(old))
 }
+
+func TestAWithdrawnGrantFollowsAPausedResourcesTokenThroughAMove(t *testing.T) {
+	w := parallelWorld(t)
+	earlier := w.Database()
+	toEarlier := w.Proxy(earlier)
+	w.PointAt(toEarlier.URL)
+	config := w.ClusterConfig(grantsFor(w, nil))
+	resource := w.Token(tokenName, harness.Using(config))
+	w.AwaitToken(resource, "")
+	address := w.Records()[0].Endpoints[0].Address()
+	harness.Change(w, resource, func() { resource.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{} })
+	w.Cleanup(func() { harness.Change(w, resource, func() { resource.Spec.ManagementPolicies = nil }) })
+	w.AwaitReason(resource, xpv2.TypeSynced, xpv2.ReasonReconcilePaused)
+
+	later := w.Restore(earlier.Dump())
+	w.PointAt(later.URL)
+	toEarlier.Down()
+	grantsSet(w, config)
+	w.Eventually("the token is revoked in the copy", func() error { return later.HasOnly() })
+	w.Must(harness.Equal("events before the address is retired", len(w.Events("Abandoned")), 0))
+
+	harness.Change(w, config, func() { config.Spec.Database.RetiredAddresses = &v1alpha1.Addresses{address} })
+	w.Eventually("a warning names what is given up", func() error { return harness.Equal("events", len(w.Events("Abandoned")), 1) })
+	earlier.Drop()
+}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
@@ -123,26 +124,49 @@ func looksAfterItself(t *v1alpha1.OperatorToken) bool {
 // enforceGrants revokes the tokens of withdrawn grants, and returns how many it could not.
 func (j janitor) enforceGrants(ctx context.Context, who wake.Waker, r record.Record) (pending int, err error) {
 	grants, err := providerconfig.GrantsOf(ctx, j.cache, r.Grantors())
+	if err != nil || len(plan.WithdrawnTokens(r, grants)) == 0 {
+		return 0, err
+	}
+	grantors, err := j.readGrantors(ctx, r.Grantors())
 	if err != nil {
 		return 0, err
 	}
+
 	revoker := revoker{database: pacedDatabase{database: j.database, turns: j.turns, who: who}, announcer: j.announcer}
 	var errs []error
-	// There is one revocation for each endpoint, or none at all.
-	for i, revocation := range plan.RevokeUnattended(r, grants) {
-		err := j.revoke(ctx, revoker, revocation, r.Endpoints[i])
-		isEarlierAddress := i < len(r.Endpoints)-1
-		if err == nil || isEarlierAddress && errors.Is(err, revocation.Connection.NotFound()) {
-			continue
+	for _, u := range plan.RevokeUnattended(r, grants, grantors) {
+		switch err := j.revoke(ctx, revoker, u.Revocation, u.Endpoint); {
+		case err == nil, u.IsConfirmedBy(err):
+		case errors.Is(err, turns.ErrWaiting):
+			pending, errs = len(u.TokenIDs()), append(errs, err)
+		case u.IsRetired:
+			j.announcer.abandoned(r.Resource, plan.Abandoned{Address: u.Endpoint.Address(), IDs: u.TokenIDs()})
+		default:
+			pending = len(u.TokenIDs())
+			errs = append(errs, problem.New(reason.RevocationPending, "cannot revoke token %s of OperatorToken %s/%s, whose grant was withdrawn: %v",
+				strings.Join(u.TokenIDs(), ", "), r.Namespace, r.Name, err))
 		}
-		pending = len(revocation.TokenIDs())
-		if !errors.Is(err, turns.ErrWaiting) {
-			err = problem.New(reason.RevocationPending, "cannot revoke token %s of OperatorToken %s/%s, whose grant was withdrawn: %v",
-				strings.Join(revocation.TokenIDs(), ", "), r.Namespace, r.Name, err)
-		}
-		errs = append(errs, err)
 	}
 	return pending, errors.Join(errs...)
+}
+
+// readGrantors returns where some ClusterProviderConfigs lead now. One that is gone, or
+// whose Secret cannot be used, is left out. Its own status says why.
+func (j janitor) readGrantors(ctx context.Context, names []string) ([]plan.Grantor, error) {
+	var grantors []plan.Grantor
+	for _, name := range names {
+		var conn coder.Connection
+		config, err := providerconfig.Get(ctx, j.cache, "", v1alpha1.ConfigReference{Kind: v1alpha1.ClusterProviderConfigKind, Name: v1alpha1.ObjectName(name)})
+		if err == nil {
+			conn, _, err = config.Connection(ctx, j.secrets)
+		}
+		if err == nil {
+			grantors = append(grantors, plan.Grantor{Connection: conn, RetiredAddresses: config.RetiredAddresses()})
+		} else if problem.From(err) == nil {
+			return nil, err
+		}
+	}
+	return grantors, nil
 }
 
 // revoke tries the recorded credentials, and then what their Secrets say now.

@@ -9,6 +9,7 @@
 //   - adopt.go: what a restored resource takes over
 //   - nextrecord.go: what the revocation record keeps
 //   - deletion.go: what the deletion of a resource waits for
+//   - unattended.go: where a withdrawn grant is enforced for a paused or absent resource
 //   - report.go, measures.go: what status and the metrics say
 //   - wake.go: when to decide again
 //

@@ -327,6 +327,17 @@ func (s *state) revokeForDeletion() []Revocation {
 	return revocations
 }
 
+// WithdrawnTokens returns the IDs of a record's tokens whose grant has been withdrawn.
+func WithdrawnTokens(r record.Record, grants map[string]coder.Grants) []string {
+	var ids []string
+	for _, t := range r.Tokens {
+		if isGrantWithdrawn(r, t, grants) {
+			ids = append(ids, t.ID)
+		}
+	}
+	return ids
+}
+
 // RevokeUnattended returns the revocations for a record whose resource is paused,
 // only observes, is being deleted or is gone.
 //
@@ -334,19 +345,17 @@ func (s *state) revokeForDeletion() []Revocation {
 // outlast their grant by it. So a withdrawn grant is still enforced. Nothing else
 // is revoked: a resource that vanished is what a restore looks like, and the
 // restored resource will have adopted its tokens.
-func RevokeUnattended(r record.Record, grants map[string]coder.Grants) []Revocation {
+func RevokeUnattended(r record.Record, grants map[string]coder.Grants, grantors []Grantor) []Unattended {
 	causes := map[string]Cause{}
-	for _, t := range r.Tokens {
-		if isGrantWithdrawn(r, t, grants) {
-			causes[t.ID] = CauseGrantWithdrawn
-		}
+	for _, id := range WithdrawnTokens(r, grants) {
+		causes[id] = CauseGrantWithdrawn
 	}
 	if len(causes) == 0 {
 		return nil
 	}
-	var revocations []Revocation
-	for _, e := range r.Endpoints {
-		revocations = append(revocations, Revocation{Connection: e.Connection, Record: r, causes: causes})
+	places := placesOf(r, grantors)
+	for i := range places {
+		places[i].Revocation = Revocation{Connection: places[i].Endpoint.Connection, Record: r, causes: causes}
 	}
-	return revocations
+	return places
 }

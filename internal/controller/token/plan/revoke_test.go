@@ -176,7 +176,11 @@ func TestAnUnattendedRecordLosesOnlyWithdrawnTokens(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld("a")
 			w.grantedBy(tc.grants)
-			if diff := gocmp.Diff(tc.want, describe(RevokeUnattended(w.Record, w.Grants))); diff != "" {
+			var revocations []Revocation
+			for _, u := range RevokeUnattended(w.Record, w.Grants, nil) {
+				revocations = append(revocations, u.Revocation)
+			}
+			if diff := gocmp.Diff(tc.want, describe(revocations)); diff != "" {
 				t.Errorf("-want, +got:\n%s", diff)
 			}
 		})

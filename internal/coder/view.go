@@ -75,8 +75,13 @@ func (v *View) Row(id string) *Row {
 	return nil
 }
 
-// WithRow returns the view after a row has been inserted.
+// WithRow returns the view after a token has been minted, which leaves the user's other keys as they were.
 func (v View) WithRow(r Row) View {
+	if v.User != nil && r.User != nil && v.User.ID == r.User.ID {
+		account := *r.User
+		account.OtherKeys, account.OldestOtherKey = v.User.OtherKeys, v.User.OldestOtherKey
+		r.User = &account
+	}
 	v.Rows = append(slices.Clone(v.Rows), r)
 	SortRows(v.Rows)
 	v.User = r.User

@@ -14,7 +14,7 @@ import (
 func (c *Client) List(ctx context.Context, conn coder.Connection, q coder.Query) (coder.Listing, error) {
 	var l coder.Listing
 	err := c.transact(ctx, conn, "", readOnly, func(ctx context.Context, t *tx) (err error) {
-		l, err = t.list(ctx, &pgx.Batch{}, q)
+		l, err = t.list(ctx, &pgx.Batch{}, q, withCounts)
 		return err
 	})
 	return l, err
@@ -43,13 +43,21 @@ SELECT u.id::text, u.username, NOT u.is_system, u.rbac_roles, u.status = 'suspen
        other.keys, least(greatest(other.oldest, 'epoch'), '9000-01-01')
 FROM users u,
      LATERAL (SELECT count(*) AS keys, min(k.created_at) AS oldest FROM api_keys k
-              WHERE ` + isOurUserSQL + ` AND k.user_id = u.id AND k.expires_at > now() AND NOT ` + isOurRowSQL + `) AS other
+              WHERE $3::boolean AND ` + isOurUserSQL + ` AND k.user_id = u.id AND k.expires_at > now() AND NOT ` + isOurRowSQL + `) AS other
 WHERE NOT u.deleted
   AND (u.is_system OR ` + hasRegularIDSQL + ` OR lower(u.username) = ANY ($1::text[])
        OR u.id IN (SELECT user_id FROM api_keys WHERE id = ANY ($2::text[])))`
 
+// counting says whether the users' other keys are counted, which reads all their rows.
+type counting bool
+
+const (
+	withCounts    counting = true
+	withoutCounts counting = false
+)
+
 // list sends its queries after those in batch, which saves a round trip.
-func (t *tx) list(ctx context.Context, batch *pgx.Batch, q coder.Query) (coder.Listing, error) {
+func (t *tx) list(ctx context.Context, batch *pgx.Batch, q coder.Query, count counting) (coder.Listing, error) {
 	l := coder.Listing{Identity: t.Identity, Skew: t.skew, Accounts: map[string]*coder.Account{}}
 	byID := map[string]*coder.Account{}
 	users := make([]string, len(q.Users))
@@ -61,7 +69,7 @@ func (t *tx) list(ctx context.Context, batch *pgx.Batch, q coder.Query) (coder.L
 		prefix = coder.RowNamePrefix
 	}
 
-	batch.Queue(accountsSQL, users, coder.SortedSet(q.IDs)).Query(func(rows pgx.Rows) error {
+	batch.Queue(accountsSQL, users, coder.SortedSet(q.IDs), bool(count)).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			a := &coder.Account{}
 			if err := rows.Scan(&a.ID, &a.Name, &a.Regular, &a.Roles, &a.Suspended, &a.CreatedByProvider, &a.Organizations, &a.OtherKeys, &a.OldestOtherKey); err != nil {

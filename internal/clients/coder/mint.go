@@ -10,7 +10,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
-// Mint inserts a token, and its user if there is none.
+// Mint inserts a token, and its user if there is none. It does not count the user's other keys.
 func (c *Client) Mint(ctx context.Context, conn coder.Connection, deploymentID string, m coder.NewRow) (coder.Minted, error) {
 	var lacksSSHKey bool
 	row := coder.Row{
@@ -46,10 +46,10 @@ func lockOwner(owner string) *pgx.Batch {
 
 // ensureUser sends a batch, and returns the locked account that a token may be minted for.
 func (t *tx) ensureUser(ctx context.Context, batch *pgx.Batch, a coder.Access) (account *coder.Account, lacksSSHKey bool, err error) {
-	account, err = t.lockAccount(ctx, batch, a.User.Name)
+	account, err = t.lockAccount(ctx, batch, a.User.Name, withoutCounts)
 	if err == nil && account == nil {
 		if lacksSSHKey, err = t.createUser(ctx, a); err == nil {
-			account, err = t.lockAccount(ctx, &pgx.Batch{}, a.User.Name)
+			account, err = t.lockAccount(ctx, &pgx.Batch{}, a.User.Name, withoutCounts)
 		}
 	}
 	if err != nil {

@@ -18,7 +18,7 @@ import (
 func (c *Client) Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) ([]coder.Row, error) {
 	var picked []coder.Row
 	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) error {
-		l, err := t.list(ctx, lockOwner(q.Owner), q)
+		l, err := t.list(ctx, lockOwner(q.Owner), q, withoutCounts)
 		if err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (c *Client) RevokeOtherKeys(ctx context.Context, conn coder.Connection, dep
 		if ids, err = pgx.CollectRows(rows, pgx.RowTo[string]); err != nil {
 			return err
 		}
-		account, err = t.lockAccount(ctx, &pgx.Batch{}, keys.User)
+		account, err = t.lockAccount(ctx, &pgx.Batch{}, keys.User, withCounts)
 		return err
 	})
 	if err != nil {

@@ -21,13 +21,13 @@ import (
 const lockUserSQL = `SELECT FROM users WHERE lower(username) = lower($1) AND NOT deleted FOR NO KEY UPDATE`
 
 // lockAccount sends a batch, and then locks and reads a user. It returns nil if there is none.
-func (t *tx) lockAccount(ctx context.Context, batch *pgx.Batch, name string) (*coder.Account, error) {
+func (t *tx) lockAccount(ctx context.Context, batch *pgx.Batch, name string, count counting) (*coder.Account, error) {
 	var locked bool
 	batch.Queue(lockUserSQL, name).Exec(func(tag pgconn.CommandTag) error {
 		locked = tag.RowsAffected() > 0
 		return nil
 	})
-	l, err := t.list(ctx, batch, coder.Query{Users: []string{name}})
+	l, err := t.list(ctx, batch, coder.Query{Users: []string{name}}, count)
 	if !locked {
 		return nil, err
 	}
@@ -37,11 +37,11 @@ func (t *tx) lockAccount(ctx context.Context, batch *pgx.Batch, name string) (*c
 // lockOwnAccount is lockAccount for a user that the provider created. It also returns the
 // user's live tokens, whichever OperatorToken minted them. The lock keeps out new ones.
 func (t *tx) lockOwnAccount(ctx context.Context, name string) (*coder.Account, []coder.Row, error) {
-	account, err := t.lockAccount(ctx, &pgx.Batch{}, name)
+	account, err := t.lockAccount(ctx, &pgx.Batch{}, name, withCounts)
 	if err != nil || !account.IsProviderUser(name) {
 		return nil, nil, err
 	}
-	l, err := t.list(ctx, &pgx.Batch{}, coder.Query{AllOwners: true})
+	l, err := t.list(ctx, &pgx.Batch{}, coder.Query{AllOwners: true}, withoutCounts)
 	now := time.Now().Add(t.skew)
 	return account, slices.DeleteFunc(l.Rows, func(r coder.Row) bool {
 		return r.User == nil || r.User.ID != account.ID || r.Owner() == "" || !r.ExpiresAt.After(now)
@@ -66,7 +66,7 @@ func (c *Client) ChangeUser(ctx context.Context, conn coder.Connection, deployme
 		if err := t.applyChange(ctx, account, change); err != nil {
 			return err
 		}
-		changed, err = t.lockAccount(ctx, &pgx.Batch{}, change.To.Name)
+		changed, err = t.lockAccount(ctx, &pgx.Batch{}, change.To.Name, withCounts)
 		return err
 	})
 	if err != nil {

@@ -147,14 +147,26 @@ func (b *bench) createUnrelatedSecrets(w *harness.World, n int) {
 }
 
 func (b *bench) unrelatedObjects() {
+	// The consumer selects every pod, and looks at them for as long as they hold the replaced token.
+	f := b.newFleet(asSuperuser)
+	w, resource := f.World, f.Token(tokenName(0))
+	token := w.AwaitToken(resource, "")
+	selector, template := harness.PodTemplate("job")
+	consumer := &v1alpha1.TokenConsumer{ObjectMeta: w.Meta("jobs")}
+	consumer.Spec.SecretRef.Name, consumer.Spec.PodSelector = v1alpha1.ObjectName(resource.Name), selector
+	w.Create(consumer)
+	w.AwaitApplied(consumer, token)
 	before := b.memory(*idle / 2)
-	w := harness.New(b)
 	b.createUnrelatedSecrets(w, 4000)
 	b.each(2000, func(i int) error {
 		// The gate only spares the sandbox's scheduler.
 		spec := corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}, SchedulingGates: []corev1.PodSchedulingGate{{Name: "example.org/never"}}}
-		return harness.Kube().Create(b.Context(), &corev1.Pod{ObjectMeta: w.Meta(fmt.Sprint("unrelated-", i)), Spec: spec})
+		pod := &corev1.Pod{ObjectMeta: w.Meta(fmt.Sprint("job-", i)), Spec: spec}
+		pod.Labels = template.Labels
+		return harness.Kube().Create(b.Context(), pod)
 	})
+	harness.Change(w, resource, func() { resource.Spec.ForProvider.RotateAt = harness.Now() })
+	w.AwaitToken(resource, token)
 	after := b.memory(*idle / 2)
-	b.report("Provider memory after 4,000 unrelated Secrets of 50 kB and 2,000 pods", after <= 1.1*before, "+10%", "%.0f MB, from %.0f MB; %+.0f%%", after, before, 100*(after/before-1))
+	b.report("Provider memory after 4,000 unrelated Secrets of 50 kB, and 2,000 pods that a `podSelector` holds a token for", after <= 1.1*before, "+10%", "%.0f MB, from %.0f MB; %+.0f%%", after, before, 100*(after/before-1))
 }

@@ -96,6 +96,7 @@ func TestOtherKeysGoWithTheUsersLastResource(t *testing.T) {
 	w.Delete(first)
 	w.Eventually("the first resource is gone", func() error { return w.Gone(first) })
 	w.Must(errors.Join(db.Accepts(late), db.Accepts(lasts)))
+	w.Eventually("an event says why the key stays", func() error { return harness.Equal("events", len(w.Events("OtherKeysKept")), 1) })
 	w.Delete(last)
 	w.Eventually("the last resource is gone", func() error { return w.Gone(last) })
 	w.Must(db.Refuses(late))

@@ -1,6 +1,7 @@
 package token
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,7 +71,7 @@ func (a announcer) abandoned(r record.Resource, abandoned plan.Abandoned) {
 	if abandoned.OtherKeysOf != "" {
 		a.event(r, corev1.EventTypeWarning, "Abandoned",
 			"the other keys of user %s at %s were not revoked, since the database or the user is no longer there, or the user is no longer granted",
-			abandoned.OtherKeysOf, abandoned.Address)
+			abandoned.OtherKeysOf, cmp.Or(abandoned.Address, "its last address"))
 		return
 	}
 	ids := strings.Join(abandoned.IDs, ", ")

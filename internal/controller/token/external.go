@@ -174,7 +174,7 @@ func (e *external) observeDeleted(ctx context.Context, resource *v1alpha1.Operat
 
 	deletion := plan.DecideDeletion(s.facts(), reportedTokens(resource))
 	hasRecord := s.record != nil && !s.record.IsTerminating()
-	if hasRecord || deletion.HasTokensToRevoke() {
+	if hasRecord || deletion.HasKeysToRevoke() {
 		return managed.ExternalObservation{ResourceExists: true}, nil
 	}
 	e.gatherer.database.endTurns()

@@ -32,6 +32,8 @@ type Deletion struct {
 	// mustConfirmOtherKeys is the address of the active endpoint, if the user's other keys
 	// are to be revoked there.
 	mustConfirmOtherKeys string
+	// mayHaveOtherKeys is set unless that endpoint shows that there are none.
+	mayHaveOtherKeys bool
 }
 
 // Abandoned are tokens that may stay valid at an earlier address until they expire.
@@ -44,7 +46,7 @@ type Abandoned struct {
 }
 
 // Reported are the tokens that a resource's status lists. They are the last trace of
-// its tokens if the record is lost. They can delay a deletion, and never revoke anything.
+// its tokens if the record is lost, and stay until a deletion has nothing left to do.
 type Reported struct {
 	IDs       []string
 	ExpiresAt time.Time
@@ -53,7 +55,8 @@ type Reported struct {
 // DecideDeletion returns what to do about a resource that is being deleted.
 func DecideDeletion(f Facts, reported Reported) Deletion {
 	s := newState(f)
-	if !s.knowsAllTokens() && len(reported.IDs) > 0 && !s.reached(reported.ExpiresAt) {
+	hadTokens := len(reported.IDs) > 0
+	if !s.knowsAllTokens() && hadTokens {
 		return s.deletionWithoutRecord(reported)
 	}
 	live := s.tokensWhere(func(t *token) bool { return t.mayExist() && !s.reached(t.ExpiresAt) })
@@ -70,7 +73,9 @@ func DecideDeletion(f Facts, reported Reported) Deletion {
 			d.Abandoned = append(d.Abandoned, Abandoned{Address: e.address, IDs: ids})
 		}
 	}
-	d = s.withOtherKeys(d)
+	if s.RecordIsSaved || hadTokens || len(live) > 0 {
+		d = s.withOtherKeys(d)
+	}
 	// A database that is slow to give its first answer has not had its one try yet.
 	for _, db := range append([]Database{f.Configured}, f.Recorded...) {
 		if d.Pending == nil && db.Problem.Has(reason.Connecting) {
@@ -80,20 +85,33 @@ func DecideDeletion(f Facts, reported Reported) Deletion {
 	return d
 }
 
-// deletionWithoutRecord waits for the configured database if that may still show the
-// tokens. If the config is gone, or leads to another Coder deployment, nothing ever will.
+// deletionWithoutRecord waits for the configured database if that may still show the tokens
+// or the other keys. If the config is gone, or leads to another Coder deployment, nothing ever will.
 func (s *state) deletionWithoutRecord(reported Reported) Deletion {
-	if hasConnection := len(s.Configured.Connection.Hosts) > 0; !hasConnection || s.Configured.Problem == nil {
-		return Deletion{Abandoned: []Abandoned{{IDs: reported.IDs}}}
+	var d Deletion
+	mayAnswer := len(s.Configured.Connection.Hosts) > 0 && s.Configured.Problem != nil
+	switch {
+	case !s.Spec.RevokeOtherKeys:
+	case mayAnswer && !s.Configured.Problem.Has(reason.DatabaseNotFound):
+		d = Deletion{Pending: cannotRevokeOtherKeys(s.Spec.User, s.Configured.Problem.Message), mayHaveOtherKeys: true}
+	default:
+		d.Abandoned = []Abandoned{{OtherKeysOf: s.Spec.User.Name}}
 	}
-	return Deletion{
-		Pending:    cannotRevoke(reported.IDs, reported.ExpiresAt, s.Configured.Problem),
-		LiveTokens: len(reported.IDs), Wake: reported.ExpiresAt, mustConfirm: s.Configured.Address(),
+
+	switch {
+	case s.reached(reported.ExpiresAt):
+	case mayAnswer:
+		d.Pending = cannotRevoke(reported.IDs, reported.ExpiresAt, s.Configured.Problem)
+		d.LiveTokens, d.Wake, d.mustConfirm = len(reported.IDs), reported.ExpiresAt, s.Configured.Address()
+	default:
+		d.Abandoned = append(d.Abandoned, Abandoned{IDs: reported.IDs})
 	}
+	return d
 }
 
-// HasTokensToRevoke reports whether the active endpoint may still have a live token.
-func (d Deletion) HasTokensToRevoke() bool { return d.mustConfirm != "" }
+// HasKeysToRevoke reports whether the active endpoint may still have a live token, or other
+// keys that are to go with the resource.
+func (d Deletion) HasKeysToRevoke() bool { return d.mustConfirm != "" || d.mayHaveOtherKeys }
 
 // AfterFailure returns the deletion as it stands after one of its revocations failed.
 func (d Deletion) AfterFailure(r Revocation, err error) Deletion {

@@ -75,8 +75,37 @@ func TestADeletionWithoutARecordGoesByStatus(t *testing.T) {
 			tc.edit(w)
 			w.loseRecord()
 			d := DecideDeletion(w.Facts, reported)
-			if (d.Pending != nil) != tc.pending || (len(d.Abandoned) > 0) != tc.abandoned || tc.pending && (d.LiveTokens != 1 || !d.HasTokensToRevoke()) {
+			if (d.Pending != nil) != tc.pending || (len(d.Abandoned) > 0) != tc.abandoned || tc.pending && (d.LiveTokens != 1 || !d.HasKeysToRevoke()) {
 				t.Errorf("got %+v", d)
+			}
+		})
+	}
+}
+
+func TestADeletionWithoutARecordWaitsForOtherKeys(t *testing.T) {
+	tokenIsGone := func(w *world) { w.Configured.Rows = nil }
+	cases := map[string]struct {
+		edit             func(*world)
+		waits, abandoned bool
+	}{
+		"AfterTheTokens":   {edit: tokenIsGone, waits: true},
+		"NoneAreLeft":      {edit: func(w *world) { tokenIsGone(w); w.Configured.User.OtherKeys = 0 }},
+		"DownPastExpiry":   {edit: func(w *world) { w.takeDown(); w.pass(lifetime) }, waits: true},
+		"ElsewhereExpired": {edit: func(w *world) { w.moveTo("another"); w.pass(lifetime) }, abandoned: true},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld("a")
+			w.Spec.RevokeOtherKeys = true
+			w.Configured.User = &coder.Account{User: operator.User, CreatedByProvider: true, OtherKeys: 1}
+			tc.edit(w)
+			w.loseRecord()
+			d := DecideDeletion(w.Facts, Reported{IDs: list(id("a")), ExpiresAt: epoch.Add(lifetime)})
+			if d.HasKeysToRevoke() != tc.waits || (len(d.Abandoned) > 0) != tc.abandoned {
+				t.Errorf("got %+v", d)
+			}
+			if d := DecideDeletion(w.Facts, Reported{}); d.HasKeysToRevoke() {
+				t.Errorf("a resource with no trace of a token waits: %+v", d)
 			}
 		})
 	}

@@ -48,20 +48,20 @@ func (s *state) owesOtherKeys(e *endpoint) bool {
 func (s *state) whyOtherKeysArePending(e *endpoint) *problem.Problem {
 	switch {
 	case s.showsKeysBeforeRevokeAt(e) && !s.isStillGrantedAt(e):
-		return s.cannotRevokeOtherKeys("this namespace is no longer granted that user; suspend it in Coder")
+		return cannotRevokeOtherKeys(s.user, "this namespace is no longer granted that user; suspend it in Coder")
 	case !s.wantsOtherKeysRevoked(), !s.revokeAt.After(s.Record.RevokedThrough):
 		return nil
 	case e.unavailable != nil:
-		return s.cannotRevokeOtherKeys(e.unavailable.Message)
+		return cannotRevokeOtherKeys(s.user, e.unavailable.Message)
 	case e == s.activeEndpoint() && !e.User.IsProviderUser(s.user.Name):
 		// Whoever has a leaked token can rename the user. A deleted one is created again.
-		return s.cannotRevokeOtherKeys("the database has no such user of the provider's; if it was renamed, give it its name back")
+		return cannotRevokeOtherKeys(s.user, "the database has no such user of the provider's; if it was renamed, give it its name back")
 	}
 	return nil
 }
 
-func (s *state) cannotRevokeOtherKeys(cause string) *problem.Problem {
-	return problem.New(reason.RevocationPending, "cannot revoke the other keys of user %q, and will keep trying while otherKeys is Revoke: %s", s.user.Name, cause)
+func cannotRevokeOtherKeys(user coder.User, cause string) *problem.Problem {
+	return problem.New(reason.RevocationPending, "cannot revoke the other keys of user %q, and will keep trying while otherKeys is Revoke: %s", user.Name, cause)
 }
 
 // otherKeysAtDeletion returns the keys that go with the resource, or nil.
@@ -76,7 +76,7 @@ func (s *state) otherKeysAtDeletion(e *endpoint) *coder.OtherKeys {
 // never expire, so it gives up on them where waiting cannot help.
 func (s *state) withOtherKeys(d Deletion) Deletion {
 	e := s.activeEndpoint()
-	if e == nil || !s.wantsOtherKeysRevoked() || !s.RecordIsSaved {
+	if e == nil || !s.wantsOtherKeysRevoked() {
 		return d
 	}
 	isReplaced := e.unavailable.Has(reason.DeploymentMismatch, reason.DatabaseNotFound)
@@ -87,8 +87,10 @@ func (s *state) withOtherKeys(d Deletion) Deletion {
 	}
 
 	d.mustConfirmOtherKeys = e.address
+	// A record keeps the resource by itself, until the revocations have succeeded.
+	d.mayHaveOtherKeys = !s.RecordIsSaved && (e.unavailable != nil || e.User.OtherKeys > 0)
 	if d.Pending == nil && e.unavailable != nil {
-		d.Pending = s.cannotRevokeOtherKeys(e.unavailable.Message)
+		d.Pending = cannotRevokeOtherKeys(s.user, e.unavailable.Message)
 	}
 	return d
 }

@@ -3,14 +3,17 @@ package function
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/names"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
 // The keys of composed resources. Crossplane ties a name to its key, so what
@@ -25,15 +28,15 @@ const (
 
 // output is what should exist, and how things stand.
 type output struct {
-	// resources are applied, and unchanged are to stay as they are. Crossplane
-	// deletes whatever is in neither.
-	resources, unchanged map[string]metav1.Object
+	// resources are by their keys. Crossplane deletes whatever is left out, so a
+	// resource that is to stay as it is must be here too, as it is stored.
+	resources map[string]metav1.Object
 
 	report
 }
 
 func compose(m *move) output {
-	out := output{resources: map[string]metav1.Object{}, unchanged: map[string]metav1.Object{}, report: m.report()}
+	out := output{resources: map[string]metav1.Object{}, report: m.report()}
 	if m.xr.Spec.ProviderConfigRef == nil && (m.ownConfig == nil || m.made[configKey] != nil) {
 		out.resources[configKey] = m.providerConfig()
 	}
@@ -55,27 +58,34 @@ func compose(m *move) output {
 		switch {
 		case out.resources[key] != nil:
 		case m.awaitsTakeover(key), key == configKey && m.configRef() == m.ownConfigRef():
-			out.unchanged[key] = o
+			out.resources[key] = o
 		case m.referenced[key] == nil || metav1.GetControllerOfNoCopy(o) == nil:
 			// Crossplane deletes only what it controls and has a reference to. Desiring
 			// the resource once more restores both, and the next pass leaves it out.
-			out.unchanged[key] = withoutMinting(o)
+			out.resources[key] = o
 			out.hasNextStep = true
+			// An OperatorToken that is already gone, and that only Crossplane's cache
+			// still has, is created again. It must not mint then.
+			if token, ok := o.(*v1alpha1.OperatorToken); ok {
+				meta.AddAnnotations(token, map[string]string{v1alpha1.AnnotationRetire: "true"})
+			}
 		}
 	}
 	return out
 }
 
-// withoutMinting tells an unwanted OperatorToken to retire. If it is already gone, and
-// only Crossplane's cache still has it, it is created again. It must not mint then.
-func withoutMinting(o metav1.Object) metav1.Object {
-	token, ok := o.(*v1alpha1.OperatorToken)
-	if !ok {
-		return o
+// keepObserved desires what exists, when the function cannot decide.
+func keepObserved(in *input, why *problem.Problem) output {
+	// Nothing has been seen that could bear out the rest of the status.
+	status := controlplane.ControlPlaneStatus{Databases: in.xr.Status.Databases, RevokedThrough: in.xr.Status.RevokedThrough}
+	out := output{resources: map[string]metav1.Object{}, report: report{status: status, notReady: why}}
+	for key, r := range in.referenced {
+		o := &unstructured.Unstructured{Object: r.GetResource().AsMap()}
+		if strings.HasPrefix(key, keyPrefix) && in.owner.Owns(o) {
+			out.resources[key] = o
+		}
 	}
-	token = token.DeepCopy()
-	meta.AddAnnotations(token, map[string]string{v1alpha1.AnnotationRetire: "true"})
-	return token
+	return out
 }
 
 func (in *input) label() map[string]string {

@@ -9,6 +9,7 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
+	"google.golang.org/protobuf/types/known/structpb"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -124,8 +125,8 @@ func (c *cluster) refersTo(id string) {
 }
 
 func (c *cluster) resourceOf(o any) *fnv1.Resource {
-	s, err := encode(o)
-	if err != nil {
+	s := &structpb.Struct{}
+	if err := convert(o, s); err != nil {
 		c.t.Fatal(err)
 	}
 	return &fnv1.Resource{Resource: s}
@@ -164,7 +165,7 @@ func run(t *testing.T, req *fnv1.RunFunctionRequest) *fnv1.RunFunctionResponse {
 // desiredAs returns a desired resource. It is empty if there is none.
 func desiredAs[T any](t *testing.T, r *fnv1.Resource) (o T) {
 	t.Helper()
-	if err := decode(r.GetResource(), &o); err != nil {
+	if err := convert(r.GetResource().AsMap(), &o); err != nil {
 		t.Fatal(err)
 	}
 	return o

@@ -59,7 +59,8 @@ func (f *Function) RunFunction(_ context.Context, req *fnv1.RunFunctionRequest) 
 		if why.Reason != reason.Creating {
 			f.Log.Info("Keeping everything as it is", "namespace", in.xr.Namespace, "name", in.xr.Name, "error", why.Message)
 		}
-		keepObserved(req, rsp, in, why)
+		// This is the answer to every error, so there is nowhere to report another.
+		_ = keepObserved(in, why).writeTo(rsp)
 	}
 	return rsp, nil
 }

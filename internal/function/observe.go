@@ -2,7 +2,6 @@ package function
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
-	"google.golang.org/protobuf/types/known/structpb"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -32,6 +30,8 @@ const (
 	requirePublication = "coder-token-publication"
 	requireConsumers   = "coder-token-consumers"
 )
+
+const readyField = "operatorAccessReady"
 
 // input is everything that the function decides on.
 type input struct {
@@ -59,7 +59,7 @@ func observeComposite(req *fnv1.RunFunctionRequest) (*input, error) {
 	in := &input{made: map[string]metav1.Object{}, referenced: req.GetObserved().GetResources()}
 	composite := req.GetObserved().GetComposite().GetResource()
 	// A field of the wrong type fails alone, so the name is known in any case.
-	err := decode(composite, &in.xr)
+	err := convert(composite.AsMap(), &in.xr)
 	in.owner = secrets.Owner{Kind: in.xr.Kind, Name: in.xr.Name, UID: in.xr.UID}
 	if err != nil {
 		return in, fmt.Errorf("cannot read the composite as a ControlPlane: %w", err)
@@ -192,19 +192,10 @@ func gather[T any, P interface {
 	objects := map[string]*T{}
 	for _, r := range found {
 		var o T
-		if err := decode(r.GetResource(), &o); err != nil {
+		if err := convert(r.GetResource().AsMap(), &o); err != nil {
 			return nil, fmt.Errorf("cannot read a resource of the ControlPlane: %w", err)
 		}
 		objects[P(&o).GetName()] = &o
 	}
 	return objects, nil
-}
-
-// decode ignores fields that it does not know, which the SDK's AsObject refuses.
-func decode(s *structpb.Struct, into any) error {
-	data, err := json.Marshal(s.AsMap())
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, into)
 }

@@ -2,81 +2,47 @@ package function
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
 
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
 	"github.com/crossplane/function-sdk-go/response"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
-const readyField = "operatorAccessReady"
-
-// writeTo adds to what earlier steps of the pipeline desire.
+// writeTo adds to what earlier steps of the pipeline desire. It writes all that it can
+// before it returns an error, since Crossplane deletes what is left out.
 func (out output) writeTo(rsp *fnv1.RunFunctionResponse) error {
+	composite, failed := withStatus(rsp.GetDesired().GetComposite().GetResource(), out.status)
+	desired := &fnv1.State{Composite: &fnv1.Resource{Resource: composite}, Resources: map[string]*fnv1.Resource{}}
+	// The composite is never forced to be ready, since other steps have a say.
+	if !out.settled {
+		desired.Composite.Ready = fnv1.Ready_READY_FALSE
+	}
 	for key, o := range out.resources {
-		s, err := encode(o)
+		s, err := manifestOf(o)
 		if err != nil {
-			return fmt.Errorf("cannot encode %s: %w", key, err)
+			failed = errors.Join(failed, fmt.Errorf("cannot encode %s: %w", key, err))
+			continue
 		}
-		desire(rsp, key, s)
+		// Every resource is called ready. Crossplane would leave an event for each that
+		// is not, in every pass, and the composite has a condition that says more.
+		desired.Resources[key] = &fnv1.Resource{Resource: s, Ready: fnv1.Ready_READY_TRUE}
 	}
-	for key, o := range out.unchanged {
-		stored, err := encode(o)
-		if err == nil {
-			err = desireUnchanged(rsp, key, stored)
-		}
-		if err != nil {
-			return fmt.Errorf("cannot encode %s: %w", key, err)
-		}
+	proto.Merge(rsp, &fnv1.RunFunctionResponse{Desired: desired})
+	if failed != nil {
+		return failed
 	}
-	return out.report.writeTo(rsp)
-}
 
-// desire calls every resource ready. Crossplane would leave an event for each
-// that is not, in every pass, and the composite has a condition that says more.
-func desire(rsp *fnv1.RunFunctionResponse, key string, s *structpb.Struct) {
-	state := desired(rsp)
-	if state.Resources == nil {
-		state.Resources = map[string]*fnv1.Resource{}
-	}
-	state.Resources[key] = &fnv1.Resource{Resource: s, Ready: fnv1.Ready_READY_TRUE}
-}
-
-func desired(rsp *fnv1.RunFunctionResponse) *fnv1.State {
-	if rsp.Desired == nil {
-		rsp.Desired = &fnv1.State{}
-	}
-	return rsp.Desired
-}
-
-// writeTo never forces the composite to be ready, since other steps have a say.
-func (r report) writeTo(rsp *fnv1.RunFunctionResponse) error {
-	status, err := encode(r.status)
-	if err != nil {
-		return fmt.Errorf("cannot encode the status: %w", err)
-	}
-	state := desired(rsp)
-	if state.Composite == nil {
-		state.Composite = &fnv1.Resource{}
-	}
-	if !r.settled {
-		state.Composite.Ready = fnv1.Ready_READY_FALSE
-	}
-	composite := object(state.Composite.GetResource().GetFields())
-	merged := object(composite.Fields["status"].GetStructValue().GetFields())
-	maps.Copy(merged.Fields, status.GetFields())
-	composite.Fields["status"] = structpb.NewStructValue(merged)
-	state.Composite.Resource = composite
-
-	c := conditions.FromProblem(controlplane.TypeOperatorAccess, r.notReady)
-	if r.notReady != nil {
+	c := conditions.FromProblem(controlplane.TypeOperatorAccess, out.notReady)
+	if out.notReady != nil {
 		response.ConditionFalse(rsp, string(c.Type), string(c.Reason)).WithMessage(c.Message)
 	} else {
 		response.ConditionTrue(rsp, string(c.Type), string(c.Reason))
@@ -84,54 +50,50 @@ func (r report) writeTo(rsp *fnv1.RunFunctionResponse) error {
 	return nil
 }
 
-// keepObserved desires what exists, since Crossplane deletes what is left out. It is
-// the answer to every error, so it has nowhere to report one of its own.
-func keepObserved(req *fnv1.RunFunctionRequest, rsp *fnv1.RunFunctionResponse, in *input, why *problem.Problem) {
-	for key, r := range req.GetObserved().GetResources() {
-		var o metav1.PartialObjectMetadata
-		if strings.HasPrefix(key, keyPrefix) && decode(r.GetResource(), &o) == nil && in.owner.Owns(&o) {
-			_ = desireUnchanged(rsp, key, r.GetResource())
-		}
+// withStatus returns a composite that has only a status: ours, and whatever other
+// fields the earlier steps have set.
+func withStatus(earlier *structpb.Struct, ours controlplane.ControlPlaneStatus) (*structpb.Struct, error) {
+	status := earlier.GetFields()["status"].GetStructValue().AsMap()
+	if err := convert(ours, &status); err != nil {
+		return nil, fmt.Errorf("cannot encode the status: %w", err)
 	}
-	// Nothing has been seen that could bear out the rest of the status.
-	status := controlplane.ControlPlaneStatus{Databases: in.xr.Status.Databases, RevokedThrough: in.xr.Status.RevokedThrough}
-	_ = report{status: status, notReady: why}.writeTo(rsp)
+	return structpb.NewStruct(map[string]any{"status": status})
 }
 
-// desireUnchanged desires a resource as it is stored. It cannot give the UID as a
-// precondition: Crossplane would copy that into a reference, whose schema refuses it.
-func desireUnchanged(rsp *fnv1.RunFunctionResponse, key string, stored *structpb.Struct) error {
-	var o metav1.PartialObjectMetadata
-	if err := decode(stored, &o); err != nil {
-		return err
-	}
-	// The external name and its like are the provider's to write.
-	maps.DeleteFunc(o.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "crossplane.io/") })
-	o.ObjectMeta = metav1.ObjectMeta{Name: o.Name, Labels: o.Labels, Annotations: o.Annotations}
-	s, err := encode(o)
-	if err != nil {
-		return err
-	}
-	for _, field := range []string{"spec", "type", "data"} {
-		if value, ok := stored.GetFields()[field]; ok {
-			s.Fields[field] = value
-		}
-	}
-	desire(rsp, key, s)
-	return nil
+// A manifest is the part of a resource that the function applies. It cannot give the UID
+// as a precondition: Crossplane would copy that into a reference, whose schema refuses it.
+type manifest struct {
+	metav1.TypeMeta `json:",inline"`
+
+	Metadata struct {
+		Name        string            `json:"name"`
+		Labels      map[string]string `json:"labels,omitempty"`
+		Annotations map[string]string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec json.RawMessage `json:"spec,omitempty"`
+	// A Secret has Type and Data instead of a spec.
+	Type json.RawMessage `json:"type,omitempty"`
+	Data json.RawMessage `json:"data,omitempty"`
 }
 
-func object(fields map[string]*structpb.Value) *structpb.Struct {
-	s := &structpb.Struct{Fields: map[string]*structpb.Value{}}
-	maps.Copy(s.Fields, fields)
-	return s
-}
-
-func encode(v any) (*structpb.Struct, error) {
-	data, err := json.Marshal(v)
-	if err != nil {
+// manifestOf takes a new resource, or a stored one that is to stay as it is.
+func manifestOf(o metav1.Object) (*structpb.Struct, error) {
+	var m manifest
+	if err := convert(o, &m); err != nil {
 		return nil, err
 	}
+	// The external name and its like are the provider's to write.
+	maps.DeleteFunc(m.Metadata.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "crossplane.io/") })
 	s := &structpb.Struct{}
-	return s, s.UnmarshalJSON(data)
+	return s, convert(m, s)
+}
+
+// convert goes through JSON. It ignores fields that it does not know, which the SDK's
+// AsObject refuses.
+func convert(from, into any) error {
+	data, err := json.Marshal(from)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
 }

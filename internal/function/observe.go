@@ -20,16 +20,8 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/timing"
 )
 
-// The names of the required resources. Crossplane also supplies what it has composed,
-// but only as long as it has a reference to it. Replacing the composite's manifest
-// loses those references, so the function asks for everything that it may have made.
-const (
-	requireOwnConfig   = "coder-provider-config"
-	requireNamedConfig = "coder-referenced-config"
-	requireTokens      = "coder-operator-tokens"
-	requirePublication = "coder-token-publication"
-	requireConsumers   = "coder-token-consumers"
-)
+// requireNamedConfig is the name of the requirement for the config in providerConfigRef.
+const requireNamedConfig = "coder-referenced-config"
 
 const readyField = "operatorAccessReady"
 
@@ -75,6 +67,9 @@ func observeComposite(req *fnv1.RunFunctionRequest) (*input, error) {
 	return in, nil
 }
 
+// requirements asks for everything that the function may have made, under its key or the
+// prefix of its keys. Crossplane also supplies what it has composed, but only as long as it
+// has a reference to it, and replacing the composite's manifest loses those references.
 func (in *input) requirements() *fnv1.Requirements {
 	byName := func(kind, name string) *fnv1.ResourceSelector {
 		s := &fnv1.ResourceSelector{ApiVersion: v1alpha1.GroupVersion.String(), Kind: kind, Match: &fnv1.ResourceSelector_MatchName{MatchName: name}}
@@ -89,10 +84,10 @@ func (in *input) requirements() *fnv1.Requirements {
 		return s
 	}
 	selectors := map[string]*fnv1.ResourceSelector{
-		requireOwnConfig:   byName(v1alpha1.ProviderConfigKind, in.xr.Name),
-		requireTokens:      byLabel(v1alpha1.OperatorTokenKind),
-		requirePublication: byName(v1alpha1.TokenPublicationKind, in.publicationName()),
-		requireConsumers:   byLabel(v1alpha1.TokenConsumerKind),
+		configKey:         byName(v1alpha1.ProviderConfigKind, in.xr.Name),
+		tokenKeyPrefix:    byLabel(v1alpha1.OperatorTokenKind),
+		publicationKey:    byName(v1alpha1.TokenPublicationKind, in.publicationName()),
+		consumerKeyPrefix: byLabel(v1alpha1.TokenConsumerKind),
 	}
 	if ref := in.xr.Spec.ProviderConfigRef; ref != nil {
 		selectors[requireNamedConfig] = byName(ref.Kind, string(ref.Name))
@@ -106,59 +101,50 @@ func (in *input) observeResources(req *fnv1.RunFunctionRequest) error {
 			return problem.New(reason.Creating, "waiting for Crossplane to supply the resources that the function requires")
 		}
 	}
-	return errors.Join(in.observeConfigs(req), in.observeTokens(req), in.observePublication(req), in.observeConsumers(req), in.observeComposedSecrets(req))
-}
+	configs, configsErr := gather[*v1alpha1.ProviderConfig](req, configKey)
+	tokens, tokensErr := gather[*v1alpha1.OperatorToken](req, tokenKeyPrefix)
+	publications, publicationsErr := gather[*v1alpha1.TokenPublication](req, publicationKey)
+	consumers, consumersErr := gather[*v1alpha1.TokenConsumer](req, consumerKeyPrefix)
+	if err := errors.Join(configsErr, tokensErr, publicationsErr, consumersErr); err != nil {
+		return err
+	}
 
-func (in *input) observeConfigs(req *fnv1.RunFunctionRequest) error {
-	own, ownErr := gather[v1alpha1.ProviderConfig](req, requireOwnConfig, configKey)
-	if in.ownConfig = own[in.xr.Name]; in.ownConfig != nil {
+	if in.ownConfig = configs[in.xr.Name]; in.ownConfig != nil {
 		in.noteMade(configKey, in.ownConfig)
 	}
-
-	ref := in.configRef()
-	if ref.Kind == v1alpha1.ClusterProviderConfigKind {
-		named, err := gather[v1alpha1.ClusterProviderConfig](req, requireNamedConfig, "")
-		if config := named[string(ref.Name)]; config != nil {
-			in.config = providerconfig.FromCluster(config)
-		}
-		return errors.Join(ownErr, err)
+	if in.publication = publications[in.publicationName()]; in.publication != nil {
+		in.noteMade(publicationKey, in.publication)
 	}
-	named, err := gather[v1alpha1.ProviderConfig](req, requireNamedConfig, "")
-	if config := cmp.Or(own[string(ref.Name)], named[string(ref.Name)]); config != nil {
-		in.config = providerconfig.FromNamespaced(config)
-	}
-	return errors.Join(ownErr, err)
-}
-
-// observeTokens ignores a token that has our label but not a name of ours. Someone copied it.
-func (in *input) observeTokens(req *fnv1.RunFunctionRequest) error {
-	tokens, err := gather[v1alpha1.OperatorToken](req, requireTokens, tokenKeyPrefix)
+	// A resource that has our label but not a name of ours is ignored. Someone copied it.
 	for _, token := range tokens {
 		if id := token.Spec.ForProvider.DeploymentID; token.Name == in.tokenName(id) {
 			in.tokens = append(in.tokens, token)
 			in.noteMade(tokenKeyPrefix+id, token)
 		}
 	}
-	slices.SortFunc(in.tokens, func(a, b *v1alpha1.OperatorToken) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
-	})
-	return err
-}
-
-func (in *input) observePublication(req *fnv1.RunFunctionRequest) error {
-	publications, err := gather[v1alpha1.TokenPublication](req, requirePublication, publicationKey)
-	if in.publication = publications[in.publicationName()]; in.publication != nil {
-		in.noteMade(publicationKey, in.publication)
-	}
-	return err
-}
-
-func (in *input) observeConsumers(req *fnv1.RunFunctionRequest) error {
-	consumers, err := gather[v1alpha1.TokenConsumer](req, requireConsumers, consumerKeyPrefix)
 	for _, consumer := range consumers {
 		if id := idOfStored(consumer); consumer.Name == in.consumerName(id) {
 			in.noteMade(id.key(), consumer)
 		}
+	}
+	slices.SortFunc(in.tokens, func(a, b *v1alpha1.OperatorToken) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
+	})
+	return errors.Join(in.observeConfigInUse(req, configs), in.observeComposedSecrets(req))
+}
+
+func (in *input) observeConfigInUse(req *fnv1.RunFunctionRequest, own map[string]*v1alpha1.ProviderConfig) error {
+	ref := in.configRef()
+	if ref.Kind == v1alpha1.ClusterProviderConfigKind {
+		named, err := gather[*v1alpha1.ClusterProviderConfig](req, requireNamedConfig)
+		if config := named[string(ref.Name)]; config != nil {
+			in.config = providerconfig.FromCluster(config)
+		}
+		return err
+	}
+	named, err := gather[*v1alpha1.ProviderConfig](req, requireNamedConfig)
+	if config := cmp.Or(own[string(ref.Name)], named[string(ref.Name)]); config != nil {
+		in.config = providerconfig.FromNamespaced(config)
 	}
 	return err
 }
@@ -176,26 +162,23 @@ func (in *input) isUsable(o metav1.Object) bool {
 	return in.owner.Owns(o) && !meta.WasDeleted(o) && (controller == nil || controller.UID == in.owner.UID)
 }
 
-// gather returns, by name, the resources of one requirement and the composed ones
-// whose keys have a prefix. Crossplane reads the composed ones past its cache if that
-// lacks them, so something just created is never taken to be missing.
-func gather[T any, P interface {
-	*T
-	metav1.Object
-}](req *fnv1.RunFunctionRequest, requirement, prefix string) (map[string]*T, error) {
+// gather returns, by name, the resources of a requirement and the composed ones whose keys
+// start with its name. Crossplane reads the composed ones past its cache if that lacks
+// them, so something just created is never taken to be missing.
+func gather[T metav1.Object](req *fnv1.RunFunctionRequest, requirement string) (map[string]T, error) {
 	found := slices.Clone(req.GetRequiredResources()[requirement].GetItems())
 	for key, r := range req.GetObserved().GetResources() {
-		if prefix != "" && strings.HasPrefix(key, prefix) {
+		if strings.HasPrefix(key, requirement) {
 			found = append(found, r)
 		}
 	}
-	objects := map[string]*T{}
+	objects := map[string]T{}
 	for _, r := range found {
 		var o T
 		if err := convert(r.GetResource().AsMap(), &o); err != nil {
 			return nil, fmt.Errorf("cannot read a resource of the ControlPlane: %w", err)
 		}
-		objects[P(&o).GetName()] = &o
+		objects[o.GetName()] = o
 	}
 	return objects, nil
 }

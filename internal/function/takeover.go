@@ -15,7 +15,7 @@ import (
 // then on Crossplane no longer observes the Secret, and nothing in this file applies.
 
 func (in *input) observeComposedSecrets(req *fnv1.RunFunctionRequest) error {
-	composed, err := gather[corev1.Secret](req, "", secrets.ComposedKeyPrefix)
+	composed, err := gather[*corev1.Secret](req, secrets.ComposedKeyPrefix)
 	for name, secret := range composed {
 		in.noteMade(secrets.ComposedKeyPrefix+name, secret)
 	}

@@ -53,10 +53,12 @@ func (c *Config) CheckGranted(namespace string, user coder.User) *problem.Proble
 		user.Describe(), c.Object.GetName(), strings.Join(granted, ", or "))
 }
 
-// GrantsOf returns the grants of some ClusterProviderConfigs, by name. A config
-// that does not exist is left out.
-func GrantsOf(ctx context.Context, from client.Reader, names []string) (map[string]coder.Grants, error) {
-	grants := map[string]coder.Grants{}
+// Grantors are ClusterProviderConfigs, by name.
+type Grantors map[string]*Config
+
+// GetGrantors reads some ClusterProviderConfigs. One that does not exist is left out.
+func GetGrantors(ctx context.Context, from client.Reader, names []string) (Grantors, error) {
+	grantors := Grantors{}
 	for _, name := range names {
 		config, err := Get(ctx, from, "", v1alpha1.ConfigReference{Kind: v1alpha1.ClusterProviderConfigKind, Name: v1alpha1.ObjectName(name)})
 		if problem.From(err).Has(reason.ProviderConfigNotFound) {
@@ -65,9 +67,27 @@ func GrantsOf(ctx context.Context, from client.Reader, names []string) (map[stri
 		if err != nil {
 			return nil, err
 		}
+		grantors[name] = config
+	}
+	return grantors, nil
+}
+
+// Grants returns the grants of each config.
+func (grantors Grantors) Grants() map[string]coder.Grants {
+	grants := map[string]coder.Grants{}
+	for name, config := range grantors {
 		grants[name] = config.Grants()
 	}
-	return grants, nil
+	return grants
+}
+
+// RetiredAddresses returns the retired addresses of each config.
+func (grantors Grantors) RetiredAddresses() map[string][]string {
+	retired := map[string][]string{}
+	for name, config := range grantors {
+		retired[name] = config.RetiredAddresses()
+	}
+	return retired
 }
 
 // User converts a user from the API's type.

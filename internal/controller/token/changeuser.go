@@ -58,7 +58,8 @@ func (g gatherer) claimOn(ctx context.Context, s snapshot, row coder.Row) (plan.
 		if _, err := providerconfig.ForToken(ctx, g.cache, owner); err == nil {
 			claim.Asks = new(providerconfig.User(owner.Spec.ForProvider.User))
 		}
-		claim.Grants, err = providerconfig.GrantsOf(ctx, g.cache, r.Grantors())
+		grantors, err := providerconfig.GetGrantors(ctx, g.cache, r.Grantors())
+		claim.Grants = grantors.Grants()
 		return claim, err
 	}
 	return claim, nil

@@ -267,7 +267,7 @@ func (g gatherer) readGrants(ctx context.Context, s snapshot, _ freshness) (snap
 	for _, e := range s.base.Record.Endpoints {
 		grantors = append(grantors, e.Grantor)
 	}
-	grants, err := providerconfig.GrantsOf(ctx, g.cache, slices.DeleteFunc(coder.SortedSet(grantors), func(name string) bool { return name == "" }))
-	s.base.Grants = grants
+	configs, err := providerconfig.GetGrantors(ctx, g.cache, slices.DeleteFunc(coder.SortedSet(grantors), func(name string) bool { return name == "" }))
+	s.base.Grants, s.base.RetiredByGrantor = configs.Grants(), configs.RetiredAddresses()
 	return s, err
 }

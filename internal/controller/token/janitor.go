@@ -3,6 +3,8 @@ package token
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
@@ -123,11 +124,12 @@ func looksAfterItself(t *v1alpha1.OperatorToken) bool {
 
 // enforceGrants revokes the tokens of withdrawn grants, and returns how many it could not.
 func (j janitor) enforceGrants(ctx context.Context, who wake.Waker, r record.Record) (pending int, err error) {
-	grants, err := providerconfig.GrantsOf(ctx, j.cache, r.Grantors())
+	configs, err := providerconfig.GetGrantors(ctx, j.cache, r.Grantors())
+	grants := configs.Grants()
 	if err != nil || len(plan.WithdrawnTokens(r, grants)) == 0 {
 		return 0, err
 	}
-	grantors, err := j.readGrantors(ctx, r.Grantors())
+	grantors, err := j.resolve(ctx, configs)
 	if err != nil {
 		return 0, err
 	}
@@ -150,18 +152,14 @@ func (j janitor) enforceGrants(ctx context.Context, who wake.Waker, r record.Rec
 	return pending, errors.Join(errs...)
 }
 
-// readGrantors returns where some ClusterProviderConfigs lead now. One that is gone, or
-// whose Secret cannot be used, is left out. Its own status says why.
-func (j janitor) readGrantors(ctx context.Context, names []string) ([]plan.Grantor, error) {
+// resolve returns where the configs lead now. One whose Secret cannot be used is left
+// out. Its own status says why.
+func (j janitor) resolve(ctx context.Context, configs providerconfig.Grantors) ([]plan.Grantor, error) {
 	var grantors []plan.Grantor
-	for _, name := range names {
-		var conn coder.Connection
-		config, err := providerconfig.Get(ctx, j.cache, "", v1alpha1.ConfigReference{Kind: v1alpha1.ClusterProviderConfigKind, Name: v1alpha1.ObjectName(name)})
+	for _, name := range slices.Sorted(maps.Keys(configs)) {
+		conn, _, err := configs[name].Connection(ctx, j.secrets)
 		if err == nil {
-			conn, _, err = config.Connection(ctx, j.secrets)
-		}
-		if err == nil {
-			grantors = append(grantors, plan.Grantor{Connection: conn, RetiredAddresses: config.RetiredAddresses()})
+			grantors = append(grantors, plan.Grantor{Connection: conn, RetiredAddresses: configs[name].RetiredAddresses()})
 		} else if problem.From(err) == nil {
 			return nil, err
 		}

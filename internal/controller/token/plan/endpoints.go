@@ -64,8 +64,11 @@ func (s *state) isDropped(e *endpoint, isActive bool) bool {
 // address, or the namespace could keep a token whose grant is then withdrawn.
 func (s *state) isRetired(e *endpoint) bool {
 	hasFailed := e.unavailable != nil && !e.unavailable.Has(reason.Connecting)
-	maySaySo := e.Grantor == "" || s.Configured.Grantor != ""
-	return hasFailed && maySaySo && e.address != s.Configured.Address() && slices.ContainsFunc(s.RetiredAddresses, e.Connection.HasAddress)
+	retired := s.RetiredByGrantor[e.Grantor]
+	if e.Grantor == "" || s.Configured.Grantor != "" {
+		retired = slices.Concat(retired, s.RetiredAddresses)
+	}
+	return hasFailed && e.address != s.Configured.Address() && slices.ContainsFunc(retired, e.Connection.HasAddress)
 }
 
 func (s *state) abandon(e *endpoint) {

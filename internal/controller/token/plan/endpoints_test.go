@@ -31,14 +31,18 @@ func TestWhichAddressesAreWaitedFor(t *testing.T) {
 		edits                edits
 		confirmed, abandoned bool
 	}{
-		"DroppedAfterAMove":          {edits: edits{dropped, movesByDump}, confirmed: true},
-		"DroppedAfterRetiring":       {edits: edits{dropped, movesAndRetires}, confirmed: true},
-		"DroppedWhereCoderRuns":      {edits: edits{dropped, stays}},
-		"DroppedWithTheConfigGone":   {edits: edits{dropped, func(w *world) { w.Configured = Database{View: coder.View{Problem: down}} }}},
-		"RetiredAfterAMove":          {edits: edits{retired, movesByDump}, confirmed: true, abandoned: true},
-		"RetiredAfterRetiring":       {edits: edits{retired, movesAndRetires}, confirmed: true, abandoned: true},
-		"RetiredWhereCoderRuns":      {edits: edits{retired, stays}},
-		"RetiredByTheGrantee":        {edits: edits{retired, movesByDump, func(w *world) { w.grantedBy(nil) }}},
+		"DroppedAfterAMove":        {edits: edits{dropped, movesByDump}, confirmed: true},
+		"DroppedAfterRetiring":     {edits: edits{dropped, movesAndRetires}, confirmed: true},
+		"DroppedWhereCoderRuns":    {edits: edits{dropped, stays}},
+		"DroppedWithTheConfigGone": {edits: edits{dropped, func(w *world) { w.Configured = Database{View: coder.View{Problem: down}} }}},
+		"RetiredAfterAMove":        {edits: edits{retired, movesByDump}, confirmed: true, abandoned: true},
+		"RetiredAfterRetiring":     {edits: edits{retired, movesAndRetires}, confirmed: true, abandoned: true},
+		"RetiredWhereCoderRuns":    {edits: edits{retired, stays}},
+		"RetiredByTheGrantee":      {edits: edits{retired, movesByDump, func(w *world) { w.grantedBy(nil) }}},
+		"RetiredByTheGrantor": {confirmed: true, abandoned: true, edits: edits{retired, movesByDump, func(w *world) {
+			w.grantedBy(nil)
+			w.RetiredByGrantor = map[string][]string{"grantor": w.RetiredAddresses}
+		}}},
 		"RetiredButAnswering":        {edits: edits{movesByDump, func(w *world) { w.RetiredAddresses = list(here.Address()) }}},
 		"UnknownToAPoolerAfterAMove": {edits: edits{movesByDump, func(w *world) { w.Recorded[0].Problem = problem.New(reason.DatabaseNotFound, "says the pooler") }}},
 	}

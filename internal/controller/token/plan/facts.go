@@ -29,6 +29,8 @@ type Facts struct {
 	Unverified *problem.Problem
 	// RetiredAddresses are those that the config says are gone for good.
 	RetiredAddresses []string
+	// RetiredByGrantor has the same for each config in Grants, which may no longer grant the resource.
+	RetiredByGrantor map[string][]string
 	// Grants has the grants of each ClusterProviderConfig that the resource or its record
 	// names, and that still exists.
 	Grants map[string]coder.Grants

@@ -113,7 +113,11 @@ func (in *input) ownConfigRef() v1alpha1.ConfigReference {
 func (in *input) providerConfig() *v1alpha1.ProviderConfig {
 	return &v1alpha1.ProviderConfig{
 		TypeMeta: typeMeta(v1alpha1.ProviderConfigKind), ObjectMeta: in.meta(in.xr.Name),
-		Spec: v1alpha1.ProviderConfigSpec{Database: in.xr.Spec.Database, ConfigOptions: v1alpha1.ConfigOptions{ServerURLs: in.xr.Spec.ServerURLs}},
+		Spec: v1alpha1.ProviderConfigSpec{
+			Database:          in.xr.Spec.Database,
+			ConfigOptions:     v1alpha1.ConfigOptions{ServerURLs: in.xr.Spec.ServerURLs},
+			VerifyCASecretRef: in.xr.Spec.VerifyCASecretRef,
+		},
 	}
 }
 

@@ -103,10 +103,27 @@ spec:
                     required:
                     - name
                     type: object
+                  host:
+                    description: |-
+                      The server's name or IP address. It overrides the Secret. A server that only this
+                      field or port names is never sent the password in clear.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a host name or an IP address, such as postgres
+                        or db.example.org; the port has a field of its own
+                      rule: self.matches('^[A-Za-z0-9_][-A-Za-z0-9_.]*$') || isIP(self)
                   name:
                     description: The database's name. It overrides the Secret.
                     maxLength: 63
                     type: string
+                  port:
+                    description: The server's port. It overrides the Secret. If neither
+                      sets it, it is 5432.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
                   retiredAddresses:
                     description: |-
                       Earlier addresses of the database whose servers are gone for good, each as
@@ -151,6 +168,11 @@ spec:
                     - require
                     - verify-ca
                     - verify-full
+                    type: string
+                  user:
+                    description: The database role to log in as. It overrides the
+                      Secret.
+                    maxLength: 253
                     type: string
                 required:
                 - secretRef
@@ -404,18 +426,24 @@ spec:
                         description: |-
                           Revokes every token that was created up to this time, whatever holds it, and
                           publishes a new one. Removing the field afterwards undoes nothing.
-                        format: date-time
                         maxLength: 40
-                        pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be a time such as 2027-01-31T09:00:00Z or
+                            2027-01-31T10:00:00+01:00
+                          rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
+                            && !format.datetime().validate(self).hasValue()
                       rotateAt:
                         description: |-
                           Replaces any token that was created up to this time. The old token stays
                           valid for the overlap, and for as long as something holds it.
-                        format: date-time
                         maxLength: 40
-                        pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be a time such as 2027-01-31T09:00:00Z or
+                            2027-01-31T10:00:00+01:00
+                          rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
+                            && !format.datetime().validate(self).hasValue()
                       scopes:
                         default:
                         - coder:all
@@ -576,6 +604,26 @@ spec:
                 - message: must be an http or https URL without credentials, query
                     or fragment
                   rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+              verifyCASecretRef:
+                description: |-
+                  The Secret with the certificate authorities that may sign the certificate at
+                  verifyURL, instead of the public ones. The default key is ca.crt.
+                properties:
+                  key:
+                    description: The key to read.
+                    maxLength: 253
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a Kubernetes name: lower-case letters, digits,
+                        hyphens and dots'
+                      rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                required:
+                - name
+                type: object
               verifyURL:
                 description: |-
                   A URL at which the provider can reach Coder. If it is set, the config is ready
@@ -590,8 +638,10 @@ spec:
             x-kubernetes-validations:
             - message: set either database or providerConfigRef
               rule: has(self.database) != has(self.providerConfigRef)
-            - message: with providerConfigRef, url and verifyURL come from that config
-              rule: '!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL)'
+            - message: with providerConfigRef, url, verifyURL and verifyCASecretRef
+                come from that config
+              rule: '!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL)
+                && !has(self.verifyCASecretRef)'
           status:
             description: ControlPlaneStatus is a report. Nothing is minted or revoked
               because of it.

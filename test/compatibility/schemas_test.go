@@ -19,11 +19,13 @@ import (
 var harmlessRules = []string{
 	// The release required database, and had no providerConfigRef.
 	"has(self.database) != has(self.providerConfigRef)",
-	"!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL)",
+	"!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL) && !has(self.verifyCASecretRef)",
 	// The release required a workload's kind and name, and had no podSelector and no Rollout.
 	"has(self.workloadRef) != has(self.podSelector)",
 	"has(self.podSelector) ? !has(self.kind) : has(self.kind) && has(self.name)",
 	"!has(self.kind) || (self.kind == 'Rollout') == (self.apiVersion != 'apps/v1')",
+	// The release asked the same of a time with a pattern and a format, which cannot have a message.
+	"self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && !format.datetime().validate(self).hasValue()",
 }
 
 // breakingChanges lists what a definition has lost, changed or tightened. Tools for
@@ -54,8 +56,8 @@ func breakingChanges(released, now definition) []string {
 }
 
 // schemaChanges compares one field, and all the fields below it. It accepts new
-// optional fields, fewer required fields, more enum values, fewer rules and other
-// descriptions. Any other difference is a breaking change.
+// optional fields, fewer required fields, more enum values, fewer rules, a string that has
+// lost its pattern and format, and other descriptions. Any other difference is a breaking change.
 func schemaChanges(path string, was, is extv1.JSONSchemaProps) []string {
 	var changes []string
 	report := func(format string, args ...any) { changes = append(changes, path+": "+fmt.Sprintf(format, args...)) }
@@ -73,6 +75,9 @@ func schemaChanges(path string, was, is extv1.JSONSchemaProps) []string {
 		if !released && !slices.Contains(harmlessRules, rule.Rule) && !passesWithoutNewField(rule, was) {
 			report("the rule %q is new", rule.Rule)
 		}
+	}
+	if is.Pattern == "" && is.Format == "" && is.Type == "string" {
+		was.Pattern, was.Format = "", ""
 	}
 	if diff := gocmp.Diff(remainder(was), remainder(is)); diff != "" {
 		report("-released +now:\n%s", diff)

@@ -82,10 +82,10 @@ func TestAdmissionOfTokenSettings(t *testing.T) {
 		"overlap: 8d":                      "not be longer than duration",
 
 		"rotateAt: '2027-01-31T10:00:00.5+01:00'": "",
-		"rotateAt: now":                    "date-time",
-		"revokeAt: '2027-01-31'":           "date-time",
-		"revokeAt: '2027-02-30T09:00:00Z'": "date-time",
-		"revokeAt: '2027-01-31t09:00:00z'": "revokeAt",
+		"rotateAt: now":                    "such as 2027-01-31T09:00:00Z",
+		"revokeAt: '2027-01-31'":           "such as 2027-01-31T09:00:00Z",
+		"revokeAt: '2027-02-30T09:00:00Z'": "such as 2027-01-31T09:00:00Z",
+		"revokeAt: '2027-01-31t09:00:00z'": "such as 2027-01-31T09:00:00Z",
 
 		"user: {name: " + strings.Repeat("a", 32) + ", roles: []}":         "",
 		"user: {name: " + strings.Repeat("a", 33) + "}":                    "more than 32",
@@ -149,7 +149,8 @@ func TestAdmissionOfPublishing(t *testing.T) {
 		configRef:                     "",
 		"":                            "set either database or providerConfigRef",
 		admissionDatabase + configRef: "set either database or providerConfigRef",
-		configRef + ", url: 'https://a.example.org'": "come from that config",
+		configRef + ", url: 'https://a.example.org'":  "come from that config",
+		configRef + ", verifyCASecretRef: {name: ca}": "come from that config",
 	}.check(w, "ControlPlane", "%s")
 
 	workloads := admissionCases{

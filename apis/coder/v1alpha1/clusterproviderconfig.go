@@ -30,6 +30,11 @@ type ClusterProviderConfigSpec struct {
 
 	ConfigOptions `json:",inline"`
 
+	// The Secret with the certificate authorities that may sign the certificate at
+	// verifyURL, instead of the public ones. The default key is ca.crt.
+	// +optional
+	VerifyCASecretRef *VerifyCAReference `json:"verifyCASecretRef,omitempty"`
+
 	// Who may have tokens. An empty list allows nobody. Withdrawing a grant
 	// revokes the tokens that it allowed.
 	// +optional
@@ -54,6 +59,15 @@ type ClusterDatabase struct {
 	// The Secret with a client certificate, in the keys tls.crt and tls.key.
 	// +optional
 	ClientCertSecretRef *ClusterSecretReference `json:"clientCertSecretRef,omitempty"`
+}
+
+// A VerifyCAReference names a Secret, by default beside the database's Secret.
+type VerifyCAReference struct {
+	SecretKeyReference `json:",inline"`
+
+	// The Secret's namespace. The default is that of database.secretRef.
+	// +optional
+	Namespace NamespaceName `json:"namespace,omitempty"`
 }
 
 // A Grant lets namespaces have tokens.

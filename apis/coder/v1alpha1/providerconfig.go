@@ -33,6 +33,11 @@ type ProviderConfigSpec struct {
 	Database Database `json:"database"`
 
 	ConfigOptions `json:",inline"`
+
+	// The Secret with the certificate authorities that may sign the certificate at
+	// verifyURL, instead of the public ones. The default key is ca.crt.
+	// +optional
+	VerifyCASecretRef *SecretKeyReference `json:"verifyCASecretRef,omitempty"`
 }
 
 // A Database says how to reach a database, with Secrets in the same namespace.
@@ -55,6 +60,24 @@ type Database struct {
 
 // DatabaseOverrides override and add to what the Secret says.
 type DatabaseOverrides struct {
+	// The server's name or IP address. It overrides the Secret. A server that only this
+	// field or port names is never sent the password in clear.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[A-Za-z0-9_][-A-Za-z0-9_.]*$') || isIP(self)",message="must be a host name or an IP address, such as postgres or db.example.org; the port has a field of its own"
+	Host string `json:"host,omitempty"`
+
+	// The server's port. It overrides the Secret. If neither sets it, it is 5432.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	Port int32 `json:"port,omitempty"`
+
+	// The database role to log in as. It overrides the Secret.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	User string `json:"user,omitempty"`
+
 	// The database's name. It overrides the Secret.
 	// +optional
 	// +kubebuilder:validation:MaxLength=63

@@ -48,8 +48,7 @@ func NewDuration(d time.Duration) Duration {
 // A Time is an RFC 3339 time such as 2027-01-31T09:00:00Z.
 //
 // +kubebuilder:validation:MaxLength=40
-// +kubebuilder:validation:Format=date-time
-// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$`
+// +kubebuilder:validation:XValidation:rule="self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && !format.datetime().validate(self).hasValue()",message="must be a time such as 2027-01-31T09:00:00Z or 2027-01-31T10:00:00+01:00"
 type Time string
 
 // Parse returns the start of the second that t names, or the zero time if t is empty.

@@ -51,7 +51,7 @@ type ControlPlane struct {
 // spec.crossplane, so change a stored ControlPlane by patch and not by update.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.database) != has(self.providerConfigRef)",message="set either database or providerConfigRef"
-// +kubebuilder:validation:XValidation:rule="!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL)",message="with providerConfigRef, url and verifyURL come from that config"
+// +kubebuilder:validation:XValidation:rule="!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL) && !has(self.verifyCASecretRef)",message="with providerConfigRef, url, verifyURL and verifyCASecretRef come from that config"
 type ControlPlaneSpec struct {
 	// How to reach Coder's database. Set either this or providerConfigRef.
 	// +optional
@@ -62,6 +62,11 @@ type ControlPlaneSpec struct {
 	ProviderConfigRef *coder.ConfigReference `json:"providerConfigRef,omitempty"`
 
 	coder.ServerURLs `json:",inline"`
+
+	// The Secret with the certificate authorities that may sign the certificate at
+	// verifyURL, instead of the public ones. The default key is ca.crt.
+	// +optional
+	VerifyCASecretRef *coder.SecretKeyReference `json:"verifyCASecretRef,omitempty"`
 
 	// The token, and who uses it.
 	// +optional

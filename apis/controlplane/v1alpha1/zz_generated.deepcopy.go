@@ -78,6 +78,11 @@ func (in *ControlPlaneSpec) DeepCopyInto(out *ControlPlaneSpec) {
 		**out = **in
 	}
 	out.ServerURLs = in.ServerURLs
+	if in.VerifyCASecretRef != nil {
+		in, out := &in.VerifyCASecretRef, &out.VerifyCASecretRef
+		*out = new(coderv1alpha1.SecretKeyReference)
+		**out = **in
+	}
 	in.OperatorAccess.DeepCopyInto(&out.OperatorAccess)
 }
 

@@ -150,18 +150,22 @@ spec:
                     description: |-
                       Revokes every token that was created up to this time, whatever holds it, and
                       publishes a new one. Removing the field afterwards undoes nothing.
-                    format: date-time
                     maxLength: 40
-                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a time such as 2027-01-31T09:00:00Z or 2027-01-31T10:00:00+01:00
+                      rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
+                        && !format.datetime().validate(self).hasValue()
                   rotateAt:
                     description: |-
                       Replaces any token that was created up to this time. The old token stays
                       valid for the overlap, and for as long as something holds it.
-                    format: date-time
                     maxLength: 40
-                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a time such as 2027-01-31T09:00:00Z or 2027-01-31T10:00:00+01:00
+                      rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
+                        && !format.datetime().validate(self).hasValue()
                   scopes:
                     default:
                     - coder:all

@@ -103,10 +103,27 @@ spec:
                     required:
                     - name
                     type: object
+                  host:
+                    description: |-
+                      The server's name or IP address. It overrides the Secret. A server that only this
+                      field or port names is never sent the password in clear.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a host name or an IP address, such as postgres
+                        or db.example.org; the port has a field of its own
+                      rule: self.matches('^[A-Za-z0-9_][-A-Za-z0-9_.]*$') || isIP(self)
                   name:
                     description: The database's name. It overrides the Secret.
                     maxLength: 63
                     type: string
+                  port:
+                    description: The server's port. It overrides the Secret. If neither
+                      sets it, it is 5432.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
                   retiredAddresses:
                     description: |-
                       Earlier addresses of the database whose servers are gone for good, each as
@@ -152,6 +169,11 @@ spec:
                     - verify-ca
                     - verify-full
                     type: string
+                  user:
+                    description: The database role to log in as. It overrides the
+                      Secret.
+                    maxLength: 253
+                    type: string
                 required:
                 - secretRef
                 type: object
@@ -195,6 +217,26 @@ spec:
                 - message: must be an http or https URL without credentials, query
                     or fragment
                   rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
+              verifyCASecretRef:
+                description: |-
+                  The Secret with the certificate authorities that may sign the certificate at
+                  verifyURL, instead of the public ones. The default key is ca.crt.
+                properties:
+                  key:
+                    description: The key to read.
+                    maxLength: 253
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a Kubernetes name: lower-case letters, digits,
+                        hyphens and dots'
+                      rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                required:
+                - name
+                type: object
               verifyURL:
                 description: |-
                   A URL at which the provider can reach Coder. If it is set, the config is ready

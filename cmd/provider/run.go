@@ -67,7 +67,7 @@ func run(ctx context.Context, f flags) error {
 	if err != nil {
 		return err
 	}
-	c := clients{api: api, metadata: metadataClient, database: &coderdb.Client{}, events: events.NewRecorder(eventSink, mgr.GetScheme(), log)}
+	c := clients{api: api, metadata: metadataClient, database: &coderdb.Client{Namespace: f.Namespace}, events: events.NewRecorder(eventSink, mgr.GetScheme(), log)}
 	defer c.database.Close()
 	defer c.events.Flush()
 

@@ -18,6 +18,12 @@ type Connection struct {
 	Database string
 	User     string
 	Password []byte
+	// NoClearPassword forbids sending the password as it is. It is set if a config, and not
+	// the Secret, names the server: whoever writes a config may be unable to read the Secret.
+	NoClearPassword bool
+	// SearchNamespace is set if a host's name has one dot. Such a name is first looked up as
+	// pod.service in that namespace, as it is for Coder.
+	SearchNamespace string
 
 	SSLMode        string
 	SSLNegotiation string
@@ -48,10 +54,24 @@ func (h Host) DialName() string {
 	return h.Name + "." + h.Namespace + ".svc"
 }
 
+// MayBePodOfService reports whether a host's name has the form pod.service.
+func MayBePodOfService(name string) bool {
+	return strings.Count(name, ".") == 1 && !strings.HasSuffix(name, ".")
+}
+
 // Address names the hosts, ports and database, as in "db.example:5432/coder".
 // It does not tell which Coder deployment is there. Revocation records store
 // addresses, so the spelling cannot change.
 func (c Connection) Address() string { return c.address(Host.DialName) }
+
+// PoolName is equal for connections that share sessions and turns. That is the address,
+// unless the address can mean another server in each namespace.
+func (c Connection) PoolName() string {
+	if c.SearchNamespace == "" {
+		return c.Address()
+	}
+	return c.Address() + " in " + c.SearchNamespace
+}
 
 // HasAddress reports whether a user means this connection by an address. The user
 // may spell a Service's name as the Secret does.

@@ -8,7 +8,14 @@ type Source struct {
 	CA         SecretRef
 	ClientCert SecretRef
 
-	// Database and SSLMode override what Secret says.
+	Overrides
+}
+
+// Overrides replace what a Secret says, or supply what it lacks. A zero field does neither.
+type Overrides struct {
+	Host     string
+	Port     int32
+	User     string
 	Database string
 	SSLMode  string
 }

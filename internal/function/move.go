@@ -125,7 +125,8 @@ func (m *move) checkConfig() *problem.Problem {
 		return m.underWay()
 	}
 	have, want := m.ownConfig.Spec, m.xr.Spec
-	if !equality.Semantic.DeepEqual(have.Database, want.Database) || have.VerifyURL != want.VerifyURL {
+	sameVerification := have.VerifyURL == want.VerifyURL && equality.Semantic.DeepEqual(have.VerifyCASecretRef, want.VerifyCASecretRef)
+	if !sameVerification || !equality.Semantic.DeepEqual(have.Database, want.Database) {
 		return m.underWay()
 	}
 	return nil

@@ -78,6 +78,9 @@ func asClusterSpec(pc *v1alpha1.ProviderConfig) v1alpha1.ClusterProviderConfigSp
 		ConfigOptions: pc.Spec.ConfigOptions,
 		Grants:        []v1alpha1.Grant{{Namespaces: []string{pc.Namespace}}},
 	}
+	if ref := pc.Spec.VerifyCASecretRef; ref != nil {
+		spec.VerifyCASecretRef = &v1alpha1.VerifyCAReference{SecretKeyReference: *ref, Namespace: namespace}
+	}
 	if db.CASecretRef != nil {
 		spec.Database.CASecretRef = &v1alpha1.ClusterSecretKeyReference{SecretKeyReference: *db.CASecretRef, Namespace: namespace}
 	}

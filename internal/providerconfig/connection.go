@@ -3,6 +3,9 @@ package providerconfig
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +18,9 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
+// caKey is where certificate authorities are, unless a reference names another key.
+const caKey = "ca.crt"
+
 // A SecretGetter reads the Secrets that configs refer to.
 type SecretGetter interface {
 	// Get returns nil if there is no such Secret.
@@ -24,7 +30,10 @@ type SecretGetter interface {
 // Source returns which Secrets the config reads, and how.
 func (c *Config) Source() coder.Source {
 	db := c.Spec.Database
-	src := coder.Source{Secret: refTo(db.SecretRef), Database: db.Name, SSLMode: db.SSLMode}
+	src := coder.Source{
+		Secret:    refTo(db.SecretRef),
+		Overrides: coder.Overrides{Host: db.Host, Port: db.Port, User: db.User, Database: db.Name, SSLMode: db.SSLMode},
+	}
 	if ref := db.CASecretRef; ref != nil {
 		src.CA = refTo(*ref)
 	}
@@ -64,7 +73,35 @@ func (c *Config) Connection(ctx context.Context, from SecretGetter) (conn coder.
 		return conn, "", err
 	}
 	conn, err = parse(ctx, from, src, s)
-	return conn, fingerprintOf(s, src.Secret.Key, c.Spec.Database.DatabaseOverrides, c.Spec.VerifyURL), err
+	return conn, fingerprintOf(s, src, c.Spec.VerifyURL), err
+}
+
+// verifyCASource returns the Secret with the authorities for verifyURL. It is zero if there is none.
+func (c *Config) verifyCASource() coder.SecretRef {
+	ref := c.Spec.VerifyCASecretRef
+	if ref == nil || c.Spec.VerifyURL == "" {
+		return coder.SecretRef{}
+	}
+	namespace := cmp.Or(ref.Namespace, c.Spec.Database.SecretRef.Namespace)
+	return coder.SecretRef{Namespace: string(namespace), Name: string(ref.Name), Key: cmp.Or(ref.Key, caKey)}
+}
+
+// VerifyCA returns those authorities, or "" if the public ones apply.
+func (c *Config) VerifyCA(ctx context.Context, from SecretGetter) (string, error) {
+	ref := c.verifyCASource()
+	if ref.Name == "" {
+		return "", nil
+	}
+	return getValue(ctx, from, nameOf(ref), ref.Key)
+}
+
+// AllSecretNames returns every Secret that the config refers to.
+func (c *Config) AllSecretNames() []types.NamespacedName {
+	names := SecretNames(c.Source())
+	if ref := c.verifyCASource(); ref.Name != "" {
+		names = append(names, nameOf(ref))
+	}
+	return names
 }
 
 // Resolve returns the connection that a source describes now. It needs no config.
@@ -78,19 +115,21 @@ func Resolve(ctx context.Context, from SecretGetter, src coder.Source) (coder.Co
 
 // parse reads the database's Secret s, and the certificates that go with it.
 func parse(ctx context.Context, from SecretGetter, src coder.Source, s *corev1.Secret) (conn coder.Connection, err error) {
-	given := dsn.Source{Content: dsn.FromSecretData(s.Data, src.Secret.Key), Namespace: s.Namespace, Database: src.Database, SSLMode: src.SSLMode}
+	given := dsn.Source{Content: dsn.FromSecretData(s.Data, src.Secret.Key, src.User), Namespace: s.Namespace, Overrides: src.Overrides}
 	switch {
 	case given.Content.String != "":
 	case src.Secret.Key != "":
-		return conn, missingKey(s, src.Secret.Key)
-	case given.Content.Host == "":
-		return conn, missingKey(s, "url, uri or host")
-	case given.Content.User == "":
-		return conn, missingKey(s, "username")
+		return conn, missingKey(s, src.Secret.Key, nameAnotherKey)
+	case given.Content.Host+src.Host == "" && given.Content.User+src.User == "":
+		return conn, missingKey(s, "url, uri or host", "set database.host and database.user, or name the key of a connection string in database.secretRef.key")
+	case given.Content.Host+src.Host == "":
+		return conn, missingKey(s, "url, uri or host", "set database.host, or name the key of a connection string in database.secretRef.key")
+	case given.Content.User+src.User == "":
+		return conn, missingKey(s, "username", "set database.user")
 	}
 
 	if src.CA.Name != "" {
-		if given.CA, err = getValue(ctx, from, nameOf(src.CA), cmp.Or(src.CA.Key, "ca.crt")); err != nil {
+		if given.CA, err = getValue(ctx, from, nameOf(src.CA), cmp.Or(src.CA.Key, caKey)); err != nil {
 			return conn, err
 		}
 	}
@@ -112,7 +151,7 @@ func nameOf(ref coder.SecretRef) types.NamespacedName {
 func getSecret(ctx context.Context, from SecretGetter, name types.NamespacedName) (*corev1.Secret, error) {
 	s, err := from.Get(ctx, name)
 	if err == nil && s == nil {
-		return nil, problem.New(reason.SecretNotFound, "there is no Secret %s; create it, or name another under spec.database", name)
+		return nil, problem.New(reason.SecretNotFound, "there is no Secret %s; create it, or name another in the spec", name)
 	}
 	return s, err
 }
@@ -123,11 +162,29 @@ func getValue(ctx context.Context, from SecretGetter, name types.NamespacedName,
 		return "", err
 	}
 	if len(s.Data[key]) == 0 {
-		return "", missingKey(s, key)
+		return "", missingKey(s, key, nameAnotherKey)
 	}
 	return string(s.Data[key]), nil
 }
 
-func missingKey(s *corev1.Secret, key string) error {
-	return problem.New(reason.SecretKeyNotFound, "Secret %s/%s has nothing under the key %s; add it, or name another key in the config", s.Namespace, s.Name, key)
+const nameAnotherKey = "add it, or name another key in the config"
+
+// maxListedKeys keeps a message short, whatever the Secret has.
+const maxListedKeys = 20
+
+func missingKey(s *corev1.Secret, key, advice string) error {
+	var present []string
+	for _, other := range slices.Sorted(maps.Keys(s.Data)) {
+		if len(s.Data[other]) > 0 {
+			present = append(present, other)
+		}
+	}
+	if len(present) > maxListedKeys {
+		present = append(present[:maxListedKeys], "others")
+	}
+	has := "is empty"
+	if len(present) > 0 {
+		has = "has only " + strings.Join(present, ", ")
+	}
+	return problem.New(reason.SecretKeyNotFound, "Secret %s/%s has nothing under the key %s, and %s; %s", s.Namespace, s.Name, key, has, advice)
 }

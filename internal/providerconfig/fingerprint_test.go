@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
 
 func parts(user, password string) map[string][]byte {
@@ -16,13 +17,13 @@ func parts(user, password string) map[string][]byte {
 func TestFingerprint(t *testing.T) {
 	type args struct {
 		secret    corev1.Secret
-		overrides v1alpha1.DatabaseOverrides
+		overrides coder.Overrides
 		verify    v1alpha1.URL
 	}
 	after := func(edit func(*args)) string {
 		a := args{secret: corev1.Secret{ObjectMeta: metav1.ObjectMeta{UID: "1"}, Data: parts("ab", "c")}}
 		edit(&a)
-		return fingerprintOf(&a.secret, "", a.overrides, a.verify)
+		return fingerprintOf(&a.secret, coder.Source{Overrides: a.overrides}, a.verify)
 	}
 	cases := map[string]struct {
 		edit    func(*args)
@@ -33,7 +34,10 @@ func TestFingerprint(t *testing.T) {
 		"Password":      {func(a *args) { a.secret.Data["password"] = []byte("d") }, true},
 		"MovedBoundary": {func(a *args) { a.secret.Data = parts("a", "bc") }, true},
 		"OtherSecret":   {func(a *args) { a.secret.UID = "2" }, true},
-		"DatabaseName":  {func(a *args) { a.overrides.Name = "x" }, true},
+		"DatabaseName":  {func(a *args) { a.overrides.Database = "x" }, true},
+		"Host":          {func(a *args) { a.overrides.Host = "x" }, true},
+		"Port":          {func(a *args) { a.overrides.Port = 1 }, true},
+		"User":          {func(a *args) { a.overrides.User = "x" }, true},
 		"SSLMode":       {func(a *args) { a.overrides.SSLMode = "disable" }, true},
 		"VerifyURL":     {func(a *args) { a.verify = "https://coder.example" }, true},
 	}

@@ -196,11 +196,16 @@ func TestAdmissionOfConfigs(t *testing.T) {
 	databases := admissionCases{
 		"":                                   "secretRef: Required",
 		"secretRef: {name: a, namespace: b}": "unknown field",
-		"secretRef: {name: a}, retiredAddresses: ['db:5432/coder']": "",
-		"secretRef: {name: a}, retiredAddresses: [db]":              "must be host:port/name",
-		"secretRef: {name: a/b}":                                    "must be a Kubernetes name",
-		"secretRef: {name: a}, sslMode: full":                       "Unsupported value",
-		"secretRef: {name: a}, name: " + strings.Repeat("a", 64):    "more than 63",
+		"secretRef: {name: a}, retiredAddresses: ['db:5432/coder']":  "",
+		"secretRef: {name: a}, retiredAddresses: [db]":               "must be host:port/name",
+		"secretRef: {name: a/b}":                                     "must be a Kubernetes name",
+		"secretRef: {name: a}, host: pg-0.pg, port: 6432, user: a@b": "",
+		"secretRef: {name: a}, host: '2001:db8::1'":                  "",
+		"secretRef: {name: a}, host: 'pg:5432'":                      "the port has a field of its own",
+		"secretRef: {name: a}, host: /sockets":                       "must be a host name",
+		"secretRef: {name: a}, port: 65536":                          "less than or equal to 65535",
+		"secretRef: {name: a}, sslMode: full":                        "Unsupported value",
+		"secretRef: {name: a}, name: " + strings.Repeat("a", 64):     "more than 63",
 	}
 	databases.check(w, "ProviderConfig", "database: {%s}")
 	databases.check(w, "ControlPlane", "database: {%s}")

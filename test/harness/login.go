@@ -97,6 +97,15 @@ func ClientCertificate(notAfter time.Time) Certificate {
 	}, ca.Leaf, ca.PrivateKey)
 }
 
+// ServerCertificate returns one for localhost that PostgreSQL's authority signed.
+func ServerCertificate() Certificate {
+	ca := must(tls.LoadX509KeyPair(Getenv("PG_CA_CERT"), Getenv("PG_CA_KEY")))
+	return certify(&x509.Certificate{
+		DNSNames: []string{"localhost"}, NotAfter: time.Now().Add(time.Hour),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, ca.Leaf, ca.PrivateKey)
+}
+
 // StrangeCA returns an authority that has signed nothing.
 func StrangeCA() string {
 	return certify(&x509.Certificate{

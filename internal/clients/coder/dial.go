@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"net"
 	"strings"
 	"time"
 
@@ -34,7 +35,7 @@ const blankConfig = `host=unset port=1 user=unset password=unset connect_timeout
 sslmode=disable sslcertmode=allow sslrootcert='' sslcert='' sslkey='' sslnegotiation=postgres
 channel_binding=prefer require_auth='' min_protocol_version=3.0 max_protocol_version=3.0`
 
-func dial(ctx context.Context, c coder.Connection) (*pgx.Conn, error) {
+func dial(ctx context.Context, c coder.Connection, ownNamespace string) (*pgx.Conn, error) {
 	cfg, err := pgx.ParseConfig(blankConfig)
 	if err != nil {
 		return nil, err
@@ -44,6 +45,10 @@ func dial(ctx context.Context, c coder.Connection) (*pgx.Conn, error) {
 	cfg.Password = string(c.Password)
 	cfg.SSLNegotiation = c.SSLNegotiation
 	cfg.ChannelBinding = cmp.Or(c.ChannelBinding, "prefer")
+	if c.NoClearPassword {
+		cfg.RequireAuth = "!password"
+	}
+	cfg.LookupFunc = resolver{lookup: net.DefaultResolver.LookupHost, conn: c, ownNamespace: ownNamespace}.resolve
 	cfg.ConnectTimeout = connectTimeout
 	cfg.MaxProtocolMessageBodyLen = maxMessageSize
 	cfg.RuntimeParams = map[string]string{"application_name": ApplicationName, "client_encoding": "UTF8", "DateStyle": "ISO"}
@@ -65,7 +70,7 @@ func dial(ctx context.Context, c coder.Connection) (*pgx.Conn, error) {
 			return nil, err
 		}
 		for _, t := range configs {
-			attempts = append(attempts, &pgconn.FallbackConfig{Host: h.DialName(), Port: h.Port, TLSConfig: t})
+			attempts = append(attempts, &pgconn.FallbackConfig{Host: h.Name, Port: h.Port, TLSConfig: t})
 		}
 	}
 	cfg.Host = attempts[0].Host

@@ -1,16 +1,19 @@
 package coderdb
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"net"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/dsn"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
@@ -35,6 +38,11 @@ func explain(err error, conn coder.Connection, id coder.Identity) *problem.Probl
 	}
 	if strings.Contains(err.Error(), "channel binding") {
 		return problem.New(reason.AuthenticationFailed, "the database at %s offers no channel binding, which the connection string requires", conn)
+	}
+
+	if strings.Contains(err.Error(), "require_auth check failed") {
+		return problem.New(reason.AuthenticationFailed, "the server at %s asks for the password in clear, which is never sent to a server that only database.host or database.port names; "+
+			"put the host and port in the Secret, or have the server use scram-sha-256", conn)
 	}
 
 	cause := "the connection failed"
@@ -67,7 +75,7 @@ func explainServerError(e *pgconn.PgError, conn coder.Connection, id coder.Ident
 	case e.Code == "28000" && says("no encryption", "SSL off", "certificate"), says("SSL required"):
 		return problem.New(reason.TLSFailed, "the database at %s refused the connection with sslmode %s: %s; check database.sslMode and database.clientCertSecretRef", conn, conn.SSLMode, said)
 	case strings.HasPrefix(e.Code, "28"), says("authentication failed", "no such user"):
-		return problem.New(reason.AuthenticationFailed, "the database at %s refused the login: %s; check the user and password in the Secret", conn, said)
+		return problem.New(reason.AuthenticationFailed, "the database at %s refused the login: %s; %s", conn, said, adviceOnLogin(conn))
 	case e.Code == "3D000":
 		return conn.NotFound()
 	case says("no such database"):
@@ -104,12 +112,31 @@ func tlsCause(err error) string {
 	return ""
 }
 
-func unreachable(conn coder.Connection, cause string) *problem.Problem {
-	return problem.New(reason.Unreachable, "cannot reach the database at %s: %s; check that it is up and that the provider may connect to it", conn, cause)
+func adviceOnLogin(conn coder.Connection) string {
+	const usual = "check the user and password in the Secret"
+	switch {
+	case len(conn.Password) == 0 && conn.ClientCert == "":
+		return "the Secret has no password, and " + dsn.AdviceOnIAM
+	case bytes.Contains(conn.Password, []byte("X-Amz-Signature=")):
+		return "the password is a token for IAM, and " + dsn.AdviceOnIAM
+	case strings.Contains(conn.User, "@"):
+		return usual + "; if the user has the form login@server, as for Azure, set database.user to the login alone"
+	}
+	return usual
 }
 
+func unreachable(conn coder.Connection, cause string) *problem.Problem {
+	advice := "check that it is up and that the provider may connect to it"
+	if slices.ContainsFunc(conn.Hosts, isLoopback) {
+		advice += "; if this address is a proxy in Coder's pod, set database.host to one that other pods can reach"
+	}
+	return problem.New(reason.Unreachable, "cannot reach the database at %s: %s; %s", conn, cause, advice)
+}
+
+func isLoopback(h coder.Host) bool { return h.Name == "localhost" || net.ParseIP(h.Name).IsLoopback() }
+
 func standbyAt(conn coder.Connection) *problem.Problem {
-	return problem.New(reason.Standby, "the database at %s is a standby; name the primary in the Secret", conn)
+	return problem.New(reason.Standby, "the database at %s is a standby; name the primary in the Secret, or in database.host", conn)
 }
 
 // quote shortens a server's message for a status, and removes the password from it.

@@ -31,6 +31,9 @@ const (
 // address, so that many configs for one database share the limit, and hands out
 // a session only for the credentials that opened it.
 type Client struct {
+	// Namespace is the provider's own. Its Services are never taken for another namespace's.
+	Namespace string
+
 	mu    sync.Mutex
 	pools map[string]*pool
 	// passedChecks has the access checks that passed within checkMemory.
@@ -58,7 +61,7 @@ type session struct {
 // withSession calls use with a session, and tells it whether the session has
 // been used before.
 func (c *Client) withSession(ctx context.Context, conn coder.Connection, use func(s *session, reused bool) error) error {
-	address, key := conn.Address(), conn.Key()
+	address, key := conn.PoolName(), conn.Key()
 	p := c.acquirePool(address)
 	defer c.releasePool(address, p)
 	select {
@@ -74,7 +77,7 @@ func (c *Client) withSession(ctx context.Context, conn coder.Connection, use fun
 	reused := s != nil
 	defer func() { c.releaseSession(address, p, s) }()
 	if !reused {
-		opened, err := dial(ctx, conn)
+		opened, err := dial(ctx, conn, c.Namespace)
 		if err != nil {
 			return err
 		}

@@ -122,9 +122,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	r.Metrics.SetReachable(series, view.Problem == nil)
 
-	notReady := cmp.Or(view.Problem, view.CheckPrivileges())
+	authorities, err := config.VerifyCA(ctx, r.Secrets)
+	if err != nil && problem.From(err) == nil {
+		return reconcile.Result{}, err
+	}
+	notReady := cmp.Or(view.Problem, view.CheckPrivileges(), problem.From(err))
 	if notReady == nil && config.Spec.VerifyURL != "" {
-		asked := question{url: config.Spec.VerifyURL, deploymentID: view.DeploymentID, fingerprint: fingerprint}
+		asked := question{url: config.Spec.VerifyURL, deploymentID: view.DeploymentID, fingerprint: fingerprint, authorities: authorities}
 		var answered bool
 		if notReady, answered = r.verifier.lastAnswer(ctx, who, asked, config.Backoff().Base); !answered {
 			return reconcile.Result{}, nil
@@ -140,7 +144,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 // readDatabase returns the identity of the config's database, and the fingerprint
 // of the connection. It subscribes the config to changes of both.
 func (r *reconciler) readDatabase(ctx context.Context, who wake.Waker, config *providerconfig.Config) (coder.View, string, error) {
-	r.Secrets.Track(who, providerconfig.SecretNames(config.Source())...)
+	r.Secrets.Track(who, config.AllSecretNames()...)
 	conn, fingerprint, err := config.Connection(ctx, r.Secrets)
 	if p := problem.From(err); p != nil {
 		r.Poller.Unsubscribe(who)

@@ -30,6 +30,8 @@ type question struct {
 	url          v1alpha1.URL
 	deploymentID string
 	fingerprint  string
+	// authorities may sign the server's certificate. They are in PEM form, or "" for the public ones.
+	authorities string
 }
 
 type check struct {
@@ -83,7 +85,7 @@ func (v *verifier) checkFor(who wake.Waker, q question) *check {
 }
 
 func (v *verifier) ask(ctx context.Context, who wake.Waker, c *check) {
-	answer := verify(ctx, c.url, c.deploymentID)
+	answer := verify(ctx, c.question)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	c.cancel()

@@ -2,13 +2,17 @@ package config
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
@@ -18,40 +22,93 @@ const (
 	maxBuildInfo  = 64 << 10
 )
 
+const buildInfoPath = "/api/v2/buildinfo"
+
 // Anyone who can write a ProviderConfig chooses the address, and could use the
-// provider to probe the network. So the client sends no credentials and follows
-// no redirect, and only the status code of an answer is ever shown.
-var verifyClient = &http.Client{
-	Timeout:       verifyTimeout,
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: maxBuildInfo},
+// provider to probe the network. So the client sends no credentials and follows no
+// redirect. Of an answer, only the status code and the server that it redirects to are shown.
+func newVerifyClient(authorities *x509.CertPool) *http.Client {
+	return &http.Client{
+		Timeout:       verifyTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: maxBuildInfo,
+			TLSClientConfig: &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12},
+		},
+	}
 }
 
-// verify returns a problem unless the Coder at base reports this deployment ID.
-func verify(ctx context.Context, base v1alpha1.URL, deploymentID string) *problem.Problem {
-	unreachable := func(cause string, args ...any) *problem.Problem {
-		return problem.New(reason.CoderUnreachable, "cannot ask the Coder at verifyURL for its deployment ID: "+cause+"; start Coder, or correct verifyURL", args...)
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(string(base), "/")+"/api/v2/buildinfo", nil)
+const startOrCorrect = "start Coder, or correct verifyURL"
+
+func cannotAsk(cause, advice string) *problem.Problem {
+	return problem.New(reason.CoderUnreachable, "cannot ask the Coder at verifyURL for its deployment ID: %s; %s", cause, advice)
+}
+
+// verify returns a problem unless the Coder at the question's URL reports its deployment ID.
+func verify(ctx context.Context, q question) *problem.Problem {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(string(q.url), "/")+buildInfoPath, nil)
 	if err != nil || req.URL.User != nil {
-		return unreachable("it is not a valid URL, or contains a user name or password")
+		return cannotAsk("it is not a valid URL, or contains a user name or password", "correct verifyURL")
 	}
-	resp, err := verifyClient.Do(req)
+	var authorities *x509.CertPool
+	if q.authorities != "" {
+		if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM([]byte(q.authorities)) {
+			return cannotAsk("its authorities cannot be read", "verifyCASecretRef must name a Secret with certificates in PEM form")
+		}
+	}
+	resp, err := newVerifyClient(authorities).Do(req)
 	if err != nil {
-		return unreachable("it does not answer, or its certificate is not trusted")
+		return explainNoAnswer(err)
 	}
 	defer resp.Body.Close()
+	if target, err := resp.Location(); err == nil && resp.StatusCode/100 == 3 {
+		return explainRedirect(req.URL, target)
+	}
 	if resp.StatusCode != http.StatusOK {
-		return unreachable("it answers with status %d", resp.StatusCode)
+		return cannotAsk(fmt.Sprintf("it answers with status %d", resp.StatusCode), startOrCorrect)
 	}
 	var info struct {
 		DeploymentID string `json:"deployment_id"`
 	}
 	if err := json.NewDecoder(io.LimitReader(resp.Body, maxBuildInfo)).Decode(&info); err != nil || info.DeploymentID == "" {
-		return unreachable("its answer is not Coder's")
+		return cannotAsk("its answer is not Coder's", startOrCorrect)
 	}
-	if info.DeploymentID != deploymentID {
-		return problem.New(reason.CoderMismatch, "the Coder at verifyURL does not run on Coder deployment %s; restart it on this database, or point the Secret at the database that it uses", deploymentID)
+	if info.DeploymentID != q.deploymentID {
+		return problem.New(reason.CoderMismatch, "the Coder at verifyURL does not run on Coder deployment %s; restart it on this database, or point the Secret at the database that it uses", q.deploymentID)
 	}
 	return nil
+}
+
+func explainNoAnswer(err error) *problem.Problem {
+	_, unknownAuthority := errors.AsType[x509.UnknownAuthorityError](err)
+	_, otherName := errors.AsType[x509.HostnameError](err)
+	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case unknownAuthority:
+		return cannotAsk("its certificate is signed by an unknown authority", "set verifyCASecretRef to a Secret with that authority")
+	case otherName:
+		return cannotAsk("its certificate is for another name", "use that name in verifyURL")
+	case badCertificate:
+		return cannotAsk("its certificate has expired or is not valid for a server", "renew it")
+	}
+	return cannotAsk("it does not answer", startOrCorrect)
+}
+
+// maxShownTarget is the longest that a host name and a usual path can be.
+const maxShownTarget = 400
+
+// explainRedirect shows no query, and no path but the one that Coder is served under. A
+// login page's may have a secret in it, and changes with every request.
+func explainRedirect(asked, target *url.URL) *problem.Problem {
+	shown := url.URL{Scheme: target.Scheme, Host: target.Host}
+	base, isCoder := strings.CutSuffix(target.Path, buildInfoPath)
+	if isCoder {
+		shown.Path = base
+	}
+	cause := fmt.Sprintf("it redirects to %.*s", maxShownTarget, shown.String())
+	const direct = "an address that reaches Coder without a redirect or a login"
+	if !isCoder && target.Scheme == asked.Scheme && target.Host == asked.Host {
+		return cannotAsk(cause+", to another page", "set verifyURL to "+direct)
+	}
+	return cannotAsk(cause, "set verifyURL to that if it is Coder's access URL, or else to "+direct)
 }

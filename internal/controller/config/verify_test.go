@@ -60,7 +60,7 @@ func TestVerify(t *testing.T) {
 				server.Start()
 			}
 			base := strings.Replace(server.URL, "://", "://"+tc.who, 1) + "/coder/"
-			got := conditions.FromProblem(xpv2.TypeReady, verify(t.Context(), v1alpha1.URL(base), "ours"))
+			got := conditions.FromProblem(xpv2.TypeReady, verify(t.Context(), question{url: v1alpha1.URL(base), deploymentID: "ours"}))
 			server.Close()
 
 			if got.Reason != tc.want || strings.Contains(got.Message, private) {
@@ -70,5 +70,21 @@ func TestVerify(t *testing.T) {
 				t.Errorf("requests: -want +got:\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestARedirectSaysWhereItLeads(t *testing.T) {
+	for location, want := range map[string]string{
+		"https://coder.example":                           "redirects to https://coder.example; set verifyURL to that",
+		"https://example.org/coder/api/v2/buildinfo":      "redirects to https://example.org/coder; set verifyURL to that",
+		"https://a:PRIVATE@sso.example/PRIVATE?s=PRIVATE": "redirects to https://sso.example; set verifyURL to that if it is Coder's access URL, or else",
+		"/login?state=PRIVATE":                            "to another page; set verifyURL to an address that reaches Coder without a redirect",
+	} {
+		server := httptest.NewServer(http.RedirectHandler(strings.ReplaceAll(location, "PRIVATE", private), http.StatusTemporaryRedirect))
+		got := verify(t.Context(), question{url: v1alpha1.URL(server.URL), deploymentID: "ours"})
+		server.Close()
+		if got == nil || !strings.Contains(got.Message, want) || strings.Contains(got.Message, private) {
+			t.Errorf("%s: got %v, want %q in it", location, got, want)
+		}
 	}
 }

@@ -31,7 +31,7 @@ func (g gatherer) takeTurn(ctx context.Context, resource *v1alpha1.OperatorToken
 	case err != nil:
 		return nil //nolint:nilerr // As above.
 	case isRepair:
-		return g.database.turns.TakeUrgently(g.who, conn.Address())
+		return g.database.turns.TakeUrgently(g.who, conn.PoolName())
 	}
 	return g.database.takeTurn(conn)
 }

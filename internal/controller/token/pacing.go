@@ -28,11 +28,11 @@ type pacedDatabase struct {
 }
 
 func (p pacedDatabase) takeTurn(conn coder.Connection) error {
-	return p.turns.Take(p.who, conn.Address())
+	return p.turns.Take(p.who, conn.PoolName())
 }
 
 func (p pacedDatabase) use(conn coder.Connection) (done func()) {
-	return p.turns.Use(p.who, conn.Address())
+	return p.turns.Use(p.who, conn.PoolName())
 }
 
 // endTurns is called before writes in the resource's namespace, where admission may be slow.
@@ -56,7 +56,7 @@ func (p pacedDatabase) Mint(ctx context.Context, conn coder.Connection, deployme
 }
 
 func (p pacedDatabase) Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) ([]coder.Row, error) {
-	if err := p.turns.TakeUrgently(p.who, conn.Address()); err != nil {
+	if err := p.turns.TakeUrgently(p.who, conn.PoolName()); err != nil {
 		return nil, err
 	}
 	defer p.noteWrite(conn, time.Now())
@@ -73,7 +73,7 @@ func (p pacedDatabase) ChangeUser(ctx context.Context, conn coder.Connection, de
 }
 
 func (p pacedDatabase) RevokeOtherKeys(ctx context.Context, conn coder.Connection, deploymentID string, keys coder.OtherKeys) ([]string, *coder.Account, error) {
-	if err := p.turns.TakeUrgently(p.who, conn.Address()); err != nil {
+	if err := p.turns.TakeUrgently(p.who, conn.PoolName()); err != nil {
 		return nil, nil, err
 	}
 	defer p.use(conn)()
@@ -81,7 +81,7 @@ func (p pacedDatabase) RevokeOtherKeys(ctx context.Context, conn coder.Connectio
 }
 
 func (p pacedDatabase) noteWrite(conn coder.Connection, began time.Time) {
-	p.turns.NoteWrite(conn.Address(), time.Since(began))
+	p.turns.NoteWrite(conn.PoolName(), time.Since(began))
 }
 
 // A token whose Secret cannot be written has been minted for nothing. If that keeps

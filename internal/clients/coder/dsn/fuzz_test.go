@@ -86,6 +86,9 @@ func TestParseReadsBackWhatWasWritten(t *testing.T) {
 		host := coder.Host{Name: []string{"db.example", "192.0.2.7", "2001:db8::7"}[r.IntN(3)], Port: uint16(1 + r.IntN(65535))}
 		user, password, database := word("ab01_-.@"), word(awkward), word("ab01_- é")
 		want := coder.Connection{Hosts: []coder.Host{host}, User: user, Password: []byte(password), Database: database, SSLMode: "verify-ca"}
+		if host.Name == "db.example" {
+			want.SearchNamespace = "team"
+		}
 
 		address := net.JoinHostPort(host.Name, strconv.Itoa(int(host.Port)))
 		location := address + "/" + url.PathEscape(database) + "?sslmode=verify-ca"

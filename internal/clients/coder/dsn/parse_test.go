@@ -17,6 +17,7 @@ func fromString(s string) Source {
 // usual returns what postgres://coder:pw@db.example/main means, after an edit.
 func usual(edit func(*coder.Connection)) coder.Connection {
 	c := coder.Connection{Hosts: []coder.Host{{Name: "db.example", Port: 5432}}, Database: "main", User: "coder", Password: []byte("pw"), SSLMode: "require"}
+	c.SearchNamespace = "team"
 	edit(&c)
 	return c
 }
@@ -25,7 +26,13 @@ func TestParseString(t *testing.T) {
 	const url = "postgres://coder:pw@db.example/main"
 	same := func(*coder.Connection) {}
 	password := func(p string) func(*coder.Connection) { return func(c *coder.Connection) { c.Password = []byte(p) } }
-	hosts := func(h ...coder.Host) func(*coder.Connection) { return func(c *coder.Connection) { c.Hosts = h } }
+	hosts := func(h ...coder.Host) func(*coder.Connection) {
+		return func(c *coder.Connection) {
+			if c.Hosts = h; len(h) == 1 {
+				c.SearchNamespace = ""
+			}
+		}
+	}
 	cases := map[string]struct {
 		in   string
 		want func(*coder.Connection)
@@ -90,6 +97,8 @@ func TestParseString(t *testing.T) {
 }
 
 func TestParseSource(t *testing.T) {
+	overriding := func(s string, o coder.Overrides) Source { return Source{Content: Content{String: s}, Overrides: o} }
+	neverInClear := func(c *coder.Connection) { c.NoClearPassword = true }
 	cases := map[string]struct {
 		in   Source
 		want func(*coder.Connection)
@@ -99,13 +108,23 @@ func TestParseSource(t *testing.T) {
 			func(c *coder.Connection) { c.Password = []byte(" pw ") },
 		},
 		"EndpointWithPort": {
-			Source{Content: Content{Host: "db.example:6432", User: "coder", Password: "pw"}, Database: "main"},
+			Source{Content: Content{Host: "db.example:6432", User: "coder", Password: "pw"}, Overrides: coder.Overrides{Database: "main"}},
 			func(c *coder.Connection) { c.Hosts[0].Port = 6432 },
 		},
+		"HostBesideCredentials": {
+			Source{Content: Content{User: "coder", Password: "pw"}, Overrides: coder.Overrides{Host: "db.example", Database: "main"}}, neverInClear,
+		},
+		"HostForASidecar":             {overriding("postgres://coder:pw@127.0.0.1/main", coder.Overrides{Host: "db.example"}), neverInClear},
+		"HostForASocket":              {overriding("postgres://coder:pw@/main?host=/cloudsql/instance", coder.Overrides{Host: "db.example"}), neverInClear},
+		"HostForSeveral":              {overriding("postgres://coder:pw@db.example:5432,other:1/main", coder.Overrides{Host: "db.example"}), neverInClear},
+		"AnotherPort":                 {overriding("postgres://coder:pw@db.example:1/main", coder.Overrides{Port: 5432}), neverInClear},
+		"TheSecretsOwnAddress":        {overriding("postgres://coder:pw@db.example/main", coder.Overrides{Host: "DB.example", Port: 5432}), func(*coder.Connection) {}},
+		"AnotherUserKeepsTheDatabase": {overriding("postgres://main:pw@db.example", coder.Overrides{User: "coder"}), func(*coder.Connection) {}},
+		"PasswordBesideAString":       {Source{Content: Content{String: "postgres://coder@db.example/main", Password: "pw\n"}}, func(*coder.Connection) {}},
 		"OverridesReplaceFiles": {
 			Source{
-				Content:  Content{String: "postgres://coder:pw@db.example/other?sslmode=require&sslrootcert=/ca&sslcert=/crt&sslkey=/key"},
-				Database: "main", SSLMode: "verify-full", CA: "ca", ClientCert: "crt", ClientKey: "key",
+				Content:   Content{String: "postgres://coder:pw@db.example/other?sslmode=require&sslrootcert=/ca&sslcert=/crt&sslkey=/key"},
+				Overrides: coder.Overrides{Database: "main", SSLMode: "verify-full"}, CA: "ca", ClientCert: "crt", ClientKey: "key",
 			},
 			func(c *coder.Connection) {
 				c.SSLMode, c.CA, c.ClientCert, c.ClientKey = "verify-full", "ca", "crt", "key"
@@ -114,6 +133,7 @@ func TestParseSource(t *testing.T) {
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
+			tc.in.Namespace = "team"
 			got, err := Parse(tc.in)
 			if diff := cmp.Diff(usual(tc.want), got); err != nil || diff != "" {
 				t.Errorf("Parse: %v, -want +got:\n%s", err, diff)
@@ -130,8 +150,9 @@ func TestParseRefuses(t *testing.T) {
 		"InQuotes":       {`"` + url + `"`, "must start with postgres://"},
 		"OnlyWhiteSpace": {"\n", "must start with postgres://"},
 		"CutShort":       {"postgres://coder:" + marker, "must have the form"},
-		"NoHost":         {"postgres://coder:" + marker + "@/main", "names no host"},
-		"NoUser":         {"postgres://db.example/main?password=" + marker, "names no user"},
+		"NoHost":         {"postgres://coder:" + marker + "@/main", "names no host; set database.host"},
+		"NoUser":         {"postgres://db.example/main?password=" + marker, "names no user; set database.user"},
+		"ForIAM":         {"postgres://coder@coder.abc.eu-west-1.rds.amazonaws.com/main", "IAM is not supported; create a database role"},
 		"BadHost":        {"host=db!example user=coder", "DNS name or an IP address"},
 		"BadPort":        {"postgres://coder@db.example:65536", "from 1 to 65535"},
 		"TooFewPorts":    {"host=a,b,c port=1,2 user=coder", "one for each host"},

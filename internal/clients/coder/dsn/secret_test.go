@@ -16,9 +16,9 @@ func dataOf(pairs ...string) map[string][]byte {
 
 func TestFromSecretData(t *testing.T) {
 	cases := map[string]struct {
-		data map[string][]byte
-		key  string
-		want Content
+		data      map[string][]byte
+		key, user string
+		want      Content
 	}{
 		"KeyAlone":         {data: dataOf("dsn", "a", "url", "b"), key: "dsn", want: Content{String: "a"}},
 		"MissingKey":       {data: dataOf("url", "b", "host", "h"), key: "dsn"},
@@ -30,6 +30,14 @@ func TestFromSecretData(t *testing.T) {
 			data: dataOf("host", "h", "port", "1", "user", "u", "password", "p", "database", "d", "sslmode", "disable"),
 			want: Content{Host: "h", Port: "1", User: "u", Password: "p", Database: "d", SSLMode: "disable"},
 		},
+		"PasswordBesideAURL":       {data: dataOf("url", "postgres://u@h", "password", "p", "username", "other"), want: Content{String: "postgres://u@h", Password: "p"}},
+		"CredentialsBesideAKey":    {data: dataOf("dsn", "host=h", "password", "p", "username", "u"), key: "dsn", want: Content{String: "host=h", User: "u", Password: "p"}},
+		"AURLsOwnPasswordCounts":   {data: dataOf("url", "postgres://u:own@h", "password", "p"), want: Content{String: "postgres://u:own@h"}},
+		"Zalando":                  {data: dataOf("username", "u", "password", "p"), want: Content{User: "u", Password: "p"}},
+		"BitnamiWithItsUser":       {data: dataOf("password", "p", "postgres-password", "root"), user: "coder", want: Content{Password: "p"}},
+		"BitnamiAsPostgres":        {data: dataOf("password", "p", "postgres-password", "root"), user: "postgres", want: Content{Password: "root"}},
+		"BitnamiWithoutAUser":      {data: dataOf("postgres-password", "root"), want: Content{User: "postgres", Password: "root"}},
+		"NamedUsersPasswordCounts": {data: dataOf("user", "postgres", "password", "p", "postgres-password", "x"), want: Content{User: "postgres", Password: "p"}},
 		"RDS": {
 			data: dataOf("address", "h", "endpoint", "h:1", "port", "1", "username", "u", "attribute.password", "p"),
 			want: Content{Host: "h", Port: "1", User: "u", Password: "p"},
@@ -41,7 +49,7 @@ func TestFromSecretData(t *testing.T) {
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
-			if diff := cmp.Diff(tc.want, FromSecretData(tc.data, tc.key)); diff != "" {
+			if diff := cmp.Diff(tc.want, FromSecretData(tc.data, tc.key, tc.user)); diff != "" {
 				t.Errorf("FromSecretData: -want +got:\n%s", diff)
 			}
 		})

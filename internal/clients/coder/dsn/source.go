@@ -4,6 +4,7 @@ package dsn
 
 import (
 	"cmp"
+	"maps"
 	"net"
 	"net/netip"
 	"regexp"
@@ -33,8 +34,13 @@ type Source struct {
 	Namespace string
 
 	// These override what Content says.
-	Database, SSLMode, CA, ClientCert, ClientKey string
+	coder.Overrides
+
+	CA, ClientCert, ClientKey string
 }
+
+// AdviceOnIAM ends a message about a login that may be meant for a cloud's IAM.
+const AdviceOnIAM = "login through IAM is not supported; create a database role with a password for the provider, and name a Secret that has it"
 
 // Parse turns a Source into a connection, reading it as Coder would. Parameters
 // that only tune a client, such as connect_timeout, are ignored.
@@ -44,8 +50,9 @@ func Parse(src Source) (coder.Connection, error) {
 		return coder.Connection{}, err
 	}
 	c := coder.Connection{
-		Database:       cmp.Or(src.Database, p["dbname"], p["database"], p["user"]),
-		User:           p["user"],
+		// Without a name, Coder is in the database that is named after its own user.
+		Database:       cmp.Or(src.Database, p["dbname"], p["database"], p["user"], src.User),
+		User:           cmp.Or(src.User, p["user"]),
 		Password:       []byte(p["password"]),
 		SSLMode:        cmp.Or(src.SSLMode, p["sslmode"], "require"),
 		SSLNegotiation: p["sslnegotiation"],
@@ -68,8 +75,14 @@ func Parse(src Source) (coder.Connection, error) {
 	if err := refuseFiles(p, c); err != nil {
 		return coder.Connection{}, err
 	}
-	if c.Hosts, err = hostsOf(p, src.Namespace); err != nil {
+	if c.Hosts, err = hostsOf(withAddress(p, src.Overrides), src.Namespace); err != nil {
 		return coder.Connection{}, err
+	}
+	// If the Secret alone names no usable host, it names none of these.
+	namedBySecret, _ := hostsOf(p, src.Namespace)
+	c.NoClearPassword = len(c.Password) > 0 && !slices.Equal(c.Hosts, namedBySecret)
+	if slices.ContainsFunc(c.Hosts, func(h coder.Host) bool { return coder.MayBePodOfService(h.Name) }) {
+		c.SearchNamespace = src.Namespace
 	}
 	if err := validate(c); err != nil {
 		return coder.Connection{}, err
@@ -80,7 +93,9 @@ func Parse(src Source) (coder.Connection, error) {
 func validate(c coder.Connection) error {
 	switch {
 	case c.User == "":
-		return invalid("it names no user")
+		return invalid("it names no user; set database.user")
+	case len(c.Password) == 0 && c.ClientCert == "" && slices.ContainsFunc(c.Hosts, isRDS):
+		return invalid("it names a database of RDS and no password, and " + AdviceOnIAM)
 	case strings.Contains(c.User+c.Database+c.Options+c.SearchPath+string(c.Password), "\x00"):
 		return invalid("it has a NUL character")
 	case swallowedText.MatchString(c.User), swallowedText.MatchString(c.Database):
@@ -95,27 +110,51 @@ func validate(c coder.Connection) error {
 	return nil
 }
 
+func isRDS(h coder.Host) bool { return strings.Contains(h.Name, ".rds.amazonaws.com") }
+
+// withAddress returns the parameters with the host and the port of the overrides.
+func withAddress(p params, o coder.Overrides) params {
+	p = maps.Clone(p)
+	if o.Host != "" {
+		p["host"] = o.Host
+		// One host stands in for all.
+		p["port"], _, _ = strings.Cut(p["port"], ",")
+	}
+	if o.Port != 0 {
+		p["port"] = strconv.Itoa(int(o.Port))
+	}
+	return p
+}
+
 func paramsOf(c Content) (params, error) {
 	if len(c.String) > maxStringLength {
 		return nil, invalid("it is longer than %d bytes", maxStringLength)
 	}
+	p := paramsOfParts(c)
 	if c.String != "" {
-		return parseString(c.String)
+		var err error
+		if p, err = parseString(c.String); err != nil {
+			return nil, err
+		}
 	}
+	p.setIfEmpty("user", strings.TrimSpace(c.User))
+	p.setIfEmpty("password", strings.TrimRight(c.Password, "\r\n"))
+	return p, nil
+}
+
+func paramsOfParts(c Content) params {
 	p := params{
-		"host":     strings.TrimSpace(c.Host),
-		"port":     strings.TrimSpace(c.Port),
-		"user":     strings.TrimSpace(c.User),
-		"dbname":   strings.TrimSpace(c.Database),
-		"sslmode":  strings.TrimSpace(c.SSLMode),
-		"password": strings.TrimRight(c.Password, "\r\n"),
+		"host":    strings.TrimSpace(c.Host),
+		"port":    strings.TrimSpace(c.Port),
+		"dbname":  strings.TrimSpace(c.Database),
+		"sslmode": strings.TrimSpace(c.SSLMode),
 	}
 	// An RDS endpoint has the port in it.
 	if host, port, err := net.SplitHostPort(p["host"]); err == nil {
 		p["host"] = host
 		p.setIfEmpty("port", port)
 	}
-	return p, nil
+	return p
 }
 
 // refuseFiles returns an error if the connection needs a file. The path is meant
@@ -154,9 +193,9 @@ func hostsOf(p params, namespace string) ([]coder.Host, error) {
 		ip, err := netip.ParseAddr(h.Name)
 		switch {
 		case name == "":
-			return nil, invalid("it names no host")
+			return nil, invalid("it names no host; set database.host")
 		case name[0] == '/' || name[0] == '@':
-			return nil, invalid("it names a Unix socket, which the provider does not use; give a host name")
+			return nil, invalid("it names a Unix socket, which the provider does not use; set database.host")
 		case err == nil && ip.Zone() == "", h.Name == "localhost":
 		case !hostName.MatchString(h.Name):
 			return nil, invalid("a host must be a DNS name or an IP address")

@@ -85,10 +85,10 @@ func (m *Manager) Get(ctx context.Context, who wake.Waker, req Request) coder.Vi
 		return v
 	}
 	if req.Turns != nil {
-		if req.Turns.Take(who, req.Connection.Address()) != nil {
+		if req.Turns.Take(who, req.Connection.PoolName()) != nil {
 			return coder.View{Problem: ErrNoTurn}
 		}
-		defer req.Turns.Use(who, req.Connection.Address())()
+		defer req.Turns.Use(who, req.Connection.PoolName())()
 	}
 
 	listing, err := m.lister.List(ctx, req.Connection, coder.Query{Owner: req.Owner, IDs: req.IDs, Users: []string{req.User}})

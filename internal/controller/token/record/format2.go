@@ -3,8 +3,9 @@ package record
 import "github.com/crossplane-contrib/provider-coder/internal/coder"
 
 // Format 2 is format 1 with additions: the record's user, each token's grantors and type of
-// user, and each endpoint's source. It changes nothing else, so the first release can read
-// such a record once its version says 1. docs/install.md relies on that for going back.
+// user, and each endpoint's source and rules for dialling. It changes nothing else, so the first
+// release can read such a record once its version says 1. docs/install.md relies on that for
+// going back.
 
 type format2 struct {
 	format1
@@ -18,7 +19,9 @@ type format2 struct {
 type endpoint2 struct {
 	endpoint1
 
-	Source source2 `json:"source,omitzero"`
+	NoClearPassword bool    `json:"noClearPassword,omitempty"`
+	SearchNamespace string  `json:"searchNamespace,omitempty"`
+	Source          source2 `json:"source,omitzero"`
 }
 
 type source2 struct {
@@ -26,6 +29,13 @@ type source2 struct {
 	CA         secretRef2 `json:"ca,omitzero"`
 	ClientCert secretRef2 `json:"clientCert,omitzero"`
 
+	overrides2
+}
+
+type overrides2 struct {
+	Host     string `json:"host,omitempty"`
+	Port     int32  `json:"port,omitempty"`
+	User     string `json:"user,omitempty"`
 	Database string `json:"database,omitempty"`
 	SSLMode  string `json:"sslMode,omitempty"`
 }
@@ -72,18 +82,19 @@ func fromFormat2(stored format2) Record {
 
 func toEndpoint2(e Endpoint) endpoint2 {
 	src := e.Source
-	return endpoint2{endpoint1: toEndpoint1(e), Source: source2{
-		Secret: secretRef2(src.Secret), CA: secretRef2(src.CA), ClientCert: secretRef2(src.ClientCert),
-		Database: src.Database, SSLMode: src.SSLMode,
-	}}
+	return endpoint2{
+		endpoint1: toEndpoint1(e), NoClearPassword: e.Connection.NoClearPassword, SearchNamespace: e.Connection.SearchNamespace,
+		Source: source2{Secret: secretRef2(src.Secret), CA: secretRef2(src.CA), ClientCert: secretRef2(src.ClientCert), overrides2: overrides2(src.Overrides)},
+	}
 }
 
 func fromEndpoint2(stored endpoint2) Endpoint {
 	e, src := fromEndpoint1(stored.endpoint1), stored.Source
 	e.Source = coder.Source{
 		Secret: coder.SecretRef(src.Secret), CA: coder.SecretRef(src.CA), ClientCert: coder.SecretRef(src.ClientCert),
-		Database: src.Database, SSLMode: src.SSLMode,
+		Overrides: coder.Overrides(src.overrides2),
 	}
+	e.Connection.NoClearPassword, e.Connection.SearchNamespace = stored.NoClearPassword, stored.SearchNamespace
 	return e
 }
 

@@ -43,6 +43,7 @@ func TestFormat1IsMigrated(t *testing.T) {
 	want.User = coder.User{}
 	want.Tokens[0].User.Regular = false
 	want.Endpoints[0].Source = coder.Source{}
+	want.Endpoints[0].Connection.NoClearPassword, want.Endpoints[0].Connection.SearchNamespace = false, ""
 	want.Tokens[0].Grantors = []string{"default"}
 	if diff := gocmp.Diff(string(Encode(want)), string(Encode(got))); diff != "" {
 		t.Errorf("-want, +got:\n%s", diff)

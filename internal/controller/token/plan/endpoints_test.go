@@ -94,6 +94,7 @@ func TestADeletionWithoutARecordWaitsForOtherKeys(t *testing.T) {
 	}{
 		"AfterTheTokens":   {edit: tokenIsGone, waits: true},
 		"NoneAreLeft":      {edit: func(w *world) { tokenIsGone(w); w.Configured.User.OtherKeys = 0 }},
+		"ChangedInCoder":   {edit: func(w *world) { tokenIsGone(w); w.Configured.User.Roles = list("auditor") }, abandoned: true},
 		"DownPastExpiry":   {edit: func(w *world) { w.takeDown(); w.pass(lifetime) }, waits: true},
 		"ElsewhereExpired": {edit: func(w *world) { w.moveTo("another"); w.pass(lifetime) }, abandoned: true},
 	}

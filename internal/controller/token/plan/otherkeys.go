@@ -76,13 +76,15 @@ func (s *state) otherKeysAtDeletion(e *endpoint) *coder.OtherKeys {
 // never expire, so it gives up on them where waiting cannot help.
 func (s *state) withOtherKeys(d Deletion) Deletion {
 	e := s.activeEndpoint()
-	if e == nil || !s.wantsOtherKeysRevoked() {
+	// Without a record, only a user that matches the spec is known to have been the resource's.
+	isForgotten := s.Spec.RevokeOtherKeys && !s.RecordIsSaved && s.user.Name == ""
+	if e == nil || !s.wantsOtherKeysRevoked() && !isForgotten {
 		return d
 	}
 	isReplaced := e.unavailable.Has(reason.DeploymentMismatch, reason.DatabaseNotFound)
 	isRenamed := e.unavailable == nil && !e.User.IsProviderUser(s.user.Name)
-	if isReplaced || isRenamed || !s.isStillGrantedAt(e) {
-		d.Abandoned = append(slices.Clone(d.Abandoned), Abandoned{Address: e.address, OtherKeysOf: s.user.Name})
+	if isForgotten || isReplaced || isRenamed || !s.isStillGrantedAt(e) {
+		d.Abandoned = append(slices.Clone(d.Abandoned), Abandoned{Address: e.address, OtherKeysOf: s.Spec.User.Name})
 		return d
 	}
 

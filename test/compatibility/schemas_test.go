@@ -28,6 +28,9 @@ var harmlessRules = []string{
 	"self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && !format.datetime().validate(self).hasValue()",
 }
 
+// unreportedStatus is the one new default. It applies only to an object that has no status yet.
+const unreportedStatus = `{"observedGeneration":-1}`
+
 // breakingChanges lists what a definition has lost, changed or tightened. Tools for
 // this compare neither defaults nor CEL rules, and do not read XRDs.
 func breakingChanges(released, now definition) []string {
@@ -57,7 +60,7 @@ func breakingChanges(released, now definition) []string {
 
 // schemaChanges compares one field, and all the fields below it. It accepts new
 // optional fields, fewer required fields, more enum values, fewer rules, a string that has
-// lost its pattern and format, and other descriptions. Any other difference is a breaking change.
+// lost its pattern and format, unreportedStatus, and other descriptions. Any other difference is a breaking change.
 func schemaChanges(path string, was, is extv1.JSONSchemaProps) []string {
 	var changes []string
 	report := func(format string, args ...any) { changes = append(changes, path+": "+fmt.Sprintf(format, args...)) }
@@ -78,6 +81,9 @@ func schemaChanges(path string, was, is extv1.JSONSchemaProps) []string {
 	}
 	if is.Pattern == "" && is.Format == "" && is.Type == "string" {
 		was.Pattern, was.Format = "", ""
+	}
+	if path == ".status" && was.Default == nil && is.Default != nil && string(is.Default.Raw) == unreportedStatus {
+		is.Default = nil
 	}
 	if diff := gocmp.Diff(remainder(was), remainder(is)); diff != "" {
 		report("-released +now:\n%s", diff)

@@ -20,6 +20,7 @@ type ClusterProviderConfig struct {
 
 	Spec ClusterProviderConfigSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status ProviderConfigStatus `json:"status,omitzero"`
 }
 

@@ -29,6 +29,7 @@ type OperatorToken struct {
 
 	Spec OperatorTokenSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status OperatorTokenStatus `json:"status,omitzero"`
 }
 

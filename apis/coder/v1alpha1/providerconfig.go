@@ -24,6 +24,7 @@ type ProviderConfig struct {
 
 	Spec ProviderConfigSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status ProviderConfigStatus `json:"status,omitzero"`
 }
 
@@ -132,6 +133,9 @@ type ConfigOptions struct {
 type ProviderConfigStatus struct {
 	xpv2.ConditionedStatus `json:",inline"`
 
+	// The metadata.generation that this status is about. It is -1 until the provider
+	// first reports, so that tools such as Flux wait for that.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// The ID of the Coder deployment in the database.
 	DeploymentID string `json:"deploymentID,omitempty"`
 	// The last migration that Coder has applied to the database.

@@ -24,6 +24,7 @@ type TokenConsumer struct {
 
 	Spec TokenConsumerSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status TokenConsumerStatus `json:"status,omitzero"`
 }
 
@@ -76,6 +77,9 @@ type WorkloadReference struct {
 type TokenConsumerStatus struct {
 	xpv2.ConditionedStatus `json:",inline"`
 
+	// The metadata.generation that this status is about. It is -1 until the provider
+	// first reports, so that tools such as Flux wait for that.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// The ID of the last token that the workload rolled out completely.
 	AppliedTokenID string `json:"appliedTokenID,omitempty"`
 }

@@ -26,6 +26,7 @@ type TokenPublication struct {
 
 	Spec TokenPublicationSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status TokenPublicationStatus `json:"status,omitzero"`
 }
 
@@ -54,6 +55,9 @@ type TokenReference struct {
 type TokenPublicationStatus struct {
 	xpv2.ConditionedStatus `json:",inline"`
 
+	// The metadata.generation that this status is about. It is -1 until the provider
+	// first reports, so that tools such as Flux wait for that.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// The OperatorToken that the Secret follows. It differs from tokenRef while a
 	// switch waits for the new OperatorToken.
 	TokenName string `json:"tokenName,omitempty"`

@@ -100,6 +100,7 @@ func (r *reconciler) trackWorkload(req reconcile.Request, ref v1alpha1.WorkloadR
 
 func (r *reconciler) updateStatus(ctx context.Context, c *v1alpha1.TokenConsumer, appliedTokenID string, notReady *problem.Problem) error {
 	before := c.Status.DeepCopy()
+	c.Status.ObservedGeneration = c.Generation
 	c.Status.AppliedTokenID = appliedTokenID
 	conditions.Set(&c.Status.ConditionedStatus, xpv2.TypeReady, notReady, c.Generation)
 	if equality.Semantic.DeepEqual(before, &c.Status) {

@@ -409,6 +409,8 @@ spec:
                 type: object
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: OperatorTokenStatus is a report. Nothing is minted or revoked
               because of it.
             properties:

@@ -251,6 +251,8 @@ spec:
             - database
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: ProviderConfigStatus says which database a config points
               to.
             properties:
@@ -309,6 +311,12 @@ spec:
                   A fingerprint of the connection that this status is about. It changes when
                   the Secret does, and cannot be used to guess the password.
                 type: string
+              observedGeneration:
+                description: |-
+                  The metadata.generation that this status is about. It is -1 until the provider
+                  first reports, so that tools such as Flux wait for that.
+                format: int64
+                type: integer
               schemaVersion:
                 description: The last migration that Coder has applied to the database.
                 format: int64

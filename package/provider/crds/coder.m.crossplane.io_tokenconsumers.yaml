@@ -172,6 +172,8 @@ spec:
             - message: set either workloadRef or podSelector
               rule: has(self.workloadRef) != has(self.podSelector)
           status:
+            default:
+              observedGeneration: -1
             description: TokenConsumerStatus says which token a workload runs with.
             properties:
               appliedTokenID:
@@ -225,6 +227,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              observedGeneration:
+                description: |-
+                  The metadata.generation that this status is about. It is -1 until the provider
+                  first reports, so that tools such as Flux wait for that.
+                format: int64
+                type: integer
             type: object
         required:
         - spec

@@ -146,6 +146,8 @@ spec:
             - tokenRef
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: TokenPublicationStatus describes the published token.
             properties:
               conditions:
@@ -204,6 +206,12 @@ spec:
                 format: date-time
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
+              observedGeneration:
+                description: |-
+                  The metadata.generation that this status is about. It is -1 until the provider
+                  first reports, so that tools such as Flux wait for that.
+                format: int64
+                type: integer
               secretName:
                 description: |-
                   The Secret that has the token. It is an earlier name while someone else's

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -116,17 +117,50 @@ func exampleVerifiesServer(e *exampleRun) {
 	e.AwaitPlane(cp, e.coder, "")
 }
 
-// exampleAddOtherStep has Crossplane install and run test/harness/otherstep.
+// otherStep installs a function under a name. Pods share one loopback in the sandbox,
+// so the function is told to listen on the address that its pod has been given.
+const otherStep = `
+apiVersion: pkg.crossplane.io/v1beta1
+kind: DeploymentRuntimeConfig
+metadata:
+  name: %[1]s
+spec:
+  deploymentTemplate:
+    spec:
+      selector: {}
+      template:
+        spec:
+          securityContext: {runAsNonRoot: true, runAsUser: 2000, runAsGroup: 2000, seccompProfile: {type: RuntimeDefault}}
+          containers:
+          - name: package-runtime
+            args: ["--address=$(ADDRESS)"]
+            resources: {requests: {cpu: 10m, memory: 32Mi}}
+            securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+---
+apiVersion: pkg.crossplane.io/v1
+kind: Function
+metadata:
+  name: %[1]s
+spec:
+  package: %[2]s
+  runtimeConfigRef:
+    name: %[1]s
+`
+
+// exampleAddOtherStep has Crossplane install and run function-patch-and-transform. The
+// sandbox cannot pull its package, so our packager wraps the binary that the sandbox has built.
 func exampleAddOtherStep(e *exampleRun) {
 	binaries, registry := e.TempDir(), harness.Getenv("SANDBOX_REGISTRY")+"/other"
-	_, err := e.Run("", "go", "-C", harness.Path("."), "build", "-ldflags=-s -w", "-o", filepath.Join(binaries, runtime.GOARCH, "function"), "./test/harness/otherstep")
+	binary, err := exec.LookPath("function-patch-and-transform")
 	e.Must(err)
+	e.Must(os.Mkdir(filepath.Join(binaries, runtime.GOARCH), 0o700))
+	e.Must(os.Symlink(binary, filepath.Join(binaries, runtime.GOARCH, "function")))
 	_, err = e.Run("", "env", "--chdir", harness.Path("."), "_output/tools/packager",
 		"-function-only", "-push", "-registry", registry, "-version", "v0.0.1", "-architectures", runtime.GOARCH, "-binaries", binaries)
 	e.Must(err)
 
-	e.Must(e.Apply(fmt.Sprintf(`{"apiVersion": "pkg.crossplane.io/v1", "kind": "Function", "metadata": {"name": %q}, "spec": {"package": %q}}`,
-		e.Namespace, registry+"/function-coder:v0.0.1")))
+	e.Must(e.Apply(fmt.Sprintf(otherStep, e.Namespace, registry+"/function-coder:v0.0.1")))
+	e.Defer(func() { e.Kubectl("delete", "deploymentruntimeconfig/"+e.Namespace) })
 	e.Defer(func() { e.Kubectl("delete", "function/"+e.Namespace, "--cascade=foreground") })
 	e.Kubectl("wait", "function/"+e.Namespace, "--for=condition=Healthy", "--timeout", harness.Patience.String())
 	e.replace = append(e.replace, "name: function-patch-and-transform", "name: "+e.Namespace, "your-path-function-coder", harness.PackageName("function"))

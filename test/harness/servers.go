@@ -35,6 +35,15 @@ func (w *World) StartStandby() (address string, promote func()) {
 	w.Helper()
 	dir := w.serverDir()
 	data := filepath.Join(dir, "data")
+	// Other tests cause checkpoints, which can remove the backup's first WAL before pg_basebackup
+	// has made a slot of its own. So a slot keeps the WAL from before the backup begins.
+	slot := filepath.Base(dir)
+	_, err := Admin().Exec(w.Context(), `SELECT pg_create_physical_replication_slot($1, true)`, slot)
+	w.Must(err)
+	defer func() {
+		_, err := Admin().Exec(w.Context(), `SELECT pg_drop_replication_slot($1)`, slot)
+		w.Must(err)
+	}()
 	w.unprivileged("pg_basebackup", "--dbname", URLOf("postgres"), "--pgdata", data, "--checkpoint=fast", "--no-sync", "--no-manifest")
 	w.unprivileged("touch", filepath.Join(data, "standby.signal"))
 	address = FreeAddress()

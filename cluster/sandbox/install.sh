@@ -4,6 +4,7 @@
 #   install.sh sandbox | lint | apidiff
 #
 # `install.sh release` builds the last release, and prints the folder with its source and binaries.
+# SANDBOX_CODER names a coder binary for the sandbox, which is then not built.
 set -euo pipefail
 shopt -s inherit_errexit
 
@@ -14,6 +15,9 @@ cache=${SANDBOX_CACHE:-$caches/provider-coder}
 folders=()
 # Compatibility is checked against this commit.
 released_commit=c989d3f
+# Coder of May 2026, and its checksum as in a go.sum. Only its migrations are used.
+newer_coder=v2.34.0-rc.0.0.20260505083626-1ba7139f2154
+newer_coder_sum=h1:f3/+Fbp1/SPq3g8sI/oTjYEc53Zs54Cbd5byw0TEkEE=
 
 say() { echo "==> $*" >&2; }
 
@@ -84,6 +88,57 @@ rollouts_crd() {
 	cp --no-preserve=mode "$module/manifests/crds/rollout-crd.yaml" .
 	printf '#!/bin/sh\nexec cat "%s"\n' "$dir/rollout-crd.yaml" >bin/argo-rollouts-crd
 	chmod +x bin/argo-rollouts-crd
+}
+
+# coder_migrations VERSION CHECKSUM copies the migrations of Coder's module to $dir/data.
+coder_migrations() {
+	local go module=github.com/coder/coder/v2@$1 answer
+	go=$(go -C "$here" env GOROOT)/bin/go
+	say "Fetching the migrations of Coder $1 into $dir"
+	cd "$dir"
+	# The module has 200 MB, so it goes to a module cache that is deleted.
+	if ! answer=$(GOTOOLCHAIN=local GOWORK=off GOFLAGS=-modcacherw GOMODCACHE=$dir/modules "$go" mod download -json "$module"); then
+		echo "cannot download $module: $answer" >&2
+		exit 1
+	elif [[ $answer != *"\"Sum\": \"$2\""* ]]; then
+		echo "cannot use $module: its checksum is not $2: $answer" >&2
+		exit 1
+	fi
+	mkdir data
+	cp --no-preserve=mode "modules/$module"/coderd/database/migrations/*.up.sql data/
+	rm -rf modules
+}
+
+# own_coder prints the full path of SANDBOX_CODER, if that is a Coder with a server.
+own_coder() {
+	local path version
+	if ! path=$(type -P -- "$SANDBOX_CODER") || [ ! -f "$path" ] || [ ! -x "$path" ]; then
+		echo "cannot use SANDBOX_CODER=$SANDBOX_CODER: it is not an executable file. Set it to the path of a coder binary, or unset it." >&2
+		exit 1
+	elif ! version=$("$path" version 2>&1 </dev/null) || [[ $version != *"Coder v"* ]]; then
+		echo "cannot use SANDBOX_CODER=$SANDBOX_CODER: it does not answer 'version' as Coder does. Use a coder binary for this machine.${version:+ It said: $version}" >&2
+		exit 1
+	elif [[ $version == *"Slim build"* ]]; then
+		echo "cannot use SANDBOX_CODER=$SANDBOX_CODER: it is a slim build, which has no server. Use the binary from one of Coder's release archives." >&2
+		exit 1
+	fi
+	say "Using $path: ${version%%$'\n'*}"
+	realpath "$path"
+}
+
+link_coder() { ln -s "$1" "$dir/bin/coder" && ln -s "$2" "$dir/data"; }
+
+# coder_tool BINARY puts that Coder on PATH, or builds one if BINARY is empty. The sandbox looks for the
+# migrations beside it. Coder only adds migrations, so the newer ones serve for every earlier version.
+coder_tool() {
+	local binary=$1 earlier=("${folders[@]}")
+	if [ -z "$binary" ]; then
+		go_tool coder github.com/coder/coder/v2 coder -checklinkname=0 coderd/database/migrations
+		binary=$dir/bin/coder
+	fi
+	cached coder-migrations "$newer_coder $newer_coder_sum" coder_migrations "$newer_coder" "$newer_coder_sum"
+	folders=("${earlier[@]}")
+	cached coder-links "$binary $dir" link_coder "$binary" "$dir/data"
 }
 
 # from_history COMMIT unpacks a commit of this repository, and builds it with its own Makefile.
@@ -157,6 +212,8 @@ release)
 	folders=("$dir/source")
 	;;
 sandbox)
+	# This comes first, so that a mistake shows before anything is built.
+	coder=$([ -z "${SANDBOX_CODER:-}" ] || own_coder)
 	need setpriv "It is in the package util-linux."
 	need unshare "It is in the package util-linux."
 	conda_tools kubernetes "etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3" \
@@ -170,7 +227,7 @@ sandbox)
 	# Not named crossplane, which is the name of Crossplane's command-line client.
 	go_tool crossplane github.com/crossplane/crossplane/v2 crossplane-core \
 		"-X github.com/crossplane/crossplane-runtime/v2/pkg/version.version=$(awk '$1 == "github.com/crossplane/crossplane/v2" {print $2}' "$here/tools/crossplane/go.mod")" cluster
-	go_tool coder github.com/coder/coder/v2 coder -checklinkname=0 coderd/database/migrations
+	coder_tool "$coder"
 	;;
 *)
 	echo "usage: $0 sandbox | lint | apidiff | release" >&2

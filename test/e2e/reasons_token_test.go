@@ -44,7 +44,7 @@ func TestReasonsThatCoderFixes(t *testing.T) {
 	trio.tokensSay(v1alpha1.ReasonUserConflict, "choose another user.name")
 	db.Exec(`UPDATE users SET username = 'renamed' WHERE id = $1`, person)
 	trio.tokensSay(v1alpha1.ReasonUnknownOrganization, `"second"; create it`)
-	db.Exec(`INSERT INTO organizations (id, name, display_name, description, created_at, updated_at) VALUES (gen_random_uuid(), 'second', '', '', now(), now())`)
+	db.AddOrganization("second")
 	trio.allWork(db)
 }
 

@@ -62,17 +62,21 @@ func (w *World) shared(which string) *Database {
 // EmptyDatabase returns a new database that Coder has never run on.
 func (w *World) EmptyDatabase() *Database { return w.newDatabase("template0") }
 
-// Database returns a new deployment, with the schema that Coder itself migrated.
+var databaseTemplate = "coder_template"
+
+// Database returns a new deployment, with the schema that Coder itself migrated, or that of UseSchema.
 func (w *World) Database() *Database {
-	db := w.newDatabase("coder_template")
+	db := w.newDatabase(databaseTemplate)
 	db.Exec(`UPDATE site_configs SET value = $1 WHERE key = 'deployment_id'`, uuid.NewString())
 	db.Migrated()
 	return db
 }
 
+func newDatabaseName() string { return "test_" + strings.ReplaceAll(uuid.NewString(), "-", "")[:12] }
+
 func (w *World) newDatabase(template string) *Database {
 	w.Helper()
-	name := "test_" + strings.ReplaceAll(uuid.NewString(), "-", "")[:12]
+	name := newDatabaseName()
 	_, err := Admin().Exec(w.Context(), fmt.Sprintf("CREATE DATABASE %s TEMPLATE %s", name, template))
 	w.Must(err)
 	w.Defer(func() {

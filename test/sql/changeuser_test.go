@@ -30,7 +30,7 @@ func asRegular(m *coder.NewRow) { m.User.Regular = true }
 
 func TestEachChangeNeedsOnlyItsOwnPrivileges(t *testing.T) {
 	r := own(t)
-	r.db.Exec(`INSERT INTO organizations (id, name, display_name, description, created_at, updated_at) VALUES (gen_random_uuid(), 'second', '', '', now(), now())`)
+	r.db.AddOrganization("second")
 	released, documented := r.via(r.db.NewLogin().GrantAsReleased().URL()), r.via(r.db.NewLogin().Grant().URL())
 	released.mint("a")
 

@@ -32,6 +32,7 @@ type rig struct {
 
 func newRig(t *testing.T, database func(*harness.World) *harness.Database) *rig {
 	t.Helper()
+	t.Log("the run on", schemaName)
 	w := harness.New(t)
 	r := &rig{World: w, db: database(w), client: &coderdb.Client{}}
 	w.Defer(r.client.Close)

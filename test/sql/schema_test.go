@@ -13,9 +13,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
-// newestSchema is the last migration of the sandbox's Coder.
-const newestSchema = 412
-
 func TestDatabaseThatIsNotReady(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, (*harness.World).EmptyDatabase)
@@ -69,7 +66,7 @@ func TestCoderUpgradesFromTheOldestSchemaWhileWeWork(t *testing.T) {
 	r.Must(<-done)
 
 	listing, err := via.list("a")
-	r.Must(errors.Join(err, harness.Equal("schema", listing.SchemaVersion, newestSchema), r.db.Accepts(token)))
+	r.Must(errors.Join(err, harness.Equal("schema", int(listing.SchemaVersion), harness.SchemaOfCoder()), r.db.Accepts(token)))
 	r.expect("on the newest schema", via.lifeCycle(), works)
 }
 

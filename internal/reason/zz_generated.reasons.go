@@ -38,6 +38,7 @@ const (
 	Retiring               = "Retiring"
 	RevocationPending      = "RevocationPending"
 	RollingOut             = "RollingOut"
+	SchemaTooNew           = "SchemaTooNew"
 	SchemaTooOld           = "SchemaTooOld"
 	SecretConflict         = "SecretConflict"
 	SecretKeyNotFound      = "SecretKeyNotFound"

@@ -72,7 +72,7 @@ func TestReasonsThatTheDatabaseFixes(t *testing.T) {
 				login.Grant()
 			}}
 		}},
-		v1alpha1.ReasonSchemaTooOld: {"at migration 372, and the provider needs 373", func(w *harness.World) broken {
+		v1alpha1.ReasonSchemaTooOld: {"at migration 372, and the provider needs 373 or later; upgrade Coder to 2.27.0", func(w *harness.World) broken {
 			db := w.EmptyDatabase()
 			db.MigrateTo(coderdb.OldestSchema - 1)
 			return broken{db, db.URL, func() { db.MigrateTo(coderdb.OldestSchema) }}
@@ -94,6 +94,27 @@ func TestReasonsThatTheDatabaseFixes(t *testing.T) {
 			trio.allWork(b.db)
 		})
 	}
+}
+
+// Only a mint writes the column that goes, and no mint is due.
+func TestACoderThatIsTooNewShowsAtOnceAndCostsNoToken(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.Database()
+	w.PointAt(db.URL)
+	trio := newConnectionTrio(w)
+	token := trio.allWork(db)
+	rows := db.Rows()
+
+	db.Exec(`ALTER TABLE api_keys RENAME lifetime_seconds TO lifetime`)
+	connectionAwaitConfig(w, trio.config, v1alpha1.ReasonSchemaTooNew, "upgrade the provider")
+	connectionAwaitToken(w, trio.token, v1alpha1.ReasonSchemaTooNew, "lacks api_keys.lifetime_seconds")
+	w.Eventually("the ControlPlane gives the reason", func() error {
+		return errors.Join(harness.Refresh(w, trio.plane), harness.HasReason(trio.plane.Status.GetCondition(v1alpha1.TypeHealthy), v1alpha1.ReasonSchemaTooNew))
+	})
+	w.Must(errors.Join(harness.Equal("rows", db.Rows(), rows), harness.Equal("the published token", harness.ID(w.Published("lone")), harness.ID(token))))
+
+	db.Exec(`ALTER TABLE api_keys RENAME lifetime TO lifetime_seconds`)
+	w.Must(errors.Join(harness.Equal("the token afterwards", harness.ID(trio.allWork(db)), harness.ID(token)), harness.Equal("rows afterwards", db.Rows(), rows)))
 }
 
 func TestAResourceAppliedBeforeCoderHasMigrated(t *testing.T) {

@@ -80,6 +80,7 @@ func TestARestoreIsNeverSeenHalfDone(t *testing.T) {
 				}
 				listing, err := via.list("a")
 				sawRestore = sawRestore || problem.From(err).Has(reason.Restoring)
+				r.Must(harness.Expect(!problem.From(err).Has(reason.SchemaTooNew), "the restore was taken for a newer Coder: %v", err))
 				if err == nil {
 					r.Must(errors.Join(harness.Equal("rows", idsOf(listing.Rows), []string{harness.ID(token)}), harness.Expect(listing.Accounts[r.User()] != nil, "the user is missing")))
 				}

@@ -26,7 +26,7 @@ func TestDatabaseThatIsNotReady(t *testing.T) {
 	commit := r.db.BeginMigration(coderdb.OldestSchema - 1)
 	r.expect("in the first migration", r.lifeCycle(), v1alpha1.ReasonNotMigrated, "is migrating")
 	commit()
-	r.expect("too old", r.lifeCycle(), v1alpha1.ReasonSchemaTooOld, "migration 372", "373 or later")
+	r.expect("too old", r.lifeCycle(), v1alpha1.ReasonSchemaTooOld, "migration 372", "373 or later", "upgrade Coder to 2.27.0")
 
 	// Now the tables exist, and the migration has them locked.
 	commit = r.db.BeginMigration(coderdb.OldestSchema)

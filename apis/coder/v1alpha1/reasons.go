@@ -27,6 +27,7 @@ const (
 	ReasonNotCoderDatabase     xpv2.ConditionReason = "NotCoderDatabase"
 	ReasonNotMigrated          xpv2.ConditionReason = "NotMigrated"
 	ReasonSchemaTooOld         xpv2.ConditionReason = "SchemaTooOld"
+	ReasonSchemaTooNew         xpv2.ConditionReason = "SchemaTooNew"
 	ReasonDatabaseError        xpv2.ConditionReason = "DatabaseError"
 	ReasonDeploymentMismatch   xpv2.ConditionReason = "DeploymentMismatch"
 	ReasonCoderUnreachable     xpv2.ConditionReason = "CoderUnreachable"

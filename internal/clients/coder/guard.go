@@ -14,29 +14,26 @@ import (
 
 // This file has the checks with which every transaction begins.
 
-const (
-	// OldestSchema is the migration that gave api_keys its scopes and allow list.
-	OldestSchema = 373
-
-	maxDeploymentIDLength = 128
-)
+const maxDeploymentIDLength = 128
 
 // The settings are local to the transaction, so they are safe behind a pooler.
 // The timeouts bound how long Coder can wait for a lock of ours. The planner
 // settings keep api_keys from being scanned when one user has most of its rows.
+//
+// Coder holds the advisory lock while it migrates. The provider never waits for it, and
+// takes it here, so that the next statement sees a schema that no migration will change.
 const settingsSQL = `
-SELECT set_config('statement_timeout', '5s', true),
+SELECT pg_try_advisory_xact_lock_shared(1037453835920848937),
+       set_config('statement_timeout', '5s', true),
        set_config('lock_timeout', $2, true),
        set_config('idle_in_transaction_session_timeout', '5s', true),
        set_config('enable_seqscan', 'off', true),
        set_config('jit', 'off', true),
        set_config('search_path', coalesce(nullif($1, ''), current_setting('search_path')), true)`
 
-// Coder holds this advisory lock while it migrates. The provider takes it before
-// touching any table, and never waits for it.
+// This reads only the catalog, so it waits for no lock on a table of Coder's.
 const guardSQL = `
 SELECT pg_is_in_recovery(),
-       pg_try_advisory_xact_lock_shared(1037453835920848937),
        to_regclass('schema_migrations') IS NOT NULL AND to_regclass('site_configs') IS NOT NULL AND to_regclass('api_keys') IS NOT NULL,
        ARRAY(SELECT privilege || CASE privilege WHEN 'UPDATE' THEN ' (updated_at)' ELSE '' END || ' ON ' || relation
              FROM (VALUES ('schema_migrations', 'SELECT'), ('site_configs', 'SELECT'), ('organizations', 'SELECT'), ('custom_roles', 'SELECT'),
@@ -46,7 +43,9 @@ SELECT pg_is_in_recovery(),
              WHERE NOT CASE privilege WHEN 'DELETE' THEN has_table_privilege(to_regclass(relation), privilege)
                                       ELSE has_any_column_privilege(to_regclass(relation), privilege) END),
        ` + restoreIsRunningSQL + `,
-       ` + isReadOnlySQL + `
+       ` + isReadOnlySQL + `,
+       ` + lackingSQL + `,
+       ` + isFinishedSQL + `
 FROM pg_database d WHERE d.datname = current_database()`
 
 // Operators set a database read-only before they dump it. PostgreSQL applies that to
@@ -72,10 +71,11 @@ SELECT coalesce((SELECT value FROM site_configs WHERE key = 'deployment_id'), ''
 
 // begin starts the transaction, and returns an error unless work may be done in it.
 func (t *tx) begin(ctx context.Context, conn coder.Connection, deploymentID string, mode accessMode) error {
-	if err := t.checkServer(ctx, conn, mode); err != nil {
+	s, err := t.checkServer(ctx, conn, mode)
+	if err != nil {
 		return err
 	}
-	if err := t.checkContent(ctx, conn); err != nil {
+	if err := t.checkContent(ctx, conn, s); err != nil {
 		return err
 	}
 	if p := t.CheckDeployment(deploymentID, conn); p != nil {
@@ -88,34 +88,39 @@ func (t *tx) begin(ctx context.Context, conn coder.Connection, deploymentID stri
 }
 
 // checkServer begins the transaction, and makes the checks that lock no table of Coder's.
-func (t *tx) checkServer(ctx context.Context, conn coder.Connection, mode accessMode) error {
+func (t *tx) checkServer(ctx context.Context, conn coder.Connection, mode accessMode) (schema, error) {
+	var s schema
 	var standby, locked, hasTables, restoring bool
 	var missing []string
 	batch := &pgx.Batch{}
 	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED " + string(mode))
-	batch.Queue(settingsSQL, conn.SearchPath, mode.lockTimeout())
+	batch.Queue(settingsSQL, conn.SearchPath, mode.lockTimeout()).QueryRow(func(r pgx.Row) error {
+		return r.Scan(&locked, nil, nil, nil, nil, nil, nil)
+	})
 	batch.Queue(guardSQL).QueryRow(func(r pgx.Row) error {
-		return r.Scan(&standby, &locked, &hasTables, &missing, &restoring, &t.ReadOnly)
+		return r.Scan(&standby, &hasTables, &missing, &restoring, &t.ReadOnly, &s.lacking, &s.isFinished)
 	})
 	if err := t.SendBatch(ctx, batch).Close(); err != nil {
-		return err
+		return s, err
 	}
 	t.MissingPrivileges = strings.Join(missing, ", ")
 	switch {
 	case standby:
-		return standbyAt(conn)
+		return s, standbyAt(conn)
 	case !locked:
-		return errMigrating
+		return s, errMigrating
 	case restoring:
-		return restoreIsRunning(conn)
+		return s, restoreIsRunning(conn)
+	case s.isFinished && (!hasTables || s.lacksIdentity()):
+		return s, s.tooNew(conn)
 	case !hasTables:
-		return t.explainMissingTables(ctx, conn)
+		return s, t.explainMissingTables(ctx, conn)
 	}
-	return nil
+	return s, nil
 }
 
 // checkContent reads the identity, and checks that the database is a whole one of Coder's.
-func (t *tx) checkContent(ctx context.Context, conn coder.Connection) error {
+func (t *tx) checkContent(ctx context.Context, conn coder.Connection, s schema) error {
 	var now time.Time
 	var notYetRestored string
 	if err := t.QueryRow(ctx, identitySQL).Scan(&t.DeploymentID, &t.SchemaVersion, &now, &notYetRestored); err != nil {
@@ -123,10 +128,13 @@ func (t *tx) checkContent(ctx context.Context, conn coder.Connection) error {
 	}
 	t.skew = time.Until(now)
 	switch {
+	case len(s.lacking) > 0 && t.SchemaVersion >= OldestSchema && (s.isFinished || notYetRestored == ""):
+		// Dropping a column drops its indexes and foreign keys too, which would look like a restore.
+		return s.tooNew(conn)
 	case notYetRestored != "":
 		return restoreIsUnfinished(conn, notYetRestored)
 	case t.SchemaVersion < OldestSchema:
-		return problem.New(reason.SchemaTooOld, "the database at %s is at migration %d, and the provider needs %d or later; upgrade Coder", conn, t.SchemaVersion, OldestSchema)
+		return schemaIsTooOld(conn, t.SchemaVersion)
 	case t.DeploymentID == "":
 		return problem.New(reason.NotMigrated, "the database at %s has no deployment ID yet; Coder writes one when it first starts", conn)
 	case len(t.DeploymentID) > maxDeploymentIDLength:
@@ -145,17 +153,17 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p') AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e')`
 
 func (t *tx) explainMissingTables(ctx context.Context, conn coder.Connection) error {
-	var schema string
+	var otherSchema string
 	var usable bool
 	var tables int
-	if err := t.QueryRow(ctx, otherTablesSQL).Scan(&schema, &usable, &tables); err != nil {
+	if err := t.QueryRow(ctx, otherTablesSQL).Scan(&otherSchema, &usable, &tables); err != nil {
 		return err
 	}
 	switch {
-	case schema != "" && !usable:
-		return coder.Identity{MissingPrivileges: "USAGE ON SCHEMA " + pgx.Identifier{schema}.Sanitize()}.CheckPrivileges()
-	case schema != "":
-		return problem.New(reason.NotMigrated, "the database at %s has Coder's tables only in schema %q; put it on the search_path, or wait for Coder to migrate", conn, schema)
+	case otherSchema != "" && !usable:
+		return coder.Identity{MissingPrivileges: "USAGE ON SCHEMA " + pgx.Identifier{otherSchema}.Sanitize()}.CheckPrivileges()
+	case otherSchema != "":
+		return problem.New(reason.NotMigrated, "the database at %s has Coder's tables only in schema %q; put it on the search_path, or wait for Coder to migrate", conn, otherSchema)
 	case tables > 0:
 		return problem.New(reason.NotCoderDatabase, "the database at %s has tables, but not Coder's; check the Secret, or set database.name", conn)
 	}

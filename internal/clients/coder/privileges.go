@@ -40,8 +40,10 @@ func (p privilege) String() string {
 	return fmt.Sprintf("%s (%s) ON %s", p.action, p.column, p.table)
 }
 
+// Some tables are used only by Coder's triggers. If one of them is gone, no privilege on it is needed.
 const hasPrivilegeSQL = `
-SELECT CASE $3::text WHEN '' THEN has_table_privilege($2::text, $1::text) ELSE has_column_privilege($2::text, $3::text, $1::text) END`
+SELECT coalesce(CASE $3::text WHEN '' THEN has_table_privilege(to_regclass($2), $1::text)
+                              ELSE has_column_privilege(to_regclass($2), $3::text, $1::text) END, true)`
 
 // require returns a problem that names the privileges which the role lacks for a purpose.
 func (t *tx) require(ctx context.Context, purpose string, privileges ...privilege) error {

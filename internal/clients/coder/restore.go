@@ -27,7 +27,7 @@ const notYetRestoredSQL = `
 coalesce((SELECT 'the foreign key from ' || child || ' to ' || parent
           FROM (VALUES ('workspaces', 'templates'), ('api_keys', 'users'),
                        ('organization_members', 'users'), ('organization_members', 'organizations')) AS needed (child, parent)
-          WHERE to_regclass(child) IS NOT NULL
+          WHERE to_regclass(child) IS NOT NULL AND to_regclass(parent) IS NOT NULL
             AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = to_regclass(child) AND confrelid = to_regclass(parent))
           LIMIT 1),
          (SELECT 'a unique index on ' || relation
@@ -36,6 +36,12 @@ coalesce((SELECT 'the foreign key from ' || child || ' to ' || parent
             AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = to_regclass(relation) AND indisunique AND indisvalid)
           LIMIT 1),
          '')`
+
+// isFinishedSQL is true only for a database of Coder's that no restore is building: that last
+// foreign key is also the first that --clean drops. A table that is missing then is gone for good.
+const isFinishedSQL = `
+EXISTS (SELECT FROM pg_constraint WHERE conrelid = to_regclass('workspaces') AND confrelid = to_regclass('templates'))
+AND to_regclass('provisioner_jobs') IS NOT NULL`
 
 func restoreIsRunning(conn coder.Connection) *problem.Problem {
 	return problem.New(reason.Restoring, "pg_restore is connected to the database at %s; the provider continues when it has finished", conn)

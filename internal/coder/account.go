@@ -17,6 +17,8 @@ type Account struct {
 	ID                string
 	CreatedByProvider bool
 	Suspended         bool
+	// SchemaVersion is the last migration that the account has been through.
+	SchemaVersion int64
 
 	// OtherKeys counts the live keys that no OperatorToken minted, if the provider created
 	// the account. OldestOtherKey is when the first of them was created.
@@ -41,6 +43,23 @@ func (a *Account) OrganizationsToLeave(from, to User) []Membership {
 	return slices.DeleteFunc(slices.Clone(a.Organizations), func(m Membership) bool { return !from.IsIn(m) || to.IsIn(m) })
 }
 
+// IsChangedBy reports whether a change would do anything to an account that matches its From.
+func (a *Account) IsChangedBy(c UserChange) bool {
+	getsOtherRoles := func(m Membership) bool { return !slices.Equal(m.StoredRoles(), a.RolesAfter(c, m)) }
+	return !a.Matches(c.To) || len(a.OrganizationsToLeave(c.From, c.To)) > 0 ||
+		!slices.Equal(a.SiteRoles(), a.SiteRolesAfter(c)) || slices.ContainsFunc(a.Organizations, getsOtherRoles)
+}
+
+// SiteRolesAfter returns the site-wide roles that a change leaves the account with.
+func (a *Account) SiteRolesAfter(c UserChange) []string {
+	return a.siteLevel().after(a.SiteRoles(), c.From.SiteRoles(), c.To.SiteRoles())
+}
+
+// RolesAfter returns the roles that a change leaves one of the account's memberships with.
+func (a *Account) RolesAfter(c UserChange, m Membership) []string {
+	return a.organizationLevel().after(m.StoredRoles(), c.From.RolesIn(m), c.To.RolesIn(m))
+}
+
 // CheckMintable returns why no token can be minted for this account as the
 // wanted user, or nil. A nil Account is no problem: the mint creates the user.
 func (a *Account) CheckMintable(want User) *problem.Problem {
@@ -59,7 +78,7 @@ func (a *Account) compare(want User) *problem.Problem {
 	if a.Regular != want.Regular {
 		return problem.New(reason.UserConflict, "user %q exists with another type, and a user keeps its type; change user.type back, or choose another user.name", want.Name)
 	}
-	if !slices.Equal(a.SiteRoles(), want.SiteRoles()) {
+	if !a.siteLevel().agree(a.SiteRoles(), want.SiteRoles()) {
 		return otherRoles(want, "has the roles %v, but the spec asks for %v", a.SiteRoles(), want.SiteRoles())
 	}
 	for _, wanted := range want.Organizations {
@@ -70,7 +89,7 @@ func (a *Account) compare(want User) *problem.Problem {
 	// Coder makes whoever creates an organization a plain member of it. So a
 	// membership that the spec does not list is a conflict only if it has roles.
 	for _, actual := range a.Organizations {
-		if wanted := want.RolesIn(actual); !slices.Equal(actual.StoredRoles(), wanted) {
+		if wanted := want.RolesIn(actual); !a.organizationLevel().agree(actual.StoredRoles(), wanted) {
 			return otherRoles(want, "has the roles %v in organization %q, but the spec asks for %v", actual.StoredRoles(), actual.Name, wanted)
 		}
 	}

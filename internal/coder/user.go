@@ -105,8 +105,8 @@ func (m Membership) RefersTo(organization Membership) bool {
 	return strings.EqualFold(m.Name, organization.Name)
 }
 
-func without(roles []string, implied string) []string {
-	return slices.DeleteFunc(SortedSet(roles), func(role string) bool { return role == implied })
+func without(roles []string, unwanted string) []string {
+	return slices.DeleteFunc(SortedSet(roles), func(role string) bool { return role == unwanted })
 }
 
 // SortedSet returns the values in order, each once. The result is never nil,

@@ -49,7 +49,7 @@ func TestRefusedMintChangesNoUser(t *testing.T) {
 	}
 	r.db.Exec(`UPDATE users SET email = 'bob@provider-coder.invalid' WHERE username = 'bob'`)
 	r.db.Exec(`UPDATE users SET email = 'taken@provider-coder.invalid' WHERE username = 'carol'`)
-	r.db.Exec(`INSERT INTO organizations (id, name, display_name, description, created_at, updated_at) VALUES (gen_random_uuid(), 'second', '', '', now(), now())`)
+	r.db.AddOrganization("second")
 	r.mint("a")
 	r.mint("a", named("resting"))
 	r.db.Exec(`UPDATE users SET status = 'suspended' WHERE username = 'resting'`)
@@ -75,6 +75,18 @@ func TestRefusedMintChangesNoUser(t *testing.T) {
 	}
 	listing, err := r.list("b")
 	r.Must(errors.Join(err, harness.Equal("rows", idsOf(listing.Rows), nil), harness.Equal("users and members", r.accounts(), before)))
+}
+
+func TestAnUnknownScopeNamesTheNearest(t *testing.T) {
+	r := own(t)
+	for typed, meant := range map[string]string{
+		"templates:read": "template:read", "workspace:strat": "workspace:start", "Template:Use": "template:use",
+		"template.update": "template:update", "all": "coder:all", "workspace": "workspace:*",
+	} {
+		a := r.access()
+		a.Scopes = []string{typed}
+		r.expect(typed, r.client.Check(r.Context(), r.conn, r.db.DeploymentID, a), v1alpha1.ReasonUnknownScope, "the nearest are "+meant+", ")
+	}
 }
 
 func TestCheckKnowsTheDatabasesNames(t *testing.T) {

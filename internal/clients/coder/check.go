@@ -7,18 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
-)
-
-// Coder keeps its built-in roles in code, and only custom ones in the database.
-var (
-	builtInSiteRoles         = []string{"owner", "template-admin", "user-admin", "auditor"}
-	builtInOrganizationRoles = []string{
-		"organization-admin", "organization-auditor", "organization-user-admin",
-		"organization-template-admin", "organization-workspace-creation-ban",
-	}
 )
 
 // Tokens that are created together mostly ask for the same access. So a check
@@ -33,8 +26,11 @@ func (c *Client) Check(ctx context.Context, conn coder.Connection, deploymentID 
 	if _, passed := c.passedChecks.Load(key); passed {
 		return nil
 	}
-	err := c.transact(ctx, conn, deploymentID, readOnly, func(ctx context.Context, t *tx) error {
-		_, err := t.check(ctx, a)
+	err := c.transact(ctx, conn, deploymentID, readOnly, func(ctx context.Context, t *tx) (err error) {
+		if a.User, err = t.withoutMovedRole(ctx, a.User); err != nil {
+			return err
+		}
+		_, err = t.check(ctx, a)
 		return err
 	})
 	if err == nil {
@@ -44,6 +40,19 @@ func (c *Client) Check(ctx context.Context, conn coder.Connection, deploymentID 
 	return err
 }
 
+// withoutMovedRole leaves agents-access out of an existing user's site-wide roles, once a migration
+// has moved it to the organizations. The spec was right before that upgrade, and must go on renewing.
+func (t *tx) withoutMovedRole(ctx context.Context, u coder.User) (coder.User, error) {
+	if t.SchemaVersion < coder.AgentsAccessMoved || !slices.Contains(u.Roles, coder.AgentsAccess) {
+		return u, nil
+	}
+	l, err := t.list(ctx, &pgx.Batch{}, coder.Query{Users: []string{u.Name}}, withoutCounts)
+	if l.Accounts[strings.ToLower(u.Name)].IsProviderUser(u.Name) {
+		u.Roles = slices.DeleteFunc(u.SiteRoles(), func(role string) bool { return role == coder.AgentsAccess })
+	}
+	return u, err
+}
+
 // An organization has its custom roles in Roles.
 type organization struct {
 	coder.Membership
@@ -51,11 +60,14 @@ type organization struct {
 	ID string `json:"id"`
 }
 
+// Coder keeps internal roles among the custom ones, and its API gives them to nobody.
+// Before migration 406 there is no column is_system, so it is read through JSON.
 const vocabularySQL = `
+WITH assignable AS (SELECT name, organization_id FROM custom_roles r WHERE to_jsonb(r) ->> 'is_system' IS DISTINCT FROM 'true')
 SELECT ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = 'api_key_scope'::regtype AND strpos(enumlabel, ':') > 0),
-       ARRAY(SELECT name FROM custom_roles WHERE organization_id IS NULL),
+       ARRAY(SELECT name FROM assignable WHERE organization_id IS NULL),
        coalesce((SELECT json_agg(json_build_object('id', o.id, 'name', o.name, 'default', o.is_default,
-                                                   'roles', ARRAY(SELECT name FROM custom_roles WHERE organization_id = o.id)))
+                                                   'roles', ARRAY(SELECT name FROM assignable WHERE organization_id = o.id)))
                  FROM organizations o WHERE NOT o.deleted), '[]')`
 
 // check returns the organizations that the user is to be a member of.
@@ -66,7 +78,7 @@ func (t *tx) check(ctx context.Context, a coder.Access) ([]organization, error) 
 		return nil, err
 	}
 	if scope, ok := firstUnknown(a.Scopes, scopes); ok {
-		return nil, problem.New(reason.UnknownScope, "this Coder has no scope %q; use one of its API key scopes, such as coder:all or template:read", scope)
+		return nil, problem.New(reason.UnknownScope, "this Coder has no scope %q; use one of its API key scopes, of which the nearest are %s", scope, strings.Join(nearestScopes(scope, scopes), ", "))
 	}
 	for _, entry := range a.AllowList {
 		// Every type of resource has scopes, which start with its name.
@@ -76,6 +88,7 @@ func (t *tx) check(ctx context.Context, a coder.Access) ([]organization, error) 
 			return nil, problem.New(reason.UnknownResourceType, "this Coder has no type of resource %q; in allowList use one such as template or workspace", kind)
 		}
 	}
+	builtInSiteRoles, builtInOrganizationRoles := coder.BuiltInRoles(t.SchemaVersion)
 	known := slices.Concat(builtInSiteRoles, customRoles)
 	if role, ok := firstUnknown(a.User.SiteRoles(), known); ok {
 		return nil, problem.New(reason.UnknownRole, "this Coder has no site-wide role %q; use one of %s", role, strings.Join(builtInSiteRoles, ", "))

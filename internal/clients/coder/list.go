@@ -71,7 +71,7 @@ func (t *tx) list(ctx context.Context, batch *pgx.Batch, q coder.Query, count co
 
 	batch.Queue(accountsSQL, users, coder.SortedSet(q.IDs), bool(count)).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
-			a := &coder.Account{}
+			a := &coder.Account{SchemaVersion: t.SchemaVersion}
 			if err := rows.Scan(&a.ID, &a.Name, &a.Regular, &a.Roles, &a.Suspended, &a.CreatedByProvider, &a.Organizations, &a.OtherKeys, &a.OldestOtherKey); err != nil {
 				return err
 			}

@@ -92,16 +92,18 @@ func (t *tx) applyChange(ctx context.Context, account *coder.Account, change cod
 
 	var needed []privilege
 	batch := &pgx.Batch{}
-	if !slices.Equal(account.SiteRoles(), change.To.SiteRoles()) {
+	if roles := account.SiteRolesAfter(change); !slices.Equal(account.SiteRoles(), roles) {
 		needed = append(needed, updateSiteRoles)
-		batch.Queue(setSiteRolesSQL, account.ID, change.To.SiteRoles())
+		batch.Queue(setSiteRolesSQL, account.ID, roles)
 	}
 	for _, o := range organizations {
-		roles := change.To.RolesIn(o.Membership)
-		switch i := slices.IndexFunc(account.Organizations, func(m coder.Membership) bool { return m.Name == o.Name }); {
-		case i < 0:
-			batch.Queue(insertMemberSQL, account.ID, o.ID, roles)
-		case !slices.Equal(account.Organizations[i].StoredRoles(), roles):
+		i := slices.IndexFunc(account.Organizations, func(m coder.Membership) bool { return m.Name == o.Name })
+		if i < 0 {
+			batch.Queue(insertMemberSQL, account.ID, o.ID, change.To.RolesIn(o.Membership))
+			continue
+		}
+		membership := account.Organizations[i]
+		if roles := account.RolesAfter(change, membership); !slices.Equal(membership.StoredRoles(), roles) {
 			needed = append(needed, updateMembershipRoles)
 			batch.Queue(setMembershipRolesSQL, account.ID, o.ID, roles)
 		}

@@ -1,0 +1,78 @@
+package coder
+
+import "slices"
+
+// AgentsAccess is the one role that Coder's migrations give to users, and take from them.
+const AgentsAccess = "agents-access"
+
+// The migrations at which Coder's built-in roles change.
+const (
+	// AgentsAccessAdded gives that role, site-wide, to every user who has a chat.
+	AgentsAccessAdded = 457
+	// AgentsAccessMoved takes it away there, and gives it in each of the user's organizations.
+	AgentsAccessMoved = 475
+	// WorkspaceAccessAdded is the first to name the role organization-workspace-access.
+	WorkspaceAccessAdded = 516
+	// A migration after this one takes agents-access from every membership.
+	agentsAccessCleared = 569
+)
+
+// BuiltInRoles returns the roles that Coder has in its code, and not in its database, at a migration.
+func BuiltInRoles(schemaVersion int64) (site, organization []string) {
+	site = []string{"owner", "template-admin", "user-admin", "auditor"}
+	organization = []string{
+		"organization-admin", "organization-auditor", "organization-user-admin",
+		"organization-template-admin", "organization-workspace-creation-ban",
+	}
+	switch {
+	case schemaVersion >= AgentsAccessMoved:
+		organization = append(organization, AgentsAccess)
+	case schemaVersion >= AgentsAccessAdded:
+		site = append(site, AgentsAccess)
+	}
+	if schemaVersion >= WorkspaceAccessAdded {
+		organization = append(organization, "organization-workspace-access")
+	}
+	return site, organization
+}
+
+// An upgrade of Coder must not stop a token's renewal. So where a migration may have given or
+// taken agents-access, it is no conflict that an account differs from its spec in that role.
+// The role lets a user work with its own chats, and nothing else.
+//
+// A roleLevel says what migrations may have done, site-wide or in organizations.
+type roleLevel struct{ mayBeGiven, mayBeTaken bool }
+
+func (a *Account) siteLevel() roleLevel {
+	return roleLevel{
+		mayBeGiven: a.SchemaVersion >= AgentsAccessAdded,
+		mayBeTaken: a.SchemaVersion >= AgentsAccessMoved,
+	}
+}
+
+func (a *Account) organizationLevel() roleLevel {
+	return roleLevel{
+		mayBeGiven: a.SchemaVersion >= AgentsAccessMoved,
+		mayBeTaken: a.SchemaVersion > agentsAccessCleared,
+	}
+}
+
+// agree reports whether two sorted sets of roles differ at most by what a migration did.
+func (l roleLevel) agree(actual, wanted []string) bool {
+	return slices.Equal(actual, wanted) ||
+		l.mayBeGiven && slices.Equal(without(actual, AgentsAccess), wanted) ||
+		l.mayBeTaken && slices.Equal(actual, without(wanted, AgentsAccess))
+}
+
+// after returns the roles that an edit of the spec leads to. What a migration did stays,
+// unless the edit is about that role.
+func (l roleLevel) after(actual, from, to []string) []string {
+	has, asked, asks := slices.Contains(actual, AgentsAccess), slices.Contains(from, AgentsAccess), slices.Contains(to, AgentsAccess)
+	switch {
+	case l.mayBeGiven && has && !asked:
+		return SortedSet(append(slices.Clone(to), AgentsAccess))
+	case l.mayBeTaken && !has && asked && asks:
+		return without(to, AgentsAccess)
+	}
+	return to
+}

@@ -66,7 +66,7 @@ func (s *state) isUserEdited() bool {
 	if s.configProblem != nil || !s.user.IsSameAccount(s.Spec.User) || !account.Matches(s.user) {
 		return false
 	}
-	return !account.Matches(s.Spec.User) || len(account.OrganizationsToLeave(s.user, s.Spec.User)) > 0
+	return account.IsChangedBy(coder.UserChange{From: s.user, To: s.Spec.User})
 }
 
 // userToMintFor returns the unchanged user while an edit waits, if the config still grants that.

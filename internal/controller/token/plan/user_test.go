@@ -19,6 +19,13 @@ func (w *world) giveRoles(u coder.User) {
 	w.Configured.View = w.Configured.WithUser(&coder.Account{ID: operator.ID, CreatedByProvider: true, User: u})
 }
 
+var chatter = coder.User{Name: operator.Name, Roles: []string{coder.AgentsAccess}}
+
+// upgradeCoder has a migration give the user agents-access.
+func (w *world) upgradeCoder() {
+	w.Configured.View = w.Configured.WithUser(&coder.Account{ID: operator.ID, CreatedByProvider: true, User: chatter, SchemaVersion: coder.AgentsAccessAdded})
+}
+
 func TestWhenTheUserIsChanged(t *testing.T) {
 	cases := map[string]struct {
 		edit      func(*world)
@@ -39,8 +46,10 @@ func TestWhenTheUserIsChanged(t *testing.T) {
 			w.deleteRow("a")
 			w.Spec.User = auditor
 		}, changes: true},
-		"OtherType": {edit: func(w *world) { w.Spec.User.Regular = true }, unhealthy: reason.UserConflict},
-		"Retiring":  {edit: func(w *world) { w.Spec.User = auditor; w.Spec.Retire = true }},
+		"AMigrationGaveARole": {edit: func(w *world) { w.upgradeCoder() }},
+		"SuchARoleIsDropped":  {edit: func(w *world) { w.upgradeCoder(); w.Record.User = chatter }, changes: true},
+		"OtherType":           {edit: func(w *world) { w.Spec.User.Regular = true }, unhealthy: reason.UserConflict},
+		"Retiring":            {edit: func(w *world) { w.Spec.User = auditor; w.Spec.Retire = true }},
 		"APlainMembershipIsDropped": {edit: func(w *world) {
 			member := coder.User{Name: operator.Name, Organizations: []coder.Membership{{Name: "second"}}}
 			w.giveRoles(member)

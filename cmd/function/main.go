@@ -18,6 +18,7 @@ type flags struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
 	Debug   bool             `env:"DEBUG" help:"Log at debug level." short:"d"`
 
+	Network            string `default:"tcp" help:"The network of --address, such as tcp4 or unix."`
 	Address            string `default:":9443" env:"ADDRESS"              help:"Where to serve gRPC."`
 	MetricsBindAddress string `default:":8080" env:"METRICS_BIND_ADDRESS" help:"Where to serve /metrics."`
 	TLSCertsDir        string `env:"TLS_SERVER_CERTS_DIR" help:"The folder with tls.crt, tls.key and ca.crt."`
@@ -43,7 +44,7 @@ func serve(f flags) error {
 	failed := make(chan error, 1)
 	go func() {
 		failed <- sdk.Serve(&function.Function{Log: log, Now: time.Now},
-			sdk.Listen("tcp", f.Address), sdk.MTLSCertificates(f.TLSCertsDir), sdk.Insecure(f.Insecure),
+			sdk.Listen(f.Network, f.Address), sdk.MTLSCertificates(f.TLSCertsDir), sdk.Insecure(f.Insecure),
 			sdk.WithMetricsServer(f.MetricsBindAddress), sdk.MaxRecvMessageSize(f.MaxRecvMessageSize<<20))
 	}()
 	select {

@@ -16,10 +16,10 @@ import (
 
 type flags struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
-	Debug   bool             `env:"DEBUG" help:"Log at debug level." short:"d"`
+	Debug   bool             `env:"DEBUG" help:"Log at debug level." negatable:"" short:"d"`
 
 	Namespace      string `default:"crossplane-system" env:"POD_NAMESPACE" help:"The provider's namespace, for revocation records and the leader's lease."`
-	LeaderElection bool   `env:"LEADER_ELECTION"       help:"Let only one replica work at a time." short:"l"`
+	LeaderElection bool   `env:"LEADER_ELECTION"       help:"Let only one replica work at a time." negatable:"" short:"l"`
 	PodName        string `env:"POD_NAME" help:"The name under which to lead, unique among the replicas. With it, a restart need not wait for its own lease."`
 
 	Poll            time.Duration `default:"10m" env:"POLL_INTERVAL"     help:"How often each resource is reconciled when nothing wakes it."`
@@ -28,11 +28,13 @@ type flags struct {
 
 	MaxReconcileRate         int  `default:"0"    env:"MAX_RECONCILE_RATE"         help:"The most OperatorToken reconciles in a second. 0 is no limit."`
 	MaxConcurrentReconciles  int  `default:"16"   env:"MAX_CONCURRENT_RECONCILES"  help:"The most reconciles of one kind at a time."`
-	EnableManagementPolicies bool `default:"true" env:"ENABLE_MANAGEMENT_POLICIES" help:"Honour spec.managementPolicies."`
+	EnableManagementPolicies bool `default:"true" env:"ENABLE_MANAGEMENT_POLICIES" help:"Honour spec.managementPolicies." negatable:""`
 
 	MetricsBindAddress     string `default:":8080" env:"METRICS_BIND_ADDRESS"      help:"Where to serve /metrics."`
 	HealthProbeBindAddress string `default:":8081" env:"HEALTH_PROBE_BIND_ADDRESS" help:"Where to serve /healthz and /readyz."`
 	PprofBindAddress       string `env:"PPROF_BIND_ADDRESS" help:"Where to serve /debug/pprof. Off by default, since a profile can show secrets."`
+
+	Ignored ignoredFlags `embed:"" group:"Accepted and ignored"`
 }
 
 // Validate is called by kong.
@@ -53,5 +55,5 @@ func main() {
 			cli.FatalIfErrorf(os.Unsetenv(name))
 		}
 	}
-	cli.FatalIfErrorf(run(ctrl.SetupSignalHandler(), f))
+	cli.FatalIfErrorf(run(ctrl.SetupSignalHandler(), f, ignoredAmong(cli)))
 }

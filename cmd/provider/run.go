@@ -17,7 +17,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -34,12 +33,23 @@ const (
 	renewDeadline = 10 * time.Second
 )
 
-func run(ctx context.Context, f flags) error {
+func run(ctx context.Context, f flags, ignored []string) error {
 	zl := zap.New(zap.UseDevMode(f.Debug))
 	ctrl.SetLogger(zl)
 	klog.SetLogger(zl)
 	log := logging.NewLogrLogger(zl.WithName("provider-coder"))
 	log.Info("Starting", "version", version.Version)
+	for _, name := range ignored {
+		log.Info("Ignoring a flag that is meant for other providers", "flag", name)
+	}
+
+	// The wait for our kinds has no limit, and a kubelet must not end it by a restart.
+	var health probes
+	stopProbes, err := health.serve(f.HealthProbeBindAddress, log)
+	if err != nil {
+		return err
+	}
+	defer stopProbes()
 
 	cfg, err := ctrl.GetConfig()
 	if err != nil {
@@ -74,6 +84,7 @@ func run(ctx context.Context, f flags) error {
 	if err := addControllers(ctx, mgr, c, f, log); err != nil {
 		return err
 	}
+	health.readyWhenFilled(mgr.GetCache())
 	return mgr.Start(ctx)
 }
 
@@ -103,9 +114,8 @@ func newManager(ctx context.Context, cfg *rest.Config, f flags) (manager.Manager
 		LeaderElectionResourceLockInterface: lease, RenewDeadline: new(renewDeadline),
 		// The next version takes over at once after a clean shutdown.
 		LeaderElectionReleaseOnCancel: true, RetryPeriod: new(time.Second),
-		Metrics:                metricsserver.Options{BindAddress: f.MetricsBindAddress},
-		HealthProbeBindAddress: f.HealthProbeBindAddress,
-		PprofBindAddress:       f.PprofBindAddress,
+		Metrics:          metricsserver.Options{BindAddress: f.MetricsBindAddress},
+		PprofBindAddress: f.PprofBindAddress,
 	})
 	if err != nil {
 		return nil, err
@@ -113,5 +123,5 @@ func newManager(ctx context.Context, cfg *rest.Config, f flags) (manager.Manager
 	for name, index := range secretcache.Indexes {
 		err = errors.Join(err, mgr.GetFieldIndexer().IndexField(ctx, &corev1.Secret{}, name, index))
 	}
-	return mgr, errors.Join(err, mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("cache", cacheSynced(mgr.GetCache())))
+	return mgr, err
 }

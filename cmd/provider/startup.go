@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"math"
-	"net/http"
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
@@ -12,8 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/metadata"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 )
@@ -42,16 +38,4 @@ func awaitResource(ctx context.Context, c metadata.Interface, log logging.Logger
 		}
 		return err == nil, nil
 	})
-}
-
-// cacheSynced is a readiness check that passes once a cache is filled.
-func cacheSynced(c cache.Cache) healthz.Checker {
-	return func(req *http.Request) error {
-		ctx, cancel := context.WithTimeout(req.Context(), 500*time.Millisecond)
-		defer cancel()
-		if !c.WaitForCacheSync(ctx) {
-			return errors.New("the cache is not filled yet")
-		}
-		return nil
-	}
 }

@@ -24,6 +24,7 @@ func TestInstallBinaries(t *testing.T) {
 
 		help, err := w.Run("", binary, "--help")
 		w.Must(err)
+		help = strings.ReplaceAll(help, "[no-]", "")
 		settings := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)|\(\$([A-Z_]+)\)`).FindAllStringSubmatch(help, -1)
 		w.Must(harness.Expect(len(settings) > 5, "cannot find the flags in:\n%s", help))
 		for _, s := range settings {

@@ -75,6 +75,8 @@ func baseImage(o options, kind string, platform v1.Platform) (v1.Image, error) {
 			// Crossplane names revisions after digests, so this makes each version a new revision.
 			"org.opencontainers.image.version":  o.version,
 			"org.opencontainers.image.licenses": "Apache-2.0",
+			"org.opencontainers.image.title":    kind + "-coder",
+			"org.opencontainers.image.source":   "https://github.com/crossplane-contrib/provider-coder",
 		}},
 	}
 	if kind == configuration {

@@ -17,8 +17,24 @@ spec:
             # Crossplane's own labels depend on the registry's path.
             app.kubernetes.io/name: provider-coder
         spec:
+          # No user is named. The image has one that is not root, and some clusters assign their own.
+          securityContext:
+            runAsNonRoot: true
+            seccompProfile:
+              type: RuntimeDefault
           containers:
           - name: package-runtime
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop: [ALL]
+              privileged: false
+              readOnlyRootFilesystem: true
+              runAsNonRoot: true
+            resources:
+              requests:
+                cpu: 100m
+                memory: 128Mi
             env:
             # The old and the new pod overlap in a rollout, even with one replica.
             - name: LEADER_ELECTION
@@ -36,6 +52,12 @@ spec:
               containerPort: 8080
             - name: health
               containerPort: 8081
+            startupProbe:
+              httpGet:
+                path: /healthz
+                port: health
+              periodSeconds: 2
+              failureThreshold: 60
             livenessProbe:
               httpGet:
                 path: /healthz
@@ -52,7 +74,9 @@ metadata:
   name: provider-coder
 spec:
   matchImages:
-  - prefix: ${REGISTRY}/provider-coder
+  # Up to the tag or digest, or this would also match provider-coderd.
+  - prefix: "${REGISTRY}/provider-coder:"
+  - prefix: "${REGISTRY}/provider-coder@"
   runtime:
     configRef:
       name: provider-coder

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -14,11 +13,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
-	"github.com/google/go-containerregistry/pkg/v1/types"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -43,6 +39,7 @@ func main() {
 	flag.StringVar(&o.registry, "registry", "", "Registry and path that the packages are published under.")
 	flag.StringVar(&o.version, "version", "", "Semantic version of the packages.")
 	flag.StringVar(&o.namespace, "crossplane-namespace", "crossplane-system", "Namespace that Crossplane runs in.")
+	flag.StringVar(&o.pullSecret, "pull-secret", "", "Secret in Crossplane's namespace that the packages are pulled with.")
 	flag.StringVar(&o.binaries, "binaries", "_output/bin", "Folder with a folder of binaries for each architecture.")
 	flag.StringVar(&o.output, "output", "_output", "Folder for the packages and the kustomizations.")
 	flag.BoolVar(&o.push, "push", false, "Push the packages instead of writing them to files.")
@@ -61,8 +58,8 @@ func run(ctx context.Context, o options) error {
 	if err := o.validate(); err != nil {
 		return err
 	}
-	if len(o.architectures) == 0 {
-		return errors.New("cannot build packages for no architecture")
+	if err := validateArchitectures(o.architectures); err != nil {
+		return err
 	}
 	if o.functionOnly {
 		return deliver(ctx, o, function)
@@ -78,10 +75,7 @@ func run(ctx context.Context, o options) error {
 	if err := deliver(ctx, o, configuration); err != nil {
 		return err
 	}
-	if err := o.stampFolder("cluster/install", filepath.Join(o.output, "install")); err != nil {
-		return err
-	}
-	return o.stampFolder("cluster/upgrade", filepath.Join(o.output, "upgrade"))
+	return o.writeKustomizations("cluster", o.output)
 }
 
 // deliver builds one package for every architecture, and pushes or saves it.
@@ -90,7 +84,7 @@ func deliver(ctx context.Context, o options, kind string) error {
 	if err != nil {
 		return err
 	}
-	index := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
+	var images []platformImage
 	for _, arch := range o.architectures {
 		platform := v1.Platform{OS: "linux", Architecture: arch}
 		image, err := build(ctx, o, kind, platform)
@@ -102,12 +96,12 @@ func deliver(ctx context.Context, o options, kind string) error {
 				return err
 			}
 		}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &platform}})
+		images = append(images, platformImage{platform: platform, image: image})
 	}
 	if !o.push {
 		return nil
 	}
-	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+	if err := remote.Push(tag, bundle(images), remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
 		return fmt.Errorf("cannot push %s: %w", tag, err)
 	}
 	fmt.Println("Pushed", tag)

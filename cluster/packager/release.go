@@ -1,14 +1,16 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/xpkg"
 	"github.com/google/go-containerregistry/pkg/name"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Crossplane resolves dependencies by semantic version, and a tag cannot hold build metadata.
@@ -19,6 +21,8 @@ type release struct {
 	registry  string
 	version   string
 	namespace string
+	// pullSecret is empty if the registry needs none.
+	pullSecret string
 }
 
 // validate refuses a release that could be pushed but not installed.
@@ -33,6 +37,9 @@ func (r release) validate() error {
 	if !strings.Contains(tag.RegistryStr(), ".") {
 		return fmt.Errorf("cannot use registry %q: Crossplane wants a host with a dot in it", r.registry)
 	}
+	if r.pullSecret != "" && len(validation.IsDNS1123Subdomain(r.pullSecret)) > 0 {
+		return errors.New("cannot use the pull secret: it must be the name of a Secret in Crossplane's namespace")
+	}
 	return nil
 }
 
@@ -44,13 +51,38 @@ func (r release) tag(kind string) (name.Tag, error) {
 	return tag, nil
 }
 
-// stamp reads a file and fills in its placeholders.
-func (r release) stamp(path string) (string, error) {
+// packageNames are what the Provider and the Function are called in the cluster.
+type packageNames struct {
+	provider, function string
+	// byCrossplane says that Crossplane installs both, as dependencies of the Configuration.
+	byCrossplane bool
+}
+
+// Crossplane names a dependency after the first 63 characters of its path. Under a long path both
+// would get one name, and so share a Service and a certificate. We then name and install them ourselves.
+func (r release) packageNames() (packageNames, error) {
 	providerTag, err := r.tag(provider)
 	if err != nil {
-		return "", err
+		return packageNames{}, err
 	}
 	functionTag, err := r.tag(function)
+	if err != nil {
+		return packageNames{}, err
+	}
+	names := packageNames{
+		provider:     xpkg.ToDNSLabel(providerTag.RepositoryStr()),
+		function:     xpkg.ToDNSLabel(functionTag.RepositoryStr()),
+		byCrossplane: true,
+	}
+	if names.provider == names.function {
+		return packageNames{provider: "provider-coder", function: "function-coder"}, nil
+	}
+	return names, nil
+}
+
+// stamp reads a file and fills in its placeholders.
+func (r release) stamp(path string) (string, error) {
+	names, err := r.packageNames()
 	if err != nil {
 		return "", err
 	}
@@ -62,30 +94,9 @@ func (r release) stamp(path string) (string, error) {
 		"${REGISTRY}", r.registry,
 		"${VERSION}", r.version,
 		"${CROSSPLANE_NAMESPACE}", r.namespace,
-		// The names that Crossplane gives the packages when it installs them as dependencies.
-		"${PROVIDER}", xpkg.ToDNSLabel(providerTag.RepositoryStr()),
-		"${FUNCTION}", xpkg.ToDNSLabel(functionTag.RepositoryStr()),
+		"${PULL_SECRET}", r.pullSecret,
+		"${PROVIDER}", names.provider,
+		"${FUNCTION}", names.function,
+		"${SKIP_DEPENDENCIES}", strconv.FormatBool(!names.byCrossplane),
 	).Replace(string(text)), nil
-}
-
-// stampFolder copies the files of one folder to another with their placeholders filled in.
-func (r release) stampFolder(from, to string) error {
-	files, err := os.ReadDir(from)
-	if err != nil {
-		return fmt.Errorf("cannot list the manifests: %w", err)
-	}
-	if err := os.MkdirAll(to, 0o755); err != nil {
-		return fmt.Errorf("cannot create the output folder: %w", err)
-	}
-	for _, file := range files {
-		text, err := r.stamp(filepath.Join(from, file.Name()))
-		if err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(to, file.Name()), []byte(text), 0o644); err != nil {
-			return fmt.Errorf("cannot write a manifest: %w", err)
-		}
-	}
-	fmt.Println("Wrote", to)
-	return nil
 }

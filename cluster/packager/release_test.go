@@ -15,6 +15,7 @@ func TestValidate(t *testing.T) {
 		"NoHost":     {"Crossplane has no default registry.", release{registry: "team", version: "v1.2.3"}, false},
 		"NoDot":      {"Crossplane refuses a host without a dot.", release{registry: "localhost:5000/team", version: "v1.2.3"}, false},
 		"NoRegistry": {"An empty variable is not a registry.", release{version: "v1.2.3"}, false},
+		"NotAName":   {"PULL_SECRET names a Secret, and is no password.", release{registry: "example.com/team", version: "v1.2.3", pullSecret: "user:password"}, false},
 		"NotSemver":  {"Dependencies are resolved by semantic version.", release{registry: "example.com/team", version: "latest"}, false},
 	}
 	for name, tc := range cases {

@@ -1,5 +1,5 @@
 # Crossplane installs a missing dependency, but leaves an installed one at its version.
-# These have the names that it gave them, so applying them moves all three packages together.
+# These have the names that they were installed under, so applying them moves all three packages together.
 apiVersion: pkg.crossplane.io/v1
 kind: Provider
 metadata:
@@ -16,3 +16,5 @@ metadata:
   name: ${FUNCTION}
 spec:
   package: ${REGISTRY}/function-coder:${VERSION}
+  runtimeConfigRef:
+    name: function-coder

@@ -10,5 +10,5 @@ spec:
   pipeline:
   - step: operator-access
     functionRef:
-      # Crossplane names a dependency after its repository path, so `make package` fills this in.
+      # The Function's name depends on the registry's path, so `make package` fills this in.
       name: ${FUNCTION}

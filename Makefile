@@ -4,7 +4,11 @@ VERSION ?= v0.0.0-dev
 # amd64, arm64 or both.
 PLATFORMS ?= amd64
 CROSSPLANE_NAMESPACE ?= crossplane-system
+# The name of a Secret in that namespace, if the registry asks for a password.
+PULL_SECRET ?=
 SANDBOX ?= true
+# Where package and publish write.
+OUTPUT := _output
 
 export CGO_ENABLED := 0
 # In GOFLAGS so that tests, linters and builds share one build cache.
@@ -23,7 +27,8 @@ SANDBOX_TEST := TAP=1 POD_ENV='DEBUG=true POLL_INTERVAL=1h PGSERVICE=absent' $(I
 	go test -count=1 -p 1 -parallel 12 -timeout 30m
 WITH_RELEASE := SANDBOX_RELEASE=$$(cluster/sandbox/install.sh release) && export SANDBOX_RELEASE &&
 PACKAGER := _output/tools/packager -registry '$(REGISTRY)' -version '$(VERSION)' \
-	-architectures '$(ARCHITECTURES)' -crossplane-namespace '$(CROSSPLANE_NAMESPACE)'
+	-architectures '$(ARCHITECTURES)' -crossplane-namespace '$(CROSSPLANE_NAMESPACE)' \
+	-pull-secret '$(PULL_SECRET)' -binaries '$(OUTPUT)/bin' -output '$(OUTPUT)'
 
 # $(call compile,packages) compiles tests before the sandbox competes for the processor.
 compile = go list -export -deps -test $(1) >/dev/null
@@ -66,10 +71,12 @@ unit: ## Run the unit tests, the random histories and a short fuzz. Needs no san
 	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime 10s ./internal/clients/coder/dsn
 	go -C cluster test ./...
 
-test: unit sandbox-build ## Run the unit tests, then the SQL, end-to-end and upgrade tests in sandboxes. Takes TESTFLAGS.
-	$(call compile,./test/sql ./test/e2e ./test/upgrade)
+test: unit sandbox-build ## Run the unit tests, then the SQL, end-to-end, upgrade and install tests in sandboxes. Takes TESTFLAGS.
+	$(call compile,./test/sql ./test/e2e ./test/upgrade ./test/install)
 	$(SANDBOX_TEST) ./test/sql ./test/e2e -skip '$(SWEEP)' $(TESTFLAGS)
 	$(WITH_RELEASE) FIRST_VERSION=v0.0.0 $(SANDBOX_TEST) ./test/upgrade $(TESTFLAGS)
+	$(foreach arch,amd64 arm64,$(call binaries,$(arch),v0.0.1,_output/sandbox/bin) &&) true
+	$(SANDBOX_TEST) ./test/install $(TESTFLAGS)
 
 sweep: sandbox-build ## Crash the provider at every step of every flow, in a sandbox. Takes TESTFLAGS.
 	$(call compile,./test/e2e)
@@ -93,7 +100,7 @@ endif
 sandbox: sandbox-build ## Open a shell in a sandbox, or run RUN in one.
 	@$(IN_SANDBOX)
 
-package: binaries packager ## Build the packages into _output. Takes REGISTRY, VERSION and PLATFORMS.
+package: binaries packager ## Build the packages into _output. Takes REGISTRY, VERSION, PLATFORMS and PULL_SECRET.
 	$(PACKAGER)
 
 publish: registry-is-set binaries packager ## Push the packages to REGISTRY, and write _output/install and _output/upgrade.
@@ -103,7 +110,7 @@ registry-is-set:
 	$(if $(filter file,$(origin REGISTRY)),$(error cannot publish without REGISTRY=<host>/<path>))
 
 binaries:
-	$(foreach arch,$(ARCHITECTURES),$(call binaries,$(arch),$(VERSION),_output/bin) &&) true
+	$(foreach arch,$(ARCHITECTURES),$(call binaries,$(arch),$(VERSION),$(OUTPUT)/bin) &&) true
 
 packager:
 	@go -C cluster build -ldflags '-s -w' -o ../_output/tools/ ./packager

@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/registry"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
@@ -22,7 +21,7 @@ var discard = log.New(io.Discard, "", 0)
 
 // startCluster starts Kubernetes and Crossplane, and has Crossplane install the packages.
 func (s *sandbox) startCluster(ctx context.Context) error {
-	if err := s.listen(registryAddress, registry.New(registry.Logger(discard)), ""); err != nil {
+	if err := s.startRegistries(); err != nil {
 		return err
 	}
 	firstVersion := cmp.Or(os.Getenv("FIRST_VERSION"), buildVersion)
@@ -67,7 +66,7 @@ func (s *sandbox) startKubelet(ctx context.Context, client kubernetes.Interface)
 	klog.SetOutput(file)
 
 	return kubelet.Start(context.WithoutCancel(ctx), client, kubelet.Config{
-		Registry:        registryAddress,
+		Registries:      []string{registryAddress, privateRegistryAddress},
 		Function:        registryPath + "-function-coder." + crossplaneNamespace,
 		APIServerPort:   s.clientPort(),
 		ProviderMetrics: providerMetricsAddr,

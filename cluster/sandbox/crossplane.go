@@ -70,6 +70,11 @@ func (s *sandbox) startCrossplane(ctx context.Context, client kubernetes.Interfa
 	}); err != nil {
 		return err
 	}
+	if err := s.run(ctx, process{log: "install", args: []string{
+		"kubectl", "apply", "--server-side", "--filename", filepath.Join(os.Getenv("SANDBOX_CHECKOUT"), "cluster/sandbox/default-runtime.yaml"),
+	}}); err != nil {
+		return err
+	}
 	if err := writeClientCertificate(ctx, client); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ const (
 // workloadControllers leave out whatever watches over nodes, as the one node sends no heartbeat.
 var workloadControllers = []string{
 	"clusterrole-aggregation", "cronjob", "daemonset", "deployment", "job", "namespace",
-	"replicaset", "root-ca-cert-publisher", "serviceaccount", "statefulset",
+	"replicaset", "resourcequota", "root-ca-cert-publisher", "serviceaccount", "statefulset",
 }
 
 // startKubernetes starts the control plane, and returns an administrator's client.

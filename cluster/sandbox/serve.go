@@ -19,17 +19,18 @@ import (
 
 // Every sandbox has a loopback of its own, so fixed ports never clash.
 const (
-	etcdURL               = "http://127.0.0.1:2379"
-	coderAAddress         = "127.0.0.1:3000"
-	coderBAddress         = "127.0.0.1:3001"
-	registryAddress       = "127.0.0.1:5000"
-	postgresPort          = "5432"
-	apiServerPort         = "6443"
-	tapPort               = "6444"
-	tapControlAddress     = "127.0.0.1:6445"
-	crossplaneMetricsPort = "8090"
-	crossplaneHealthPort  = "8091"
-	providerMetricsAddr   = "127.0.0.1:8092"
+	etcdURL                = "http://127.0.0.1:2379"
+	coderAAddress          = "127.0.0.1:3000"
+	coderBAddress          = "127.0.0.1:3001"
+	registryAddress        = "127.0.0.1:5000"
+	privateRegistryAddress = "127.0.0.1:5001"
+	postgresPort           = "5432"
+	apiServerPort          = "6443"
+	tapPort                = "6444"
+	tapControlAddress      = "127.0.0.1:6445"
+	crossplaneMetricsPort  = "8090"
+	crossplaneHealthPort   = "8091"
+	providerMetricsAddr    = "127.0.0.1:8092"
 
 	registryPath = "sandbox"
 	// buildVersion is the version under which the checkout's packages are published.
@@ -126,6 +127,7 @@ func (s *sandbox) exports() (map[string]string, error) {
 		"CROSSPLANE_LOG":         s.logPath("crossplane"),
 		"CROSSPLANE_METRICS_URL": "http://127.0.0.1:" + crossplaneMetricsPort + "/metrics",
 		"SANDBOX_REGISTRY":       registryAddress + "/" + registryPath,
+		"PRIVATE_REGISTRY_URL":   "http://" + registryUser + ":" + registryPassword + "@" + privateRegistryAddress,
 		"SANDBOX_HOSTS":          hostsFile,
 		"SANDBOX_PODS":           podsDir,
 		"GOPROXY":                "off",

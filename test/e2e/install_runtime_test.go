@@ -31,7 +31,7 @@ func TestInstallTwoReplicas(t *testing.T) {
 	db := w.Database()
 	w.PointAt(db.URL)
 	w.Config()
-	flags := []string{"--max-concurrent-reconciles=3", "--enable-management-policies=false"}
+	flags := []string{"--max-concurrent-reconciles=3", "--enable-management-policies=false", "--enable-changelogs"}
 	defer w.RunProvider(1)
 	w.RunProvider(2, flags...)
 
@@ -44,7 +44,7 @@ func TestInstallTwoReplicas(t *testing.T) {
 	leader, standby := pods[0], pods[1]
 	for _, pod := range pods {
 		container := pod.Spec.Containers[0]
-		for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
+		for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
 			installGet(w, pod, probe.HTTPGet.Port.String(), probe.HTTPGet.Path)
 		}
 	}
@@ -53,6 +53,9 @@ func TestInstallTwoReplicas(t *testing.T) {
 		harness.Expect(strings.Contains(installGet(w, leader, "metrics", "/metrics"), workers), "the leader's metrics lack %s", workers),
 		harness.Expect(!strings.Contains(installGet(w, standby, "metrics", "/metrics"), "provider_coder_token"), "the standby has reconciled something"),
 		harness.Expect(strings.Contains(installGet(w, standby, "metrics", "/metrics"), "provider_coder_running 0"), "the standby says that it runs")))
+
+	log, err := os.ReadFile(harness.Getenv("PROVIDER_LOG"))
+	w.Must(errors.Join(err, harness.Expect(strings.Contains(string(log), `"flag": "--enable-changelogs"`), "the log does not name the ignored flag")))
 
 	observer := w.Token("observer", func(t *v1alpha1.OperatorToken) {
 		t.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionObserve}

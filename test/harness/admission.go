@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -14,7 +15,6 @@ import (
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -100,11 +100,10 @@ func (w *World) FillQuota() (free func()) {
 	none := corev1.ResourceList{corev1.ResourceSecrets: resource.MustParse("0")}
 	quota := &corev1.ResourceQuota{ObjectMeta: w.Meta("secrets"), Spec: corev1.ResourceQuotaSpec{Hard: none}}
 	w.Create(quota)
-	status := client.RawPatch(types.MergePatchType, []byte(`{"status": {"hard": {"secrets": "0"}, "used": {"secrets": "0"}}}`))
-	w.Must(Kube().Status().Patch(w.Context(), quota, status))
 	w.Eventually("the quota is in force", func() error {
 		err := Kube().Create(w.Context(), &corev1.Secret{ObjectMeta: w.Meta("quota-probe")}, client.DryRunAll)
-		return Expect(kerrors.IsForbidden(err), "a Secret gets %v", err)
+		// Until the quota controller has counted, a Secret is refused for another reason.
+		return Expect(kerrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"), "a Secret gets %v", err)
 	})
 	return func() { w.Delete(quota) }
 }

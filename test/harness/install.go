@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -30,10 +31,26 @@ func (w *World) ReadFile(name string) string {
 	return string(text)
 }
 
-// PackageName returns what Crossplane calls the "provider" or the "function".
+// CodeBlock returns the first block in a language that follows some text in a page of the manual.
+func (w *World) CodeBlock(page, after, language string) string {
+	w.Helper()
+	_, section, _ := strings.Cut(w.ReadFile(page), after)
+	_, block, found := strings.Cut(section, "```"+language+"\n")
+	w.Must(Expect(found, "%s has no %s after %q", page, language, after))
+	block, _, _ = strings.Cut(block, "```")
+	return block
+}
+
+// PackageName returns what the installed "provider" or "function" is called.
 func PackageName(kind string) string {
-	_, path, _ := strings.Cut(Getenv("SANDBOX_REGISTRY"), "/")
-	return path + "-" + kind + "-coder"
+	const columns = "custom-columns=NAME:.metadata.name,PACKAGE:.spec.package"
+	packages := must(exec.Command("kubectl", "get", kind+"s.pkg.crossplane.io", "--output", columns).Output())
+	for line := range strings.Lines(string(packages)) {
+		if strings.Contains(line, " "+Getenv("SANDBOX_REGISTRY")+"/"+kind+"-coder:") {
+			return strings.Fields(line)[0]
+		}
+	}
+	panic("cannot find the " + kind + " among:\n" + string(packages))
 }
 
 // The versions under which the sandbox publishes packages.
@@ -88,7 +105,7 @@ func (w *World) Leader() string {
 	return pod
 }
 
-// RunProvider sets the provider's replicas and flags as docs/install.md says,
+// RunProvider sets the provider's replicas and flags in its runtime config,
 // and waits for just those pods. It is for tests that are not parallel.
 func (w *World) RunProvider(replicas int, args ...string) {
 	w.Helper()

@@ -4,7 +4,6 @@ package upgrade
 
 import (
 	"errors"
-	"strings"
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
@@ -71,7 +70,9 @@ func upgrade(cluster *harness.World, situations []*situation, order []string) {
 		cluster.InstallOnly(kind, harness.BuildVersion)
 		checkUnchanged("the " + kind)
 	}
+	// The release's pods need a lenient namespace. The sandbox makes it strict before this step.
 	cluster.Install(harness.BuildVersion)
+	cluster.AwaitConfinedPods()
 	for _, s := range situations {
 		s.awaitTakeover()
 	}
@@ -92,10 +93,7 @@ func goBack(cluster *harness.World, situations []*situation) {
 		stops[i] = s.KeepCalling(s.useTokens)
 	}
 	cluster.Install(harness.ReleaseVersion)
-	_, section, _ := strings.Cut(cluster.ReadFile("docs/install.md"), "### Going back")
-	_, commands, _ := strings.Cut(section, "```sh\n")
-	commands, _, _ = strings.Cut(commands, "```")
-	_, err := cluster.Run(commands, "bash", "-euo", "pipefail")
+	_, err := cluster.Run(cluster.CodeBlock("docs/install.md", "### Going back", "sh"), "bash", "-euo", "pipefail")
 	cluster.Must(err)
 	for i, s := range situations {
 		s.awaitProvider()

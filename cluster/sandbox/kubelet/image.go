@@ -9,17 +9,17 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"syscall"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // prepare lays out the container's files, and works out how to run it.
 func (k *kubelet) prepare(ctx context.Context, c *container) error {
-	config, err := pull(ctx, c.pod.Spec.Containers[0].Image, c.root)
+	config, err := k.pull(ctx, c.pod, c.root)
 	if err != nil {
 		return err
 	}
@@ -35,34 +35,29 @@ func (k *kubelet) prepare(ctx context.Context, c *container) error {
 	if err := k.writeVolumes(ctx, c); err != nil {
 		return err
 	}
-
-	etc, proc := filepath.Join(c.root, "etc"), filepath.Join(c.root, "proc")
-	if err := errors.Join(
-		os.MkdirAll(etc, 0o755),
-		// A link, so that the pod sees names that are appended later.
-		os.Link(k.HostsFile, filepath.Join(etc, "hosts")),
-		os.MkdirAll(proc, 0o755),
-		// The process metrics are read from it.
-		syscall.Mount("/proc", proc, "", syscall.MS_BIND|syscall.MS_REC, ""),
-	); err != nil {
-		return fmt.Errorf("cannot give the pod its /etc/hosts and /proc: %w", err)
-	}
-	return nil
+	return k.mountRoot(c)
 }
 
-// pull unpacks an image into a folder, and returns its configuration.
-func pull(ctx context.Context, reference, root string) (v1.Config, error) {
-	ref, err := name.ParseReference(reference)
+// pull unpacks a pod's image into a folder, and returns its configuration.
+func (k *kubelet) pull(ctx context.Context, pod *corev1.Pod, root string) (v1.Config, error) {
+	ref, err := name.ParseReference(pod.Spec.Containers[0].Image)
 	if err != nil {
 		return v1.Config{}, fmt.Errorf("cannot parse the image's name: %w", err)
 	}
-	image, err := remote.Image(ref, remote.WithContext(ctx), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
+	login, err := k.login(ctx, pod, ref.Context().RegistryStr())
+	if err != nil {
+		return v1.Config{}, err
+	}
+	image, err := remote.Image(ref, remote.WithContext(ctx), remote.WithAuth(login), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
 	if err != nil {
 		return v1.Config{}, fmt.Errorf("cannot pull %s: %w", ref, err)
 	}
 	file, err := image.ConfigFile()
 	if err != nil {
 		return v1.Config{}, fmt.Errorf("cannot read the configuration of %s: %w", ref, err)
+	}
+	if file.Architecture != runtime.GOARCH {
+		return v1.Config{}, fmt.Errorf("cannot run %s: it is for %s", ref, file.Architecture)
 	}
 	if err := unpack(image, root); err != nil {
 		return v1.Config{}, fmt.Errorf("cannot unpack %s: %w", ref, err)
@@ -102,16 +97,4 @@ func writeFile(root, name string, content []byte, mode os.FileMode) error {
 		return err
 	}
 	return os.WriteFile(path, content, mode)
-}
-
-func removeRoot(root string) error {
-	err := syscall.Unmount(filepath.Join(root, "proc"), syscall.MNT_DETACH)
-	// These two mean that it was never mounted.
-	if err == nil || errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EINVAL) {
-		err = os.RemoveAll(root)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot remove the pod's files: %w", err)
-	}
-	return nil
 }

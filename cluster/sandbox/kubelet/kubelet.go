@@ -1,5 +1,5 @@
 // Package kubelet stands in for the kubelet of a cluster with one node. It runs the pods whose image
-// is in the sandbox's registry, and only reports the others as running.
+// is in one of the sandbox's registries, and only reports the others as running.
 package kubelet
 
 import (
@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
@@ -29,8 +30,8 @@ const (
 
 // Config says where the kubelet finds the rest of the sandbox.
 type Config struct {
-	// Registry is the host and port of the images that are really run.
-	Registry string
+	// Registries are the hosts and ports of the images that are really run.
+	Registries []string
 	// Function is the host name of a function that is known to be coming.
 	Function string
 	// APIServerPort is the port on 127.0.0.1 that pods are given for the API server.
@@ -168,10 +169,15 @@ func (k *kubelet) sync(ctx context.Context, key string) error {
 		return k.finishDeletion(ctx, pod.Namespace, pod.Name, pod.UID)
 	case c != nil:
 		return k.report(ctx, pod, c.state())
-	case strings.HasPrefix(pod.Spec.Containers[0].Image, k.Registry+"/"):
+	case k.reallyRuns(pod):
 		return k.startContainer(ctx, key, pod)
 	}
 	return k.report(ctx, pod, state{ready: true})
+}
+
+func (k *kubelet) reallyRuns(pod *corev1.Pod) bool {
+	registry, _, _ := strings.Cut(pod.Spec.Containers[0].Image, "/")
+	return slices.Contains(k.Registries, registry)
 }
 
 func (k *kubelet) finishDeletion(ctx context.Context, namespace, name string, uid types.UID) error {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"strconv"
 	"time"
@@ -24,9 +23,8 @@ const (
 	// Each pod has a loopback address of its own, but Crossplane's RBAC manager takes 8080 on all of them.
 	portShift = 10000
 
-	pollInterval  = 100 * time.Millisecond
-	probeInterval = 2 * time.Second
-	podTimeout    = 15 * time.Second
+	pollInterval = 100 * time.Millisecond
+	podTimeout   = 15 * time.Second
 )
 
 // address is where the container listens for what would be this port in a cluster.
@@ -114,49 +112,4 @@ func (k *kubelet) connect(ctx context.Context, client net.Conn, port int, match 
 		server.Close()
 	}()
 	_, _ = io.Copy(client, server)
-}
-
-// probe keeps the container's readiness current until the context ends.
-func (k *kubelet) probe(ctx context.Context, c *container) {
-	for {
-		ready := c.isReady(ctx)
-		if ready != c.state().ready {
-			k.update(c, func(s *state) { s.ready = ready })
-		}
-		interval := pollInterval
-		if ready {
-			interval = probeInterval
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(interval):
-		}
-	}
-}
-
-func (c *container) isReady(ctx context.Context) bool {
-	spec := c.pod.Spec.Containers[0]
-	if spec.ReadinessProbe == nil || spec.ReadinessProbe.HTTPGet == nil {
-		return true
-	}
-	get := spec.ReadinessProbe.HTTPGet
-	port := get.Port.IntValue()
-	for _, named := range spec.Ports {
-		if named.Name == get.Port.String() {
-			port = int(named.ContainerPort)
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, podTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address(port)+get.Path, nil)
-	if err != nil {
-		return false
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	return response.StatusCode < http.StatusBadRequest
 }

@@ -5,6 +5,7 @@ kind: Kustomization
 resources:
 - consumers-role.yaml
 - controlplanes-role.yaml
+- lease-role.yaml
 - view-role.yaml
 - runtime.yaml
 - function-runtime.yaml

@@ -7,17 +7,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
@@ -64,16 +59,11 @@ func TestInstallTwoReplicas(t *testing.T) {
 	w.Must(harness.Expect(strings.Contains(message, "not enabled"), "with management policies off, the message is %q", message))
 
 	// A lease that is not given up keeps the standby waiting for 15 seconds.
-	var givenUp atomic.Bool
-	w.Must(harness.Follow(t.Context(), &coordinationv1.LeaseList{}, func(_ watch.EventType, o client.Object) {
-		if lease, ok := o.(*coordinationv1.Lease); ok && lease.Name == "provider-coder" && ptr.Deref(lease.Spec.HolderIdentity, "") == "" {
-			givenUp.Store(true)
-		}
-	}, client.InNamespace(harness.ProviderNamespace)))
+	givenUp := w.FollowLease()
 	w.Delete(&leader)
 	w.Eventually("the leader gives up its lease, and another pod takes over", func() error {
 		now := w.Leader()
-		return errors.Join(harness.Expect(givenUp.Load(), "it has not"), harness.Expect(now != "" && now != leader.Name, "the leader is %q", now))
+		return errors.Join(harness.Expect(givenUp(), "it has not"), harness.Expect(now != "" && now != leader.Name, "the leader is %q", now))
 	})
 	w.Eventually("SIGTERM ends the old leader cleanly", func() error {
 		log, err := os.ReadFile(filepath.Join(harness.Getenv("SANDBOX_DIR"), "kubelet.log"))

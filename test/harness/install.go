@@ -6,11 +6,13 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -103,6 +105,18 @@ func (w *World) Leader() string {
 	w.Must(client.IgnoreNotFound(Kube().Get(w.Context(), types.NamespacedName{Namespace: ProviderNamespace, Name: "provider-coder"}, &lease)))
 	pod, _, _ := strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
 	return pod
+}
+
+// FollowLease returns a function that says whether a leader has since given up the provider's lease.
+func (w *World) FollowLease() (givenUp func() bool) {
+	w.Helper()
+	var seen atomic.Bool
+	w.Must(Follow(w.TB.Context(), &coordinationv1.LeaseList{}, func(_ watch.EventType, o client.Object) {
+		if lease, ok := o.(*coordinationv1.Lease); ok && lease.Name == "provider-coder" && ptr.Deref(lease.Spec.HolderIdentity, "") == "" {
+			seen.Store(true)
+		}
+	}, client.InNamespace(ProviderNamespace)))
+	return seen.Load
 }
 
 // RunProvider sets the provider's replicas and flags in its runtime config,

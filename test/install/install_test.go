@@ -35,7 +35,9 @@ func TestInstall(t *testing.T) {
 		_, err := s.Run("", "sandbox-publish", next)
 		s.Must(err)
 		s.useSandboxOutput(next)
+		givenUp := s.FollowLease()
 		s.applyOwnKustomization(next)
+		s.Must(harness.Expect(givenUp(), "the old version has not given up its lease"))
 	})
 
 	open, _, _ := strings.Cut(harness.Getenv("SANDBOX_REGISTRY"), "/")

@@ -42,10 +42,16 @@ func (s *site) publish(variables ...string) {
 	s.Must(err)
 }
 
+func (s *site) apply(folder string) {
+	s.Helper()
+	_, err := s.Run("", "kubectl", "apply", "-k", s.path(folder))
+	s.Must(err)
+}
+
 // install applies the install, and waits as the manual says.
 func (s *site) install() {
 	s.Helper()
-	s.Kubectl("apply", "--kustomize", s.path("_output/install"))
+	s.apply("_output/install")
 	s.Kubectl("wait", "configuration/configuration-coder", "--for", "condition=Healthy", "--timeout", harness.Patience.String())
 	s.Eventually("Crossplane has unpacked just the three packages", func() error {
 		revisions := s.Kubectl("get", "configurationrevisions,functionrevisions,providerrevisions", "--output",
@@ -94,7 +100,7 @@ func (s *site) mint() {
 func (s *site) applyOwnKustomization(version string) {
 	s.Helper()
 	s.writeFile("site/kustomization.yaml", s.CodeBlock("docs/install.md", "## Settings", "yaml"))
-	s.Kubectl("apply", "--kustomize", s.path("site"))
+	s.apply("site")
 	s.AwaitProvider(2, "--poll=5m")
 	s.Eventually("both packages have the site's settings", func() error {
 		pods := slices.Concat(s.PackagePods("provider"), s.PackagePods("function"))

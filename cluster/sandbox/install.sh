@@ -63,7 +63,7 @@ from_go() {
 	GOTOOLCHAIN=go$(awk '$1 == "go" {print $2}' go.mod)
 	export GOTOOLCHAIN CGO_ENABLED=0 GOWORK=off
 	say "Building $1 into $dir. This happens once, and takes up to 8 minutes on two cores."
-	go build -v -trimpath -ldflags "-s -w ${4:-}" -o "$dir/bin/$3" "$2/cmd/$1" 2>&1 | while read -r line; do
+	go build -v -trimpath -ldflags "-s -w ${4:-}" -o "$dir/bin/$3" tool 2>&1 | while read -r line; do
 		case $line in
 		"go: downloading "*) fetched=$((${fetched:-0} + 1)) ;;
 		*" "*) echo "$line" ;;
@@ -228,6 +228,7 @@ sandbox)
 	go_tool crossplane github.com/crossplane/crossplane/v2 crossplane-core \
 		"-X github.com/crossplane/crossplane-runtime/v2/pkg/version.version=$(awk '$1 == "github.com/crossplane/crossplane/v2" {print $2}' "$here/tools/crossplane/go.mod")" cluster
 	coder_tool "$coder"
+	go_tool function-patch-and-transform github.com/crossplane-contrib/function-patch-and-transform function-patch-and-transform
 	;;
 *)
 	echo "usage: $0 sandbox | lint | apidiff | release" >&2

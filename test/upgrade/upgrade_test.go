@@ -75,6 +75,7 @@ func upgrade(cluster *harness.World, situations []*situation, order []string) {
 	cluster.AwaitConfinedPods()
 	for _, s := range situations {
 		s.awaitTakeover()
+		s.awaitGitOps()
 	}
 	checkUnchanged("the takeover")
 	for i, s := range situations {
@@ -98,6 +99,7 @@ func goBack(cluster *harness.World, situations []*situation) {
 	for i, s := range situations {
 		s.awaitProvider()
 		s.awaitComposedSecret()
+		s.awaitGitOps()
 		after := s.state()
 		delete(before[i].UIDs, harness.PlaneSecret)
 		delete(after.UIDs, harness.PlaneSecret)

@@ -32,6 +32,7 @@ func (k *kubelet) prepare(ctx context.Context, c *container) error {
 	if c.env, err = k.environment(c, config); err != nil {
 		return err
 	}
+	c.args = expand(c.args, c.env)
 	if err := k.writeVolumes(ctx, c); err != nil {
 		return err
 	}

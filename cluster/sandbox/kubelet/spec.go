@@ -26,6 +26,21 @@ func arguments(pod *corev1.Pod, image v1.Config) ([]string, error) {
 	return slices.Concat(command, spec.Args), nil
 }
 
+// expand replaces each $(NAME) in a container's arguments by that variable's value.
+func expand(args, env []string) []string {
+	var pairs []string
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		pairs = append(pairs, "$("+name+")", value)
+	}
+	replacer := strings.NewReplacer(pairs...)
+	expanded := make([]string, len(args))
+	for i, arg := range args {
+		expanded[i] = replacer.Replace(arg)
+	}
+	return expanded
+}
+
 // user prefers the container's user to the pod's, and that to the image's.
 func user(pod *corev1.Pod, image v1.Config) (syscall.Credential, error) {
 	var uid, gid int64

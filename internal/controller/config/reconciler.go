@@ -170,6 +170,7 @@ func (r *reconciler) readDatabase(ctx context.Context, who wake.Waker, config *p
 func (r *reconciler) updateStatus(ctx context.Context, config *providerconfig.Config, next v1alpha1.ProviderConfigStatus, notReady *problem.Problem) error {
 	before := config.Status.DeepCopy()
 	next.ConditionedStatus = config.Status.ConditionedStatus
+	next.ObservedGeneration = config.Object.GetGeneration()
 	*config.Status = next
 	conditions.Set(&config.Status.ConditionedStatus, xpv2.TypeReady, notReady, config.Object.GetGeneration())
 	if equality.Semantic.DeepEqual(before, config.Status) {

@@ -35,7 +35,7 @@ func newProviderKinds(w *harness.World, db *harness.Database) *providerKinds {
 	w.Deployment("app")
 	k := &providerKinds{config: w.Config(), clusterConfig: w.ClusterConfig(grantsFor(w, &v1alpha1.User{Name: w.User()}))}
 	k.subject = &subject{World: w, db: db, lone: w.Token(tokenName)}
-	k.publication = publicationOf(w, tokenName)
+	k.publication = publicationOfToken(w)
 	k.consumer = k.consume("Deployment", "app")
 	return k
 }

@@ -17,9 +17,9 @@ import (
 
 const publishedName = "published"
 
-func publicationOf(w *harness.World, operatorToken string) *v1alpha1.TokenPublication {
+func publicationOfToken(w *harness.World) *v1alpha1.TokenPublication {
 	p := &v1alpha1.TokenPublication{ObjectMeta: w.Meta("publication"), Spec: v1alpha1.TokenPublicationSpec{
-		TokenRef: v1alpha1.TokenReference{Name: v1alpha1.ObjectName(operatorToken)}, SecretName: publishedName,
+		TokenRef: v1alpha1.TokenReference{Name: v1alpha1.ObjectName(tokenName)}, SecretName: publishedName,
 	}}
 	w.Create(p)
 	return p
@@ -46,7 +46,7 @@ func awaitPublished(w *harness.World, p *v1alpha1.TokenPublication, token string
 
 func TestAPublicationPutsATokenInASecondSecret(t *testing.T) {
 	w := parallelWorld(t)
-	p := publicationOf(w, tokenName)
+	p := publicationOfToken(w)
 	awaitPublicationReason(w, p, v1alpha1.ReasonOperatorTokenNotFound)
 
 	db := w.A()
@@ -76,7 +76,7 @@ func TestAPublicationSwitchesOnlyToATokenThatIsReady(t *testing.T) {
 	db := w.A()
 	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
 	first := s.await("")
-	p := publicationOf(w, tokenName)
+	p := publicationOfToken(w)
 	awaitPublished(w, p, first)
 	uid := p.Status.SecretUID
 
@@ -139,7 +139,7 @@ func TestAPublicationMakesAHeaderValueAndATfvarsFile(t *testing.T) {
 	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
 	token := s.await("")
 	s.setTemplateData(v1alpha1.URL(db.CoderURL), nil)
-	p := publicationOf(w, tokenName)
+	p := publicationOfToken(w)
 	harness.Change(w, p, func() {
 		p.Spec.SecretTemplate.Data = map[string]v1alpha1.DataTemplate{
 			"authorization":     "Bearer {{ .token }}",

@@ -80,7 +80,7 @@ func TestRefusedMintChangesNoUser(t *testing.T) {
 func TestAnUnknownScopeNamesTheNearest(t *testing.T) {
 	r := own(t)
 	for typed, meant := range map[string]string{
-		"templates:read": "template:read", "workspace:strat": "workspace:start", "Template:Use": "template:use",
+		"templates:read": "template:read", "workspace:statr": "workspace:start", "Template:Use": "template:use",
 		"template.update": "template:update", "all": "coder:all", "workspace": "workspace:*",
 	} {
 		a := r.access()

@@ -29,10 +29,16 @@ func (k *kubelet) prepare(ctx context.Context, c *container) error {
 	if c.user, err = user(c.pod, config); err != nil {
 		return err
 	}
-	if c.env, err = k.environment(c, config); err != nil {
+	env, err := k.environment(c, config)
+	if err != nil {
 		return err
 	}
-	c.args = expand(c.args, c.env)
+	for name, value := range env {
+		c.env = append(c.env, name+"="+value)
+	}
+	for i, arg := range c.args {
+		c.args[i] = expand(arg, env)
+	}
 	if err := k.writeVolumes(ctx, c); err != nil {
 		return err
 	}

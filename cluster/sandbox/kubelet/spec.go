@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,19 +25,12 @@ func arguments(pod *corev1.Pod, image v1.Config) ([]string, error) {
 	return slices.Concat(command, spec.Args), nil
 }
 
-// expand replaces each $(NAME) in a container's arguments by that variable's value.
-func expand(args, env []string) []string {
-	var pairs []string
-	for _, variable := range env {
-		name, value, _ := strings.Cut(variable, "=")
-		pairs = append(pairs, "$("+name+")", value)
+// expand replaces each $(NAME) in an argument or a variable by that variable's value.
+func expand(text string, env map[string]string) string {
+	for name, value := range env {
+		text = strings.ReplaceAll(text, "$("+name+")", value)
 	}
-	replacer := strings.NewReplacer(pairs...)
-	expanded := make([]string, len(args))
-	for i, arg := range args {
-		expanded[i] = replacer.Replace(arg)
-	}
-	return expanded
+	return text
 }
 
 // user prefers the container's user to the pod's, and that to the image's.
@@ -57,17 +49,14 @@ func user(pod *corev1.Pod, image v1.Config) (syscall.Credential, error) {
 	return syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}, nil
 }
 
-func (k *kubelet) environment(c *container, image v1.Config) ([]string, error) {
+func (k *kubelet) environment(c *container, image v1.Config) (map[string]string, error) {
 	env := map[string]string{"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": k.APIServerPort}
 	for _, pair := range slices.Concat(image.Env, k.Env) {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = value
 	}
 	for _, variable := range c.pod.Spec.Containers[0].Env {
-		value := variable.Value
-		for name, earlier := range env {
-			value = strings.ReplaceAll(value, "$("+name+")", earlier)
-		}
+		value := expand(variable.Value, env)
 		if variable.ValueFrom != nil {
 			var err error
 			if value, err = field(c.pod, variable.ValueFrom.FieldRef); err != nil {
@@ -79,12 +68,7 @@ func (k *kubelet) environment(c *container, image v1.Config) ([]string, error) {
 	env["METRICS_BIND_ADDRESS"] = c.address(metricsPort)
 	env["HEALTH_PROBE_BIND_ADDRESS"] = c.address(healthPort)
 	env["ADDRESS"] = c.address(grpcPort)
-
-	pairs := make([]string, 0, len(env))
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		pairs = append(pairs, name+"="+env[name])
-	}
-	return pairs, nil
+	return env, nil
 }
 
 // field is the part of the downward API that Crossplane's pods use.

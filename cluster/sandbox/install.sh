@@ -5,6 +5,7 @@
 #
 # `install.sh release` builds the last release, and prints the folder with its source and binaries.
 # SANDBOX_CODER names a coder binary for the sandbox, which is then not built.
+# SANDBOX_TOOLS=demo leaves out what only tests use.
 set -euo pipefail
 shopt -s inherit_errexit
 
@@ -20,6 +21,8 @@ newer_coder=v2.34.0-rc.0.0.20260505083626-1ba7139f2154
 newer_coder_sum=h1:f3/+Fbp1/SPq3g8sI/oTjYEc53Zs54Cbd5byw0TEkEE=
 
 say() { echo "==> $*" >&2; }
+
+is_for_tests() { [ "${SANDBOX_TOOLS:-}" != demo ]; }
 
 need() {
 	command -v "$1" >/dev/null && return
@@ -62,8 +65,9 @@ from_go() {
 	cd "$here/tools/$1"
 	GOTOOLCHAIN=go$(awk '$1 == "go" {print $2}' go.mod)
 	export GOTOOLCHAIN CGO_ENABLED=0 GOWORK=off
-	say "Building $1 into $dir. This happens once, and takes up to 8 minutes on two cores."
-	go build -v -trimpath -ldflags "-s -w ${4:-}" -o "$dir/bin/$3" tool 2>&1 | while read -r line; do
+	say "Building $1 into $dir. This happens once, and takes some minutes."
+	# The compiler is faster if it collects its garbage less often.
+	GOGC=400 GOMEMLIMIT=2GiB go build -v -trimpath -ldflags "-s -w ${4:-}" -o "$dir/bin/$3" tool 2>&1 | while read -r line; do
 		case $line in
 		"go: downloading "*) fetched=$((${fetched:-0} + 1)) ;;
 		*" "*) echo "$line" ;;
@@ -131,14 +135,17 @@ link_coder() { ln -s "$1" "$dir/bin/coder" && ln -s "$2" "$dir/data"; }
 # coder_tool BINARY puts that Coder on PATH, or builds one if BINARY is empty. The sandbox looks for the
 # migrations beside it. Coder only adds migrations, so the newer ones serve for every earlier version.
 coder_tool() {
-	local binary=$1 earlier=("${folders[@]}")
+	local binary=$1 migrations=/dev/null earlier=("${folders[@]}")
 	if [ -z "$binary" ]; then
 		go_tool coder github.com/coder/coder/v2 coder -checklinkname=0 coderd/database/migrations
 		binary=$dir/bin/coder
 	fi
-	cached coder-migrations "$newer_coder $newer_coder_sum" coder_migrations "$newer_coder" "$newer_coder_sum"
+	if is_for_tests; then
+		cached coder-migrations "$newer_coder $newer_coder_sum" coder_migrations "$newer_coder" "$newer_coder_sum"
+		migrations=$dir/data
+	fi
 	folders=("${earlier[@]}")
-	cached coder-links "$binary $dir" link_coder "$binary" "$dir/data"
+	cached coder-links "$binary $migrations" link_coder "$binary" "$migrations"
 }
 
 # from_history COMMIT unpacks a commit of this repository, and builds it with its own Makefile.
@@ -220,15 +227,17 @@ sandbox)
 		"etcd kube-apiserver kube-controller-manager kube-scheduler kubectl"
 	conda_tools postgresql postgresql=17.10 \
 		"initdb pg_basebackup pg_ctl pg_dump pg_isready pg_restore postgres psql"
-	conda_tools terraform terraform=1.15.5 terraform
-	cached argo-rollouts-crd v1.10.2 rollouts_crd v1.10.2
-	debian_tool pgbouncer pgbouncer
-	debian_tool promtool promtool prometheus
 	# Not named crossplane, which is the name of Crossplane's command-line client.
 	go_tool crossplane github.com/crossplane/crossplane/v2 crossplane-core \
 		"-X github.com/crossplane/crossplane-runtime/v2/pkg/version.version=$(awk '$1 == "github.com/crossplane/crossplane/v2" {print $2}' "$here/tools/crossplane/go.mod")" cluster
 	coder_tool "$coder"
-	go_tool function-patch-and-transform github.com/crossplane-contrib/function-patch-and-transform function-patch-and-transform
+	if is_for_tests; then
+		conda_tools terraform terraform=1.15.5 terraform
+		cached argo-rollouts-crd v1.10.2 rollouts_crd v1.10.2
+		debian_tool pgbouncer pgbouncer
+		debian_tool promtool promtool prometheus
+		go_tool function-patch-and-transform github.com/crossplane-contrib/function-patch-and-transform function-patch-and-transform
+	fi
 	;;
 *)
 	echo "usage: $0 sandbox | lint | apidiff | release" >&2

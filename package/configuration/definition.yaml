@@ -105,8 +105,8 @@ spec:
                     type: object
                   host:
                     description: |-
-                      The server's name or IP address. It overrides the Secret. A server that only this
-                      field or port names is never sent the password in clear.
+                      The server's name or IP address. It overrides the Secret. If host or port differs
+                      from the Secret, the password is never sent in clear text.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -127,7 +127,8 @@ spec:
                   retiredAddresses:
                     description: |-
                       Earlier addresses of the database whose servers are gone for good, each as
-                      host:port/name. If one does not answer, the provider stops waiting to revoke there.
+                      host:port/name. If such an address does not answer, the provider gives up revoking
+                      tokens there.
                     items:
                       maxLength: 2400
                       type: string
@@ -214,8 +215,8 @@ spec:
                             rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                         podSelector:
                           description: |-
-                            Pods to hold tokens for, instead of a kind. Nothing is restarted. With a name
-                            beside it, the TokenConsumer and its holds stay when the selector is edited.
+                            Pods to hold tokens for, instead of a workload of some kind. Nothing is restarted.
+                            If you also set name, editing the selector keeps the TokenConsumer and its holds.
                           properties:
                             matchExpressions:
                               description: matchExpressions is a list of label selector
@@ -337,8 +338,8 @@ spec:
                           maxLength: 8192
                           type: string
                         description: |-
-                          Further keys. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and
-                          {{ .deploymentID }}, and the function toJson.
+                          Keys to add. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and {{
+                          .deploymentID }}, and the function toJson.
                         maxProperties: 32
                         type: object
                       labels:
@@ -371,8 +372,8 @@ spec:
                         default:
                         - '*:*'
                         description: |-
-                          The resources that the token may touch, each as type:UUID. Either part
-                          may be *. A change rotates the token.
+                          The Coder resources that the token may access, each as type:UUID. Either part may be
+                          *. A change rotates the token.
                         items:
                           maxLength: 100
                           type: string
@@ -385,8 +386,9 @@ spec:
                         x-kubernetes-list-type: atomic
                       duration:
                         default: 168h
-                        description: How long each token lives, from 30s to 3650d.
-                          Using it does not extend that.
+                        description: |-
+                          How long each token lives, from 30s to 3650d. Using a token does not extend its
+                          life.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -396,8 +398,8 @@ spec:
                       otherKeys:
                         description: |-
                           What happens to the user's keys that no OperatorToken minted, such as sessions and
-                          workspaces' keys. The default is Keep. With Revoke, revokeAt deletes those created up
-                          to then, and deleting the user's last resource deletes them all.
+                          workspaces' keys. The default is Keep. With Revoke, revokeAt also deletes the keys
+                          created up to its time, and deleting the user's last OperatorToken deletes them all.
                         enum:
                         - Keep
                         - Revoke
@@ -424,8 +426,8 @@ spec:
                           rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                       revokeAt:
                         description: |-
-                          Revokes every token that was created up to this time, whatever holds it, and
-                          publishes a new one. Removing the field afterwards undoes nothing.
+                          At this time, revokes every token created up to then, even a held one, and publishes
+                          a new token. Removing the field afterwards undoes nothing.
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
@@ -435,8 +437,8 @@ spec:
                             && !format.datetime().validate(self).hasValue()
                       rotateAt:
                         description: |-
-                          Replaces any token that was created up to this time. The old token stays
-                          valid for the overlap, and for as long as something holds it.
+                          At this time, replaces any token created up to then. The old token stays valid for
+                          the overlap, and for as long as something holds it.
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
@@ -447,7 +449,8 @@ spec:
                       scopes:
                         default:
                         - coder:all
-                        description: Coder's API key scopes. A change rotates the
+                        description: |-
+                          The Coder API key scopes that limit what the token may do. A change rotates the
                           token.
                         items:
                           maxLength: 64
@@ -461,7 +464,8 @@ spec:
                         default: {}
                         description: |-
                           The user that owns the token. Changing its name rotates the token. Changing its
-                          roles or organizations changes the user, once all its resources agree.
+                          roles or organizations changes the user in Coder, once all the user's OperatorTokens
+                          ask for the same.
                         properties:
                           name:
                             default: crossplane-operator
@@ -521,8 +525,9 @@ spec:
                             x-kubernetes-list-type: atomic
                           type:
                             description: |-
-                              System, the default, is hidden in Coder and cannot run coder login. Regular is an
-                              ordinary account whose password nobody knows. A user keeps its type.
+                              A System user, the default, is hidden in Coder and cannot run coder login. A Regular
+                              user is an ordinary account whose password nobody knows. A user's type cannot
+                              change.
                             enum:
                             - System
                             - Regular
@@ -658,7 +663,9 @@ spec:
                       description: What the tokens are waiting for, or what is wrong.
                       type: string
                     state:
-                      description: What is happening to its tokens.
+                      description: |-
+                        Active if this database has the published token, Retiring while its token waits for
+                        the overlap and holds, and Revoking until it confirms the revocation.
                       enum:
                       - Active
                       - Retiring
@@ -680,8 +687,8 @@ spec:
               operatorAccessReady:
                 default: false
                 description: |-
-                  Whether the published Secret has a live token for the database that the
-                  config last found.
+                  Whether the published Secret has a valid token for the database that the config
+                  pointed to at the last check.
                 type: boolean
               operatorTokenID:
                 description: The ID of the published token.

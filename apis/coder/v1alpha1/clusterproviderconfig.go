@@ -82,13 +82,13 @@ type Grant struct {
 	// +kubebuilder:validation:items:XValidation:rule="self == '*' || !self.contains('*')",message="must be a namespace's name, or * alone"
 	Namespaces []string `json:"namespaces"`
 
-	// The only user that these namespaces may have tokens of. The name, type, roles and
+	// The only user for which these namespaces may have tokens. The name, type, roles and
 	// organizations must all match. If unset, any user is allowed, owners too.
 	// +optional
 	User *User `json:"user,omitempty"`
 
-	// The longest that a new token under this grant lives, at least 30s. A longer
-	// duration is cut to it. Existing tokens keep their expiry.
+	// The longest life of a new token under this grant, at least 30s. A longer duration is
+	// shortened to this. Existing tokens keep their expiry.
 	// +optional
 	MaxDuration Duration `json:"maxDuration,omitempty"`
 }

@@ -40,8 +40,8 @@ type OperatorTokenSpec struct {
 	// +kubebuilder:default={kind: ClusterProviderConfig, name: default}
 	ProviderConfigRef ConfigReference `json:"providerConfigRef,omitzero"`
 
-	// The Secret in which the current token is published. Without it, the token
-	// reaches readers only through a TokenPublication.
+	// The Secret in which the current token is published. Without it, only a
+	// TokenPublication publishes the token.
 	// +optional
 	WriteConnectionSecretToRef *SecretReference `json:"writeConnectionSecretToRef,omitempty"`
 
@@ -49,8 +49,8 @@ type OperatorTokenSpec struct {
 	// +optional
 	SecretTemplate SecretTemplate `json:"secretTemplate,omitzero"`
 
-	// What the provider may do: everything, everything but Delete, Observe
-	// alone, or nothing, which pauses the resource.
+	// What the provider may do: everything, everything but Delete, or only Observe. An
+	// empty list pauses the resource.
 	// +optional
 	// +kubebuilder:default={"*"}
 	ManagementPolicies ManagementPolicies `json:"managementPolicies,omitzero"`
@@ -111,12 +111,12 @@ type OperatorTokenObservation struct {
 	HeldBy []string `json:"heldBy,omitempty"`
 	// Replaced tokens that are not revoked yet, oldest first.
 	Retiring []RetiringToken `json:"retiring,omitempty"`
-	// The fingerprint of the connection that this status is about.
+	// A fingerprint of the database connection that this status describes.
 	ObservedConnection string `json:"observedConnection,omitempty"`
 
 	// The user of the current token.
 	User *ObservedUser `json:"user,omitempty"`
-	// How many live keys that user has that no OperatorToken minted.
+	// The number of the user's valid keys that no OperatorToken minted.
 	OtherKeys *int64 `json:"otherKeys,omitempty"`
 	// The scopes of the current token.
 	Scopes []string `json:"scopes,omitempty"`
@@ -142,7 +142,7 @@ type ObservedUser struct {
 type RetiringToken struct {
 	// The token's ID.
 	ID string `json:"id"`
-	// When the token's overlap ends. Absent until its successor is published.
+	// When the token's overlap ends. Absent until the token that replaces it is published.
 	RevokeAfter *metav1.Time `json:"revokeAfter,omitempty"`
 	// What holds this token. A hold on an earlier token counts too.
 	HeldBy []string `json:"heldBy,omitempty"`

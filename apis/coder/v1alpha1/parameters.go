@@ -4,8 +4,8 @@ package v1alpha1
 //
 // +kubebuilder:validation:XValidation:rule="has(self.deploymentID) ? has(oldSelf.deploymentID) && self.deploymentID == oldSelf.deploymentID : !has(oldSelf.deploymentID)",message="deploymentID cannot be changed, added or removed; create another OperatorToken"
 type OperatorTokenParameters struct {
-	// The Coder deployment that the token is for. If unset, the resource stays
-	// with the first one in which it mints or adopts a token. Immutable.
+	// The ID of the Coder deployment that the token is for. If unset, the OperatorToken
+	// stays with the Coder deployment of its first token. Immutable.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=128
@@ -20,12 +20,14 @@ type OperatorTokenParameters struct {
 // TokenSettings say what a token may do and how long it lives.
 type TokenSettings struct {
 	// The user that owns the token. Changing its name rotates the token. Changing its
-	// roles or organizations changes the user, once all its resources agree.
+	// roles or organizations changes the user in Coder, once all the user's OperatorTokens
+	// ask for the same.
 	// +optional
 	// +kubebuilder:default={}
 	User User `json:"user,omitzero"`
 
-	// Coder's API key scopes. A change rotates the token.
+	// The Coder API key scopes that limit what the token may do. A change rotates the
+	// token.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:default={"coder:all"}
@@ -35,8 +37,8 @@ type TokenSettings struct {
 	// +kubebuilder:validation:items:MaxLength=64
 	Scopes []string `json:"scopes,omitzero"`
 
-	// The resources that the token may touch, each as type:UUID. Either part
-	// may be *. A change rotates the token.
+	// The Coder resources that the token may access, each as type:UUID. Either part may be
+	// *. A change rotates the token.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:default={"*:*"}
@@ -46,7 +48,8 @@ type TokenSettings struct {
 	// +kubebuilder:validation:items:XValidation:rule="self.matches('^([*]|[a-z][a-z0-9_]*):([*]|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$')",message="must be type:UUID, such as template:* or *:*"
 	AllowList []string `json:"allowList,omitzero"`
 
-	// How long each token lives, from 30s to 3650d. Using it does not extend that.
+	// How long each token lives, from 30s to 3650d. Using a token does not extend its
+	// life.
 	// +optional
 	// +kubebuilder:default="168h"
 	Duration Duration `json:"duration,omitempty"`
@@ -61,19 +64,19 @@ type TokenSettings struct {
 	// +optional
 	Overlap Duration `json:"overlap,omitempty"`
 
-	// Replaces any token that was created up to this time. The old token stays
-	// valid for the overlap, and for as long as something holds it.
+	// At this time, replaces any token created up to then. The old token stays valid for
+	// the overlap, and for as long as something holds it.
 	// +optional
 	RotateAt Time `json:"rotateAt,omitempty"`
 
-	// Revokes every token that was created up to this time, whatever holds it, and
-	// publishes a new one. Removing the field afterwards undoes nothing.
+	// At this time, revokes every token created up to then, even a held one, and publishes
+	// a new token. Removing the field afterwards undoes nothing.
 	// +optional
 	RevokeAt Time `json:"revokeAt,omitempty"`
 
 	// What happens to the user's keys that no OperatorToken minted, such as sessions and
-	// workspaces' keys. The default is Keep. With Revoke, revokeAt deletes those created up
-	// to then, and deleting the user's last resource deletes them all.
+	// workspaces' keys. The default is Keep. With Revoke, revokeAt also deletes the keys
+	// created up to its time, and deleting the user's last OperatorToken deletes them all.
 	// +optional
 	OtherKeys OtherKeysPolicy `json:"otherKeys,omitempty"`
 }
@@ -105,8 +108,8 @@ type SecretTemplate struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(k, !format.qualifiedName().validate(k).hasValue())",message="each key must be an annotation key, such as note or example.org/note"
 	Annotations map[string]AnnotationValue `json:"annotations,omitempty"`
 
-	// Further keys. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and
-	// {{ .deploymentID }}, and the function toJson.
+	// Keys to add. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and {{
+	// .deploymentID }}, and the function toJson.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=32
 	Data map[string]DataTemplate `json:"data,omitempty"`

@@ -61,8 +61,8 @@ type Database struct {
 
 // DatabaseOverrides override and add to what the Secret says.
 type DatabaseOverrides struct {
-	// The server's name or IP address. It overrides the Secret. A server that only this
-	// field or port names is never sent the password in clear.
+	// The server's name or IP address. It overrides the Secret. If host or port differs
+	// from the Secret, the password is never sent in clear text.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:XValidation:rule="self.matches('^[A-Za-z0-9_][-A-Za-z0-9_.]*$') || isIP(self)",message="must be a host name or an IP address, such as postgres or db.example.org; the port has a field of its own"
@@ -91,7 +91,8 @@ type DatabaseOverrides struct {
 	SSLMode string `json:"sslMode,omitempty"`
 
 	// Earlier addresses of the database whose servers are gone for good, each as
-	// host:port/name. If one does not answer, the provider stops waiting to revoke there.
+	// host:port/name. If such an address does not answer, the provider gives up revoking
+	// tokens there.
 	// +optional
 	RetiredAddresses *Addresses `json:"retiredAddresses,omitempty"`
 }
@@ -122,9 +123,9 @@ type ServerURLs struct {
 type ConfigOptions struct {
 	ServerURLs `json:",inline"`
 
-	// The back-off after failures. By default it starts at 1s, and grows to 10s
-	// for a database that cannot be used and to 30s for anything else. Delays
-	// are in h, m and s: write 24h and not 1d.
+	// How long to wait before a retry. By default it starts at 1s, and grows to 10s for a
+	// database that cannot be used and to 30s for anything else. Delays are in h, m and s:
+	// write 24h and not 1d.
 	// +optional
 	ReconciliationPolicy *upjet.ReconciliationPolicy `json:"reconciliationPolicy,omitempty"`
 }
@@ -138,9 +139,9 @@ type ProviderConfigStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// The ID of the Coder deployment in the database.
 	DeploymentID string `json:"deploymentID,omitempty"`
-	// The last migration that Coder has applied to the database.
+	// The number of the last migration that Coder has applied to the database.
 	SchemaVersion int64 `json:"schemaVersion,omitempty"`
-	// A fingerprint of the connection that this status is about. It changes when
+	// A fingerprint of the database connection that this status describes. It changes when
 	// the Secret does, and cannot be used to guess the password.
 	ObservedConnection string `json:"observedConnection,omitempty"`
 }

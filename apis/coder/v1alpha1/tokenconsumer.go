@@ -5,8 +5,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A TokenConsumer rolls a workload when its token is replaced, and keeps the
-// old token valid until the last old pod is gone. With a podSelector it only does the latter.
+// A TokenConsumer restarts a workload's pods when its token is replaced, and keeps the
+// old token valid until the last old pod is gone. With a podSelector it restarts
+// nothing.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -35,12 +36,12 @@ type TokenConsumerSpec struct {
 	// The published Secret that the workload reads.
 	SecretRef SecretReference `json:"secretRef"`
 
-	// The workload to roll, in the same namespace. Set either this or podSelector.
+	// The workload to restart, in the same namespace. Set either this or podSelector.
 	// +optional
 	WorkloadRef WorkloadReference `json:"workloadRef,omitzero"`
 
-	// The pods that read the Secret. A replaced token is held while one that may have
-	// read it is running. Nothing is restarted.
+	// The pods that read the Secret. A replaced token stays valid while a pod that may
+	// have read it is pending or running. Nothing is restarted.
 	// +optional
 	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 }
@@ -67,8 +68,8 @@ type WorkloadReference struct {
 	// +optional
 	Name ObjectName `json:"name,omitempty"`
 
-	// Pods to hold tokens for, instead of a kind. Nothing is restarted. With a name
-	// beside it, the TokenConsumer and its holds stay when the selector is edited.
+	// Pods to hold tokens for, instead of a workload of some kind. Nothing is restarted.
+	// If you also set name, editing the selector keeps the TokenConsumer and its holds.
 	// +optional
 	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 }

@@ -6,9 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// A TokenPublication keeps the current token of an OperatorToken in a Secret. Use
-// it for a second Secret, or for a Secret of another shape. A ControlPlane composes
-// one, so that its Secret keeps its name when the database moves.
+// A TokenPublication keeps the current token of an OperatorToken in a Secret. Use it
+// for a second Secret, or for a Secret with additional keys. A ControlPlane composes one,
+// so that its Secret keeps its name when the database moves.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -32,12 +32,12 @@ type TokenPublication struct {
 
 // TokenPublicationSpec says which token to publish, and how.
 type TokenPublicationSpec struct {
-	// The OperatorToken, in the same namespace. After a change, the Secret keeps
-	// following the earlier OperatorToken until the new one is ready.
+	// The OperatorToken, in the same namespace. If you change it, the Secret keeps getting
+	// the earlier OperatorToken's token until the new OperatorToken is ready.
 	TokenRef TokenReference `json:"tokenRef"`
 
-	// The name of the Secret. After a change, the earlier name keeps following the
-	// token for the OperatorToken's overlap.
+	// The name of the Secret. If you change it, the old Secret is kept up to date for the
+	// length of the OperatorToken's overlap.
 	SecretName ObjectName `json:"secretName"`
 
 	// Labels, annotations and further keys for the Secret.
@@ -58,8 +58,8 @@ type TokenPublicationStatus struct {
 	// The metadata.generation that this status is about. It is -1 until the provider
 	// first reports, so that tools such as Flux wait for that.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// The OperatorToken that the Secret follows. It differs from tokenRef while a
-	// switch waits for the new OperatorToken.
+	// The OperatorToken whose token is in the Secret. After tokenRef changes, it differs
+	// until the new OperatorToken is ready.
 	TokenName string `json:"tokenName,omitempty"`
 	// The ID of the published token. Absent if that token is no longer valid.
 	TokenID string `json:"tokenID,omitempty"`
@@ -67,7 +67,7 @@ type TokenPublicationStatus struct {
 	DeploymentID string `json:"deploymentID,omitempty"`
 	// When the published token expires.
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
-	// The Secret that has the token. It is an earlier name while someone else's
+	// The Secret that has the token. It stays at the earlier name while someone else's
 	// Secret has the name in the spec.
 	SecretName string `json:"secretName,omitempty"`
 	// The UID of that Secret.

@@ -27,8 +27,9 @@ type User struct {
 	// +kubebuilder:validation:XValidation:rule="!(self.lowerAscii() in ['me', 'new', 'create', 'prebuilds'])",message="me, new, create and prebuilds are reserved by Coder"
 	Name string `json:"name,omitempty"`
 
-	// System, the default, is hidden in Coder and cannot run coder login. Regular is an
-	// ordinary account whose password nobody knows. A user keeps its type.
+	// A System user, the default, is hidden in Coder and cannot run coder login. A Regular
+	// user is an ordinary account whose password nobody knows. A user's type cannot
+	// change.
 	// +optional
 	Type UserType `json:"type,omitempty"`
 

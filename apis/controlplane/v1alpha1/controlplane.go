@@ -114,8 +114,8 @@ type OperatorAccess struct {
 type ControlPlaneStatus struct {
 	xpv2.ConditionedStatus `json:",inline"`
 
-	// Whether the published Secret has a live token for the database that the
-	// config last found.
+	// Whether the published Secret has a valid token for the database that the config
+	// pointed to at the last check.
 	// +optional
 	// +kubebuilder:default=false
 	OperatorAccessReady bool `json:"operatorAccessReady"`
@@ -164,7 +164,8 @@ const (
 type DatabaseStatus struct {
 	// The ID of the Coder deployment in the database.
 	DeploymentID string `json:"deploymentID"`
-	// What is happening to its tokens.
+	// Active if this database has the published token, Retiring while its token waits for
+	// the overlap and holds, and Revoking until it confirms the revocation.
 	State DatabaseState `json:"state"`
 	// What the tokens are waiting for, or what is wrong.
 	Message string `json:"message,omitempty"`

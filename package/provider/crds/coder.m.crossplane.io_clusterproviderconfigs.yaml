@@ -121,8 +121,8 @@ spec:
                     type: object
                   host:
                     description: |-
-                      The server's name or IP address. It overrides the Secret. A server that only this
-                      field or port names is never sent the password in clear.
+                      The server's name or IP address. It overrides the Secret. If host or port differs
+                      from the Secret, the password is never sent in clear text.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -143,7 +143,8 @@ spec:
                   retiredAddresses:
                     description: |-
                       Earlier addresses of the database whose servers are gone for good, each as
-                      host:port/name. If one does not answer, the provider stops waiting to revoke there.
+                      host:port/name. If such an address does not answer, the provider gives up revoking
+                      tokens there.
                     items:
                       maxLength: 2400
                       type: string
@@ -210,8 +211,8 @@ spec:
                   properties:
                     maxDuration:
                       description: |-
-                        The longest that a new token under this grant lives, at least 30s. A longer
-                        duration is cut to it. Existing tokens keep their expiry.
+                        The longest life of a new token under this grant, at least 30s. A longer duration is
+                        shortened to this. Existing tokens keep their expiry.
                       maxLength: 32
                       type: string
                       x-kubernetes-validations:
@@ -232,7 +233,7 @@ spec:
                       x-kubernetes-list-type: atomic
                     user:
                       description: |-
-                        The only user that these namespaces may have tokens of. The name, type, roles and
+                        The only user for which these namespaces may have tokens. The name, type, roles and
                         organizations must all match. If unset, any user is allowed, owners too.
                       properties:
                         name:
@@ -292,8 +293,9 @@ spec:
                           x-kubernetes-list-type: atomic
                         type:
                           description: |-
-                            System, the default, is hidden in Coder and cannot run coder login. Regular is an
-                            ordinary account whose password nobody knows. A user keeps its type.
+                            A System user, the default, is hidden in Coder and cannot run coder login. A Regular
+                            user is an ordinary account whose password nobody knows. A user's type cannot
+                            change.
                           enum:
                           - System
                           - Regular
@@ -315,9 +317,9 @@ spec:
                 x-kubernetes-list-type: atomic
               reconciliationPolicy:
                 description: |-
-                  The back-off after failures. By default it starts at 1s, and grows to 10s
-                  for a database that cannot be used and to 30s for anything else. Delays
-                  are in h, m and s: write 24h and not 1d.
+                  How long to wait before a retry. By default it starts at 1s, and grows to 10s for a
+                  database that cannot be used and to 30s for anything else. Delays are in h, m and s:
+                  write 24h and not 1d.
                 properties:
                   exponentialFailureRateLimiter:
                     description: |-
@@ -451,7 +453,7 @@ spec:
                 type: string
               observedConnection:
                 description: |-
-                  A fingerprint of the connection that this status is about. It changes when
+                  A fingerprint of the database connection that this status describes. It changes when
                   the Secret does, and cannot be used to guess the password.
                 type: string
               observedGeneration:
@@ -461,7 +463,8 @@ spec:
                 format: int64
                 type: integer
               schemaVersion:
-                description: The last migration that Coder has applied to the database.
+                description: The number of the last migration that Coder has applied
+                  to the database.
                 format: int64
                 type: integer
             type: object

@@ -91,8 +91,8 @@ spec:
                     default:
                     - '*:*'
                     description: |-
-                      The resources that the token may touch, each as type:UUID. Either part
-                      may be *. A change rotates the token.
+                      The Coder resources that the token may access, each as type:UUID. Either part may be
+                      *. A change rotates the token.
                     items:
                       maxLength: 100
                       type: string
@@ -105,15 +105,16 @@ spec:
                     x-kubernetes-list-type: atomic
                   deploymentID:
                     description: |-
-                      The Coder deployment that the token is for. If unset, the resource stays
-                      with the first one in which it mints or adopts a token. Immutable.
+                      The ID of the Coder deployment that the token is for. If unset, the OperatorToken
+                      stays with the Coder deployment of its first token. Immutable.
                     maxLength: 128
                     minLength: 1
                     type: string
                   duration:
                     default: 168h
-                    description: How long each token lives, from 30s to 3650d. Using
-                      it does not extend that.
+                    description: |-
+                      How long each token lives, from 30s to 3650d. Using a token does not extend its
+                      life.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -122,8 +123,8 @@ spec:
                   otherKeys:
                     description: |-
                       What happens to the user's keys that no OperatorToken minted, such as sessions and
-                      workspaces' keys. The default is Keep. With Revoke, revokeAt deletes those created up
-                      to then, and deleting the user's last resource deletes them all.
+                      workspaces' keys. The default is Keep. With Revoke, revokeAt also deletes the keys
+                      created up to its time, and deleting the user's last OperatorToken deletes them all.
                     enum:
                     - Keep
                     - Revoke
@@ -148,8 +149,8 @@ spec:
                       rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   revokeAt:
                     description: |-
-                      Revokes every token that was created up to this time, whatever holds it, and
-                      publishes a new one. Removing the field afterwards undoes nothing.
+                      At this time, revokes every token created up to then, even a held one, and publishes
+                      a new token. Removing the field afterwards undoes nothing.
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
@@ -158,8 +159,8 @@ spec:
                         && !format.datetime().validate(self).hasValue()
                   rotateAt:
                     description: |-
-                      Replaces any token that was created up to this time. The old token stays
-                      valid for the overlap, and for as long as something holds it.
+                      At this time, replaces any token created up to then. The old token stays valid for
+                      the overlap, and for as long as something holds it.
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
@@ -169,7 +170,9 @@ spec:
                   scopes:
                     default:
                     - coder:all
-                    description: Coder's API key scopes. A change rotates the token.
+                    description: |-
+                      The Coder API key scopes that limit what the token may do. A change rotates the
+                      token.
                     items:
                       maxLength: 64
                       minLength: 1
@@ -182,7 +185,8 @@ spec:
                     default: {}
                     description: |-
                       The user that owns the token. Changing its name rotates the token. Changing its
-                      roles or organizations changes the user, once all its resources agree.
+                      roles or organizations changes the user in Coder, once all the user's OperatorTokens
+                      ask for the same.
                     properties:
                       name:
                         default: crossplane-operator
@@ -238,8 +242,9 @@ spec:
                         x-kubernetes-list-type: atomic
                       type:
                         description: |-
-                          System, the default, is hidden in Coder and cannot run coder login. Regular is an
-                          ordinary account whose password nobody knows. A user keeps its type.
+                          A System user, the default, is hidden in Coder and cannot run coder login. A Regular
+                          user is an ordinary account whose password nobody knows. A user's type cannot
+                          change.
                         enum:
                         - System
                         - Regular
@@ -296,8 +301,8 @@ spec:
                 default:
                 - '*'
                 description: |-
-                  What the provider may do: everything, everything but Delete, Observe
-                  alone, or nothing, which pauses the resource.
+                  What the provider may do: everything, everything but Delete, or only Observe. An
+                  empty list pauses the resource.
                 items:
                   description: |-
                     A ManagementAction represents an action that the Crossplane controllers
@@ -368,8 +373,8 @@ spec:
                       maxLength: 8192
                       type: string
                     description: |-
-                      Further keys. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and
-                      {{ .deploymentID }}, and the function toJson.
+                      Keys to add. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and {{
+                      .deploymentID }}, and the function toJson.
                     maxProperties: 32
                     type: object
                   labels:
@@ -393,8 +398,8 @@ spec:
                 type: object
               writeConnectionSecretToRef:
                 description: |-
-                  The Secret in which the current token is published. Without it, the token
-                  reaches readers only through a TokenPublication.
+                  The Secret in which the current token is published. Without it, only a
+                  TokenPublication publishes the token.
                 properties:
                   name:
                     description: The Secret's name.
@@ -447,11 +452,11 @@ spec:
                     description: The ID of the current token.
                     type: string
                   observedConnection:
-                    description: The fingerprint of the connection that this status
-                      is about.
+                    description: A fingerprint of the database connection that this
+                      status describes.
                     type: string
                   otherKeys:
-                    description: How many live keys that user has that no OperatorToken
+                    description: The number of the user's valid keys that no OperatorToken
                       minted.
                     format: int64
                     type: integer
@@ -485,7 +490,7 @@ spec:
                           type: string
                         revokeAfter:
                           description: When the token's overlap ends. Absent until
-                            its successor is published.
+                            the token that replaces it is published.
                           format: date-time
                           pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                           type: string

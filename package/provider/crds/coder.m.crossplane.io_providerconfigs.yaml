@@ -105,8 +105,8 @@ spec:
                     type: object
                   host:
                     description: |-
-                      The server's name or IP address. It overrides the Secret. A server that only this
-                      field or port names is never sent the password in clear.
+                      The server's name or IP address. It overrides the Secret. If host or port differs
+                      from the Secret, the password is never sent in clear text.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -127,7 +127,8 @@ spec:
                   retiredAddresses:
                     description: |-
                       Earlier addresses of the database whose servers are gone for good, each as
-                      host:port/name. If one does not answer, the provider stops waiting to revoke there.
+                      host:port/name. If such an address does not answer, the provider gives up revoking
+                      tokens there.
                     items:
                       maxLength: 2400
                       type: string
@@ -179,9 +180,9 @@ spec:
                 type: object
               reconciliationPolicy:
                 description: |-
-                  The back-off after failures. By default it starts at 1s, and grows to 10s
-                  for a database that cannot be used and to 30s for anything else. Delays
-                  are in h, m and s: write 24h and not 1d.
+                  How long to wait before a retry. By default it starts at 1s, and grows to 10s for a
+                  database that cannot be used and to 30s for anything else. Delays are in h, m and s:
+                  write 24h and not 1d.
                 properties:
                   exponentialFailureRateLimiter:
                     description: |-
@@ -308,7 +309,7 @@ spec:
                 type: string
               observedConnection:
                 description: |-
-                  A fingerprint of the connection that this status is about. It changes when
+                  A fingerprint of the database connection that this status describes. It changes when
                   the Secret does, and cannot be used to guess the password.
                 type: string
               observedGeneration:
@@ -318,7 +319,8 @@ spec:
                 format: int64
                 type: integer
               schemaVersion:
-                description: The last migration that Coder has applied to the database.
+                description: The number of the last migration that Coder has applied
+                  to the database.
                 format: int64
                 type: integer
             type: object

@@ -44,8 +44,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          A TokenConsumer rolls a workload when its token is replaced, and keeps the
-          old token valid until the last old pod is gone. With a podSelector it only does the latter.
+          A TokenConsumer restarts a workload's pods when its token is replaced, and keeps the
+          old token valid until the last old pod is gone. With a podSelector it restarts
+          nothing.
         properties:
           apiVersion:
             description: |-
@@ -69,8 +70,8 @@ spec:
             properties:
               podSelector:
                 description: |-
-                  The pods that read the Secret. A replaced token is held while one that may have
-                  read it is running. Nothing is restarted.
+                  The pods that read the Secret. A replaced token stays valid while a pod that may
+                  have read it is pending or running. Nothing is restarted.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -130,7 +131,7 @@ spec:
                 - name
                 type: object
               workloadRef:
-                description: The workload to roll, in the same namespace. Set either
+                description: The workload to restart, in the same namespace. Set either
                   this or podSelector.
                 properties:
                   apiVersion:

@@ -44,9 +44,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          A TokenPublication keeps the current token of an OperatorToken in a Secret. Use
-          it for a second Secret, or for a Secret of another shape. A ControlPlane composes
-          one, so that its Secret keeps its name when the database moves.
+          A TokenPublication keeps the current token of an OperatorToken in a Secret. Use it
+          for a second Secret, or for a Secret with additional keys. A ControlPlane composes one,
+          so that its Secret keeps its name when the database moves.
         properties:
           apiVersion:
             description: |-
@@ -70,8 +70,8 @@ spec:
             properties:
               secretName:
                 description: |-
-                  The name of the Secret. After a change, the earlier name keeps following the
-                  token for the OperatorToken's overlap.
+                  The name of the Secret. If you change it, the old Secret is kept up to date for the
+                  length of the OperatorToken's overlap.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
@@ -102,8 +102,8 @@ spec:
                       maxLength: 8192
                       type: string
                     description: |-
-                      Further keys. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and
-                      {{ .deploymentID }}, and the function toJson.
+                      Keys to add. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and {{
+                      .deploymentID }}, and the function toJson.
                     maxProperties: 32
                     type: object
                   labels:
@@ -127,8 +127,8 @@ spec:
                 type: object
               tokenRef:
                 description: |-
-                  The OperatorToken, in the same namespace. After a change, the Secret keeps
-                  following the earlier OperatorToken until the new one is ready.
+                  The OperatorToken, in the same namespace. If you change it, the Secret keeps getting
+                  the earlier OperatorToken's token until the new OperatorToken is ready.
                 properties:
                   name:
                     description: The OperatorToken's name.
@@ -214,7 +214,7 @@ spec:
                 type: integer
               secretName:
                 description: |-
-                  The Secret that has the token. It is an earlier name while someone else's
+                  The Secret that has the token. It stays at the earlier name while someone else's
                   Secret has the name in the spec.
                 type: string
               secretUID:
@@ -226,8 +226,8 @@ spec:
                 type: string
               tokenName:
                 description: |-
-                  The OperatorToken that the Secret follows. It differs from tokenRef while a
-                  switch waits for the new OperatorToken.
+                  The OperatorToken whose token is in the Secret. After tokenRef changes, it differs
+                  until the new OperatorToken is ready.
                 type: string
             type: object
         required:

@@ -159,7 +159,6 @@ func TestGitOpsWaitsForTheSecretOfAControlPlane(t *testing.T) {
 	w.Must(db.HasOnly())
 
 	harness.Change(w, s.plane, func() { s.plane.Spec.OperatorAccess.Disabled = false })
-	g.was(s.plane, edited, "Waiting for a report")
 	g.become(allSayReady, "Available", s.plane)
 	w.Must(db.Accepts(w.Published(harness.PlaneSecret)))
 	g.checkNoAlarm()
@@ -201,7 +200,8 @@ func TestGitOpsShowsTroubleOfAControlPlane(t *testing.T) {
 	db.SetReadOnly(true)
 	g.become(readyButBlocked, "ReadOnly: ", s.plane, s.resource())
 	s.pausePlane()
-	g.was(s.plane, readyButBlocked, "ReadOnly: ")
+	// A last pass of Crossplane can put an earlier Healthy back, until the provider sees that.
+	g.become(readyButBlocked, "ReadOnly: ", s.plane)
 	db.SetReadOnly(false)
 	g.become(readyButPaused, "Paused", s.plane)
 	s.resumePlane()

@@ -30,8 +30,14 @@ func TestAMissingWorkloadShowsOnTheControlPlane(t *testing.T) {
 		return harness.Equal("warnings", w.Warnings(s.plane), map[string]int{"WorkloadNotFound": 1})
 	})
 
+	// An edit makes Crossplane apply the conditions, which it then owns too.
+	s.change(func(t *settings) { t.Duration = "100h" })
+	w.Eventually("Crossplane has passed", func() error { return harness.Equal("duration", s.resource().Spec.ForProvider.Duration, "100h") })
 	w.Deployment("mistyped")
-	s.awaitHealthy(xpv2.ReasonAvailable, "")
+	w.Eventually("the problem is gone, and its message too", func() error {
+		healthy := s.healthy()
+		return errors.Join(harness.HasReason(healthy, xpv2.ReasonAvailable), harness.Equal("message", healthy.Message, ""))
+	})
 }
 
 func TestAnOrdinaryMoveAndRolloutGiveNoAlarmAndNoAdvice(t *testing.T) {

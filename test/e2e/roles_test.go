@@ -112,7 +112,7 @@ func TestASharedUserChangesOnlyWhenEveryNamespaceAsksAndIsGranted(t *testing.T) 
 	theirs.AwaitReason(other, v1alpha1.TypeHealthy, xpv2.ReasonAvailable)
 }
 
-// The steps are those of docs/clusterproviderconfig.md.
+// The steps are those of docs/runbooks/changing-roles.md.
 func TestChangingATeamsRolesFailsNoRequest(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.A()

@@ -54,10 +54,10 @@ func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
 	if t := made.leftBehind(); t != nil {
 		since = t.GetCondition(v1alpha1.TypeHealthy).LastTransitionTime.Time
 		stalled = problem.New(reason.Stalled,
-			"the database's Secret leads to another Coder deployment, and the token has not followed, so it is not renewed; check that Crossplane runs the ControlPlane")
+			"the database's Secret points to another Coder deployment, and the token has not followed, so it is not renewed; check that Crossplane runs the ControlPlane")
 		if meta.IsPaused(cp) {
 			return health{problem: problem.New(reason.Paused,
-				"the database's Secret leads to another Coder deployment, so the token is not renewed; remove the annotation %s to let it follow", meta.AnnotationKeyReconciliationPaused)}
+				"the database's Secret points to another Coder deployment, so the token is not renewed; remove the annotation %s to let it follow", meta.AnnotationKeyReconciliationPaused)}
 		}
 	} else if isUnderWay {
 		since = access.LastTransitionTime.Time

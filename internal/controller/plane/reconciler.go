@@ -120,7 +120,17 @@ func (r reconciler) deleteTokensIfDeleted(ctx context.Context, cp *controlplane.
 type healthPatch struct {
 	metav1.PartialObjectMetadata `json:",inline"`
 
-	Status xpv2.ConditionedStatus `json:"status"`
+	Status struct {
+		Conditions []appliedCondition `json:"conditions"`
+	} `json:"status"`
+}
+
+// An appliedCondition has a message even if that is empty. Each pass of Crossplane applies the
+// conditions that it has read, and so comes to own their messages. One that is left out would stay.
+type appliedCondition struct {
+	xpv2.Condition `json:",inline"`
+
+	Message string `json:"message"`
 }
 
 // setHealthy stores the condition if it has changed. It names no generation, which would
@@ -135,7 +145,7 @@ func (r reconciler) setHealthy(ctx context.Context, cp *controlplane.ControlPlan
 	var patch healthPatch
 	patch.SetGroupVersionKind(controlplane.GroupVersion.WithKind(controlplane.ControlPlaneKind))
 	patch.ObjectMeta = metav1.ObjectMeta{Namespace: cp.Namespace, Name: cp.Name, ResourceVersion: cp.ResourceVersion}
-	patch.Status.SetConditions(next)
+	patch.Status.Conditions = []appliedCondition{{Condition: next, Message: next.Message}}
 	data, err := json.Marshal(patch)
 	if err != nil {
 		return fmt.Errorf("cannot encode the condition: %w", err)

@@ -1,12 +1,13 @@
-# A Composition of your own, with steps before and after this provider's
-# function. That adds resources whose keys start with "coder-", and passes on
-# all others. The other steps here need function-patch-and-transform.
+# A Composition of your own, with one step before this provider's function and one step after it.
+# The provider's function adds resources whose names in the pipeline start with "coder-", and
+# leaves the resources of other steps as they are.
+#
+# Before you apply this file, install function-patch-and-transform, which the other two steps use,
+# and fill in the name of the provider's function below.
 apiVersion: apiextensions.crossplane.io/v1
 kind: Composition
 metadata:
   name: controlplane-with-extras
-  annotations:
-    upjet.upbound.io/manual-intervention: Fill in the function's name, and apply this first.
 spec:
   compositeTypeRef:
     apiVersion: coder.crossplane.io/v1alpha1
@@ -29,7 +30,8 @@ spec:
             CODER_ORGANIZATION: coder
   - step: operator-access
     functionRef:
-      # The name depends on your registry's path: see `kubectl get functions`.
+      # Replace this with the name that `kubectl get functions` shows for function-coder.
+      # The name depends on the registry path that you published to.
       name: your-path-function-coder
   - step: account
     functionRef:
@@ -45,17 +47,13 @@ spec:
           kind: ServiceAccount
           automountServiceAccountToken: false
 ---
+# Uses the Composition above, and keeps a token in the Secret extras-operator-token. It needs the
+# Secret coder-db-url, with the URL of Coder's database under the key url.
 apiVersion: coder.crossplane.io/v1alpha1
 kind: ControlPlane
 metadata:
   name: extras
   namespace: coder
-  # Only `make uptest` reads these.
-  annotations:
-    meta.upbound.io/example-id: coder/v1alpha1/controlplane
-    uptest.upbound.io/post-assert-hook: ../cluster/test/hooks/applied.sh
-    uptest.upbound.io/pre-delete-hook: ../cluster/test/hooks/imported.sh
-    uptest.upbound.io/post-delete-hook: ../cluster/test/hooks/deleted.sh
 spec:
   crossplane:
     compositionRef:
@@ -63,3 +61,11 @@ spec:
   database:
     secretRef:
       name: coder-db-url
+  # Where clients reach Coder. The provider writes this URL to the Secret, beside the token.
+  url: http://coder.coder.svc
+  operatorAccess:
+    token:
+      user:
+        name: crossplane-operator
+        # An owner may do everything in Coder. Name a lesser role if that is enough.
+        roles: [owner]

@@ -1,11 +1,13 @@
-# Publishes an owner's token in the Secret coder-operator-token, for whichever
-# Coder database the Secret coder-db-url leads to.
+# Keeps a working Coder token in the Secret coder-operator-token.
+#
+# It needs the Secret coder-db-url, with the URL of Coder's database under the key url. If you
+# change that URL to the database of another Coder deployment, you get a token for that deployment.
 apiVersion: coder.crossplane.io/v1alpha1
 kind: ControlPlane
 metadata:
   name: coder
   namespace: coder
-  # Only `make uptest` reads these.
+  # Only this project's `make uptest` reads these annotations. You can delete them.
   annotations:
     meta.upbound.io/example-id: coder/v1alpha1/controlplane
     uptest.upbound.io/conditions: Ready,Synced,OperatorAccessReady
@@ -17,6 +19,13 @@ spec:
   database:
     secretRef:
       name: coder-db-url
+  # Where clients reach Coder. The provider writes this URL to the Secret, beside the token.
+  url: http://coder.coder.svc
   operatorAccess:
     token:
+      user:
+        name: crossplane-operator
+        # An owner may do everything in Coder. Name a lesser role if that is enough.
+        roles: [owner]
+      # Each token lives this long. The provider replaces it before it expires.
       duration: 7d

@@ -1,26 +1,24 @@
-# A CronJob that runs the coder CLI. Each run reads the Secret anew, so it needs
-# no TokenConsumer, only an overlap that outlasts a run.
+# A CronJob that runs the coder CLI. Each run reads the current token when it starts, so the CronJob
+# need not be listed under consumers. A replaced token only has to stay valid until the run ends.
+#
+# It needs the Secret coder-db-url, with the URL of Coder's database under the key url.
 apiVersion: coder.crossplane.io/v1alpha1
 kind: ControlPlane
 metadata:
   name: inventory
   namespace: coder
-  # Only `make uptest` reads these.
-  annotations:
-    meta.upbound.io/example-id: coder/v1alpha1/controlplane
-    uptest.upbound.io/post-assert-hook: ../cluster/test/hooks/applied.sh
-    uptest.upbound.io/pre-delete-hook: ../cluster/test/hooks/imported.sh
-    uptest.upbound.io/post-delete-hook: ../cluster/test/hooks/deleted.sh
 spec:
   database:
     secretRef:
       name: coder-db-url
+  # Where clients reach Coder. The provider writes this URL to the Secret, beside the token.
   url: http://coder.coder.svc
   operatorAccess:
     token:
       user:
         name: inventory
         roles: [auditor]
+      # A replaced token stays valid this long. The CronJob below ends a run after 30 minutes.
       overlap: 1h
 ---
 apiVersion: batch/v1
@@ -28,8 +26,6 @@ kind: CronJob
 metadata:
   name: inventory
   namespace: coder
-  annotations:
-    upjet.upbound.io/manual-intervention: A CronJob has no condition for uptest to wait for.
 spec:
   schedule: "0 3 * * *"
   concurrencyPolicy: Forbid
@@ -41,8 +37,10 @@ spec:
           restartPolicy: Never
           containers:
           - name: inventory
+            # Replace this with an image that has the coder CLI.
             image: your-image-with-the-coder-cli
             command: [coder, users, list, --output, json]
+            # The Secret has CODER_URL and CODER_SESSION_TOKEN, which the CLI reads.
             envFrom:
             - secretRef:
                 name: inventory-operator-token

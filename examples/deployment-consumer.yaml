@@ -1,27 +1,25 @@
-# A Deployment that reads its token once, at start. Naming it under consumers
-# rolls it at each renewal, and keeps the old token valid until its last old
-# pod is gone.
+# A Kubernetes Deployment whose pods read the token only when they start. Because the Deployment is
+# listed under consumers, the provider restarts its pods whenever the token is replaced, and does
+# not revoke the old token until the last old pod is gone.
+#
+# It needs the Secret coder-db-url, with the URL of Coder's database under the key url.
 apiVersion: coder.crossplane.io/v1alpha1
 kind: ControlPlane
 metadata:
   name: reporter
   namespace: coder
-  # Only `make uptest` reads these.
-  annotations:
-    meta.upbound.io/example-id: coder/v1alpha1/controlplane
-    uptest.upbound.io/post-assert-hook: ../cluster/test/hooks/applied.sh
-    uptest.upbound.io/pre-delete-hook: ../cluster/test/hooks/imported.sh
-    uptest.upbound.io/post-delete-hook: ../cluster/test/hooks/deleted.sh
 spec:
   database:
     secretRef:
       name: coder-db-url
+  # Where clients reach Coder. The provider writes this URL to the Secret, beside the token.
   url: http://coder.coder.svc
   operatorAccess:
     token:
       user:
         name: reporter
         roles: [auditor]
+      # A replaced token stays valid at least this long, even if the old pods are gone sooner.
       overlap: 5m
     consumers:
     - kind: Deployment
@@ -32,9 +30,6 @@ kind: Deployment
 metadata:
   name: reporter
   namespace: coder
-  annotations:
-    uptest.upbound.io/conditions: Available
-    uptest.upbound.io/disable-import: "true"
 spec:
   replicas: 2
   selector:
@@ -47,9 +42,11 @@ spec:
     spec:
       containers:
       - name: reporter
+        # Replace this with an image that has a shell and the coder CLI.
         image: your-image-with-the-coder-cli
         command: [sh, -c, while coder users list; do sleep 60; done]
-        # CODER_URL and CODER_SESSION_TOKEN are what the CLI and the Terraform provider read.
+        # The Secret has CODER_URL and CODER_SESSION_TOKEN, which the CLI and Terraform's coderd
+        # provider read.
         envFrom:
         - secretRef:
             name: reporter-operator-token

@@ -1,16 +1,12 @@
-# A token for a pipeline that pushes templates. Coder allows a request only if
-# both the user's roles and the token's scopes do.
+# Keeps a token in the Secret template-pusher-token, for a pipeline that only pushes templates.
+# Coder allows a request only if both the user's roles and the token's scopes allow it.
+#
+# It needs the Secret coder-db-url, with the URL of Coder's database under the key url.
 apiVersion: coder.m.crossplane.io/v1alpha1
 kind: OperatorToken
 metadata:
   name: template-pusher
   namespace: coder
-  # Only `make uptest` reads these.
-  annotations:
-    meta.upbound.io/example-id: coder/v1alpha1/operatortoken
-    uptest.upbound.io/post-assert-hook: ../cluster/test/hooks/applied.sh
-    uptest.upbound.io/pre-delete-hook: ../cluster/test/hooks/imported.sh
-    uptest.upbound.io/post-delete-hook: ../cluster/test/hooks/deleted.sh
 spec:
   providerConfigRef:
     kind: ProviderConfig
@@ -20,14 +16,14 @@ spec:
   forProvider:
     user:
       name: template-pusher
-      # Left out, this would be [owner].
+      # No site-wide role. Keep this line: without it, the user would be an owner.
       roles: []
       organizations:
       - name: default
         roles: [organization-template-admin]
     scopes:
     - coder:templates.author
-    # The CLI looks up its user and organization first.
+    # The CLI needs these two scopes to look up its user and organization before it pushes.
     - user:read
     - organization:read
     duration: 24h
@@ -41,3 +37,5 @@ spec:
   database:
     secretRef:
       name: coder-db-url
+  # Where clients reach Coder. The provider writes this URL to the Secret, beside the token.
+  url: http://coder.coder.svc

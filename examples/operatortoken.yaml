@@ -1,11 +1,13 @@
-# A token without a ControlPlane, in the Secret ci-token. It stays with the
-# first deployment that it sees, and does not follow a move to another.
+# Keeps a token for CI in the Secret ci-token, without a ControlPlane. An OperatorToken stays with
+# the first Coder deployment in which it gets a token. Only a ControlPlane follows a move to another.
+#
+# It needs the Secret coder-db-url, with the URL of Coder's database under the key url.
 apiVersion: coder.m.crossplane.io/v1alpha1
 kind: OperatorToken
 metadata:
   name: ci
   namespace: coder
-  # Only `make uptest` reads these.
+  # Only this project's `make uptest` reads these annotations. You can delete them.
   annotations:
     meta.upbound.io/example-id: coder/v1alpha1/operatortoken
     uptest.upbound.io/conditions: Ready,Synced,Healthy
@@ -23,12 +25,14 @@ spec:
     user:
       name: ci
       roles: [template-admin]
+    # Each token lives 30 days, and is replaced 10 days before it expires.
     duration: 30d
     renewBefore: 10d
-    # Longer than any job that reads the Secret once and keeps the token.
+    # A replaced token stays valid this long. Choose a time that is longer than your longest CI job.
     overlap: 6h
 ---
-# It comes last because uptest deletes in this order, and checks the token just before.
+# Says how to reach Coder's database. Keep it last in this file: uptest deletes from the top
+# down, and checks the token before the first deletion.
 apiVersion: coder.m.crossplane.io/v1alpha1
 kind: ProviderConfig
 metadata:
@@ -38,3 +42,5 @@ spec:
   database:
     secretRef:
       name: coder-db-url
+  # Where clients reach Coder. The provider writes this URL to the Secret, beside the token.
+  url: http://coder.coder.svc

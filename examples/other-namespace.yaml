@@ -1,16 +1,13 @@
-# Lets the namespace team-a have tokens of one user, without showing it the
-# database's password. The platform team owns the config, and team A the token.
+# Gives team A a token in the Secret coder-token of its own namespace, without showing the team the
+# database's password. Team A owns the OperatorToken. The platform team owns the ClusterProviderConfig.
+#
+# It needs the namespace team-a. It also needs the Secret coder-db-url in the namespace coder, with
+# the URL of Coder's database under the key url.
 apiVersion: coder.m.crossplane.io/v1alpha1
 kind: OperatorToken
 metadata:
   name: automation
   namespace: team-a
-  # Only `make uptest` reads these.
-  annotations:
-    meta.upbound.io/example-id: coder/v1alpha1/operatortoken
-    uptest.upbound.io/post-assert-hook: ../cluster/test/hooks/applied.sh
-    uptest.upbound.io/pre-delete-hook: ../cluster/test/hooks/imported.sh
-    uptest.upbound.io/post-delete-hook: ../cluster/test/hooks/deleted.sh
 spec:
   providerConfigRef:
     kind: ClusterProviderConfig
@@ -18,6 +15,7 @@ spec:
   writeConnectionSecretToRef:
     name: coder-token
   forProvider:
+    # This must match the user in the grant below. An empty list of roles makes an ordinary member.
     user:
       name: team-a-automation
       roles: []
@@ -31,9 +29,12 @@ spec:
     secretRef:
       namespace: coder
       name: coder-db-url
+  # Where clients reach Coder. The provider writes this URL to the Secret, beside the token.
+  url: http://coder.coder.svc
   grants:
   - namespaces: [team-a]
-    # Without a user here, team A could ask for an owner.
+    # The only user that team A may have tokens for. If the grant named no user, team A could ask
+    # for an owner's token.
     user:
       name: team-a-automation
       roles: []

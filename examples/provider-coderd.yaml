@@ -1,7 +1,10 @@
-# Credentials for crossplane-provider-coderd, which manages Coder's templates, users and
-# groups through its API. Only the shape of this Secret is tested, and not that provider.
+# Keeps credentials for crossplane-provider-coderd in the Secret coderd-operator-token. That provider
+# manages Coder's templates, users and groups through Coder's API. Our tests check the contents of
+# the Secret, but do not run crossplane-provider-coderd.
 #
-# With that provider installed, point its config at the Secret:
+# It needs the Secret coder-db-url, with the URL of Coder's database under the key url.
+#
+# Once crossplane-provider-coderd is installed, point its ProviderConfig at the credentials:
 #
 #   apiVersion: coderd.m.crossplane.io/v1beta1
 #   kind: ProviderConfig
@@ -15,16 +18,11 @@ kind: ControlPlane
 metadata:
   name: coderd
   namespace: coder
-  # Only `make uptest` reads these.
-  annotations:
-    meta.upbound.io/example-id: coder/v1alpha1/controlplane
-    uptest.upbound.io/post-assert-hook: ../cluster/test/hooks/applied.sh
-    uptest.upbound.io/pre-delete-hook: ../cluster/test/hooks/imported.sh
-    uptest.upbound.io/post-delete-hook: ../cluster/test/hooks/deleted.sh
 spec:
   database:
     secretRef:
       name: coder-db-url
+  # Where clients reach Coder. The provider writes this URL to the Secret, beside the token.
   url: http://coder.coder.svc
   operatorAccess:
     token:
@@ -33,4 +31,5 @@ spec:
         roles: [template-admin, user-admin]
     secretTemplate:
       data:
+        # crossplane-provider-coderd reads the URL and the token from one key, as JSON.
         credentials: '{"url": {{ .url | toJson }}, "token": {{ .token | toJson }}}'

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Creates the first administrator and pushes a template. Each step is skipped if it is done.
+# Creates the first administrator and pushes a template. A step that is already done is skipped.
 # shellcheck disable=SC2154 # The variables come from the Job's Secrets.
 set -eu
 here=$(dirname "$0")
@@ -12,10 +12,10 @@ if ! coder users show "$ADMIN_username" | grep -q '^Roles:.*Owner'; then
 	coder users edit-roles "$ADMIN_username" --roles owner --yes
 fi
 
-# The version is named after its content, so the same content is pushed only once.
+# The template version is named after a hash of main.tf, so the same content is pushed only once.
 version=$(sha256sum <"$here/main.tf" | cut -c1-12)
 if ! coder templates versions list starter 2>/dev/null | grep -q "$version"; then
-	# The files of a ConfigMap are links, which the CLI would leave out.
+	# A mounted ConfigMap's files are symbolic links, which the CLI would not upload. So push a copy.
 	template=$(mktemp -d)
 	cp "$here/main.tf" "$template"
 	coder templates push starter --directory "$template" --name "$version" --ignore-lockfile --yes

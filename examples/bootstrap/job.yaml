@@ -1,5 +1,5 @@
-# Users and templates are not the provider's to manage, so a Job does that part. Its pod
-# starts when the token's Secret exists.
+# The provider only issues tokens, so this Job creates the administrator and the template. Its
+# container starts once the provider has written the Secret bootstrap-operator-token.
 apiVersion: batch/v1
 kind: Job
 metadata:

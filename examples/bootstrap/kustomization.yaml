@@ -1,13 +1,17 @@
-# Takes a Coder that has no user to a first administrator, a template and a token for CI.
+# Sets up a new Coder deployment that has no users yet. It creates the first administrator, a
+# template, and a token for CI.
 #
-# It needs two Secrets in the namespace: coder-db-url, with Coder's database URL under the key
-# url, and coder-admin, with the administrator's username, email and password under those keys.
-# Name an image that has a shell and the coder CLI below, and then:
+# It needs two Secrets in the namespace coder:
+#
+#   coder-db-url   the URL of Coder's database, under the key url
+#   coder-admin    the administrator's details, under the keys username, email and password
+#
+# Under images below, set newName to an image that has a shell and the coder CLI. Then run:
 #
 #   kubectl apply -k examples/bootstrap
 #
-# Applying it again changes nothing. After editing the script or the template, delete the
-# Job coder-bootstrap and apply again.
+# Applying it again changes nothing. After you edit the script or the template, delete the Job
+# coder-bootstrap and apply again.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: coder
@@ -21,5 +25,5 @@ configMapGenerator:
 - name: coder-bootstrap
   files: [bootstrap.sh, main.tf]
   options:
-    # A Job cannot be changed, so the name that it refers to must stay the same.
+    # A Job's pod template cannot be changed, so the ConfigMap's name must stay the same.
     disableNameSuffixHash: true

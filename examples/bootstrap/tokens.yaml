@@ -1,5 +1,6 @@
-# The Job's token. Only an owner can make another owner. Once the Job has run, set
-# operatorAccess.disabled to revoke it.
+# The token for the Job, in the Secret bootstrap-operator-token. Its user is an owner, because only
+# an owner can make the administrator an owner. Once the Job has run, set
+# spec.operatorAccess.disabled to true, which revokes the token.
 apiVersion: coder.crossplane.io/v1alpha1
 kind: ControlPlane
 metadata:
@@ -8,19 +9,24 @@ spec:
   database:
     secretRef:
       name: coder-db-url
+  # Where clients reach Coder. The provider writes this URL to the Secret, beside the token.
   url: http://coder.coder.svc
   operatorAccess:
     token:
       user:
         name: bootstrap
         roles: [owner]
+      # Deleting or disabling this ControlPlane also revokes the keys that Coder gave this user,
+      # such as the keys of its workspaces.
       otherKeys: Revoke
+    # A replaced token is not revoked while a pod of the Job may still be using it.
     consumers:
     - podSelector:
         matchLabels:
           app.kubernetes.io/name: coder-bootstrap
 ---
-# The token for CI, in the Secret ci-operator-token. It can push templates, and nothing else.
+# The token for CI, in the Secret ci-operator-token. Its roles and scopes are those that it needs
+# to push templates.
 apiVersion: coder.crossplane.io/v1alpha1
 kind: ControlPlane
 metadata:
@@ -29,11 +35,13 @@ spec:
   database:
     secretRef:
       name: coder-db-url
+  # Where clients reach Coder. The provider writes this URL to the Secret, beside the token.
   url: http://coder.coder.svc
   operatorAccess:
     token:
       user:
         name: ci
+        # No site-wide role. Keep this line: without it, the user would be an owner.
         roles: []
         organizations:
         - name: default

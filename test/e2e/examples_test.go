@@ -3,10 +3,11 @@ package e2e
 import (
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
@@ -27,6 +28,12 @@ type exampleRun struct {
 const (
 	examplePlane = "controlplane.coder.crossplane.io/"
 	exampleToken = "operatortoken.coder.m.crossplane.io/"
+
+	hookApplied  = "cluster/test/hooks/applied.sh"
+	hookUpdate   = "cluster/test/hooks/update.sh"
+	hookForget   = "cluster/test/hooks/forget.sh"
+	hookImported = "cluster/test/hooks/imported.sh"
+	hookDeleted  = "cluster/test/hooks/deleted.sh"
 )
 
 // TestExamples takes every example through the hooks that `make uptest` runs.
@@ -70,12 +77,12 @@ func TestExamples(t *testing.T) {
 			}
 			manifests := e.manifests(file)
 			e.Must(e.kubectlWith(manifests, "apply", "--server-side"))
-			e.Must(e.annotatedHook("post-assert-hook"))
+			e.Must(e.hook(hookApplied))
+			e.Must(harness.Equal("the published URL", e.publishedURL(), e.coder.CoderURL))
 			tc.check(e)
 
-			deleted := e.hookNamed("post-delete-hook")
 			e.home.Kubectl("delete", e.resource, "--wait=false")
-			e.Must(e.hook(deleted))
+			e.Must(e.hook(hookDeleted))
 			e.Must(e.kubectlWith(manifests, "delete", "--ignore-not-found"))
 		})
 	}
@@ -90,32 +97,34 @@ func TestExampleHooksCanFail(t *testing.T) {
 	first := e.AwaitToken(token, "")
 	fails := func(hook, want string, env ...string) {
 		t.Helper()
-		if err := e.hook("cluster/test/hooks/"+hook, env...); err == nil || !strings.Contains(err.Error(), want) {
+		if err := e.hook(hook, env...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", hook, err, want)
 		}
 	}
-	fails("applied.sh", "Coder answers 401", "UPTEST_CODER_URL="+harness.Getenv("CODER_B_URL"))
-	e.Must(e.hook("cluster/test/hooks/applied.sh"))
+	fails(hookApplied, "Coder answers 401", "UPTEST_CODER_URL="+harness.Getenv("CODER_B_URL"))
+	e.Must(e.hook(hookApplied))
 
 	harness.Change(e.World, token, func() { token.Spec.ForProvider.RotateAt = harness.Now() })
 	e.AwaitToken(token, first)
-	fails("imported.sh", "it had token "+harness.ID(first))
+	fails(hookImported, "it had token "+harness.ID(first))
 
 	// The resource is gone and its token valid, as after a deletion that revoked nothing.
-	fails("deleted.sh", "Coder answers 200", "HOOK_RESOURCE="+exampleToken+"absent", "HOOK_TIMEOUT=1")
+	fails(hookDeleted, "Coder answers 200", "HOOK_RESOURCE="+exampleToken+"absent", "HOOK_TIMEOUT=1")
 }
 
 func exampleNew(t *testing.T, resource string) *exampleRun {
 	w := harness.New(t)
 	e := &exampleRun{World: w, coder: w.A(), resource: resource, home: w, state: t.TempDir()}
-	e.replace = []string{"namespace: coder\n", "namespace: " + w.Namespace + "\n", "http://coder.coder.svc", e.coder.CoderURL}
+	e.replace = []string{"namespace: coder\n", "namespace: " + w.Namespace + "\n"}
 	w.PointAt(e.coder.URL)
 	e.Must(e.hook("cluster/test/setup.sh", "UPTEST_DATABASE_URL="+e.coder.URL))
 	return e
 }
 
 func (e *exampleRun) manifests(file string) string {
-	return strings.NewReplacer(e.replace...).Replace(e.ReadFile("examples/" + file))
+	// The URL is added only now, because preparing an example may give it another Coder deployment.
+	replace := slices.Concat(e.replace, []string{"http://coder.coder.svc", e.coder.CoderURL})
+	return strings.NewReplacer(replace...).Replace(e.ReadFile("examples/" + file))
 }
 
 // kubectlWith names no namespace, since an example may span two.
@@ -131,18 +140,18 @@ func (e *exampleRun) hook(path string, env ...string) error {
 	return err
 }
 
-// hookNamed follows the example's annotation, as uptest does.
-func (e *exampleRun) hookNamed(annotation string) string {
-	return filepath.Join("examples", e.home.Kubectl("get", e.resource, "--output", `jsonpath={.metadata.annotations.uptest\.upbound\.io/`+annotation+"}"))
+// publishedURL returns the URL that a client finds beside the example's token.
+func (e *exampleRun) publishedURL() string {
+	// A ControlPlane has the first of these fields, and an OperatorToken the second.
+	secret := e.home.Kubectl("get", e.resource, "--output", "jsonpath={.status.operatorTokenSecretRef.name}{.spec.writeConnectionSecretToRef.name}")
+	return string(harness.Get[corev1.Secret](e.home, secret).Data["CODER_URL"])
 }
 
-func (e *exampleRun) annotatedHook(annotation string) error { return e.hook(e.hookNamed(annotation)) }
-
 func exampleUpdateAndImport(e *exampleRun) {
-	e.Must(e.hook("cluster/test/hooks/update.sh"))
+	e.Must(e.hook(hookUpdate))
 	e.Kubectl("annotate", e.resource, "crossplane.io/paused=true")
 	e.Kubectl("wait", e.resource, "--for=condition=Synced=false", "--timeout", harness.Patience.String())
-	e.Must(e.hook("cluster/test/hooks/forget.sh"))
+	e.Must(e.hook(hookForget))
 	e.Kubectl("annotate", e.resource, "crossplane.io/paused-")
-	e.Must(e.annotatedHook("pre-delete-hook"))
+	e.Must(e.hook(hookImported))
 }

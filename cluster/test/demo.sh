@@ -1,16 +1,23 @@
 #!/usr/bin/env bash
-# Mints a token for Coder A, moves the ControlPlane to Coder B, and shows A refusing the old token.
-# It runs in the sandbox: `make demo`.
+# Gets a token for Coder A, moves the ControlPlane to Coder B, and shows that Coder A then refuses
+# the old token. It runs in the sandbox: `make demo`.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-say() { printf '\n\033[1m%s\033[0m\n' "$*"; }
+bold='' normal=''
+if [ -t 1 ] && [ -z "${NO_COLOR:-}" ]; then
+	bold=$'\033[1m' normal=$'\033[0m'
+fi
+
+say() { printf '\n%s%s%s\n' "$bold" "$*" "$normal"; }
 k() { kubectl --namespace coder "$@"; }
-published() { k get secret coder-operator-token -o "go-template={{.data.$1 | base64decode}}"; }
-whoami() { CODER_URL=$1 CODER_SESSION_TOKEN=$2 coder whoami; }
+published_token() { k get secret coder-operator-token -o 'go-template={{.data.token | base64decode}}'; }
+
+# The coder CLI writes colour codes even into a pipe, and even with NO_COLOR, so they are removed.
+whoami() { CODER_URL=$1 CODER_SESSION_TOKEN=$2 coder whoami --output table 2>&1 | sed $'s/\033\\[[0-9;]*m//g'; }
 
 point_at() {
-	k create secret generic coder-db-url --from-literal="url=$1" --dry-run=client -o yaml | k apply --server-side -f -
+	k create secret generic coder-db-url --from-literal="url=$1" --dry-run=client -o yaml | k apply --server-side -f - >/dev/null
 }
 
 await_ready_on() {
@@ -21,36 +28,38 @@ await_ready_on() {
 	k get controlplanes
 }
 
-say "1. Apply the example ControlPlane, with a Secret that leads to the database of Coder A."
+say "1. Put the URL of Coder A's database in a Secret, and apply examples/controlplane.yaml."
 kubectl create namespace coder
 point_at "$PG_A_URL"
 k apply -f examples/controlplane.yaml
 await_ready_on "$PG_A_URL"
-old=$(published token)
+old=$(published_token)
 
-say "2. Ask Coder A whose token that is. Nobody has ever logged in to it."
+say "2. The provider has written a token to a Secret. It works, although nobody has ever logged in to Coder A."
 whoami "$CODER_A_URL" "$old"
 
-say "3. Point the Secret at the database of Coder B."
+say "3. Change the database URL to that of Coder B, a separate Coder deployment."
 point_at "$PG_B_URL"
 await_ready_on "$PG_B_URL"
 
-say "4. The new token works on B."
-whoami "$CODER_B_URL" "$(published token)"
+say "4. The same Secret now has a new token, which works on Coder B."
+whoami "$CODER_B_URL" "$(published_token)"
 
-say "5. The old token still works on A, for readers that have not caught up."
+say "5. The old token still works on Coder A for a day, so that programs have time to read the new token."
 whoami "$CODER_A_URL" "$old"
 
-say "6. Cut that overlap from a day to 2 seconds, and wait for the old OperatorToken to be collected."
+say "6. Shorten that day to 2 seconds, and wait for the provider to revoke the old token."
 retiring=$(k get operatortokens -o "jsonpath={.items[?(@.status.atProvider.id=='${old%%-*}')].metadata.name}")
 k patch controlplane coder --type=merge -p '{"spec": {"operatorAccess": {"token": {"overlap": "2s"}}}}'
-k wait "operatortoken/$retiring" --timeout=2m --for=delete
+k wait "operatortoken/$retiring" --timeout=2m --for=delete >/dev/null
 k get operatortokens
 
-say "7. A refuses the old token."
+say "7. Try the old token on Coder A again."
 status=$(curl --silent --output /dev/null --write-out '%{http_code}' --header "Coder-Session-Token: $old" "$CODER_A_URL/api/v2/users/me")
-echo "GET /api/v2/users/me: $status"
-if whoami "$CODER_A_URL" "$old" || [ "$status" != 401 ]; then
-	echo "demo: Coder A did not refuse the old token" >&2
+if whoami "$CODER_A_URL" "$old" >/dev/null || [ "$status" != 401 ]; then
+	echo "The demo failed: Coder A did not refuse the old token. Its API answered with HTTP status $status." >&2
 	exit 1
 fi
+echo "Coder A refuses the old token with HTTP status $status, as it should."
+
+say "The demo worked: the provider issued a token, replaced it when the database changed, and revoked the old token."

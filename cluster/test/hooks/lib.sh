@@ -15,7 +15,7 @@ fail() {
 	exit 1
 }
 
-# pass leaves a mark, because uptest ignores how its delete hooks end.
+# pass writes a file for uptest.sh to find, because uptest ignores whether a delete hook fails.
 pass() { echo "$hook: $HOOK_RESOURCE: $*" | tee "$HOOK_STATE/$hook.passed"; }
 
 # await COMMAND… repeats a command until it succeeds, or fails after HOOK_TIMEOUT seconds.

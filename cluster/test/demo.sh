@@ -13,8 +13,8 @@ say() { printf '\n%s%s%s\n' "$bold" "$*" "$normal"; }
 k() { kubectl --namespace coder "$@"; }
 published_token() { k get secret coder-operator-token -o 'go-template={{.data.token | base64decode}}'; }
 
-# The coder CLI writes colour codes even into a pipe, and even with NO_COLOR, so they are removed.
-whoami() { CODER_URL=$1 CODER_SESSION_TOKEN=$2 coder whoami --output table 2>&1 | sed $'s/\033\\[[0-9;]*m//g'; }
+# The coder CLI writes this table without colours when it goes into a pipe. awk ends its last line.
+whoami() { CODER_URL=$1 CODER_SESSION_TOKEN=$2 coder whoami --output table 2>&1 | awk '{ print }'; }
 
 point_at() {
 	k create secret generic coder-db-url --from-literal="url=$1" --dry-run=client -o yaml | k apply --server-side -f - >/dev/null

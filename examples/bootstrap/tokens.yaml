@@ -25,12 +25,12 @@ spec:
         matchLabels:
           app.kubernetes.io/name: coder-bootstrap
 ---
-# The token for CI, in the Secret ci-operator-token. Its roles and scopes are those that it needs
+# The token for CI, in the Secret pipeline-operator-token. Its roles and scopes are those that it needs
 # to push templates.
 apiVersion: coder.crossplane.io/v1alpha1
 kind: ControlPlane
 metadata:
-  name: ci
+  name: pipeline
 spec:
   database:
     secretRef:
@@ -40,7 +40,7 @@ spec:
   operatorAccess:
     token:
       user:
-        name: ci
+        name: pipeline
         # No site-wide role. Keep this line: without it, the user would be an owner.
         roles: []
         organizations:

@@ -41,7 +41,7 @@ func TestFromAnEmptyDatabaseToAWorkingCoder(t *testing.T) {
 
 	w.Kubectl("apply", "--kustomize", b.dir)
 	owner := w.AwaitPlane(harness.Get[controlplane.ControlPlane](w, "bootstrap"), b.db, "")
-	ci := w.AwaitPlane(harness.Get[controlplane.ControlPlane](w, "ci"), b.db, "")
+	ci := w.AwaitPlane(harness.Get[controlplane.ControlPlane](w, "pipeline"), b.db, "")
 	b.runJob()
 	status, answer, err := b.db.Call(http.MethodPost, "/api/v2/users/login", "", `{"email": "admin@example.org", "password": "`+adminPassword+`"}`)
 	w.Must(errors.Join(err, harness.Expect(status == http.StatusCreated, "the administrator cannot log in: %s", answer), harness.Equal("roles", b.db.Roles("admin"), []string{"owner"})))

@@ -71,12 +71,12 @@ unit: ## Run the unit tests, the random histories and a short fuzz. Needs no san
 	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime 10s ./internal/clients/coder/dsn
 	go -C cluster test ./...
 
-test: unit sandbox-build ## Run the unit tests, then the SQL, end-to-end, upgrade and install tests in sandboxes. Takes TESTFLAGS.
-	$(call compile,./test/sql ./test/e2e ./test/upgrade ./test/install)
+test: unit sandbox-build ## Run the unit tests, then the SQL, end-to-end, upgrade, runbook and install tests in sandboxes. Takes TESTFLAGS.
+	$(call compile,./test/sql ./test/e2e ./test/upgrade ./test/runbooks ./test/install)
 	$(SANDBOX_TEST) ./test/sql ./test/e2e -skip '$(SWEEP)' $(TESTFLAGS)
 	$(WITH_RELEASE) FIRST_VERSION=v0.0.0 $(SANDBOX_TEST) ./test/upgrade $(TESTFLAGS)
 	$(foreach arch,amd64 arm64,$(call binaries,$(arch),v0.0.1,_output/sandbox/bin) &&) true
-	$(SANDBOX_TEST) ./test/install $(TESTFLAGS)
+	$(SANDBOX_TEST) ./test/runbooks ./test/install $(TESTFLAGS)
 
 sweep: sandbox-build ## Crash the provider at every step of every flow, in a sandbox. Takes TESTFLAGS.
 	$(call compile,./test/e2e)

@@ -46,15 +46,21 @@ func TestInstall(t *testing.T) {
 	other := map[string]string{"amd64": "arm64", "arm64": "amd64"}[runtime.GOARCH]
 	for _, tc := range []struct {
 		name, host, path, platforms string
+		// inUse gives the install before this one some tokens, for the runbook to remove.
+		inUse bool
 	}{
 		// Crossplane resolves the dependencies with the pull secret, and cuts their names short.
-		{name: "BothPlatformsInAPrivateRegistry", host: private.Host, path: pathOfLength(61), platforms: "amd64,arm64"},
+		{name: "BothPlatformsInAPrivateRegistry", host: private.Host, path: pathOfLength(61), platforms: "amd64,arm64", inUse: true},
 		{name: "OwnPlatformUnderALongPath", host: private.Host, path: pathOfLength(150), platforms: runtime.GOARCH},
 		{name: "OtherPlatform", host: open, path: "team", platforms: other},
 	} {
 		step(tc.name, func(t *testing.T) {
 			s := &site{World: harness.New(t), dir: w.TempDir(), registry: tc.host + "/" + tc.path}
-			s.uninstall(installedFrom)
+			if tc.inUse {
+				s.uninstallWhileInUse(installedFrom)
+			} else {
+				s.uninstall(installedFrom)
+			}
 			installedFrom = s.dir
 
 			variables := []string{"PLATFORMS=" + tc.platforms}

@@ -65,19 +65,6 @@ func (s *site) install() {
 	s.Eventually("our kinds are served", func() error { return harness.Equal("kinds", len(ourKinds(s.World)), 6) })
 }
 
-// uninstall removes the packages that were installed from a folder, with the commands of the
-// runbook, and waits until nothing of them is left.
-func (s *site) uninstall(dir string) {
-	s.Helper()
-	commands := s.CodeBlock("docs/runbooks/uninstalling.md", "Then remove the packages.", "sh")
-	_, err := s.Run(commands, "env", "--chdir", dir, "bash", "-euo", "pipefail")
-	s.Must(err)
-	s.Eventually("the packages have gone", func() error {
-		left := s.Kubectl("--namespace", harness.ProviderNamespace, "get", "pkg,pkgrev,imageconfigs,pods,services", "--output", "name")
-		return errors.Join(harness.Equal("objects", left, ""), harness.Equal("kinds", ourKinds(s.World), nil))
-	})
-}
-
 func ourKinds(w *harness.World) []string {
 	return slices.DeleteFunc(strings.Fields(w.Kubectl("get", "customresourcedefinitions", "--output", "name")), func(name string) bool {
 		return !strings.Contains(name, ".coder.")

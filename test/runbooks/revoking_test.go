@@ -1,0 +1,107 @@
+package runbooks
+
+import (
+	"errors"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+	"github.com/crossplane-contrib/provider-coder/test/harness/runbook"
+)
+
+// The stories of the pages about a token that should be gone.
+
+func leakedToken(w *harness.World, r *runbook.Reader) {
+	const find, revoke = "Find its resource", "Revoke it"
+	db := w.A()
+	w.PointAt(db.URL)
+	w.Config()
+	cp, resource := w.Plane(), w.Token("ci", withUser(w.User()+"-ci"))
+	planeToken, replaced := w.AwaitPlane(cp, db, ""), w.AwaitToken(resource, "")
+	current := rotate(w, resource, replaced)
+	session := db.AddOtherKey(w.User())
+	r.Type("unset NAMESPACE")
+	r.Set("DATABASE_URL", db.URL)
+
+	r.Set("TOKEN_ID", harness.ID(planeToken))
+	r.Type(r.Paste(find, plane))
+	r.Paste(revoke)
+	w.Must(errors.Join(db.Refuses(planeToken), db.Refuses(session), db.Accepts(replaced), db.Accepts(current)))
+	w.Must(db.Accepts(w.AwaitPlane(cp, db, planeToken)))
+	r.PasteAndFail(find, "No resource in this cluster has the token")
+
+	// A replaced token is in no published Secret, and is still valid.
+	r.Set("TOKEN_ID", harness.ID(replaced))
+	r.Type(r.Paste(find, "operatortokens/ci"))
+	r.Paste(revoke)
+	w.Must(errors.Join(db.Refuses(replaced), db.Refuses(current)))
+
+	current = w.AwaitToken(resource, current)
+	r.Set("TOKEN_ID", harness.ID(current))
+	r.Paste("Without the provider", "DELETE 1")
+	w.Must(db.Refuses(current))
+	current = w.AwaitToken(resource, current)
+
+	planted := db.AddOtherKey(w.User())
+	r.Paste("What revoking does not undo", harness.ID(planted), w.TokenSecret(resource.Name, current).Name)
+}
+
+func stuckHold(w *harness.World, r *runbook.Reader) {
+	db := w.Database()
+	w.PointAt(db.URL)
+	w.Config()
+	resource := w.Token("ci", withShortOverlap)
+	old := w.AwaitToken(resource, "")
+	consumer := consume(w, resource, "app")
+	w.AwaitApplied(consumer, old)
+	app := harness.Get[appsv1.Deployment](w, "app")
+	harness.Change(w, app, func() { app.Spec.Paused = true })
+	w.Hold(resource.Name, old)
+	copied := &corev1.Secret{ObjectMeta: w.Meta("copy")}
+	copied.Labels = map[string]string{v1alpha1.LabelTokenID: harness.ID(old)}
+	w.Create(copied)
+	token := rotate(w, resource, old)
+	w.AwaitOverlapEnd(resource, old)
+	w.Eventually("the consumer waits for the rollout", func() error {
+		return errors.Join(harness.Refresh(w, consumer), harness.HasReason(consumer.Status.GetCondition("Ready"), v1alpha1.ReasonRollingOut))
+	})
+
+	r.Paste("A stuck hold", harness.ID(old), `"tokenconsumer.app"`, `"Secret/copy"`, `"test"`)
+	r.Paste("A TokenConsumer", "RollingOut")
+	r.Set("COPY", "copy")
+	r.Paste("A copy")
+	r.Set("HOLDER", "tes")
+	r.PasteAndFail("A finalizer", "No token's Secret has the finalizer")
+	r.Set("HOLDER", "test")
+	r.Paste("A finalizer")
+	finalizers := w.TokenSecret(resource.Name, old).Finalizers
+	w.Must(errors.Join(db.Accepts(old), harness.Expect(slices.Contains(finalizers, v1alpha1.HoldPrefix+"tokenconsumer.app"), "the finalizers are %v", finalizers)))
+
+	harness.Change(w, app, func() { app.Spec.Paused = false })
+	w.Eventually("the old token is revoked", func() error { return db.HasOnly(token) })
+}
+
+func deadDatabase(w *harness.World, r *runbook.Reader) {
+	const giveUp = "Give up on a deletion"
+	db := w.Database()
+	w.PointAt(db.URL)
+	w.Config()
+	resource := w.Token("ci")
+	token := w.AwaitToken(resource, "")
+	r.Set("OPERATOR_TOKEN", resource.Name)
+
+	generation := resource.Generation
+	r.PasteAndFail(giveUp, "is not being deleted")
+	w.Must(harness.Refresh(w, resource))
+	w.Must(harness.Equal("generation", resource.Generation, generation))
+
+	db.Drop()
+	w.Delete(resource)
+	w.AwaitReason(resource, v1alpha1.TypeHealthy, v1alpha1.ReasonRevocationPending)
+	r.Paste("A dead database", harness.ID(token), db.Name)
+	r.Paste(giveUp)
+	w.Must(errors.Join(w.Gone(resource), harness.Equal("records", len(w.Records()), 0)))
+}

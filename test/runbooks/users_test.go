@@ -1,0 +1,110 @@
+package runbooks
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+	"github.com/crossplane-contrib/provider-coder/test/harness/runbook"
+)
+
+// The stories of the pages that change a user.
+
+func changingRoles(w *harness.World, r *runbook.Reader) {
+	const find, add, edit, remove = "1. Find every resource of the user", "2. Add a grant with the new roles", "3. Edit each resource", "4. Remove the old grant"
+	db := w.A()
+	w.PointAt(db.URL)
+	auditor := v1alpha1.User{Name: w.User(), Roles: []string{"auditor"}}
+	teamGrant := grantTo(w, &auditor)
+	teamGrant.MaxDuration = "24h"
+	config := w.ClusterConfig(grantTo(w, &v1alpha1.User{Name: "someone-else"}), teamGrant)
+	resource := w.Token("ci", harness.Using(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = auditor })
+	cp := w.Plane(func(cp *controlplane.ControlPlane) {
+		cp.Spec.Database, cp.Spec.ProviderConfigRef = v1alpha1.Database{}, &resource.Spec.ProviderConfigRef
+		cp.Spec.OperatorAccess.Token.User = auditor
+	})
+	token, planeToken := w.AwaitToken(resource, ""), w.AwaitPlane(cp, db, "")
+	bothWork := func() error { return errors.Join(db.Accepts(token), db.Accepts(planeToken)) }
+	stop := w.KeepCalling(bothWork)
+	r.Set("CODER_USER", w.User())
+	r.Set("ROLES", `["user-admin", "template-admin"]`)
+	r.Set("CONFIG", config.Name)
+
+	w.Must(harness.Equal("resources with the old role", strings.Count(r.Paste(find), "[auditor]"), 2))
+	r.Set("GRANT", "0")
+	r.PasteAndFail(add, "rejected")
+	r.Set("GRANT", "1")
+	r.Paste(add, "1 ["+w.Namespace+"]")
+	r.Set("RESOURCE", "operatortokens/ci")
+	r.Paste(edit)
+	w.AwaitReason(resource, v1alpha1.TypeHealthy, v1alpha1.ReasonUserShared)
+	r.PasteAndFail(remove, "Not yet healthy with the new roles")
+	r.Set("RESOURCE", plane)
+	r.Paste(edit)
+	w.Eventually("step 1 shows the new roles", func() error {
+		listed := r.Paste(find)
+		return harness.Expect(strings.Count(listed, "template-admin") == 2 && strings.Count(listed, "Available") == 2, "it shows:\n%s", listed)
+	})
+	r.Paste(remove)
+	// Pasting the step twice must not remove the new grant too.
+	r.PasteAndFail(remove, "rejected")
+
+	for _, t := range w.Tokens() {
+		w.AwaitReconcile(&t)
+	}
+	w.Must(harness.Refresh(w, config))
+	w.Must(harness.Equal("grants", len(config.Spec.Grants), 2))
+	w.Must(errors.Join(harness.Expect(stop() > 0, "no request was made"), bothWork(),
+		harness.Equal("roles", db.Roles(w.User()), []string{"template-admin", "user-admin"}),
+		harness.Equal("the grant's roles", config.Spec.Grants[1].User.Roles, []string{"user-admin", "template-admin"}),
+		harness.Equal("the grant's limit", config.Spec.Grants[1].MaxDuration, teamGrant.MaxDuration)))
+}
+
+// Coder's API deletes an organization only with a licence. It does so by marking the row as deleted,
+// and a trigger refuses that while the organization has members.
+func deletingAnOrganization(w *harness.World, r *runbook.Reader) {
+	const find, edit, remove = "1. Find the provider's users in the organization", "2. Take the organization out of each resource", "3. Remove the users that no resource manages"
+	db := w.Database()
+	db.AddOrganization("research")
+	db.Exec(`INSERT INTO organization_members (user_id, organization_id, created_at, updated_at) SELECT $1, id, now(), now() FROM organizations`, db.AddPerson("admin"))
+	deleteOrganization := func() error {
+		_, err := db.Pool().Exec(w.Context(), `UPDATE organizations SET deleted = true WHERE name = 'research'`)
+		return err
+	}
+	member := func(suffix string) v1alpha1.User {
+		return v1alpha1.User{Name: w.User() + suffix, Organizations: []v1alpha1.Membership{{Name: "default"}, {Name: "research"}}}
+	}
+	w.PointAt(db.URL)
+	w.Config()
+	cp := w.Plane(func(cp *controlplane.ControlPlane) { cp.Spec.OperatorAccess.Token.User = member("-plane") })
+	resource := w.Token("ci", func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = member("-ci") })
+	former := w.Token("former", func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = member("-former") })
+	planeToken, token := w.AwaitPlane(cp, db, ""), w.AwaitToken(resource, "")
+	w.AwaitToken(former, "")
+	w.Delete(former)
+	w.Eventually("the former OperatorToken is gone", func() error { return w.Gone(former) })
+	refusal := deleteOrganization()
+	w.Must(harness.Expect(refusal != nil && strings.Contains(refusal.Error(), "3 members"), "Coder's trigger says: %v", refusal))
+	r.Set("DATABASE_URL", db.URL)
+	r.Set("ORGANIZATION", "research")
+
+	r.Paste(find, "-plane", "-ci", "-former", "default,research")
+	r.Set("KEEP", `[{"name": "default"}]`)
+	r.Set("RESOURCE", plane)
+	r.Paste(edit)
+	r.PasteAndFail(remove, w.User()+"-ci")
+	r.Set("RESOURCE", "operatortokens/ci")
+	r.Paste(edit)
+	w.Eventually("step 1 no longer lists the managed users", func() error {
+		listed := r.Paste(find)
+		return errors.Join(lacks(listed, "-plane"), lacks(listed, "-ci"))
+	})
+	r.Paste(remove)
+
+	w.Must(errors.Join(deleteOrganization(), db.Accepts(planeToken), db.Accepts(token),
+		harness.Equal("memberships of the admin", harness.Value[int](db, `SELECT count(*) FROM organization_members m JOIN users u ON u.id = m.user_id WHERE u.username = 'admin'`), 2)))
+	w.Must(db.Accepts(rotate(w, resource, token)))
+	r.PasteAndFail(remove, "no rows returned")
+}

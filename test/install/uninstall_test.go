@@ -35,7 +35,8 @@ func (s *site) awaitRemoval(dir string) {
 		return errors.Join(harness.Equal("objects", left, ""), harness.Equal("kinds", ourKinds(s.World), nil))
 	})
 	left, err := s.Run("", "kubectl", "get", "--kustomize", filepath.Join(dir, "_output/upgrade"), "--ignore-not-found", "--output", "name")
-	s.Must(errors.Join(err, harness.Equal("objects of the install", left, "")))
+	lease := s.Kubectl("--namespace", harness.ProviderNamespace, "get", "lease/provider-coder", "--ignore-not-found", "--output", "name")
+	s.Must(errors.Join(err, harness.Equal("objects of the install", left, ""), harness.Equal("the Lease", lease, "")))
 }
 
 // uninstallWhileInUse follows the whole runbook in a cluster with tokens, one of which has started a workspace.

@@ -1,6 +1,7 @@
 package apis
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -8,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	gocmp "github.com/google/go-cmp/cmp"
 )
 
 func read(t *testing.T, path string) string {
@@ -41,14 +42,46 @@ func TestEveryReasonIsDocumentedOnce(t *testing.T) {
 	// These two are Crossplane's own.
 	source.WriteString(`ConditionReason = "Available" ConditionReason = "Creating"`)
 	want := captures(`ConditionReason = "(\w+)"`, source.String())
-	if diff := cmp.Diff(want, captures("(?m)^\\| `([A-Z]\\w+)` \\|", read(t, "../docs/reasons.md"))); diff != "" {
+	if diff := gocmp.Diff(want, captures("(?m)^\\| `([A-Z]\\w+)` \\|", read(t, "../docs/reasons.md"))); diff != "" {
 		t.Errorf("docs/reasons.md: -API +docs:\n%s", diff)
 	}
 }
 
 func TestDocsShowTheGrantsThatTestsRun(t *testing.T) {
 	want := []string{read(t, "../cluster/sql/grants.sql")}
-	if diff := cmp.Diff(want, captures("(?s)```sql\n(.*?)```", read(t, "../docs/connections.md"))); diff != "" {
+	if diff := gocmp.Diff(want, captures("(?s)```sql\n(.*?)```", read(t, "../docs/connections.md"))); diff != "" {
 		t.Errorf("docs/connections.md: -grants.sql +docs:\n%s", diff)
+	}
+}
+
+// anchorsOf returns the anchors that a renderer makes of a page's headings.
+func anchorsOf(page string) []string {
+	anchors := captures(`(?m)^#+ (.+)$`, page)
+	for i, heading := range anchors {
+		letters := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading), "")
+		anchors[i] = strings.ReplaceAll(letters, " ", "-")
+	}
+	return anchors
+}
+
+func TestEveryLinkInTheManualResolves(t *testing.T) {
+	var pages []string
+	for _, pattern := range []string{"../*.md", "../docs/*.md", "../docs/runbooks/*.md"} {
+		found, err := filepath.Glob(pattern)
+		if err != nil || len(found) == 0 {
+			t.Fatalf("cannot find %s: %v", pattern, err)
+		}
+		pages = append(pages, found...)
+	}
+	for _, page := range pages {
+		for _, link := range captures(`\]\(([^):\s]+)\)`, read(t, page)) {
+			file, anchor, hasAnchor := strings.Cut(link, "#")
+			target := filepath.Join(filepath.Dir(page), cmp.Or(file, filepath.Base(page)))
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s links to %s: %v", page, link, err)
+			} else if hasAnchor && !slices.Contains(anchorsOf(read(t, target)), anchor) {
+				t.Errorf("%s links to %s, which has no such heading", page, link)
+			}
+		}
 	}
 }

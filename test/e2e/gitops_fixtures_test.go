@@ -88,10 +88,10 @@ func (g *gitopsWatch) versionsOf(o client.Object) []judged {
 	return slices.DeleteFunc(g.versions(), func(j judged) bool { return j.GetUID() != o.GetUID() })
 }
 
-// was checks the very version in o, such as the API server's answer to a write.
-func (g *gitopsWatch) was(o client.Object, want gitops.Verdict, saying string) {
+// wasUnseen checks the very version in o: the API server's answer to a write, which no controller has seen yet.
+func (g *gitopsWatch) wasUnseen(o client.Object, want gitops.Verdict) {
 	g.Helper()
-	g.Must(g.awaitVersion(o, func(j judged) bool { return j.GetResourceVersion() == o.GetResourceVersion() }).check(want, saying))
+	g.Must(g.awaitVersion(o, func(j judged) bool { return j.GetResourceVersion() == o.GetResourceVersion() }).check(want, "Waiting for a report"))
 }
 
 // awaitVersion returns the first version of o that matches.

@@ -49,7 +49,7 @@ func TestGitOpsWaitsForEachSpecOfTheProvidersKinds(t *testing.T) {
 	g := watchAsGitOps(w)
 	k := newProviderKinds(w, w.A())
 	for _, created := range k.all() {
-		g.was(created, allSayUnderWay, "Waiting for a report")
+		g.wasUnseen(created, allSayUnderWay)
 	}
 	g.become(allSayReady, "", k.all()...)
 
@@ -59,7 +59,7 @@ func TestGitOpsWaitsForEachSpecOfTheProvidersKinds(t *testing.T) {
 	harness.Change(w, k.publication, func() { k.publication.Spec.SecretTemplate.Labels = map[string]v1alpha1.LabelValue{"team": "a"} })
 	harness.Change(w, k.consumer, func() { k.consumer.Spec.SecretRef.Name = publishedName })
 	for _, edited := range k.all() {
-		g.was(edited, allSayUnderWay, "Waiting for a report")
+		g.wasUnseen(edited, allSayUnderWay)
 	}
 	g.become(allSayReady, "", k.all()...)
 
@@ -140,7 +140,7 @@ func TestGitOpsWaitsForTheSecretOfAControlPlane(t *testing.T) {
 	db := w.A()
 	s := newPlane(w, db, db.URL, withOverlap(shortOverlap))
 	// Crossplane drops the default of an XRD's status, so kstatus by itself is wrong here.
-	g.was(s.plane, gitops.Verdict{ArgoCD: gitops.Progressing, Kstatus: status.CurrentStatus, Flux: status.UnknownStatus}, "Waiting for a report")
+	g.wasUnseen(s.plane, gitops.Verdict{ArgoCD: gitops.Progressing, Kstatus: status.CurrentStatus, Flux: status.UnknownStatus})
 	g.awaitVersion(s.plane, func(j judged) bool { return j.check(allSayUnderWay, "Creating: ") == nil })
 	g.become(allSayReady, "", s.plane)
 
@@ -154,7 +154,7 @@ func TestGitOpsWaitsForTheSecretOfAControlPlane(t *testing.T) {
 
 	edited := gitops.Verdict{ArgoCD: gitops.Progressing, Kstatus: status.CurrentStatus, Flux: status.InProgressStatus}
 	harness.Change(w, s.plane, func() { s.plane.Spec.OperatorAccess.Disabled = true })
-	g.was(s.plane, edited, "Waiting for a report")
+	g.wasUnseen(s.plane, edited)
 	g.become(allSayReady, "Disabled: ", s.plane)
 	w.Must(db.HasOnly())
 

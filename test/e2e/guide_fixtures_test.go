@@ -36,10 +36,10 @@ func guideNewReader(w *harness.World, coder *harness.Database) *guideReader {
 	)}
 }
 
-// block returns the first block in a language under a heading.
-func (r *guideReader) block(page, heading, language string) string {
+// block returns the first block in a language under a heading of "Using the token".
+func (r *guideReader) block(heading, language string) string {
 	r.Helper()
-	return r.here.Replace(r.CodeBlock(page, "# "+heading+"\n", language))
+	return r.here.Replace(r.CodeBlock(guideUsingTheToken, "# "+heading+"\n", language))
 }
 
 // shell runs commands until one fails, and returns their output. They start

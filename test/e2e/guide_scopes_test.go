@@ -60,7 +60,7 @@ func TestGuideScopes(t *testing.T) {
 	w.Must(harness.Equal("jobs in the table", slices.Sorted(maps.Keys(ran)), slices.Sorted(maps.Keys(guideOutcomes))))
 
 	var manifest struct{ Token settings }
-	w.Must(yaml.UnmarshalStrict([]byte(r.block(guideUsingTheToken, "Scopes for common jobs", "yaml")), &manifest))
+	w.Must(yaml.UnmarshalStrict([]byte(r.block("Scopes for common jobs", "yaml")), &manifest))
 	manifest.Token.User.Name = ""
 	w.Must(harness.Equal("the manifest below the table", manifest.Token, ran["Push templates"]))
 }

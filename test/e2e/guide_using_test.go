@@ -22,13 +22,13 @@ func TestGuideReadingTheToken(t *testing.T) {
 	s := r.startPlane()
 	token := s.await("")
 
-	cli := r.block(guideUsingTheToken, "The CLI", "sh")
+	cli := r.block("The CLI", "sh")
 	r.prints(w.User(), cli)
-	answers := r.prints(w.User(), r.block(guideUsingTheToken, "The HTTP header", "sh"), r.variables(token)...)
+	answers := r.prints(w.User(), r.block("The HTTP header", "sh"), r.variables(token)...)
 	w.Must(harness.Equal("answers that name the user", strings.Count(answers, `"username":"`+w.User()+`"`), 2))
-	r.prints(w.User(), r.block(guideUsingTheToken, "Where Coder hides a System user", "sh"))
+	r.prints(w.User(), r.block("Where Coder hides a System user", "sh"))
 
-	w.Must(w.Apply(r.block(guideUsingTheToken, "The job fetches the token", "yaml")))
+	w.Must(w.Apply(r.block("The job fetches the token", "yaml")))
 	const asJob = `kubectl() { command kubectl --as ci-job "$@"; }` + "\n"
 	w.Eventually("the CI job's role takes effect", func() error {
 		_, err := r.shell(asJob + cli)
@@ -47,7 +47,7 @@ func TestGuideLogin(t *testing.T) {
 	r := guideNewReader(w, db)
 	system := r.startPlane().await("")
 	w.Config()
-	asSession := r.block(guideUsingTheToken, "coder login", "sh")
+	asSession := r.block("coder login", "sh")
 	const (
 		asTheAction = `coder login --token "$CODER_SESSION_TOKEN" "$CODER_URL"` + "\n"
 		useTheLogin = "unset CODER_URL CODER_SESSION_TOKEN; coder whoami"
@@ -57,7 +57,7 @@ func TestGuideLogin(t *testing.T) {
 	r.fails("initial user", asTheAction, r.variables(system)...)
 
 	var access struct{ Token settings }
-	w.Must(yaml.UnmarshalStrict([]byte(r.block(guideUsingTheToken, "Coder's GitHub Action", "yaml")), &access))
+	w.Must(yaml.UnmarshalStrict([]byte(r.block("Coder's GitHub Action", "yaml")), &access))
 	regular := r.mint("regular", access.Token)
 	r.prints(access.Token.User.Name, asTheAction+useTheLogin, r.variables(regular)...)
 	created, err := db.CLI(regular, "tokens", "create")
@@ -79,7 +79,7 @@ func TestGuideLogin(t *testing.T) {
 // followsMountedFiles runs the CLI with the files and variables of the page's Deployment.
 // The sandbox cannot pull its image, and writes a volume only once, so the test writes the files.
 func (r *guideReader) followsMountedFiles(s *subject, token string) {
-	r.Must(r.Apply(r.block(guideUsingTheToken, "A mounted volume", "yaml")))
+	r.Must(r.Apply(r.block("A mounted volume", "yaml")))
 	pod := harness.Get[appsv1.Deployment](r.World, "template-report").Spec.Template.Spec
 	container, volume, mount := pod.Containers[0], pod.Volumes[0].Secret, r.TempDir()
 	var env []string

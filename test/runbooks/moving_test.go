@@ -102,7 +102,7 @@ func (m *move) toANewDeployment(from, to *harness.Database) {
 	m.Paste(pointSecret)
 	m.aimAt(team, "uri", to)
 	m.Paste(pointSecret)
-	m.Paste("After a move to a new deployment", to.DeploymentID)
+	m.Paste("After a move to a new Coder deployment", to.DeploymentID)
 
 	w.Must(errors.Join(to.Accepts(w.Published(harness.PlaneSecret)), to.Accepts(team.Published(harness.PlaneSecret))))
 	team.AwaitReason(m.teamToken, "Ready", v1alpha1.ReasonDeploymentMismatch)

@@ -14,6 +14,8 @@ import (
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
@@ -95,18 +97,23 @@ func TestTemplateLabelsSatisfyAPolicy(t *testing.T) {
 
 func TestAWebhookThatMakesSecretsImmutableCostsOneCreationForEachToken(t *testing.T) {
 	forBothKindsAlone(t, func(w *harness.World, create newSubject) {
-		var writes atomic.Int32
-		w.AdmitSecrets(func(secret *corev1.Secret, dryRun bool) error {
-			if secret.Labels[v1alpha1.LabelRole] == v1alpha1.RolePublished && !dryRun {
-				writes.Add(1)
-			}
+		w.AdmitSecrets(func(secret *corev1.Secret, _ bool) error {
 			secret.Immutable = new(true)
 			return nil
 		})
+		// A watch counts what is stored. The webhook also sees a creation that is tried again
+		// before the provider's cache has the Secret, and that the API server then refuses.
+		var writes atomic.Int32
+		w.Must(harness.Follow(w.TB.Context(), &corev1.SecretList{}, func(change watch.EventType, _ client.Object) {
+			if change != watch.Deleted {
+				writes.Add(1)
+			}
+		}, client.InNamespace(w.Namespace), client.MatchingLabels{v1alpha1.LabelRole: v1alpha1.RolePublished}))
 		db := w.A()
 		s := create(db, db.URL, withOverlap(shortOverlap))
 		s.settlesOn(s.rotate(s.await("")))
 		s.AwaitReconcile(s.resource())
+		w.Eventually("the watch has both tokens", func() error { return harness.Expect(writes.Load() >= 2, "it has %d", writes.Load()) })
 		w.Must(errors.Join(harness.Equal("writes of the published Secret", writes.Load(), 2), harness.HasReason(s.healthy(), xpv2.ReasonAvailable)))
 	})
 }

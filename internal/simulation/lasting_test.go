@@ -47,7 +47,10 @@ func (s *simulation) judgeUnwantedTokensAreGone() {
 	for host, db := range s.servers {
 		for id, row := range db.rows {
 			unwanted := id != foreignID && (deleted[row.Owner()] || s.isGrantWithdrawn())
-			if unwanted && db.takesWrites() && !db.unknown[id] && row.ExpiresAt.After(time.Now()) {
+			// A resource that has lost its grant still follows the config to a copy of its database.
+			isDeleted, exists := deleted[row.Owner()]
+			canBeFound := !db.unknown[id] || host == s.configured && exists && !isDeleted
+			if unwanted && db.takesWrites() && canBeFound && row.ExpiresAt.After(time.Now()) {
 				s.fail("token %s is unwanted, and still valid at %s", id, host)
 			}
 		}

@@ -180,3 +180,22 @@ func TestAWithdrawnGrantFollowsAPausedResourcesTokenThroughAMove(t *testing.T) {
 	w.Eventually("a warning names what is given up", func() error { return harness.Equal("events", len(w.Events("Abandoned")), 1) })
 	earlier.Drop()
 }
+
+func TestAWithdrawnGrantFollowsItsTokenIntoAnEarlierDump(t *testing.T) {
+	w := parallelWorld(t)
+	earlier := w.Database()
+	w.PointAt(earlier.URL)
+	config := w.ClusterConfig(grantsFor(w, nil))
+	resource := w.Token(tokenName, harness.Using(config))
+	token := w.AwaitToken(resource, "")
+	later := w.Restore(earlier.Dump())
+
+	grantsSet(w, config)
+	w.Eventually("the token is revoked and forgotten", func() error {
+		return errors.Join(earlier.HasOnly(), harness.Equal("tokens in the record", w.Records()[0].TokenIDs(), nil))
+	})
+	w.Must(later.Accepts(token))
+
+	w.PointAt(later.URL)
+	w.Eventually("the token is revoked in the copy", func() error { return later.HasOnly() })
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -11,6 +12,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/turns"
@@ -78,6 +80,11 @@ func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (s
 		s.base.Configured.View = views.get(ctx, s.base.Configured.Connection)
 		s.base.Unverified = s.config.CheckVerified(s.fingerprint, s.base.Configured.DeploymentID)
 	}
+	unrecorded, err := g.readFormerGrantors(ctx, views, s)
+	if err != nil {
+		return s, err
+	}
+	s.base.Recorded = unrecorded
 	for _, e := range s.base.Record.Endpoints {
 		db := plan.Database{Endpoint: e, View: s.base.Configured.View}
 		if !hasConnection || !canReuseConfiguredView(s.base.Configured, e, s.base.Record.DeploymentID) {
@@ -93,6 +100,57 @@ func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (s
 	newIDs := slices.DeleteFunc(s.tokenIDs(), func(id string) bool { return slices.Contains(knownIDs, id) })
 	owned, err := s.secrets.Read(ctx, g.api, s.tokenSecretNames(newIDs))
 	return s.withSecrets(owned), err
+}
+
+// readFormerGrantors returns the copies of the database to which a ClusterProviderConfig has
+// moved on since the resource could last use it. A dump may have taken the tokens there, and
+// withdrawing a grant must end them there too.
+func (g gatherer) readFormerGrantors(ctx context.Context, views *views, s snapshot) ([]plan.Database, error) {
+	var names []string
+	known := map[string]bool{s.base.Configured.Address(): true}
+	for _, e := range s.base.Record.Endpoints {
+		known[e.Address()] = true
+		if e.Grantor != "" && e.Grantor != s.base.Configured.Grantor {
+			names = append(names, e.Grantor)
+		}
+	}
+	configs, err := providerconfig.GetGrantors(ctx, g.cache, names)
+	if err != nil {
+		return nil, err
+	}
+	grantors, err := resolveGrantors(ctx, g.tracker, configs)
+
+	var copies []plan.Database
+	for _, grantor := range grantors {
+		if known[grantor.Address()] {
+			continue
+		}
+		known[grantor.Address()] = true
+		db := plan.Database{Endpoint: grantor.Endpoint, View: views.get(ctx, grantor.Connection)}
+		if db.WhyUnavailable(s.base.Record.DeploymentID) == nil {
+			copies = append(copies, db)
+		}
+	}
+	return copies, err
+}
+
+// resolveGrantors returns where some configs lead now. One whose Secret cannot be used is
+// left out. Its own status says why.
+func resolveGrantors(ctx context.Context, from providerconfig.SecretGetter, configs providerconfig.Grantors) ([]plan.Grantor, error) {
+	var grantors []plan.Grantor
+	for _, name := range slices.Sorted(maps.Keys(configs)) {
+		config := configs[name]
+		conn, _, err := config.Connection(ctx, from)
+		if problem.From(err) != nil {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		endpoint := record.Endpoint{Connection: conn, Grantor: name, Source: config.Source()}
+		grantors = append(grantors, plan.Grantor{Endpoint: endpoint, RetiredAddresses: config.RetiredAddresses()})
+	}
+	return grantors, nil
 }
 
 // canReuseConfiguredView reports whether the view of the configured database also answers for a

@@ -3,8 +3,6 @@ package token
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -129,7 +127,7 @@ func (j janitor) enforceGrants(ctx context.Context, who wake.Waker, r record.Rec
 	if err != nil || len(plan.WithdrawnTokens(r, grants)) == 0 {
 		return 0, err
 	}
-	grantors, err := j.resolve(ctx, configs)
+	grantors, err := resolveGrantors(ctx, j.secrets, configs)
 	if err != nil {
 		return 0, err
 	}
@@ -150,21 +148,6 @@ func (j janitor) enforceGrants(ctx context.Context, who wake.Waker, r record.Rec
 		}
 	}
 	return pending, errors.Join(errs...)
-}
-
-// resolve returns where the configs lead now. One whose Secret cannot be used is left
-// out. Its own status says why.
-func (j janitor) resolve(ctx context.Context, configs providerconfig.Grantors) ([]plan.Grantor, error) {
-	var grantors []plan.Grantor
-	for _, name := range slices.Sorted(maps.Keys(configs)) {
-		conn, _, err := configs[name].Connection(ctx, j.secrets)
-		if err == nil {
-			grantors = append(grantors, plan.Grantor{Connection: conn, RetiredAddresses: configs[name].RetiredAddresses()})
-		} else if problem.From(err) == nil {
-			return nil, err
-		}
-	}
-	return grantors, nil
 }
 
 // revoke tries the recorded credentials, and then what their Secrets say now.

@@ -23,7 +23,8 @@ type Facts struct {
 
 	// Configured is the database that the resource's config points to now.
 	Configured Database
-	// Recorded has a database for each endpoint in the record, in the same order.
+	// Recorded has a database for each endpoint in the record, in the same order. Before
+	// those come the copies to which a config that the resource no longer uses has moved on.
 	Recorded []Database
 	// Unverified says why the config's verifyURL does not confirm Configured, if so.
 	Unverified *problem.Problem

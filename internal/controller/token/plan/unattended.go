@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
@@ -12,7 +11,8 @@ import (
 
 // A Grantor is what a ClusterProviderConfig that granted a token says today.
 type Grantor struct {
-	Connection       coder.Connection
+	record.Endpoint
+
 	RetiredAddresses []string
 }
 
@@ -21,7 +21,7 @@ type Unattended struct {
 	Revocation
 
 	Endpoint record.Endpoint
-	// IsRetired is set if a failure there is to be reported once, and not waited for.
+	// IsRetired is set if a failure there is only to be reported, and not waited for.
 	IsRetired bool
 
 	// isEarlier is set if Coder has moved on from the endpoint, and isRecorded if the tokens are known to have been there.
@@ -33,14 +33,14 @@ type Unattended struct {
 func placesOf(r record.Record, grantors []Grantor) []Unattended {
 	var places []Unattended
 	for i, e := range r.Endpoints {
-		isConfigured := slices.ContainsFunc(grantors, func(g Grantor) bool { return g.Connection.Address() == e.Address() })
+		isConfigured := slices.ContainsFunc(grantors, func(g Grantor) bool { return g.Address() == e.Address() })
 		isListed := slices.ContainsFunc(grantors, func(g Grantor) bool { return slices.ContainsFunc(g.RetiredAddresses, e.Connection.HasAddress) })
 		hasSuccessor := i < len(r.Endpoints)-1 || e.Grantor != "" && len(grantors) > 0
 		places = append(places, Unattended{Endpoint: e, isRecorded: true, isEarlier: hasSuccessor && !isConfigured, IsRetired: isListed && !isConfigured})
 	}
 	for _, g := range grantors {
-		if !slices.ContainsFunc(places, func(u Unattended) bool { return u.Endpoint.Address() == g.Connection.Address() }) {
-			places = append(places, Unattended{Endpoint: record.Endpoint{Connection: g.Connection}})
+		if !slices.ContainsFunc(places, func(u Unattended) bool { return u.Endpoint.Address() == g.Address() }) {
+			places = append(places, Unattended{Endpoint: g.Endpoint})
 		}
 	}
 	return places

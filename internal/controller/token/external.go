@@ -173,8 +173,7 @@ func (e *external) observeDeleted(ctx context.Context, resource *v1alpha1.Operat
 	e.observed = decision{snapshot: s}
 
 	deletion := plan.DecideDeletion(s.facts(), reportedTokens(resource))
-	hasRecord := s.record != nil && !s.record.IsTerminating()
-	if hasRecord || deletion.HasKeysToRevoke() {
+	if s.hasLiveRecord() || deletion.HasKeysToRevoke() {
 		return managed.ExternalObservation{ResourceExists: true}, nil
 	}
 	e.gatherer.database.endTurns()
@@ -249,8 +248,11 @@ func (e *external) Delete(ctx context.Context, resource *v1alpha1.OperatorToken)
 		return managed.ExternalDelete{}, e.fail(ctx, err)
 	}
 	e.announceAbandoned(resource, deletion)
-	// The finalizer goes in the next reconcile, which would come only after a back-off.
-	e.who.Now()
+	if s.hasLiveRecord() {
+		// The finalizer goes in the next reconcile, which would come only after a back-off. A pass
+		// that had no record to delete may have changed nothing, so it must not skip that back-off.
+		e.who.Now()
+	}
 	return managed.ExternalDelete{}, nil
 }
 

@@ -144,6 +144,9 @@ func (s snapshot) withRecord(saved *recordstore.Saved) snapshot {
 	return s
 }
 
+// hasLiveRecord is false too for a record that has been deleted, and that someone's finalizer keeps.
+func (s snapshot) hasLiveRecord() bool { return s.record != nil && !s.record.IsTerminating() }
+
 // view returns what was last seen through one of the snapshot's connections.
 func (s snapshot) view(conn coder.Connection) coder.View {
 	for _, db := range append([]plan.Database{s.base.Configured}, s.base.Recorded...) {

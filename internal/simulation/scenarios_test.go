@@ -1,0 +1,49 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+)
+
+// These are histories that only a few seeds in a thousand lead to.
+
+// The record lists a token that may be on its way, and someone's finalizer keeps the record.
+func TestADeletionAfterAnInterruptedMintBacksOff(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.runCalmly(time.Minute)
+		for _, secret := range all[*corev1.Secret](s.api) {
+			if secret = secret.DeepCopy(); secret.Namespace == providerNamespace {
+				meta.AddFinalizer(secret, foreignFinalizer)
+				s.must(s.api.Update(s.t.Context(), secret))
+			}
+		}
+
+		db, token := s.servers[s.configured], copyOf(s.loneToken())
+		token.Spec.ForProvider.Scopes = []string{"user:read"}
+		s.must(s.api.Update(s.t.Context(), token))
+		s.policy.admit = func(_ string, o client.Object) error {
+			db.down = db.down || o.GetNamespace() == providerNamespace
+			return nil
+		}
+		s.finishDueWork()
+		if !db.down {
+			s.fail("no mint was interrupted")
+		}
+
+		s.policy, db.down = policy{}, false
+		s.deletedOwners[string(token.UID)] = true
+		s.must(s.api.Delete(s.t.Context(), token))
+		before := s.providerWrites
+		s.runCalmly(2 * plan.Grace)
+		if writes, left := s.providerWrites-before, all[*v1alpha1.OperatorToken](s.api); writes > maxWritesPerMinute || len(left) > 0 {
+			s.fail("the provider tried %d writes, and %d OperatorTokens are left", writes, len(left))
+		}
+	})
+}

@@ -88,6 +88,11 @@ func WatchItself(kind client.Object) Watch {
 	}}
 }
 
+// CopyOf returns a deep copy of an object whose kind is not known.
+func CopyOf(o client.Object) client.Object {
+	return o.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has the type of its original.
+}
+
 // Request returns the request to reconcile a resource.
 func Request(namespace, name string) reconcile.Request {
 	return reconcile.Request{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}}

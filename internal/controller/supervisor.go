@@ -66,7 +66,7 @@ func (s *supervised) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	who := s.definition.Wakes.For(req.NamespacedName)
 	defer s.namespaces.Release(who)
 	// A resource that is gone is left empty.
-	seen := s.definition.Kind.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has the type of its original.
+	seen := CopyOf(s.definition.Kind)
 	_ = s.Cache.Get(ctx, req.NamespacedName, seen, client.UnsafeDisableDeepCopy)
 
 	var result reconcile.Result

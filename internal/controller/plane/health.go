@@ -7,6 +7,7 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
@@ -51,17 +52,20 @@ func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
 	// What is left is ordinary for a moment, and trouble if it lasts.
 	var since time.Time
 	var stalled *problem.Problem
-	if t := made.leftBehind(); t != nil {
-		since = t.GetCondition(v1alpha1.TypeHealthy).LastTransitionTime.Time
+	switch leftBehind := made.leftBehind(); {
+	case leftBehind != nil && meta.IsPaused(cp):
+		return health{problem: problem.New(reason.Paused,
+			"the database's Secret points to another Coder deployment, so the token is not renewed; remove the annotation %s to let it follow", meta.AnnotationKeyReconciliationPaused)}
+	case leftBehind != nil:
+		since = leftBehind.GetCondition(v1alpha1.TypeHealthy).LastTransitionTime.Time
 		stalled = problem.New(reason.Stalled,
 			"the database's Secret points to another Coder deployment, and the token has not followed, so it is not renewed; check that Crossplane runs the ControlPlane")
-		if meta.IsPaused(cp) {
-			return health{problem: problem.New(reason.Paused,
-				"the database's Secret points to another Coder deployment, so the token is not renewed; remove the annotation %s to let it follow", meta.AnnotationKeyReconciliationPaused)}
-		}
-	} else if isUnderWay {
+	case isUnderWay:
 		since = access.LastTransitionTime.Time
 		stalled = problem.New(reason.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall())
+	case access.Status == corev1.ConditionUnknown && len(made.tokens) == 0 && !cp.Spec.OperatorAccess.Disabled:
+		since = cp.CreationTimestamp.Time
+		stalled = problem.New(reason.Stalled, "there is no OperatorToken, and the function has not said why; %s", made.adviceOnStall())
 	}
 	if wait := since.Add(StalledAfter).Sub(now); stalled != nil && wait > 0 {
 		return health{recheckAfter: wait}

@@ -85,3 +85,20 @@ func TestHealth(t *testing.T) {
 		})
 	}
 }
+
+func TestAControlPlaneThatNobodyComposesIsReported(t *testing.T) {
+	cp := &controlplane.ControlPlane{}
+	cp.CreationTimestamp = metav1.NewTime(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))
+	due := cp.CreationTimestamp.Add(StalledAfter)
+
+	if got := judge(cp, parts{}, due.Add(-time.Second)); got.problem != nil || got.recheckAfter != time.Second {
+		t.Errorf("a second before: %v, and a recheck after %s", got.problem, got.recheckAfter)
+	}
+	if got := judge(cp, parts{}, due); !got.problem.Has(reason.Stalled) {
+		t.Errorf("on time: %v", got.problem)
+	}
+	cp.Spec.OperatorAccess.Disabled = true
+	if got := judge(cp, parts{}, due); got.problem != nil {
+		t.Errorf("with access disabled: %v", got.problem)
+	}
+}

@@ -20,6 +20,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
@@ -42,7 +43,7 @@ const (
 )
 
 func (r reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	stored := r.Kind.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has the type of its original.
+	stored := controller.CopyOf(r.Kind)
 	if err := r.Cache.Get(ctx, req.NamespacedName, stored, client.UnsafeDisableDeepCopy); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(fmt.Errorf("cannot get ControlPlane: %w", err))
 	}
@@ -151,7 +152,7 @@ func (r reconciler) setHealthy(ctx context.Context, cp *controlplane.ControlPlan
 		return fmt.Errorf("cannot encode the condition: %w", err)
 	}
 
-	target := r.Kind.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has the type of its original.
+	target := controller.CopyOf(r.Kind)
 	target.SetNamespace(cp.Namespace)
 	target.SetName(cp.Name)
 	if err := r.API.Status().Patch(ctx, target, client.RawPatch(types.ApplyPatchType, data), client.FieldOwner("provider-coder"), client.ForceOwnership); err != nil {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	corev1 "k8s.io/api/core/v1"
@@ -80,7 +81,12 @@ func (r *Recorder) Event(about *corev1.ObjectReference, eventType, reason, messa
 	// An object always gets the same broadcaster, which keeps its events in order.
 	shard := crc32.ChecksumIEEE([]byte(about.UID)) % broadcasters
 	r.queued.Add(1)
-	r.recorders[shard].Event(about, eventType, reason, strings.ToUpper(message[:1])+message[1:])
+	r.recorders[shard].Event(about, eventType, reason, capitalized(message))
+}
+
+func capitalized(message string) string {
+	_, size := utf8.DecodeRuneInString(message)
+	return strings.ToUpper(message[:size]) + message[size:]
 }
 
 // Flush waits until the queued events have been sent, or for flushTimeout.

@@ -54,3 +54,12 @@ func TestEventsWithDifferentMessagesAreNeitherMergedNorDropped(t *testing.T) {
 		t.Errorf("counts by message: -want +got:\n%s", diff)
 	}
 }
+
+// A warning repeats a stored condition, whose message anyone who may write status can empty.
+func TestAnyMessageCanBeCapitalized(t *testing.T) {
+	for message, want := range map[string]string{"": "", "it failed": "It failed", "échec": "Échec"} {
+		if got := capitalized(message); got != want {
+			t.Errorf("%q: got %q, want %q", message, got, want)
+		}
+	}
+}

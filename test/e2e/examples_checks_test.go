@@ -85,11 +85,7 @@ func exampleGrantBinds(e *exampleRun) {
 // exampleAddClusterSecrets writes what CloudNativePG would, whose operator the
 // sandbox cannot run: two Secrets, and a name that resolves in one namespace.
 func exampleAddClusterSecrets(e *exampleRun) {
-	hosts, err := os.OpenFile(harness.Getenv("SANDBOX_HOSTS"), os.O_WRONLY|os.O_APPEND, 0)
-	e.Must(err)
-	_, err = fmt.Fprintf(hosts, "127.0.0.1 coder-db-rw.%s.svc\n", e.Namespace)
-	e.Must(errors.Join(err, hosts.Close()))
-
+	e.AddService("coder-db-rw")
 	u, err := url.Parse(e.coder.URL)
 	e.Must(err)
 	u.Host, u.RawQuery = "coder-db-rw:5432", ""
@@ -97,23 +93,14 @@ func exampleAddClusterSecrets(e *exampleRun) {
 	e.PutSecret("coder-db-app", map[string]string{
 		"uri": u.String(), "host": "coder-db-rw", "port": "5432", "dbname": e.coder.Name, "username": u.User.Username(), "password": password,
 	})
-	ca, err := os.ReadFile(harness.Getenv("PG_CA_CERT"))
-	e.Must(err)
-	e.PutSecret("coder-db-ca", map[string]string{"ca.crt": string(ca)})
+	e.PutSecret("coder-db-ca", map[string]string{"ca.crt": harness.PostgresCA()})
 }
 
 func exampleVerifiesServer(e *exampleRun) {
 	cp := harness.Get[controlplane.ControlPlane](e.World, "cnpg")
-	trusted := harness.Get[corev1.Secret](e.World, "coder-db-ca").Data["ca.crt"]
-	other := harness.RESTConfig().CAData
-	if file := harness.RESTConfig().CAFile; file != "" {
-		var err error
-		other, err = os.ReadFile(file)
-		e.Must(err)
-	}
-	e.PutSecret("coder-db-ca", map[string]string{"ca.crt": string(other)})
+	e.PutSecret("coder-db-ca", map[string]string{"ca.crt": harness.StrangeCA()})
 	e.AwaitPlaneReason(cp, v1alpha1.ReasonTLSFailed)
-	e.PutSecret("coder-db-ca", map[string]string{"ca.crt": string(trusted)})
+	e.PutSecret("coder-db-ca", map[string]string{"ca.crt": harness.PostgresCA()})
 	e.AwaitPlane(cp, e.coder, "")
 }
 

@@ -56,18 +56,12 @@ func newPlane(w *harness.World, db *harness.Database, url string, edit func(*set
 	return &subject{World: w, db: db, plane: w.Plane(func(cp *controlplane.ControlPlane) { edit(&cp.Spec.OperatorAccess.Token) })}
 }
 
-var subjectKinds = map[string]func(*harness.World, *harness.Database, string, func(*settings)) *subject{"OperatorToken": newLone, "ControlPlane": newPlane}
-
 // forBothKinds runs a test on Coder A, once for each kind of subject.
 func forBothKinds(t *testing.T, edit func(*settings), test func(s *subject)) {
-	t.Parallel()
-	for name, create := range subjectKinds {
-		t.Run(name, func(t *testing.T) {
-			w := parallelWorld(t)
-			db := w.A()
-			test(create(w, db, db.URL, edit))
-		})
-	}
+	forBothKindsAlone(t, func(w *harness.World, create newSubject) {
+		db := w.A()
+		test(create(db, db.URL, edit))
+	})
 }
 
 type newSubject func(db *harness.Database, url string, edit func(*settings)) *subject
@@ -75,7 +69,8 @@ type newSubject func(db *harness.Database, url string, edit func(*settings)) *su
 // forBothKindsAlone is forBothKinds for a test that prepares its World, and then creates its subject.
 func forBothKindsAlone(t *testing.T, test func(w *harness.World, create newSubject)) {
 	t.Parallel()
-	for name, create := range subjectKinds {
+	kinds := map[string]func(*harness.World, *harness.Database, string, func(*settings)) *subject{"OperatorToken": newLone, "ControlPlane": newPlane}
+	for name, create := range kinds {
 		t.Run(name, func(t *testing.T) {
 			w := parallelWorld(t)
 			test(w, func(db *harness.Database, url string, edit func(*settings)) *subject { return create(w, db, url, edit) })

@@ -1,11 +1,12 @@
 package e2e
 
 import (
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
 // TestGuideGettingStarted pastes the page's commands into one shell, and compares
@@ -30,8 +31,10 @@ func TestGuideGettingStarted(t *testing.T) {
 // guideJoinBlocks returns all the blocks in a language, one after another.
 func guideJoinBlocks(markdown, language string) string {
 	var joined strings.Builder
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(markdown, -1) {
-		joined.WriteString(match[1])
+	for _, block := range harness.CodeBlocks(markdown) {
+		if block.Language == language {
+			joined.WriteString(block.Text)
+		}
 	}
 	return joined.String()
 }

@@ -20,7 +20,6 @@ import (
 
 // The sandbox polls once an hour, so only a watch can do this. `make bench` times it.
 func TestThePublishedSecretComesBackWithTheSameToken(t *testing.T) {
-	t.Parallel()
 	damage := map[string]func(s *subject, secret *corev1.Secret){
 		"deleted": func(s *subject, secret *corev1.Secret) { s.Delete(secret) },
 		"emptied": func(s *subject, secret *corev1.Secret) { harness.Change(s.World, secret, func() { secret.Data = nil }) },
@@ -34,31 +33,28 @@ func TestThePublishedSecretComesBackWithTheSameToken(t *testing.T) {
 			harness.Change(s.World, secret, func() { secret.Labels, secret.Annotations, secret.Data = nil, nil, nil })
 		},
 	}
-	for name, create := range subjectKinds {
-		t.Run(name, func(t *testing.T) {
-			w := parallelWorld(t)
-			db := w.A()
-			toDB := w.Proxy(db)
-			s := create(w, db, toDB.URL, withOverlap("1h"))
-			token := s.await("")
-			want := s.secret().Data
-			w.Must(harness.Equal("keys", slices.Sorted(maps.Keys(want)), []string{"CODER_SESSION_TOKEN", "deploymentID", "token", "tokenID"}))
-			isRepaired := func(how string) {
-				damage[how](s, s.secret())
-				w.Eventually("the Secret that was "+how+" is back", func() error {
-					return harness.Expect(maps.EqualFunc(s.secret().Data, want, bytes.Equal), "its data differs")
-				})
-			}
-			for how := range damage {
-				isRepaired(how)
-			}
+	forBothKindsAlone(t, func(w *harness.World, create newSubject) {
+		db := w.A()
+		toDB := w.Proxy(db)
+		s := create(db, toDB.URL, withOverlap("1h"))
+		token := s.await("")
+		want := s.secret().Data
+		w.Must(harness.Equal("keys", slices.Sorted(maps.Keys(want)), []string{"CODER_SESSION_TOKEN", "deploymentID", "token", "tokenID"}))
+		isRepaired := func(how string) {
+			damage[how](s, s.secret())
+			w.Eventually("the Secret that was "+how+" is back", func() error {
+				return harness.Expect(maps.EqualFunc(s.secret().Data, want, bytes.Equal), "its data differs")
+			})
+		}
+		for how := range damage {
+			isRepaired(how)
+		}
 
-			toDB.Down()
-			w.AwaitReason(s.resource(), xpv2.TypeReady, v1alpha1.ReasonUnreachable)
-			isRepaired("deleted")
-			w.Must(db.HasOnly(token))
-		})
-	}
+		toDB.Down()
+		w.AwaitReason(s.resource(), xpv2.TypeReady, v1alpha1.ReasonUnreachable)
+		isRepaired("deleted")
+		w.Must(db.HasOnly(token))
+	})
 }
 
 func TestAnImmutablePublishedSecretIsReplacedWhenItMustChange(t *testing.T) {

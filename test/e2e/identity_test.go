@@ -15,32 +15,28 @@ import (
 )
 
 func TestANewPasswordOrHostNameMintsNothing(t *testing.T) {
-	t.Parallel()
-	for name, create := range subjectKinds {
-		t.Run(name, func(t *testing.T) {
-			w := parallelWorld(t)
-			db, role := w.A(), w.User()
-			login := func(verb, host string) string {
-				password := uuid.NewString()
-				db.Exec(fmt.Sprintf("%s ROLE %s LOGIN SUPERUSER PASSWORD '%s'", verb, role, password))
-				return fmt.Sprintf("postgres://%s:%s@%s:5432/%s?sslmode=disable", role, password, host, db.Name)
-			}
-			s := create(w, db, login("CREATE", "127.0.0.1"), withOverlap(shortOverlap))
-			token := s.await("")
-			for _, host := range []string{"127.0.0.1", "localhost"} {
-				seen := s.resource().Status.AtProvider.ObservedConnection
-				w.PointAt(login("ALTER", host))
-				w.Eventually("the new connection is in use", func() error {
-					return harness.Expect(s.resource().Status.AtProvider.ObservedConnection != seen, "it is not")
-				})
-				w.Must(harness.Expect(s.await("") == token, "another token was minted"))
-			}
-			w.Must(db.HasOnly(token))
+	forBothKindsAlone(t, func(w *harness.World, create newSubject) {
+		db, role := w.A(), w.User()
+		login := func(verb, host string) string {
+			password := uuid.NewString()
+			db.Exec(fmt.Sprintf("%s ROLE %s LOGIN SUPERUSER PASSWORD '%s'", verb, role, password))
+			return fmt.Sprintf("postgres://%s:%s@%s:5432/%s?sslmode=disable", role, password, host, db.Name)
+		}
+		s := create(db, login("CREATE", "127.0.0.1"), withOverlap(shortOverlap))
+		token := s.await("")
+		for _, host := range []string{"127.0.0.1", "localhost"} {
+			seen := s.resource().Status.AtProvider.ObservedConnection
+			w.PointAt(login("ALTER", host))
+			w.Eventually("the new connection is in use", func() error {
+				return harness.Expect(s.resource().Status.AtProvider.ObservedConnection != seen, "it is not")
+			})
+			w.Must(harness.Expect(s.await("") == token, "another token was minted"))
+		}
+		w.Must(db.HasOnly(token))
 
-			// The first address has an old password now, and must not stand in the way.
-			s.settlesOn(s.rotate(token))
-		})
-	}
+		// The first address has an old password now, and must not stand in the way.
+		s.settlesOn(s.rotate(token))
+	})
 }
 
 // twin returns another deployment that has the very same rows.
@@ -103,26 +99,22 @@ func TestASwitchBetweenObserveAndDeleteDeletesNothing(t *testing.T) {
 }
 
 func TestAfterAMoveToARestoredDumpTheTokenDiesInBothCopies(t *testing.T) {
-	t.Parallel()
-	for name, create := range subjectKinds {
-		t.Run(name, func(t *testing.T) {
-			w := parallelWorld(t)
-			original := w.Database()
-			s := create(w, original, original.URL, withOverlap(shortOverlap))
-			old := s.await("")
-			restored := w.Restore(original.Dump())
+	forBothKindsAlone(t, func(w *harness.World, create newSubject) {
+		original := w.Database()
+		s := create(original, original.URL, withOverlap(shortOverlap))
+		old := s.await("")
+		restored := w.Restore(original.Dump())
 
-			w.PointAt(restored.URL)
-			w.Eventually("both addresses are remembered", func() error { return harness.Equal("endpoints", len(w.Records()[0].Endpoints), 2) })
-			s.db = restored
-			w.Must(errors.Join(harness.Expect(s.await("") == old, "another token was minted"), restored.Accepts(old)))
+		w.PointAt(restored.URL)
+		w.Eventually("both addresses are remembered", func() error { return harness.Equal("endpoints", len(w.Records()[0].Endpoints), 2) })
+		s.db = restored
+		w.Must(errors.Join(harness.Expect(s.await("") == old, "another token was minted"), restored.Accepts(old)))
 
-			s.settlesOn(s.rotate(old))
-			w.Eventually("the original is cleaned up and forgotten", func() error {
-				return errors.Join(original.HasOnly(), harness.Equal("endpoints", len(w.Records()[0].Endpoints), 1))
-			})
+		s.settlesOn(s.rotate(old))
+		w.Eventually("the original is cleaned up and forgotten", func() error {
+			return errors.Join(original.HasOnly(), harness.Equal("endpoints", len(w.Records()[0].Endpoints), 1))
 		})
-	}
+	})
 }
 
 func TestAMoveToAnOlderDumpKeepsTheTokenInTheOriginalForItsOverlap(t *testing.T) {

@@ -3,7 +3,6 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -17,11 +16,7 @@ import (
 // orphan deletes the ControlPlane and keeps what it composed, with the commands of the manual.
 func (s *subject) orphan() {
 	s.Helper()
-	_, section, _ := strings.Cut(s.ReadFile("docs/controlplane.md"), "### Keeping the token")
-	_, commands, _ := strings.Cut(section, "```sh\n")
-	commands, _, found := strings.Cut(commands, "```")
-	s.Must(harness.Expect(found, "the manual has no commands"))
-
+	commands := s.CodeBlock("docs/controlplane.md", "### Keeping the token", "sh")
 	inNamespace := fmt.Sprintf("kubectl() { command kubectl --namespace %s \"$@\"; }\n", s.Namespace)
 	_, err := s.Run("", "bash", "-euo", "pipefail", "-c", inNamespace+commands)
 	s.Must(errors.Join(err, s.Gone(s.plane)))

@@ -44,42 +44,38 @@ func (s *subject) awaitConflict() {
 }
 
 func TestSomeoneElsesSecretIsNeverTouched(t *testing.T) {
-	t.Parallel()
-	for name, create := range subjectKinds {
-		t.Run(name, func(t *testing.T) {
-			w := parallelWorld(t)
-			db := w.A()
-			foreign := func(name string) *corev1.Secret {
-				w.PutSecret(name, map[string]string{v1alpha1.KeyToken: string(coder.GenerateKey().Reveal())})
-				return harness.Get[corev1.Secret](w, name)
-			}
-			untouched := func(secret *corev1.Secret) error {
-				return harness.Equal("its version", harness.Get[corev1.Secret](w, secret.Name).ResourceVersion, secret.ResourceVersion)
-			}
-			first := map[string]*corev1.Secret{tokenName: foreign(tokenName), harness.PlaneSecret: foreign(harness.PlaneSecret)}
-			s := create(w, db, db.URL, withOverlap(shortOverlap))
-			s.awaitConflict()
-			w.Must(untouched(first[s.secretName()]))
+	forBothKindsAlone(t, func(w *harness.World, create newSubject) {
+		db := w.A()
+		foreign := func(name string) *corev1.Secret {
+			w.PutSecret(name, map[string]string{v1alpha1.KeyToken: string(coder.GenerateKey().Reveal())})
+			return harness.Get[corev1.Secret](w, name)
+		}
+		untouched := func(secret *corev1.Secret) error {
+			return harness.Equal("its version", harness.Get[corev1.Secret](w, secret.Name).ResourceVersion, secret.ResourceVersion)
+		}
+		first := map[string]*corev1.Secret{tokenName: foreign(tokenName), harness.PlaneSecret: foreign(harness.PlaneSecret)}
+		s := create(db, db.URL, withOverlap(shortOverlap))
+		s.awaitConflict()
+		w.Must(untouched(first[s.secretName()]))
 
-			w.Delete(first[s.secretName()])
-			token := s.await("")
+		w.Delete(first[s.secretName()])
+		token := s.await("")
 
-			// Now another controller's takes the place of ours, in one step.
-			controller := &corev1.ConfigMap{ObjectMeta: w.Meta("controller")}
-			w.Create(controller)
-			ours := s.secret()
-			harness.Change(w, ours, func() {
-				ours.Labels, ours.Annotations = nil, nil
-				ours.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(controller, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
-				ours.Data = map[string][]byte{v1alpha1.KeyToken: coder.GenerateKey().Reveal()}
-			})
-			s.awaitConflict()
-			w.Must(db.HasOnly(token))
-			w.Delete(s.object())
-			w.Eventually("nothing of ours is left", w.NothingLeft)
-			w.Must(untouched(ours))
+		// Now another controller's takes the place of ours, in one step.
+		controller := &corev1.ConfigMap{ObjectMeta: w.Meta("controller")}
+		w.Create(controller)
+		ours := s.secret()
+		harness.Change(w, ours, func() {
+			ours.Labels, ours.Annotations = nil, nil
+			ours.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(controller, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
+			ours.Data = map[string][]byte{v1alpha1.KeyToken: coder.GenerateKey().Reveal()}
 		})
-	}
+		s.awaitConflict()
+		w.Must(db.HasOnly(token))
+		w.Delete(s.object())
+		w.Eventually("nothing of ours is left", w.NothingLeft)
+		w.Must(untouched(ours))
+	})
 }
 
 func TestAnOwnerlessSecretInPlaceOfOursIsNeverTouched(t *testing.T) {

@@ -153,7 +153,6 @@ func TestAHangingDatabaseDoesNotDelayOthers(t *testing.T) {
 	})
 	w.PointAt(proxy.URL)
 	config := w.Config()
-	// These are more than the provider has workers.
 	var waiting []*v1alpha1.OperatorToken
 	for _, name := range strings.Split("abcdefghijklmnopqrst", "") {
 		waiting = append(waiting, w.Token(name))

@@ -21,23 +21,19 @@ import (
 )
 
 func TestADatabaseRestoredFromAnOlderDump(t *testing.T) {
-	t.Parallel()
-	for name, create := range subjectKinds {
-		t.Run(name, func(t *testing.T) {
-			w := parallelWorld(t)
-			db := w.Database()
-			s := create(w, db, db.URL, withOverlap(shortOverlap))
-			revived := s.await("")
-			dump := db.Dump("--data-only", "--disable-triggers", "--table=api_keys")
-			lost := s.rotate(revived)
-			s.settlesOn(lost)
+	forBothKindsAlone(t, func(w *harness.World, create newSubject) {
+		db := w.Database()
+		s := create(db, db.URL, withOverlap(shortOverlap))
+		revived := s.await("")
+		dump := db.Dump("--data-only", "--disable-triggers", "--table=api_keys")
+		lost := s.rotate(revived)
+		s.settlesOn(lost)
 
-			db.Load("DELETE FROM api_keys;\n" + dump)
-			token := s.await(lost)
-			w.Must(harness.Expect(token != revived, "the revived token was published"))
-			s.settlesOn(token)
-		})
-	}
+		db.Load("DELETE FROM api_keys;\n" + dump)
+		token := s.await(lost)
+		w.Must(harness.Expect(token != revived, "the revived token was published"))
+		s.settlesOn(token)
+	})
 }
 
 // backup returns the World's objects as a backup tool restores them: without

@@ -3,7 +3,6 @@ package harness
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"strings"
 	"sync/atomic"
@@ -23,24 +22,6 @@ func (w *World) Kubectl(args ...string) string {
 	out, err := w.Run("", "kubectl", append([]string{"--namespace", w.Namespace}, args...)...)
 	w.Must(err)
 	return out
-}
-
-// ReadFile returns a file of the repository.
-func (w *World) ReadFile(name string) string {
-	w.Helper()
-	text, err := os.ReadFile(Path(name))
-	w.Must(err)
-	return string(text)
-}
-
-// CodeBlock returns the first block in a language that follows some text in a page of the manual.
-func (w *World) CodeBlock(page, after, language string) string {
-	w.Helper()
-	_, section, _ := strings.Cut(w.ReadFile(page), after)
-	_, block, found := strings.Cut(section, "```"+language+"\n")
-	w.Must(Expect(found, "%s has no %s after %q", page, language, after))
-	block, _, _ = strings.Cut(block, "```")
-	return block
 }
 
 // PackageName returns what the installed "provider" or "function" is called.

@@ -5,45 +5,23 @@ package runbook
 import (
 	"regexp"
 	"slices"
-	"strings"
+
+	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
 // Folder has the runbooks.
 const Folder = "docs/runbooks/"
 
 // A Block is one shell block of a page.
-type Block struct {
-	// Heading is the last heading above the block.
-	Heading string
-	// Prose is all of the page above the block, without code blocks.
-	Prose string
-	Text  string
-}
+type Block harness.CodeBlock
 
 // Blocks returns a page's shell blocks in order. Any fenced block but YAML counts as shell,
 // so that another spelling of the language hides no commands from the tests.
 func Blocks(markdown string) []Block {
 	var blocks []Block
-	var next Block
-	var openingFence string
-	for line := range strings.Lines(markdown) {
-		trimmed := strings.TrimSpace(line)
-		isFence := strings.HasPrefix(trimmed, "```")
-		switch {
-		case isFence && openingFence == "":
-			openingFence, next.Text = trimmed, ""
-		case isFence:
-			if openingFence != "```yaml" {
-				blocks = append(blocks, next)
-			}
-			openingFence = ""
-		case openingFence != "":
-			next.Text += line
-		default:
-			next.Prose += line
-			if strings.HasPrefix(line, "#") {
-				next.Heading = strings.TrimLeft(trimmed, "# ")
-			}
+	for _, block := range harness.CodeBlocks(markdown) {
+		if block.Language != "yaml" {
+			blocks = append(blocks, Block(block))
 		}
 	}
 	return blocks

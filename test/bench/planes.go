@@ -74,12 +74,17 @@ func (b *bench) crossplaneRequests() float64 {
 	return b.sum("CROSSPLANE", "rest_client_requests_total")
 }
 
-// settleCrossplane waits until Crossplane has made no pass for a second.
+// settleCrossplane waits until Crossplane has made no pass and no write for a second. It goes
+// on writing events long after a burst. Its lease is renewed by PUT, which is not counted.
 func (b *bench) settleCrossplane() {
+	work := func() float64 {
+		const requests = "rest_client_requests_total"
+		return b.crossplanePasses() + b.sum("CROSSPLANE", requests, `method="POST"`) + b.sum("CROSSPLANE", requests, `method="PATCH"`)
+	}
 	b.must(harness.Poll(b.Context(), 10*time.Minute, func() error {
-		before := b.crossplanePasses()
+		before := work()
 		<-time.After(time.Second)
-		return harness.Equal("passes in a second", b.crossplanePasses()-before, 0)
+		return harness.Equal("passes and writes in a second", work()-before, 0)
 	}))
 }
 
@@ -165,6 +170,7 @@ func (b *bench) requestRate(span time.Duration) float64 {
 
 func (b *bench) idlePlane() {
 	// Leases are renewed with or without a ControlPlane.
+	b.settleCrossplane()
 	without := b.requestRate(20 * time.Second)
 	w := harness.New(b)
 	db := w.Database()
@@ -187,7 +193,7 @@ func (b *bench) idlePlane() {
 
 	// The span has whole periods of the function's timer.
 	rate := b.requestRate(2*time.Minute) - without
-	b.report("An idle ControlPlane with 64 consumers", rate < 2, "2 requests a second", "%.1f requests a second, on top of %.1f without it", rate, without)
+	b.report("An idle ControlPlane with 64 consumers", rate > 0 && rate < 2, "2 requests a second", "%.1f requests a second, on top of %.1f without it", rate, without)
 	w.Delete(cp)
 	w.Eventually("the ControlPlane is gone", w.NothingLeft)
 }

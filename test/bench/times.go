@@ -98,10 +98,9 @@ func (b *bench) limitedRole() {
 	b.report(fmt.Sprintf("%d tokens under a role limited to 5 connections", *small), sessions <= 4, "converges; 4 connections", "%.1f s; at most %d connections", took.Seconds(), sessions)
 
 	f.dissolve()
-	closed := b.timed(func() error {
-		return harness.Poll(b.Context(), harness.Patience, func() error { return harness.Equal("sessions", f.openSessions(), 0) })
-	})
-	b.report("The pool, once only a config is left", true, "closes", "closed after %.0f s", closed.Seconds())
+	began := time.Now()
+	stillOpen := harness.Poll(b.Context(), harness.Patience, func() error { return harness.Equal("sessions", f.openSessions(), 0) })
+	b.report("The pool, once only a config is left", stillOpen == nil, "closes", "%d sessions after %.0f s", f.openSessions(), time.Since(began).Seconds())
 }
 
 // compareBurst returns the fleet, and the time for each token.

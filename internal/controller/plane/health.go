@@ -42,24 +42,27 @@ func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
 	access := cp.Status.GetCondition(controlplane.TypeOperatorAccess)
 	noAccess := conditions.IfFalse(access).Unless(reason.Disabled)
 	isUnderWay := noAccess.Has(reason.Creating, reason.Moving, reason.Connecting)
+	isBlocked := noAccess != nil && !isUnderWay
 	if p := made.firstProblem(); p != nil {
 		return health{problem: p}
 	}
-	if noAccess != nil && !isUnderWay {
-		return health{problem: noAccess}
-	}
 
-	// What is left is ordinary for a moment, and trouble if it lasts.
+	// The last three cases are ordinary for a moment, and trouble if they last.
 	var since time.Time
 	var stalled *problem.Problem
 	switch leftBehind := made.leftBehind(); {
 	case leftBehind != nil && meta.IsPaused(cp):
 		return health{problem: problem.New(reason.Paused,
 			"the database's Secret points to another Coder deployment, so the token is not renewed; remove the annotation %s to let it follow", meta.AnnotationKeyReconciliationPaused)}
+	case leftBehind != nil && isBlocked:
+		// This may be the last thing that the function said before Crossplane stopped.
+		return health{problem: problem.New(noAccess.Reason, "%s; if that is out of date, check that Crossplane runs the ControlPlane", noAccess.Message)}
+	case isBlocked:
+		return health{problem: noAccess}
 	case leftBehind != nil:
 		since = leftBehind.GetCondition(v1alpha1.TypeHealthy).LastTransitionTime.Time
 		stalled = problem.New(reason.Stalled,
-			"the database's Secret points to another Coder deployment, and the token has not followed, so it is not renewed; check that Crossplane runs the ControlPlane")
+			"the database's Secret points to another Coder deployment, and the token has not followed, so it is not renewed; %s", made.adviceOnStall())
 	case isUnderWay:
 		since = access.LastTransitionTime.Time
 		stalled = problem.New(reason.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall())

@@ -1,6 +1,7 @@
 package plane
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -54,16 +55,26 @@ func TestHealth(t *testing.T) {
 		edits   []edit
 		want    problem.Reason
 		recheck bool
+		// saying must be in the problem's message.
+		saying string
 	}{
-		"AllIsWell":            {},
-		"Disabled":             {edits: []edit{access(reason.Disabled, time.Hour)}},
-		"PausedAlone":          {edits: []edit{pausePlane}},
-		"ARollout":             {edits: []edit{consumed(reason.RollingOut)}},
-		"AMove":                {edits: []edit{mismatch, access(reason.Moving, time.Second)}, recheck: true},
-		"AStalledCreation":     {edits: []edit{access(reason.Creating, StalledAfter)}, want: reason.Stalled},
-		"AMoveNobodyMakes":     {edits: []edit{token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, StalledAfter)}, want: reason.Stalled},
-		"AMoveWhilePaused":     {edits: []edit{mismatch, pausePlane}, want: reason.Paused},
-		"AMoveHeldBack":        {edits: []edit{mismatch, access(reason.CoderMismatch, 0)}, want: reason.CoderMismatch},
+		"AllIsWell":             {},
+		"Disabled":              {edits: []edit{access(reason.Disabled, time.Hour)}},
+		"PausedAlone":           {edits: []edit{pausePlane}},
+		"ARollout":              {edits: []edit{consumed(reason.RollingOut)}},
+		"AMove":                 {edits: []edit{mismatch, access(reason.Moving, time.Second)}, recheck: true},
+		"AStalledCreation":      {edits: []edit{access(reason.Creating, StalledAfter)}, want: reason.Stalled},
+		"AMoveNobodyMakes":      {edits: []edit{token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, StalledAfter)}, want: reason.Stalled},
+		"AMoveWhilePaused":      {edits: []edit{mismatch, pausePlane}, want: reason.Paused},
+		"AMoveHeldBack":         {edits: []edit{mismatch, access(reason.CoderMismatch, 0)}, want: reason.CoderMismatch},
+		"AnOldCauseWhilePaused": {edits: []edit{mismatch, access(reason.Restoring, time.Hour), pausePlane}, want: reason.Paused},
+		"AnOldCause":            {edits: []edit{mismatch, access(reason.Restoring, time.Hour)}, want: reason.Restoring, saying: "check that Crossplane runs"},
+		"AMoveBackToAnOperatorTokenThatCannotGo": {
+			edits: []edit{token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, StalledAfter), func(_ *controlplane.ControlPlane, made parts) {
+				made.tokens[0].DeletionTimestamp, made.tokens[0].Finalizers = new(metav1.NewTime(now)), []string{"example.org/backup"}
+			}},
+			want: reason.Stalled, saying: "example.org/backup",
+		},
 		"ABlockedRenewal":      {edits: []edit{token(v1alpha1.TypeHealthy, reason.ReadOnly, 0)}, want: reason.ReadOnly},
 		"ABlockedRetirement":   {edits: []edit{mismatch, token(xpv2.TypeReady, reason.Retiring, 0)}, want: reason.DeploymentMismatch},
 		"ABadTemplate":         {edits: []edit{published(reason.InvalidTemplate)}, want: reason.InvalidTemplate},
@@ -79,7 +90,8 @@ func TestHealth(t *testing.T) {
 				edit(cp, made)
 			}
 			got := judge(cp, made, now)
-			if ptr.Deref(got.problem, problem.Problem{}).Reason != tc.want || (got.recheckAfter > 0) != tc.recheck {
+			p := ptr.Deref(got.problem, problem.Problem{})
+			if p.Reason != tc.want || !strings.Contains(p.Message, tc.saying) || (got.recheckAfter > 0) != tc.recheck {
 				t.Errorf("got %v, and a recheck after %s", got.problem, got.recheckAfter)
 			}
 		})

@@ -82,9 +82,10 @@ sweep: sandbox-build ## Crash the provider at every step of every flow, in a san
 	$(call compile,./test/e2e)
 	$(SANDBOX_TEST) ./test/e2e -run '$(SWEEP)' $(TESTFLAGS)
 
-# Crossplane needs a newer Go than this module does. With that Go, the demo compiles the
-# libraries that both use only once.
+# Crossplane needs a newer Go than this module does. With that Go and the flags that install.sh
+# gives it, the demo compiles the libraries that both use only once.
 demo: export GOTOOLCHAIN = go$(shell awk '$$1 == "go" {print $$2}' cluster/sandbox/tools/crossplane/go.mod)
+demo: export GOFLAGS += -gcflags=all=-dwarf=false
 demo: export SANDBOX_TOOLS = demo
 demo: sandbox-build ## Mint a token, move the database, and watch the old token stop working.
 	@$(IN_SANDBOX) cluster/test/demo.sh

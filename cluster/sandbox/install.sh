@@ -66,8 +66,13 @@ from_go() {
 	GOTOOLCHAIN=go$(awk '$1 == "go" {print $2}' go.mod)
 	export GOTOOLCHAIN CGO_ENABLED=0 GOWORK=off
 	say "Building $1 into $dir. This happens once, and takes some minutes."
+	# Nobody debugs these programs, so the compiler need not describe them for a debugger.
+	local gcflags=(-gcflags=all=-dwarf=false)
+	# Nothing times Coder, so it does without inlining too. The standard library keeps the flags
+	# of the other tools, so that it is compiled once.
+	[ "$1" != coder ] || gcflags=('-gcflags=all=-dwarf=false -l' -gcflags=std=-dwarf=false)
 	# The compiler is faster if it collects its garbage less often.
-	GOGC=400 GOMEMLIMIT=2GiB go build -v -trimpath -ldflags "-s -w ${4:-}" -o "$dir/bin/$3" tool 2>&1 | while read -r line; do
+	GOGC=400 GOMEMLIMIT=2GiB go build -v -trimpath "${gcflags[@]}" -ldflags "-s -w ${4:-}" -o "$dir/bin/$3" tool 2>&1 | while read -r line; do
 		case $line in
 		"go: downloading "*) fetched=$((${fetched:-0} + 1)) ;;
 		*" "*) echo "$line" ;;

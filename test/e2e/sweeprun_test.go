@@ -67,7 +67,21 @@ func newRun(t *testing.T, point faultPoint) *run {
 
 func (r *run) prepare(create func(*harness.World, *harness.Database, string, func(*settings)) *subject) string {
 	r.subject = create(r.w, r.a, r.toA.URL, withOverlap(shortOverlap))
-	return r.await("")
+	token := r.await("")
+	if r.plane != nil && r.point.fault == harness.Pass {
+		r.Eventually("the creation has no step left", r.hasAppliedHealthy)
+	}
+	return token
+}
+
+// hasAppliedHealthy looks for the last step of a ControlPlane's creation: the pass in which
+// Crossplane applies the provider's Healthy condition. That comes after the token is ready.
+// A recording that began sooner would take it for a step of the flow, and expect it in every run.
+func (r *run) hasAppliedHealthy() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	applied := r.last["PATCH controlplanes status"+r.plane.Name]
+	return harness.Expect(strings.Contains(applied, `"type":"Healthy"`), "Crossplane last applied %q", applied)
 }
 
 func (r *run) holdAndWatch(token string) (release func()) {

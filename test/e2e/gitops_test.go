@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -200,10 +201,16 @@ func TestGitOpsShowsTroubleOfAControlPlane(t *testing.T) {
 	db.SetReadOnly(true)
 	g.become(readyButBlocked, "ReadOnly: ", s.plane, s.resource())
 	s.pausePlane()
-	// A last pass of Crossplane can put an earlier Healthy back, until the provider sees that.
-	g.become(readyButBlocked, "ReadOnly: ", s.plane)
+	// Crossplane applies the conditions that it has read, and then corrects them. A pause between
+	// the two leaves earlier ones. The provider mends Healthy, but Ready stays until the pause ends.
+	blocked, paused := readyButBlocked, readyButPaused
+	if s.plane.Status.GetCondition(xpv2.TypeReady).Status != corev1.ConditionTrue {
+		blocked = allSayNotReady
+		paused.Kstatus, paused.Flux = status.InProgressStatus, status.InProgressStatus
+	}
+	g.become(blocked, "ReadOnly: ", s.plane)
 	db.SetReadOnly(false)
-	g.become(readyButPaused, "Paused", s.plane)
+	g.become(paused, "Paused", s.plane)
 	s.resumePlane()
 	g.become(allSayReady, "", s.plane)
 

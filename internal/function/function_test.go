@@ -136,8 +136,7 @@ func TestAComposedSecretIsKeptUntilTheProviderHasTakenItOver(t *testing.T) {
 	publication := c.publication()
 	delete(c.objects, publicationKey)
 	c.add(key, &corev1.Secret{ObjectMeta: c.names().meta(secretName), Data: map[string][]byte{v1alpha1.KeyToken: []byte("value")}})
-	ownSecret := &v1alpha1.SecretReference{Name: "third"}
-	c.token("a").Spec.WriteConnectionSecretToRef = ownSecret
+	ownSecret := &v1alpha1.SecretReference{Name: v1alpha1.ObjectName(c.token("a").Name)}
 	c.xr.Status.DeploymentID, c.xr.Status.OperatorTokenID = "a", "token-a"
 	c.xr.Status.OperatorTokenSecretRef = &controlplane.TokenSecretReference{Name: secretName}
 
@@ -152,6 +151,9 @@ func TestAComposedSecretIsKeptUntilTheProviderHasTakenItOver(t *testing.T) {
 			t.Errorf("%s: -want +got:\n%s", when, diff)
 		}
 	}
+	check("with an OperatorToken from before going back in Crossplane's cache", true, ownSecret)
+
+	c.token("a").Spec.WriteConnectionSecretToRef = ownSecret
 	check("before the takeover", true, ownSecret)
 
 	delete(c.objects, key)

@@ -40,6 +40,8 @@ type input struct {
 	tokens []*v1alpha1.OperatorToken
 	// publication is nil if there is none.
 	publication *v1alpha1.TokenPublication
+	// hasComposedSecret is set while Crossplane controls a Secret that the first release composed.
+	hasComposedSecret bool
 
 	// made has every resource that the composite made and that still exists, by its key.
 	made map[string]metav1.Object

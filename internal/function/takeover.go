@@ -19,6 +19,7 @@ func (in *input) observeComposedSecrets(req *fnv1.RunFunctionRequest) error {
 	for name, secret := range composed {
 		in.noteMade(secrets.ComposedKeyPrefix+name, secret)
 	}
+	in.hasComposedSecret = len(composed) > 0
 	return err
 }
 
@@ -28,14 +29,21 @@ func (in *input) awaitsTakeover(key string) bool {
 	return strings.HasPrefix(key, secrets.ComposedKeyPrefix) && !in.xr.Spec.OperatorAccess.Disabled
 }
 
+// isOfFirstRelease reports whether a database's OperatorToken is, or lately was, the first
+// release's. Either sign is enough. The composed Secret disappears at the takeover, and
+// Crossplane's cache of OperatorTokens can be seconds old after a provider has been replaced.
+func (m *move) isOfFirstRelease(db *database) bool {
+	return m.hasComposedSecret || db.token != nil && db.token.Spec.WriteConnectionSecretToRef != nil
+}
+
 // secretRefBeforeTakeover returns the Secret that an OperatorToken of the first release
 // has of its own, or nil. That release's provider requires one, so it stays until a
 // report on the publication shows that the provider has been upgraded.
 func (m *move) secretRefBeforeTakeover(db *database) *v1alpha1.SecretReference {
-	if db.token == nil || m.publicationIsCurrent() {
+	if !m.isOfFirstRelease(db) || m.publicationIsCurrent() {
 		return nil
 	}
-	return db.token.Spec.WriteConnectionSecretToRef
+	return &v1alpha1.SecretReference{Name: v1alpha1.ObjectName(m.tokenName(db.id))}
 }
 
 // publishedBeforeTakeover stands in for the publication's first report, so that the
@@ -43,7 +51,7 @@ func (m *move) secretRefBeforeTakeover(db *database) *v1alpha1.SecretReference {
 func (m *move) publishedBeforeTakeover() v1alpha1.TokenPublicationStatus {
 	stored := m.xr.Status
 	db := m.find(func(db *database) bool { return db.id == stored.DeploymentID })
-	if db == nil || db.token.Spec.WriteConnectionSecretToRef == nil || stored.OperatorTokenSecretRef == nil {
+	if db == nil || !m.isOfFirstRelease(db) || stored.OperatorTokenSecretRef == nil {
 		return v1alpha1.TokenPublicationStatus{}
 	}
 	return v1alpha1.TokenPublicationStatus{

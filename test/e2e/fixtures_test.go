@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
@@ -206,23 +205,6 @@ func (s *subject) awaitReconcileAfter(at v1alpha1.Time) {
 	s.Must(err)
 	s.AwaitTime(second.Add(time.Second))
 	s.AwaitReconcile(s.resource())
-}
-
-// pausePlane returns once no pass of Crossplane over the ControlPlane is under way,
-// and none will start.
-func (s *subject) pausePlane() {
-	s.Helper()
-	harness.Change(s.World, s.plane, func() {
-		meta.AddAnnotations(s.plane, map[string]string{meta.AnnotationKeyReconciliationPaused: "true"})
-	})
-	s.Eventually("the ControlPlane is paused", func() error {
-		return errors.Join(harness.Refresh(s.World, s.plane), harness.HasReason(s.plane.Status.GetCondition(xpv2.TypeSynced), xpv2.ReasonReconcilePaused))
-	})
-}
-
-func (s *subject) resumePlane() {
-	s.Helper()
-	harness.Change(s.World, s.plane, func() { meta.RemoveAnnotations(s.plane, meta.AnnotationKeyReconciliationPaused) })
 }
 
 // settlesOn waits until one row is left, and checks that it works.

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -201,22 +200,31 @@ func TestGitOpsShowsTroubleOfAControlPlane(t *testing.T) {
 	db.SetReadOnly(true)
 	g.become(readyButBlocked, "ReadOnly: ", s.plane, s.resource())
 	s.pausePlane()
-	// Crossplane applies the conditions that it has read, and then corrects them. A pause between
-	// the two leaves earlier ones. The provider mends Healthy, but Ready stays until the pause ends.
-	blocked, paused := readyButBlocked, readyButPaused
-	if s.plane.Status.GetCondition(xpv2.TypeReady).Status != corev1.ConditionTrue {
-		blocked = allSayNotReady
-		paused.Kstatus, paused.Flux = status.InProgressStatus, status.InProgressStatus
-	}
-	g.become(blocked, "ReadOnly: ", s.plane)
+	// Crossplane's last pass can put an earlier Healthy back, until the provider sees that.
+	g.become(readyButBlocked, "ReadOnly: ", s.plane)
 	db.SetReadOnly(false)
-	g.become(paused, "Paused", s.plane)
+	g.become(readyButPaused, "Paused", s.plane)
 	s.resumePlane()
 	g.become(allSayReady, "", s.plane)
 
 	c := s.consume("Deployment", "mistyped")
 	g.become(allSayNotReady, "WorkloadNotFound: ", c)
 	g.become(readyButBlocked, "WorkloadNotFound: ", s.plane)
+}
+
+func TestGitOpsWaitsForAControlPlaneThatWasPausedAsItBecameReady(t *testing.T) {
+	w := parallelWorld(t)
+	g := watchAsGitOps(w)
+	db := w.A()
+	s := &subject{World: w, db: db, plane: w.Plane()}
+	g.become(allSayNotReady, "SecretNotFound: ", s.plane)
+
+	hasAccess := func(applied controlplane.ControlPlaneStatus) bool { return applied.OperatorAccessReady }
+	s.pausePlaneAt(hasAccess, func() { w.PointAt(db.URL) })
+	w.Must(db.Accepts(s.await("")))
+	g.become(gitops.Verdict{ArgoCD: gitops.Suspended, Kstatus: status.InProgressStatus, Flux: status.InProgressStatus}, "Paused", s.plane)
+	s.resumePlane()
+	g.become(allSayReady, "", s.plane)
 }
 
 func TestGitOpsShowsAControlPlaneThatCrossplaneCannotCompose(t *testing.T) {

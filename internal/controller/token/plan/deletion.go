@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -12,9 +13,9 @@ import (
 
 // A Deletion is the plan for a resource that is being deleted.
 //
-// The resource stays until the active endpoint has confirmed that its tokens are
-// gone, or they have expired. Earlier addresses of the database get one try. They
-// are often shut down for good, so a failure there is reported, and not waited for.
+// The resource stays until the active endpoint and the config's address have confirmed
+// that its tokens are gone, or they have expired. Earlier addresses of the database get one
+// try. They are often shut down for good, so a failure there is reported, and not waited for.
 type Deletion struct {
 	Revocations []Revocation
 
@@ -68,8 +69,12 @@ func DecideDeletion(f Facts, reported Reported) Deletion {
 		case len(ids) == 0:
 		case e == s.activeEndpoint():
 			d.mustConfirm = e.address
+			d.Pending = cmp.Or(s.whyRevocationIsPending(e, live), d.Pending)
+		case e.unavailable == nil:
+		case e.address == s.Configured.Address() && !e.unavailable.Has(reason.DeploymentMismatch):
+			// The config has gone back to this address, so Coder may run there again.
 			d.Pending = s.whyRevocationIsPending(e, live)
-		case e.unavailable != nil:
+		default:
 			d.Abandoned = append(d.Abandoned, Abandoned{Address: e.address, IDs: ids})
 		}
 	}

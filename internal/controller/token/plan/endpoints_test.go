@@ -115,3 +115,34 @@ func TestADeletionWithoutARecordWaitsForOtherKeys(t *testing.T) {
 		})
 	}
 }
+
+func TestWhichAddressesADeletionWaitsFor(t *testing.T) {
+	isDown := coder.View{Problem: down}
+	cases := map[string]struct {
+		// first is what the first address shows. The database has been copied from there.
+		first             coder.View
+		isConfiguredAgain bool
+		waits, abandoned  bool
+	}{
+		"Earlier":                    {first: isDown, abandoned: true},
+		"ConfiguredAgain":            {first: isDown, isConfiguredAgain: true, waits: true},
+		"ConfiguredAgainButReplaced": {first: coder.View{Identity: coder.Identity{DeploymentID: "another"}}, isConfiguredAgain: true, abandoned: true},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld("a")
+			w.moveTo(testDeployment)
+			w.addRow("a", testUID, epoch)
+			w.decide()
+			w.Recorded[0].View = tc.first
+			w.Recorded = append(w.Recorded, w.Configured)
+			if tc.isConfiguredAgain {
+				w.Configured = w.Recorded[0]
+			}
+			d := DecideDeletion(w.Facts, Reported{})
+			if (d.Pending != nil) != tc.waits || (len(d.Abandoned) > 0) != tc.abandoned || len(d.Revocations) != 1 {
+				t.Errorf("got %+v", d)
+			}
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -46,4 +47,50 @@ func TestADeletionAfterAnInterruptedMintBacksOff(t *testing.T) {
 			s.fail("the provider tried %d writes, and %d OperatorTokens are left", writes, len(left))
 		}
 	})
+}
+
+// The record is the last thing that knows of a token at an earlier address.
+func TestGivingUpOnATokenIsAnnouncedOnceWhateverHappensToTheRecord(t *testing.T) {
+	waysToGiveUp := map[string]func(*simulation){
+		"Deletion": func(s *simulation) {
+			s.deletedOwners[string(s.loneToken().UID)] = true
+			s.must(s.api.Delete(s.t.Context(), s.loneToken()))
+		},
+		"RetiredAddress": func(s *simulation) {
+			config := copyOf(all[*v1alpha1.ProviderConfig](s.api)[0])
+			config.Spec.Database.RetiredAddresses = &v1alpha1.Addresses{hosts[0] + ":5432/coder"}
+			s.must(s.api.Update(s.t.Context(), config))
+		},
+	}
+	faults := map[string]func(*simulation){
+		"Refused": func(s *simulation) {
+			s.policy = refusing("records are frozen", providerNamespace, "Secret", "update", "delete")
+		},
+		"AnswerLost": func(s *simulation) {
+			s.policy.admit = func(_ string, o client.Object) error {
+				s.losesNextAnswer = o.GetNamespace() == providerNamespace
+				return nil
+			}
+		},
+	}
+	for way, giveUp := range waysToGiveUp {
+		for fault, inject := range faults {
+			t.Run(way+"/"+fault, func(t *testing.T) {
+				withLoneToken(t, func(s *simulation) {
+					s.runCalmly(time.Minute)
+					s.restore(s.servers[copyHost], s.servers[hosts[0]].rows)
+					s.pointAt(copyHost)
+					s.runCalmly(time.Minute)
+					s.servers[hosts[0]].down = true
+
+					giveUp(s)
+					inject(s)
+					s.runCalmly(settling)
+					if warnings := strings.Count(strings.Join(s.log, "\n"), "event Abandoned"); warnings != 1 {
+						s.fail("there are %d warnings, want 1", warnings)
+					}
+				})
+			})
+		}
+	}
 }

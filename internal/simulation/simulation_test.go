@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -40,6 +41,8 @@ type simulation struct {
 	// faulty is set while writes may fail and caches may lag. crashed is set once
 	// the controller that is running can write no more.
 	faulty, crashed bool
+	// losesNextAnswer is set if the next write is to happen, and seem to fail.
+	losesNextAnswer bool
 	// writes counts the changes to objects and rows.
 	writes int
 	// providerWrites counts the provider's attempts to change them.
@@ -93,6 +96,10 @@ func (s *simulation) attempt(write func() error) error {
 	fault := kerrors.NewInternalError(errors.New("injected fault"))
 	if s.crashed {
 		return fault
+	}
+	if s.losesNextAnswer {
+		s.losesNextAnswer = false
+		return cmp.Or(write(), error(fault))
 	}
 	if !s.faulty || s.rand.IntN(14) > 0 {
 		return write()

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -23,6 +24,18 @@ import (
 type announcer struct {
 	events  controller.EventRecorder
 	metrics *metrics.Metrics
+	// warned has the latest warnings, so that a retry does not repeat them.
+	warned *lru.Cache
+}
+
+type warning struct {
+	uid, message string
+}
+
+const rememberedWarnings = 4096
+
+func newAnnouncer(deps Dependencies) announcer {
+	return announcer{events: deps.Events, metrics: deps.Metrics, warned: lru.New(rememberedWarnings)}
 }
 
 func (a announcer) minted(r record.Resource, minted coder.Minted, cause plan.Cause) {
@@ -67,20 +80,27 @@ func (a announcer) revoked(r record.Resource, id string, at coder.Connection, ca
 	a.event(r, corev1.EventTypeNormal, "Revoked", "revoked token %s at %s (%s)", id, at, cause)
 }
 
+// abandoned warns once. Call it before the write that makes the record forget the tokens:
+// after a crash or a lost answer, nothing else knows of them.
 func (a announcer) abandoned(r record.Resource, abandoned plan.Abandoned) {
-	if abandoned.OtherKeysOf != "" {
-		a.event(r, corev1.EventTypeWarning, "Abandoned",
-			"the other keys of user %s at %s were not revoked, since the database or the user is no longer there, or the user is no longer granted",
-			abandoned.OtherKeysOf, cmp.Or(abandoned.Address, "its last address"))
-		return
+	w := warning{uid: r.UID, message: describeAbandoned(abandoned)}
+	if _, isRepeat := a.warned.Get(w); !isRepeat {
+		a.event(r, corev1.EventTypeWarning, "Abandoned", "%s", w.message)
+		a.warned.Add(w, nil)
 	}
+}
+
+func describeAbandoned(abandoned plan.Abandoned) string {
 	ids := strings.Join(abandoned.IDs, ", ")
-	if abandoned.Address == "" {
-		a.event(r, corev1.EventTypeWarning, "Abandoned", "there is no revocation record and no way to the database, so token %s may stay valid until it expires", ids)
-		return
+	switch {
+	case abandoned.OtherKeysOf != "":
+		return fmt.Sprintf("the other keys of user %s at %s were not revoked, since the database or the user is no longer there, or the user is no longer granted",
+			abandoned.OtherKeysOf, cmp.Or(abandoned.Address, "its last address"))
+	case abandoned.Address == "":
+		return fmt.Sprintf("there is no revocation record and no way to the database, so token %s may stay valid until it expires", ids)
+	default:
+		return fmt.Sprintf("the earlier address %s did not answer; if it is a copy of the database, token %s stays valid there until it expires", abandoned.Address, ids)
 	}
-	a.event(r, corev1.EventTypeWarning, "Abandoned",
-		"the earlier address %s did not answer; if it is a copy of the database, token %s stays valid there until it expires", abandoned.Address, ids)
 }
 
 func (a announcer) event(r record.Resource, eventType, eventReason, format string, args ...any) {

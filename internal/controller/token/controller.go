@@ -81,8 +81,6 @@ func (d Dependencies) records() recordstore.Store {
 	return recordstore.Store{Namespace: d.Namespace, Cache: d.Cache, API: d.API}
 }
 
-func (d Dependencies) announcer() announcer { return announcer{events: d.Events, metrics: d.Metrics} }
-
 // Controller returns the OperatorToken controller. The options are passed on to
 // Crossplane's managed reconciler.
 func Controller(deps Dependencies, options ...managed.ReconcilerOption) controller.Definition {

@@ -198,6 +198,9 @@ func (e executor) saveNextRecord(ctx context.Context, s snapshot, p plan.Plan) (
 }
 
 func (e executor) saveRecord(ctx context.Context, s snapshot, r record.Record, abandoned []plan.Abandoned) (snapshot, error) {
+	for _, given := range abandoned {
+		e.announcer.abandoned(r.Resource, given)
+	}
 	saved, err := e.records.Save(ctx, s.record, r)
 	if err != nil {
 		return s, err
@@ -207,9 +210,6 @@ func (e executor) saveRecord(ctx context.Context, s snapshot, r record.Record, a
 		if t.Adopted && !wasSaved {
 			e.announcer.adopted(r.Resource, t.ID)
 		}
-	}
-	for _, given := range abandoned {
-		e.announcer.abandoned(r.Resource, given)
 	}
 	return s.withRecord(saved), nil
 }

@@ -39,7 +39,7 @@ type external struct {
 func (r *reconciler) newExternal(resource *v1alpha1.OperatorToken) *external {
 	deps, who := r.deps, r.wakes.For(client.ObjectKeyFromObject(resource))
 	database := pacedDatabase{database: deps.Database, turns: r.turns, who: who}
-	revoker := revoker{database: database, announcer: deps.announcer()}
+	revoker := revoker{database: database, announcer: r.announcer}
 	g := gatherer{
 		cache: deps.Cache, api: deps.API, records: deps.records(), tracker: deps.Secrets,
 		poller: deps.Poller, database: database, failedMints: &r.failedMints, who: who,
@@ -50,11 +50,11 @@ func (r *reconciler) newExternal(resource *v1alpha1.OperatorToken) *external {
 		gatherer: g,
 		executor: executor{
 			gatherer: g, records: deps.records(), secrets: publish.Writer{API: deps.API, Repairs: r.repairs.For(who)},
-			database: database, failedMints: &r.failedMints, revoker: revoker, announcer: deps.announcer(), poller: deps.Poller, who: who,
+			database: database, failedMints: &r.failedMints, revoker: revoker, announcer: r.announcer, poller: deps.Poller, who: who,
 		},
 		revoker:   revoker,
 		reporter:  reporter{resource: resource, metrics: deps.Metrics, repairs: r.repairs.For(who), who: who},
-		announcer: deps.announcer(),
+		announcer: r.announcer,
 		who:       who,
 	}
 }
@@ -244,10 +244,10 @@ func (e *external) Delete(ctx context.Context, resource *v1alpha1.OperatorToken)
 		return managed.ExternalDelete{}, deletion.Pending
 	}
 
+	e.announceAbandoned(resource, deletion)
 	if err := e.records.Delete(ctx, string(resource.UID)); err != nil {
 		return managed.ExternalDelete{}, e.fail(ctx, err)
 	}
-	e.announceAbandoned(resource, deletion)
 	if s.hasLiveRecord() {
 		// The finalizer goes in the next reconcile, which would come only after a back-off. A pass
 		// that had no record to delete may have changed nothing, so it must not skip that back-off.

@@ -69,7 +69,7 @@ func Janitor(deps Dependencies) controller.Definition {
 
 	j := janitor{
 		cache: deps.Cache, api: deps.API, records: records, secrets: deps.Secrets,
-		database: deps.Database, announcer: deps.announcer(), wakes: &wake.Queue{}, turns: turns.ForDatabases(deps.Workers),
+		database: deps.Database, announcer: newAnnouncer(deps), wakes: &wake.Queue{}, turns: turns.ForDatabases(deps.Workers),
 	}
 	return controller.Definition{
 		Name:       "record-janitor",

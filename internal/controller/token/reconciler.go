@@ -40,6 +40,7 @@ type reconciler struct {
 	client  *managedClient
 	managed reconcile.Reconciler
 
+	announcer   announcer
 	turns       *turns.Lanes
 	failedMints failedMints
 	repairs     repairs.History
@@ -50,7 +51,9 @@ func newReconciler(deps Dependencies, wakes *wake.Queue, backoff *reconciliation
 		deps:   deps,
 		wakes:  wakes,
 		client: &managedClient{Client: deps.API, cache: deps.Cache},
-		turns:  turns.ForDatabases(deps.Workers),
+
+		announcer: newAnnouncer(deps),
+		turns:     turns.ForDatabases(deps.Workers),
 	}
 	finalizer := recordFinalizer{Finalizer: resource.NewAPIFinalizer(r.client, managed.FinalizerName), records: deps.records(), cache: deps.Cache}
 	options = append([]managed.ReconcilerOption{

@@ -35,6 +35,8 @@ type crossplane struct {
 	due time.Time
 	// paused is set while the ControlPlane is paused, or Crossplane is down.
 	paused bool
+	// broken is the last watch that broke.
+	broken brokenWatch
 }
 
 func (c *crossplane) wakeAfter(d time.Duration) {
@@ -49,7 +51,9 @@ func (c *crossplane) changed(o client.Object) {
 	for _, selector := range c.required {
 		watched = watched || selects(selector, o)
 	}
-	if watched {
+	if watched && c.broken.hides(o) {
+		c.wakeAfter(time.Until(c.broken.until))
+	} else if watched {
 		c.wakeAfter(0)
 	}
 }
@@ -99,12 +103,10 @@ func (s *simulation) objectOf(r *fnv1.Resource) client.Object {
 	return o
 }
 
-func (s *simulation) runFunction(cp *controlplane.ControlPlane) *fnv1.RunFunctionResponse {
+func (s *simulation) runFunction(cp *controlplane.ControlPlane, observed map[string]client.Object) *fnv1.RunFunctionResponse {
 	req := &fnv1.RunFunctionRequest{Observed: &fnv1.State{Composite: s.resourceOf(cp), Resources: map[string]*fnv1.Resource{}}}
-	for key, ref := range s.crossplane.refs {
-		if o := s.api.objects[ref]; o != nil {
-			req.Observed.Resources[key] = s.resourceOf(o)
-		}
+	for key, o := range observed {
+		req.Observed.Resources[key] = s.resourceOf(o)
 	}
 	f := &function.Function{Log: logging.NewNopLogger(), Now: time.Now}
 	rsp, err := f.RunFunction(s.t.Context(), req)
@@ -115,9 +117,10 @@ func (s *simulation) runFunction(cp *controlplane.ControlPlane) *fnv1.RunFunctio
 		return rsp
 	}
 	req.RequiredResources = map[string]*fnv1.Resources{}
+	cached := all[client.Object](s.crossplaneCache())
 	for name, selector := range rsp.GetRequirements().GetResources() {
 		req.RequiredResources[name] = &fnv1.Resources{}
-		for _, o := range all[client.Object](s.api) {
+		for _, o := range cached {
 			if selects(selector, o) {
 				req.RequiredResources[name].Items = append(req.RequiredResources[name].Items, s.resourceOf(o))
 			}
@@ -131,11 +134,13 @@ func (s *simulation) runFunction(cp *controlplane.ControlPlane) *fnv1.RunFunctio
 // compose is one pass of Crossplane: it deletes, notes references, applies and
 // writes status, and stops at the first failure.
 func (s *simulation) compose(cp *controlplane.ControlPlane) error {
-	ctx, rsp := s.t.Context(), s.runFunction(cp)
+	ctx, observed := s.t.Context(), s.observeComposed()
+	rsp := s.runFunction(cp, observed)
 	desired := rsp.GetDesired().GetResources()
-	for _, key := range slices.Sorted(maps.Keys(s.crossplane.refs)) {
-		if o := s.api.objects[s.crossplane.refs[key]]; o != nil && desired[key] == nil {
-			if err := s.api.Delete(ctx, o); err != nil {
+	for _, key := range slices.Sorted(maps.Keys(observed)) {
+		if o := observed[key]; desired[key] == nil {
+			// Crossplane updates a resource before it deletes it, which fails if its copy is old.
+			if err := s.api.Delete(ctx, o, client.Preconditions{ResourceVersion: new(o.GetResourceVersion())}); client.IgnoreNotFound(err) != nil {
 				return err
 			}
 		}
@@ -176,6 +181,9 @@ func (s *simulation) compose(cp *controlplane.ControlPlane) error {
 	}
 	s.judgeStatus(cp.Status)
 	s.crossplane.wakeAfter(rsp.GetMeta().GetTtl().AsDuration())
+	if hiddenFor := time.Until(s.crossplane.broken.until); hiddenFor > 0 {
+		s.crossplane.wakeAfter(hiddenFor)
+	}
 	return nil
 }
 

@@ -76,7 +76,9 @@ func runHistory(t *testing.T, seed uint64) (log []string) {
 }
 
 func (s *simulation) randomStep() {
-	switch n := s.rand.IntN(43); {
+	switch n := s.rand.IntN(46); {
+	case n >= 43:
+		s.run(action{"break one of Crossplane's watches", s.breakWatch})
 	case n == 42:
 		s.letObstaclesLast()
 	case n >= 40:

@@ -134,11 +134,12 @@ func (s *simulation) judgeStatus(status controlplane.ControlPlaneStatus) {
 	}
 }
 
+// configStatus is the status as Crossplane sees it: from its cache, unless that lacks the config.
 func (s *simulation) configStatus() v1alpha1.ProviderConfigStatus {
 	if s.usesGrant {
-		return all[*v1alpha1.ClusterProviderConfig](s.api)[0].Status
+		return all[*v1alpha1.ClusterProviderConfig](s.crossplaneCache())[0].Status
 	}
-	return all[*v1alpha1.ProviderConfig](s.api)[0].Status
+	return append(all[*v1alpha1.ProviderConfig](s.crossplaneCache()), all[*v1alpha1.ProviderConfig](s.api)...)[0].Status
 }
 
 func (s *simulation) judgePublishedTokenWorks() {

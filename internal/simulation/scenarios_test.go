@@ -7,9 +7,11 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 )
 
@@ -92,5 +94,43 @@ func TestGivingUpOnATokenIsAnnouncedOnceWhateverHappensToTheRecord(t *testing.T)
 				})
 			})
 		}
+	}
+}
+
+// Neither controller's cache shows what the other has just done. The provider then stops
+// for a whole overlap, and after it the publication is the first to run.
+func TestAPublicationThatIsCreatedDuringARotationGetsItsOverlap(t *testing.T) {
+	const name = "publication"
+	publish := func(s *simulation) {
+		s.reconcile(s.provider.workerOf(&v1alpha1.TokenPublication{}), controller.Request(namespace, name))
+	}
+	rotate := (*simulation).reconcileLoneToken
+	for order, reconciles := range map[string][]func(*simulation){"PublicationFirst": {publish, rotate}, "RotationFirst": {rotate, publish}} {
+		t.Run(order, func(t *testing.T) {
+			withLoneToken(t, func(s *simulation) {
+				s.runCalmly(time.Minute)
+				token := copyOf(s.loneToken())
+				token.Spec.ForProvider.Scopes = []string{"user:read"}
+				s.must(s.api.Update(s.t.Context(), token))
+				s.must(s.api.Create(s.t.Context(), &v1alpha1.TokenPublication{
+					ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+					Spec:       v1alpha1.TokenPublicationSpec{TokenRef: v1alpha1.TokenReference{Name: "lone"}, SecretName: name},
+				}))
+				s.provider.syncCache()
+				for _, reconcile := range reconciles {
+					reconcile(s)
+				}
+
+				s.pass(overlap)
+				read := &corev1.Secret{}
+				s.must(s.api.Get(s.t.Context(), client.ObjectKey{Namespace: namespace, Name: name}, read))
+				s.startProvider()
+				publish(s)
+				s.runCalmly(overlap - time.Second)
+				if id := read.Labels[v1alpha1.LabelTokenID]; s.servers[s.configured].rows[id].ID != id {
+					s.fail("token %s was revoked within an overlap of being read", id)
+				}
+			})
+		})
 	}
 }

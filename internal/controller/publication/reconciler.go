@@ -83,17 +83,11 @@ func isActive(p *v1alpha1.TokenPublication) bool {
 // facts and the decision on them, also with an error.
 func (r *reconciler) publish(ctx context.Context, writer publish.Writer, cached facts) (facts, decision, error) {
 	d := decide(cached)
-	if isNew := len(cached.publication.Status.Conditions) == 0 && len(cached.secrets.All()) == 0; isNew {
-		// A creation can overwrite nothing, so it needs no fresh reads. Those are slow
-		// while Crossplane keeps the API server busy.
-		if f, d, err := write(ctx, writer, cached, d); !conditions.IsRace(err) {
-			return f, d, err
-		}
-	} else if d.changes.Empty() && !mayBeStale(cached.publication) {
+	if d.changes.Empty() && !mayBeStale(cached.publication) {
 		return cached, d, nil
 	}
 
-	// A stale OperatorToken could put an earlier token back.
+	// A stale OperatorToken could name an earlier token, whose overlap has begun.
 	f, err := gatherer{cache: r.Cache, fresh: r.API}.gather(ctx, client.ObjectKeyFromObject(cached.publication))
 	if err != nil {
 		return cached, d, err

@@ -157,7 +157,7 @@ func (s *state) startOverlaps() {
 		if s.isPublishedByOthers(t) {
 			t.ReplacedAt = time.Time{}
 		} else if t.ReplacedAt.IsZero() && successorIsPublished {
-			t.ReplacedAt = s.Now
+			t.ReplacedAt = s.overlapStart()
 		}
 	}
 
@@ -165,8 +165,21 @@ func (s *state) startOverlaps() {
 	if !s.Spec.Retire || slices.ContainsFunc(s.tokens, s.isPublishedByOthers) {
 		s.retiredAt = time.Time{}
 	} else if s.retiredAt.IsZero() {
-		s.retiredAt = s.Now
+		s.retiredAt = s.overlapStart()
 	}
+}
+
+// overlapStart returns the start of an overlap that is due, or zero if it has to wait.
+//
+// Safety: confirm the copies first. A TokenPublication may just have published the old
+// token. If the provider stopped before its cache showed that, the overlap would run
+// out while readers were still getting the token.
+func (s *state) overlapStart() time.Time {
+	if !s.CopiesConfirmed && len(s.tokens) > 0 {
+		s.overlapAwaitsCopies = true
+		return time.Time{}
+	}
+	return s.Now
 }
 
 // isPublishedByOthers reports whether another resource's published Secret still has
@@ -265,7 +278,7 @@ func (s *state) planRevocations(p *Plan) {
 	// moment ago may not be in the cache yet. An undeliverable token has no copies.
 	if !s.CopiesConfirmed {
 		mayHaveCopies := func(t *token) bool { return !s.isUndeliverable(t) }
-		p.ConfirmCopies = len(secretsToDelete) > 0 || slices.ContainsFunc(rowsToDelete, mayHaveCopies)
+		p.ConfirmCopies = s.overlapAwaitsCopies || len(secretsToDelete) > 0 || slices.ContainsFunc(rowsToDelete, mayHaveCopies)
 		secretsToDelete = nil
 		rowsToDelete = slices.DeleteFunc(rowsToDelete, mayHaveCopies)
 	}

@@ -149,6 +149,22 @@ func TestNothingIsDeletedBeforeTheCopiesAreConfirmed(t *testing.T) {
 	}
 }
 
+func TestNoOverlapStartsBeforeTheCopiesAreConfirmed(t *testing.T) {
+	replaced, retiring := newWorld("a", "b"), newWorld("a")
+	replaced.Record.Tokens[0].ReplacedAt = time.Time{}
+	retiring.Spec.Retire = true
+	for name, w := range map[string]*world{"Replaced": replaced, "Retiring": retiring} {
+		for _, confirmed := range []bool{false, true} {
+			w.CopiesConfirmed = confirmed
+			p := Decide(w.Facts)
+			started := !p.Record.Tokens[0].ReplacedAt.IsZero() || !p.Record.RetiredAt.IsZero()
+			if started != confirmed || p.ConfirmCopies == confirmed {
+				t.Errorf("%s, with confirmed copies %t: %+v", name, confirmed, p)
+			}
+		}
+	}
+}
+
 func TestAnAdoptedTokensSecretStaysUntilTheRecordIsSaved(t *testing.T) {
 	w := newWorld("a")
 	w.restored()

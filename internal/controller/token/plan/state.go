@@ -24,6 +24,8 @@ type state struct {
 	// revokeAt and retiredAt are as in the record, brought up to date.
 	revokeAt  time.Time
 	retiredAt time.Time
+	// overlapAwaitsCopies is set if an overlap would start, were the copies confirmed.
+	overlapAwaitsCopies bool
 
 	// endpoints has each address once. See activeEndpoint for the last of them.
 	endpoints []*endpoint

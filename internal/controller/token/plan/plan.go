@@ -36,6 +36,8 @@ type Plan struct {
 	ConfirmCopies bool
 	// Access is what CheckAccess is to ask about.
 	Access coder.Access
+	// deletionAwaitsCopies is set if ConfirmCopies is for more than the start of an overlap.
+	deletionAwaitsCopies bool
 
 	// Record is what the record should say, and SaveRecord is set if it does not.
 	Record     record.Record
@@ -70,7 +72,7 @@ func (p Plan) HasWork() bool {
 
 // NeedsDatabase reports whether the plan is on its way to a write in a database.
 func (p Plan) NeedsDatabase() bool {
-	return p.CheckAccess || p.ConfirmCopies || p.ChangeUser != nil || p.Mint != nil || len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
+	return p.CheckAccess || p.deletionAwaitsCopies || p.ChangeUser != nil || p.Mint != nil || len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
 }
 
 // A Cause says why a token is minted or revoked. Events and metrics carry it, so

@@ -278,7 +278,8 @@ func (s *state) planRevocations(p *Plan) {
 	// moment ago may not be in the cache yet. An undeliverable token has no copies.
 	if !s.CopiesConfirmed {
 		mayHaveCopies := func(t *token) bool { return !s.isUndeliverable(t) }
-		p.ConfirmCopies = s.overlapAwaitsCopies || len(secretsToDelete) > 0 || slices.ContainsFunc(rowsToDelete, mayHaveCopies)
+		p.deletionAwaitsCopies = len(secretsToDelete) > 0 || slices.ContainsFunc(rowsToDelete, mayHaveCopies)
+		p.ConfirmCopies = p.deletionAwaitsCopies || s.overlapAwaitsCopies
 		secretsToDelete = nil
 		rowsToDelete = slices.DeleteFunc(rowsToDelete, mayHaveCopies)
 	}

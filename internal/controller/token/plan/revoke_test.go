@@ -143,7 +143,7 @@ func TestNothingIsDeletedBeforeTheCopiesAreConfirmed(t *testing.T) {
 		w.pass(overlap)
 		w.CopiesConfirmed = false
 		edit(w)
-		if p := w.decide(); !p.ConfirmCopies || len(p.DeleteTokenSecrets)+len(p.Revocations) > 0 {
+		if p := w.decide(); !p.ConfirmCopies || !p.NeedsDatabase() || len(p.DeleteTokenSecrets)+len(p.Revocations) > 0 {
 			t.Errorf("%s: %+v", name, p)
 		}
 	}
@@ -158,7 +158,7 @@ func TestNoOverlapStartsBeforeTheCopiesAreConfirmed(t *testing.T) {
 			w.CopiesConfirmed = confirmed
 			p := Decide(w.Facts)
 			started := !p.Record.Tokens[0].ReplacedAt.IsZero() || !p.Record.RetiredAt.IsZero()
-			if started != confirmed || p.ConfirmCopies == confirmed {
+			if started != confirmed || p.ConfirmCopies == confirmed || p.NeedsDatabase() {
 				t.Errorf("%s, with confirmed copies %t: %+v", name, confirmed, p)
 			}
 		}

@@ -7,23 +7,10 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/utils/ptr"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/names"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-)
-
-// The keys of composed resources. Crossplane ties a name to its key, so what
-// can be renamed has the name in its key. Other steps' keys are left alone.
-const (
-	keyPrefix         = "coder-"
-	configKey         = keyPrefix + "provider-config"
-	tokenKeyPrefix    = keyPrefix + "operator-token-"
-	publicationKey    = keyPrefix + "token-publication"
-	consumerKeyPrefix = keyPrefix + "token-consumer-"
 )
 
 // output is what should exist, and how things stand.
@@ -37,12 +24,12 @@ type output struct {
 
 func compose(m *move) output {
 	out := output{resources: map[string]metav1.Object{}, report: m.report()}
-	if m.xr.Spec.ProviderConfigRef == nil && (m.ownConfig == nil || m.made[configKey] != nil) {
+	if m.xr.Spec.ProviderConfigRef == nil && (m.config == nil || m.made[configKey] != nil) {
 		out.resources[configKey] = m.providerConfig()
 	}
 	for _, db := range m.databases {
 		if db.state != controlplane.DatabaseRevoking {
-			out.resources[tokenKeyPrefix+db.id] = m.operatorToken(db)
+			out.resources[db.key()] = m.operatorToken(db)
 		}
 	}
 	if m.tokenRef != "" && (m.publication == nil || m.made[publicationKey] != nil) {
@@ -50,7 +37,7 @@ func compose(m *move) output {
 	}
 	if !m.xr.Spec.OperatorAccess.Disabled {
 		for _, workload := range m.xr.Spec.OperatorAccess.Consumers {
-			out.resources[idOf(workload).key()] = m.tokenConsumer(workload)
+			out.resources[consumerKey(workload)] = m.tokenConsumer(workload)
 		}
 	}
 
@@ -66,8 +53,8 @@ func compose(m *move) output {
 			out.hasNextStep = true
 			// An OperatorToken that is already gone, and that only Crossplane's cache
 			// still has, is created again. It must not mint then.
-			if token, ok := o.(*v1alpha1.OperatorToken); ok {
-				meta.AddAnnotations(token, map[string]string{v1alpha1.AnnotationRetire: "true"})
+			if strings.HasPrefix(key, tokenKeyPrefix) {
+				meta.AddAnnotations(o, map[string]string{v1alpha1.AnnotationRetire: "true"})
 			}
 		}
 	}
@@ -80,39 +67,24 @@ func keepObserved(in *input, why *problem.Problem) output {
 	status := controlplane.ControlPlaneStatus{Databases: in.xr.Status.Databases, RevokedThrough: in.xr.Status.RevokedThrough}
 	out := output{resources: map[string]metav1.Object{}, report: report{status: status, notReady: why}}
 	for key, r := range in.referenced {
-		o := &unstructured.Unstructured{Object: r.GetResource().AsMap()}
-		if strings.HasPrefix(key, keyPrefix) && in.owner.Owns(o) {
+		if o := objectOf(r); in.nameOf(key) != "" && in.owner.Owns(o) {
 			out.resources[key] = o
 		}
 	}
 	return out
 }
 
-func (in *input) label() map[string]string {
-	return map[string]string{v1alpha1.LabelControlPlane: names.Fit(in.xr.Name, names.MaxLabel)}
-}
-
-// Every name is explicit, so that a composite created again takes its resources back.
-func (in *input) meta(name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: name, Labels: in.label(), Annotations: map[string]string{v1alpha1.AnnotationOwner: in.owner.Marker()}}
+func (in *input) meta(key string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: in.nameOf(key), Labels: in.label(), Annotations: map[string]string{v1alpha1.AnnotationOwner: in.owner.Marker()}}
 }
 
 func typeMeta(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind}
 }
 
-// configRef names the config that the tokens use.
-func (in *input) configRef() v1alpha1.ConfigReference {
-	return ptr.Deref(in.xr.Spec.ProviderConfigRef, in.ownConfigRef())
-}
-
-func (in *input) ownConfigRef() v1alpha1.ConfigReference {
-	return v1alpha1.ConfigReference{Kind: v1alpha1.ProviderConfigKind, Name: v1alpha1.ObjectName(in.xr.Name)}
-}
-
 func (in *input) providerConfig() *v1alpha1.ProviderConfig {
 	return &v1alpha1.ProviderConfig{
-		TypeMeta: typeMeta(v1alpha1.ProviderConfigKind), ObjectMeta: in.meta(in.xr.Name),
+		TypeMeta: typeMeta(v1alpha1.ProviderConfigKind), ObjectMeta: in.meta(configKey),
 		Spec: v1alpha1.ProviderConfigSpec{
 			Database:          in.xr.Spec.Database,
 			ConfigOptions:     v1alpha1.ConfigOptions{ServerURLs: in.xr.Spec.ServerURLs},
@@ -121,14 +93,10 @@ func (in *input) providerConfig() *v1alpha1.ProviderConfig {
 	}
 }
 
-func (in *input) tokenName(deploymentID string) string {
-	return names.Suffixed(in.xr.Name, names.MaxLabel, in.owner.Marker(), deploymentID)
-}
-
 func (m *move) operatorToken(db *database) *v1alpha1.OperatorToken {
 	access := m.xr.Spec.OperatorAccess
 	t := &v1alpha1.OperatorToken{
-		TypeMeta: typeMeta(v1alpha1.OperatorTokenKind), ObjectMeta: m.meta(m.tokenName(db.id)),
+		TypeMeta: typeMeta(v1alpha1.OperatorTokenKind), ObjectMeta: m.meta(db.key()),
 		Spec: v1alpha1.OperatorTokenSpec{
 			ProviderConfigRef:          m.configRef(),
 			WriteConnectionSecretToRef: m.secretRefBeforeTakeover(db),
@@ -143,21 +111,24 @@ func (m *move) operatorToken(db *database) *v1alpha1.OperatorToken {
 	return t
 }
 
-func (in *input) secretName() string {
-	return cmp.Or(string(in.xr.Spec.OperatorAccess.GeneratedTokenSecretName), names.Fit(in.xr.Name+"-operator-token", names.MaxObject))
-}
-
-func (in *input) publicationName() string {
-	return names.Suffixed(in.xr.Name, names.MaxLabel, in.owner.Marker(), "publication")
-}
-
 func (m *move) tokenPublication() *v1alpha1.TokenPublication {
 	return &v1alpha1.TokenPublication{
-		TypeMeta: typeMeta(v1alpha1.TokenPublicationKind), ObjectMeta: m.meta(m.publicationName()),
+		TypeMeta: typeMeta(v1alpha1.TokenPublicationKind), ObjectMeta: m.meta(publicationKey),
 		Spec: v1alpha1.TokenPublicationSpec{
 			TokenRef:       v1alpha1.TokenReference{Name: v1alpha1.ObjectName(m.tokenRef)},
 			SecretName:     v1alpha1.ObjectName(m.secretName()),
 			SecretTemplate: m.xr.Spec.OperatorAccess.SecretTemplate,
 		},
 	}
+}
+
+// tokenConsumer follows a new name of the Secret only once that Secret exists.
+func (m *move) tokenConsumer(workload v1alpha1.WorkloadReference) *v1alpha1.TokenConsumer {
+	consumer := &v1alpha1.TokenConsumer{TypeMeta: typeMeta(v1alpha1.TokenConsumerKind), ObjectMeta: m.meta(consumerKey(workload))}
+	consumer.Spec.SecretRef.Name = v1alpha1.ObjectName(cmp.Or(m.published.SecretName, m.secretName()))
+	consumer.Spec.PodSelector = workload.PodSelector
+	if workload.PodSelector == nil {
+		consumer.Spec.WorkloadRef = workload
+	}
+	return consumer
 }

@@ -3,9 +3,9 @@
 // and revokes, so none of those waits for Crossplane.
 //
 // The function does no I/O. observe.go reads the request, move.go decides what
-// happens to each database, compose.go and consumers.go turn that into resources, status.go reports,
-// and respond.go writes the response. takeover.go is for the upgrade from the first
-// release.
+// happens to each database, compose.go turns that into resources, status.go reports,
+// and respond.go writes the response. names.go gives each resource its key and its
+// name, and takeover.go is for the upgrade from the first release.
 //
 // # What the function and the provider tell each other
 //

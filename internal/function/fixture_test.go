@@ -53,7 +53,7 @@ func newCluster(t *testing.T) *cluster {
 	c.add(configKey, c.names().providerConfig())
 	c.configFinds("a")
 	c.addToken("a")
-	c.add(publicationKey, (&move{input: c.names(), tokenRef: c.names().tokenName("a")}).tokenPublication())
+	c.add(publicationKey, (&move{input: c.names(), tokenRef: c.tokenName("a")}).tokenPublication())
 	c.publishes("a")
 	return c
 }
@@ -63,7 +63,11 @@ func (c *cluster) names() *input {
 	return &input{xr: *c.xr, owner: secrets.Owner{Kind: c.xr.Kind, Name: c.xr.Name, UID: c.xr.UID}}
 }
 
+func (c *cluster) tokenName(id string) string { return c.names().nameOf(tokenKeyPrefix + id) }
+
+// add stores an object as Crossplane would compose it.
 func (c *cluster) add(key string, o client.Object) {
+	meta.AddAnnotations(o, map[string]string{secrets.AnnotationComposedKey: key})
 	o.SetUID(types.UID(key))
 	o.SetNamespace(c.xr.Namespace)
 	o.SetGeneration(1)
@@ -112,6 +116,10 @@ func (c *cluster) addToken(id string) {
 	token.SetConditions(ready(token, ""))
 }
 
+func (c *cluster) addConsumer(workload v1alpha1.WorkloadReference) {
+	c.add(consumerKey(workload), (&move{input: c.names()}).tokenConsumer(workload))
+}
+
 // publishes has the provider report on the publication's spec, with a token in the Secret.
 func (c *cluster) publishes(id string) {
 	p := c.publication()
@@ -120,7 +128,7 @@ func (c *cluster) publishes(id string) {
 }
 
 func (c *cluster) refersTo(id string) {
-	c.publication().Spec.TokenRef.Name = v1alpha1.ObjectName(c.names().tokenName(id))
+	c.publication().Spec.TokenRef.Name = v1alpha1.ObjectName(c.tokenName(id))
 	c.publication().Generation++
 }
 
@@ -142,7 +150,7 @@ func (c *cluster) request() *fnv1.RunFunctionRequest {
 			req.Observed.Resources[key] = c.resourceOf(o)
 		}
 	}
-	for name, selector := range c.names().requirements().GetResources() {
+	for name, selector := range c.names().requirements() {
 		req.RequiredResources[name] = &fnv1.Resources{}
 		for _, o := range c.objects {
 			if o.GetObjectKind().GroupVersionKind().Kind == selector.GetKind() && slices.Contains([]string{"", o.GetName()}, selector.GetMatchName()) {
@@ -191,7 +199,7 @@ func (c *cluster) outcome() outcome {
 
 	tokenRef := desiredAs[v1alpha1.TokenPublication](c.t, resources[publicationKey]).Spec.TokenRef.Name
 	for _, id := range []string{"a", "b", "c"} {
-		if string(tokenRef) == c.names().tokenName(id) {
+		if string(tokenRef) == c.tokenName(id) {
 			got.TokenRef = id
 		}
 		switch desiredAs[v1alpha1.OperatorToken](c.t, resources[tokenKeyPrefix+id]).Annotations[v1alpha1.AnnotationRetire] {

@@ -46,7 +46,7 @@ func (f *Function) RunFunction(_ context.Context, req *fnv1.RunFunctionRequest) 
 	rsp := response.To(req, idleTTL)
 	in, err := observeComposite(req)
 	if err == nil {
-		rsp.Requirements = in.requirements()
+		rsp.Requirements = &fnv1.Requirements{Resources: in.requirements()}
 		err = in.observeResources(req)
 	}
 	if err == nil {

@@ -20,6 +20,13 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
+// workloads has each way to name a consumer's pods.
+var workloads = []v1alpha1.WorkloadReference{
+	{Kind: "Deployment", Name: "my-app"},
+	{PodSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "job"}}},
+	{PodSelector: &metav1.LabelSelector{}, Name: "all-pods"},
+}
+
 func desiredKeys(rsp *fnv1.RunFunctionResponse) []string {
 	return slices.Sorted(maps.Keys(rsp.GetDesired().GetResources()))
 }
@@ -52,7 +59,7 @@ func TestWhatCannotBeDecidedIsKept(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
-			c.objects[keyPrefix+"foreign"] = &corev1.Secret{}
+			c.objects[tokenKeyPrefix+"foreign"] = &corev1.Secret{}
 			c.add("another-step", &corev1.ConfigMap{})
 			req := c.request()
 			if err := tc.spoil(req); err != nil {
@@ -89,7 +96,7 @@ func TestEarlierStepsAreKept(t *testing.T) {
 	desired := run(t, req).GetDesired()
 
 	status := desired.GetComposite().GetResource().GetFields()["status"].GetStructValue().GetFields()
-	if desired.GetResources()["bucket"] == nil || status["theirs"].GetNumberValue() != 1 || !status[readyField].GetBoolValue() {
+	if desired.GetResources()["bucket"] == nil || status["theirs"].GetNumberValue() != 1 || !status["operatorAccessReady"].GetBoolValue() {
 		t.Errorf("something is lost: %v", desired)
 	}
 	if got := desired.GetComposite().GetReady(); got != fnv1.Ready_READY_UNSPECIFIED {
@@ -109,8 +116,9 @@ func TestNoSecretIsRequiredOrComposed(t *testing.T) {
 
 func TestWhatCrossplaneHasForgottenIsDesiredOnceMore(t *testing.T) {
 	c := newCluster(t)
-	workload := v1alpha1.WorkloadReference{Kind: "Deployment", Name: "app"}
-	c.add(idOf(workload).key(), (&move{input: c.names()}).tokenConsumer(workload))
+	for _, workload := range workloads {
+		c.addConsumer(workload)
+	}
 	all := slices.Collect(maps.Keys(c.objects))
 	c.xr.Spec.OperatorAccess.Disabled = true
 	wantKeys(t, "with references", c, configKey)
@@ -127,15 +135,29 @@ func TestWhatCrossplaneHasForgottenIsDesiredOnceMore(t *testing.T) {
 	c.token("a").OwnerReferences = nil
 	wantKeys(t, "without a controller", c, configKey, tokenKeyPrefix+"a")
 
-	c.token("a").Name = "a-copy"
-	wantKeys(t, "with a copy", c, configKey)
+	c.unreferenced[tokenKeyPrefix+"a"] = true
+	delete(c.token("a").Annotations, secrets.AnnotationComposedKey)
+	wantKeys(t, "without Crossplane's annotation", c, configKey, tokenKeyPrefix+"a")
+}
+
+func TestACopyOfAResourceIsLeftAlone(t *testing.T) {
+	c := newCluster(t)
+	for _, workload := range workloads {
+		c.addConsumer(workload)
+	}
+	for key, o := range c.objects {
+		c.unreferenced[key] = true
+		o.SetName(o.GetName() + "-copy")
+	}
+	c.xr.Spec.OperatorAccess.Disabled = true
+	wantKeys(t, "with only copies", c, configKey)
 }
 
 func TestAComposedSecretIsKeptUntilTheProviderHasTakenItOver(t *testing.T) {
 	c, key := newCluster(t), secrets.ComposedKeyPrefix+secretName
 	publication := c.publication()
 	delete(c.objects, publicationKey)
-	c.add(key, &corev1.Secret{ObjectMeta: c.names().meta(secretName), Data: map[string][]byte{v1alpha1.KeyToken: []byte("value")}})
+	c.add(key, &corev1.Secret{ObjectMeta: c.names().meta(key), Data: map[string][]byte{v1alpha1.KeyToken: []byte("value")}})
 	ownSecret := &v1alpha1.SecretReference{Name: v1alpha1.ObjectName(c.token("a").Name)}
 	c.xr.Status.DeploymentID, c.xr.Status.OperatorTokenID = "a", "token-a"
 	c.xr.Status.OperatorTokenSecretRef = &controlplane.TokenSecretReference{Name: secretName}
@@ -162,6 +184,34 @@ func TestAComposedSecretIsKeptUntilTheProviderHasTakenItOver(t *testing.T) {
 
 	c.publishes("a")
 	check("after the publication's report", false, nil)
+}
+
+func TestRevokedThroughIsWhatEveryDatabaseConfirms(t *testing.T) {
+	// A time is in hours from now, and 0 stands for none.
+	at := func(hours time.Duration) *metav1.Time {
+		if hours == 0 {
+			return nil
+		}
+		return &metav1.Time{Time: now.Add(hours * time.Hour)}
+	}
+	for name, tc := range map[string]struct{ before, inA, inB, want time.Duration }{
+		"NothingConfirmed":       {},
+		"OneDatabaseIsSilent":    {inA: 2},
+		"TheEarliestCounts":      {inA: 3, inB: 2, want: 2},
+		"BothHaveGoneOn":         {before: 1, inA: 2, inB: 3, want: 2},
+		"ANewDatabaseIsSilent":   {before: 2, inA: 3, want: 2},
+		"ANewDatabaseLagsBehind": {before: 2, inA: 3, inB: 1, want: 2},
+	} {
+		c := newCluster(t)
+		c.addToken("b")
+		c.xr.Status.RevokedThrough = at(tc.before)
+		c.token("a").Status.AtProvider.RevokedThrough = at(tc.inA)
+		c.token("b").Status.AtProvider.RevokedThrough = at(tc.inB)
+		got := desiredAs[controlplane.ControlPlane](t, run(t, c.request()).GetDesired().GetComposite()).Status.RevokedThrough
+		if !got.Equal(at(tc.want)) {
+			t.Errorf("%s: revokedThrough is %v, want %v", name, got, at(tc.want))
+		}
+	}
 }
 
 func TestAnOpenCircuitBreakerSetsATimer(t *testing.T) {

@@ -51,6 +51,8 @@ type database struct {
 	token *v1alpha1.OperatorToken
 }
 
+func (db *database) key() string { return tokenKeyPrefix + db.id }
+
 // isActive and isReady are false for nil.
 func (db *database) isActive() bool { return db != nil && db.state == controlplane.DatabaseActive }
 
@@ -117,14 +119,16 @@ func (m *move) checkConfig() *problem.Problem {
 		return m.config.CheckGranted(m.xr.Namespace, providerconfig.User(m.xr.Spec.OperatorAccess.Token.User))
 	}
 
-	if m.ownConfig != nil && !m.owner.Owns(m.ownConfig) {
+	if m.config != nil && !m.owner.Owns(m.config.Object) {
 		return problem.New(reason.ProviderConfigConflict,
-			"ProviderConfig %q exists and belongs to someone else; delete it, name it in providerConfigRef, or give the ControlPlane another name", m.ownConfig.Name)
+			"ProviderConfig %q exists and belongs to someone else; delete it, name it in providerConfigRef, or give the ControlPlane another name", m.config.Object.GetName())
 	}
 	if m.made[configKey] == nil {
 		return m.underWay()
 	}
-	have, want := m.ownConfig.Spec, m.xr.Spec
+	// Without a providerConfigRef, the config is of no other kind.
+	own, _ := m.config.Object.(*v1alpha1.ProviderConfig)
+	have, want := own.Spec, m.xr.Spec
 	sameVerification := have.VerifyURL == want.VerifyURL && equality.Semantic.DeepEqual(have.VerifyCASecretRef, want.VerifyCASecretRef)
 	if !sameVerification || !equality.Semantic.DeepEqual(have.Database, want.Database) {
 		return m.underWay()
@@ -152,14 +156,14 @@ func (m *move) aimAt(deploymentID string) {
 func (m *move) chooseTokenRef() string {
 	exists := m.made[publicationKey] != nil
 	if m.target.isActive() && m.seenNotReady && (exists && m.serving != nil || m.target.isReady()) {
-		return m.tokenName(m.target.id)
+		return m.nameOf(m.target.key())
 	}
 	if exists {
 		return string(m.publication.Spec.TokenRef.Name)
 	}
 	servedLast := m.find(func(db *database) bool { return db.isActive() && db.id == m.xr.Status.DeploymentID })
 	if db := cmp.Or(servedLast, m.find((*database).isActive)); db != nil {
-		return m.tokenName(db.id)
+		return m.nameOf(db.key())
 	}
 	return ""
 }

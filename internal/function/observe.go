@@ -10,6 +10,8 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
@@ -20,10 +22,8 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/timing"
 )
 
-// requireNamedConfig is the name of the requirement for the config in providerConfigRef.
-const requireNamedConfig = "coder-referenced-config"
-
-const readyField = "operatorAccessReady"
+// namedConfigKey is what the config in providerConfigRef is required under. It is never composed.
+const namedConfigKey = "coder-referenced-config"
 
 // input is everything that the function decides on.
 type input struct {
@@ -32,30 +32,25 @@ type input struct {
 	// seenNotReady is set if the stored status says that access is not ready.
 	seenNotReady bool
 
-	// config is the config that the tokens use. It is nil if there is none.
-	config *providerconfig.Config
-	// ownConfig has the composite's name, and may be someone else's. It is nil if there is none.
-	ownConfig *v1alpha1.ProviderConfig
+	// config is the one that the tokens use. It and the publication are nil if they do not
+	// exist. They and the tokens may be someone else's, or be on their way out.
+	config      *providerconfig.Config
+	publication *v1alpha1.TokenPublication
 	// tokens are oldest first.
 	tokens []*v1alpha1.OperatorToken
-	// publication is nil if there is none.
-	publication *v1alpha1.TokenPublication
-	// hasComposedSecret is set while Crossplane controls a Secret that the first release composed.
-	hasComposedSecret bool
 
-	// made has every resource that the composite made and that still exists, by its key.
-	made map[string]metav1.Object
+	// made has every resource that the composite made and can still use, by its key.
+	made map[string]*unstructured.Unstructured
 	// referenced has the resources that Crossplane has a reference to, by their keys.
 	referenced map[string]*fnv1.Resource
 }
 
 func observeComposite(req *fnv1.RunFunctionRequest) (*input, error) {
-	in := &input{made: map[string]metav1.Object{}, referenced: req.GetObserved().GetResources()}
-	composite := req.GetObserved().GetComposite().GetResource()
+	in := &input{made: map[string]*unstructured.Unstructured{}, referenced: req.GetObserved().GetResources()}
+	composite := objectOf(req.GetObserved().GetComposite())
+	in.owner = secrets.Owner{Kind: composite.GetKind(), Name: composite.GetName(), UID: composite.GetUID()}
 	// A field of the wrong type fails alone, so the name is known in any case.
-	err := convert(composite.AsMap(), &in.xr)
-	in.owner = secrets.Owner{Kind: in.xr.Kind, Name: in.xr.Name, UID: in.xr.UID}
-	if err != nil {
+	if err := convert(composite.Object, &in.xr); err != nil {
 		return in, fmt.Errorf("cannot read the composite as a ControlPlane: %w", err)
 	}
 	if in.xr.Namespace == "" || (in.xr.Spec.Database.SecretRef.Name == "") == (in.xr.Spec.ProviderConfigRef == nil) {
@@ -64,15 +59,15 @@ func observeComposite(req *fnv1.RunFunctionRequest) (*input, error) {
 	if _, err := timing.Of(in.xr.Spec.OperatorAccess.Token); err != nil {
 		return in, fmt.Errorf("cannot use spec.operatorAccess.token: %w", err)
 	}
-	_, reported := composite.GetFields()["status"].GetStructValue().GetFields()[readyField]
-	in.seenNotReady = reported && !in.xr.Status.OperatorAccessReady
+	ready, isReported, _ := unstructured.NestedBool(composite.Object, "status", "operatorAccessReady")
+	in.seenNotReady = isReported && !ready
 	return in, nil
 }
 
 // requirements asks for everything that the function may have made, under its key or the
 // prefix of its keys. Crossplane also supplies what it has composed, but only as long as it
 // has a reference to it, and replacing the composite's manifest loses those references.
-func (in *input) requirements() *fnv1.Requirements {
+func (in *input) requirements() map[string]*fnv1.ResourceSelector {
 	byName := func(kind, name string) *fnv1.ResourceSelector {
 		s := &fnv1.ResourceSelector{ApiVersion: v1alpha1.GroupVersion.String(), Kind: kind, Match: &fnv1.ResourceSelector_MatchName{MatchName: name}}
 		if kind != v1alpha1.ClusterProviderConfigKind {
@@ -86,75 +81,74 @@ func (in *input) requirements() *fnv1.Requirements {
 		return s
 	}
 	selectors := map[string]*fnv1.ResourceSelector{
-		configKey:         byName(v1alpha1.ProviderConfigKind, in.xr.Name),
+		configKey:         byName(v1alpha1.ProviderConfigKind, in.nameOf(configKey)),
+		publicationKey:    byName(v1alpha1.TokenPublicationKind, in.nameOf(publicationKey)),
 		tokenKeyPrefix:    byLabel(v1alpha1.OperatorTokenKind),
-		publicationKey:    byName(v1alpha1.TokenPublicationKind, in.publicationName()),
 		consumerKeyPrefix: byLabel(v1alpha1.TokenConsumerKind),
 	}
 	if ref := in.xr.Spec.ProviderConfigRef; ref != nil {
-		selectors[requireNamedConfig] = byName(ref.Kind, string(ref.Name))
+		selectors[namedConfigKey] = byName(ref.Kind, string(ref.Name))
 	}
-	return &fnv1.Requirements{Resources: selectors}
+	return selectors
+}
+
+// gather returns the required and the composed resources, by their keys. Crossplane reads the
+// composed ones past its cache if that lacks them, so something just created is never missing.
+func (in *input) gather(req *fnv1.RunFunctionRequest) (map[string]*unstructured.Unstructured, error) {
+	stored := map[string]*unstructured.Unstructured{}
+	for name, selector := range in.requirements() {
+		supplied, ok := req.GetRequiredResources()[name]
+		if !ok {
+			return nil, problem.New(reason.Creating, "waiting for Crossplane to supply the resources that the function requires")
+		}
+		for _, r := range supplied.GetItems() {
+			// A resource that has our label, but not the name that goes with its key, is someone's copy.
+			if o := objectOf(r); selector.GetMatchName() != "" {
+				stored[name] = o
+			} else if key := keyOf(o); strings.HasPrefix(key, name) && o.GetName() == in.nameOf(key) {
+				stored[key] = o
+			}
+		}
+	}
+	for key, r := range in.referenced {
+		if o := objectOf(r); o.GetName() == in.nameOf(key) {
+			stored[key] = o
+		}
+	}
+	return stored, nil
 }
 
 func (in *input) observeResources(req *fnv1.RunFunctionRequest) error {
-	for name := range in.requirements().GetResources() {
-		if _, ok := req.GetRequiredResources()[name]; !ok {
-			return problem.New(reason.Creating, "waiting for Crossplane to supply the resources that the function requires")
-		}
-	}
-	configs, configsErr := gather[*v1alpha1.ProviderConfig](req, configKey)
-	tokens, tokensErr := gather[*v1alpha1.OperatorToken](req, tokenKeyPrefix)
-	publications, publicationsErr := gather[*v1alpha1.TokenPublication](req, publicationKey)
-	consumers, consumersErr := gather[*v1alpha1.TokenConsumer](req, consumerKeyPrefix)
-	if err := errors.Join(configsErr, tokensErr, publicationsErr, consumersErr); err != nil {
+	stored, err := in.gather(req)
+	if err != nil {
 		return err
 	}
-
-	if in.ownConfig = configs[in.xr.Name]; in.ownConfig != nil {
-		in.noteMade(configKey, in.ownConfig)
+	configInUse := configKey
+	if in.xr.Spec.ProviderConfigRef != nil {
+		configInUse = namedConfigKey
 	}
-	if in.publication = publications[in.publicationName()]; in.publication != nil {
-		in.noteMade(publicationKey, in.publication)
-	}
-	// A resource that has our label but not a name of ours is ignored. Someone copied it.
-	for _, token := range tokens {
-		if id := token.Spec.ForProvider.DeploymentID; token.Name == in.tokenName(id) {
-			in.tokens = append(in.tokens, token)
-			in.noteMade(tokenKeyPrefix+id, token)
+	for key, o := range stored {
+		if key != namedConfigKey && in.isUsable(o) {
+			in.made[key] = o
 		}
-	}
-	for _, consumer := range consumers {
-		if id := idOfStored(consumer); consumer.Name == in.consumerName(id) {
-			in.noteMade(id.key(), consumer)
+		switch {
+		case key == configInUse:
+			in.config, err = providerconfig.Read(in.configRef().Kind, func(config client.Object) error { return convert(o, config) })
+		case key == publicationKey:
+			err = convert(o, &in.publication)
+		case strings.HasPrefix(key, tokenKeyPrefix):
+			token := &v1alpha1.OperatorToken{}
+			err = convert(o, token)
+			in.tokens = append(in.tokens, token)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot read %s %q: %w", o.GetKind(), o.GetName(), err)
 		}
 	}
 	slices.SortFunc(in.tokens, func(a, b *v1alpha1.OperatorToken) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
 	})
-	return errors.Join(in.observeConfigInUse(req, configs), in.observeComposedSecrets(req))
-}
-
-func (in *input) observeConfigInUse(req *fnv1.RunFunctionRequest, own map[string]*v1alpha1.ProviderConfig) error {
-	ref := in.configRef()
-	if ref.Kind == v1alpha1.ClusterProviderConfigKind {
-		named, err := gather[*v1alpha1.ClusterProviderConfig](req, requireNamedConfig)
-		if config := named[string(ref.Name)]; config != nil {
-			in.config = providerconfig.FromCluster(config)
-		}
-		return err
-	}
-	named, err := gather[*v1alpha1.ProviderConfig](req, requireNamedConfig)
-	if config := cmp.Or(own[string(ref.Name)], named[string(ref.Name)]); config != nil {
-		in.config = providerconfig.FromNamespaced(config)
-	}
-	return err
-}
-
-func (in *input) noteMade(key string, o metav1.Object) {
-	if in.isUsable(o) {
-		in.made[key] = o
-	}
+	return nil
 }
 
 // isUsable reports whether an object is the composite's own, and is not on its way
@@ -164,23 +158,6 @@ func (in *input) isUsable(o metav1.Object) bool {
 	return in.owner.Owns(o) && !meta.WasDeleted(o) && (controller == nil || controller.UID == in.owner.UID)
 }
 
-// gather returns, by name, the resources of a requirement and the composed ones whose keys
-// start with its name. Crossplane reads the composed ones past its cache if that lacks
-// them, so something just created is never taken to be missing.
-func gather[T metav1.Object](req *fnv1.RunFunctionRequest, requirement string) (map[string]T, error) {
-	found := slices.Clone(req.GetRequiredResources()[requirement].GetItems())
-	for key, r := range req.GetObserved().GetResources() {
-		if strings.HasPrefix(key, requirement) {
-			found = append(found, r)
-		}
-	}
-	objects := map[string]T{}
-	for _, r := range found {
-		var o T
-		if err := convert(r.GetResource().AsMap(), &o); err != nil {
-			return nil, fmt.Errorf("cannot read a resource of the ControlPlane: %w", err)
-		}
-		objects[o.GetName()] = o
-	}
-	return objects, nil
+func objectOf(r *fnv1.Resource) *unstructured.Unstructured {
+	return &unstructured.Unstructured{Object: r.GetResource().AsMap()}
 }

@@ -1,6 +1,7 @@
 package function
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -114,25 +115,19 @@ func (m *move) underWay() *problem.Problem {
 
 // revokedThrough is the earliest that any database confirms. What was confirmed
 // once stays true, whichever databases come later.
-func (m *move) revokedThrough() *metav1.Time {
-	confirmed := m.xr.Status.RevokedThrough
+func (in *input) revokedThrough() *metav1.Time {
+	confirmed := in.xr.Status.RevokedThrough
 	var earliest *metav1.Time
-	for _, db := range m.databases {
-		if db.token == nil {
-			continue
-		}
-		through := db.token.Status.AtProvider.RevokedThrough
-		if through == nil {
+	for _, token := range in.tokens {
+		through := token.Status.AtProvider.RevokedThrough
+		if through == nil || through.Before(confirmed) {
 			return confirmed
 		}
 		if earliest == nil || through.Before(earliest) {
 			earliest = through
 		}
 	}
-	if confirmed == nil || confirmed.Before(earliest) {
-		return earliest
-	}
-	return confirmed
+	return cmp.Or(earliest, confirmed)
 }
 
 func (db *database) message() string {

@@ -1,10 +1,9 @@
 package function
 
 import (
+	"maps"
+	"slices"
 	"strings"
-
-	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
@@ -14,26 +13,20 @@ import (
 // TokenPublication takes that Secret over in place, by becoming its controller. From
 // then on Crossplane no longer observes the Secret, and nothing in this file applies.
 
-func (in *input) observeComposedSecrets(req *fnv1.RunFunctionRequest) error {
-	composed, err := gather[*corev1.Secret](req, secrets.ComposedKeyPrefix)
-	for name, secret := range composed {
-		in.noteMade(secrets.ComposedKeyPrefix+name, secret)
-	}
-	in.hasComposedSecret = len(composed) > 0
-	return err
-}
+func isComposedSecret(key string) bool { return strings.HasPrefix(key, secrets.ComposedKeyPrefix) }
 
 // awaitsTakeover reports whether a key is that of a composed Secret. Crossplane would
 // delete the Secret if the function stopped desiring it.
 func (in *input) awaitsTakeover(key string) bool {
-	return strings.HasPrefix(key, secrets.ComposedKeyPrefix) && !in.xr.Spec.OperatorAccess.Disabled
+	return isComposedSecret(key) && !in.xr.Spec.OperatorAccess.Disabled
 }
 
 // isOfFirstRelease reports whether a database's OperatorToken is, or lately was, the first
 // release's. Either sign is enough. The composed Secret disappears at the takeover, and
 // Crossplane's cache of OperatorTokens can be seconds old after a provider has been replaced.
 func (m *move) isOfFirstRelease(db *database) bool {
-	return m.hasComposedSecret || db.token != nil && db.token.Spec.WriteConnectionSecretToRef != nil
+	hasComposedSecret := slices.ContainsFunc(slices.Collect(maps.Keys(m.referenced)), isComposedSecret)
+	return hasComposedSecret || db.token != nil && db.token.Spec.WriteConnectionSecretToRef != nil
 }
 
 // secretRefBeforeTakeover returns the Secret that an OperatorToken of the first release
@@ -43,7 +36,7 @@ func (m *move) secretRefBeforeTakeover(db *database) *v1alpha1.SecretReference {
 	if !m.isOfFirstRelease(db) || m.publicationIsCurrent() {
 		return nil
 	}
-	return &v1alpha1.SecretReference{Name: v1alpha1.ObjectName(m.tokenName(db.id))}
+	return &v1alpha1.SecretReference{Name: v1alpha1.ObjectName(m.nameOf(db.key()))}
 }
 
 // publishedBeforeTakeover stands in for the publication's first report, so that the

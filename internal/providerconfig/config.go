@@ -32,7 +32,12 @@ type Config struct {
 // Get reads a config. If there is none, the error is a problem. The namespace is
 // ignored for a ClusterProviderConfig.
 func Get(ctx context.Context, from client.Reader, namespace string, ref v1alpha1.ConfigReference) (*Config, error) {
-	config, err := get(ctx, from, namespace, ref)
+	if ref.Kind != v1alpha1.ProviderConfigKind {
+		namespace = ""
+	}
+	config, err := Read(ref.Kind, func(empty client.Object) error {
+		return from.Get(ctx, types.NamespacedName{Namespace: namespace, Name: string(ref.Name)}, empty)
+	})
 	if kerrors.IsNotFound(err) {
 		return nil, NotFound(ref)
 	}
@@ -42,30 +47,21 @@ func Get(ctx context.Context, from client.Reader, namespace string, ref v1alpha1
 	return config, nil
 }
 
-func get(ctx context.Context, from client.Reader, namespace string, ref v1alpha1.ConfigReference) (*Config, error) {
-	if ref.Kind == v1alpha1.ProviderConfigKind {
+// Read returns a config of either kind. It calls fill with an empty object of that kind.
+func Read(kind string, fill func(empty client.Object) error) (*Config, error) {
+	if kind == v1alpha1.ProviderConfigKind {
 		pc := &v1alpha1.ProviderConfig{}
-		err := from.Get(ctx, types.NamespacedName{Namespace: namespace, Name: string(ref.Name)}, pc)
-		return FromNamespaced(pc), err
+		err := fill(pc)
+		return &Config{Spec: asClusterSpec(pc), Object: pc, Status: &pc.Status}, err
 	}
 	cpc := &v1alpha1.ClusterProviderConfig{}
-	err := from.Get(ctx, types.NamespacedName{Name: string(ref.Name)}, cpc)
-	return FromCluster(cpc), err
+	err := fill(cpc)
+	return &Config{Spec: cpc.Spec, Object: cpc, Status: &cpc.Status}, err
 }
 
 // NotFound is the problem of a reference to a config that does not exist.
 func NotFound(ref v1alpha1.ConfigReference) *problem.Problem {
 	return problem.New(reason.ProviderConfigNotFound, "there is no %s %q; create it, or change providerConfigRef", ref.Kind, ref.Name)
-}
-
-// FromNamespaced returns the Config for a ProviderConfig.
-func FromNamespaced(pc *v1alpha1.ProviderConfig) *Config {
-	return &Config{Spec: asClusterSpec(pc), Object: pc, Status: &pc.Status}
-}
-
-// FromCluster returns the Config for a ClusterProviderConfig.
-func FromCluster(cpc *v1alpha1.ClusterProviderConfig) *Config {
-	return &Config{Spec: cpc.Spec, Object: cpc, Status: &cpc.Status}
 }
 
 func asClusterSpec(pc *v1alpha1.ProviderConfig) v1alpha1.ClusterProviderConfigSpec {

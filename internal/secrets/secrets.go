@@ -81,6 +81,9 @@ func OwnerName(s metav1.Object, kind string) string {
 	return ""
 }
 
+// AnnotationComposedKey is where Crossplane notes the key under which it composed a resource.
+const AnnotationComposedKey = "crossplane.io/composition-resource-name"
+
 // ComposedKeyPrefix starts the key under which the first release had Crossplane
 // compose a ControlPlane's Secret. The Secret's name follows.
 const ComposedKeyPrefix = "coder-published-secret-"
@@ -90,7 +93,7 @@ const ComposedKeyPrefix = "coder-published-secret-"
 func IsPublished(s metav1.Object) bool {
 	annotations := s.GetAnnotations()
 	return annotations[v1alpha1.AnnotationPublishedAs] == s.GetName() ||
-		annotations["crossplane.io/composition-resource-name"] == ComposedKeyPrefix+s.GetName()
+		annotations[AnnotationComposedKey] == ComposedKeyPrefix+s.GetName()
 }
 
 // Holders returns the names of those who hold a token's Secret.

@@ -92,9 +92,11 @@ func TestNothingIsForgottenWhenTheManifestIsReplaced(t *testing.T) {
 	s.Deployment("app")
 	c := s.consume("Deployment", "app")
 	s.AwaitApplied(c, token)
+	selector, _ := harness.PodTemplate("job")
+	ofPods := s.consumeBy("jobs", v1alpha1.WorkloadReference{PodSelector: selector})
 
 	s.replace(func(access *controlplane.OperatorAccess) { access.Consumers = nil })
-	w.Eventually("the consumer is collected", func() error { return w.Gone(c) })
+	w.Eventually("the consumers are collected", func() error { return errors.Join(w.Gone(c), w.Gone(ofPods)) })
 	w.Must(errors.Join(harness.Expect(s.await("") == token, "another token was minted"), harness.Equal("the Secret's UID", s.secret().UID, uid)))
 
 	s.replace(func(access *controlplane.OperatorAccess) { access.Disabled = true })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
@@ -141,12 +142,26 @@ func TestAMoveThatIsDisturbed(t *testing.T) {
 	}
 }
 
-func TestAMoveThatIsHeldBackReportsTheComingExpiry(t *testing.T) {
-	c := newCluster(t)
-	c.config().Status.SetConditions(ready(c.config(), reason.CoderMismatch))
-	want := "the provider's words; meanwhile the published token is not renewed, and it expires at 2030-01-01T00:00:00Z"
-	if got := run(t, c.request()).GetConditions()[0].GetMessage(); got != want {
-		t.Errorf("the message is %q, want %q", got, want)
+func TestTheComingExpiryIsReportedOnlyIfTheTokenIsNotRenewed(t *testing.T) {
+	const runsOut = "; meanwhile the published token is not renewed, and it expires at 2030-01-01T00:00:00Z"
+	for name, tc := range map[string]struct {
+		found               string
+		configSays, aSays   problem.Reason
+		wantAfterTheirWords string
+	}{
+		"AMoveIsHeldBack":   {"b", reason.CoderMismatch, reason.DeploymentMismatch, runsOut},
+		"TheDatabaseIsDown": {"a", reason.Unreachable, reason.Unreachable, runsOut},
+		"OnlyCoderIsDown":   {"a", reason.CoderUnreachable, "", ""},
+		"CoderHasMovedOn":   {"a", reason.CoderMismatch, "", ""},
+	} {
+		c := newCluster(t)
+		c.configFinds(tc.found)
+		c.config().Status.SetConditions(ready(c.config(), tc.configSays))
+		c.token("a").SetConditions(ready(c.token("a"), tc.aSays))
+		want := "the provider's words" + tc.wantAfterTheirWords
+		if got := run(t, c.request()).GetConditions()[0].GetMessage(); got != want {
+			t.Errorf("%s: the message is %q, want %q", name, got, want)
+		}
 	}
 }
 

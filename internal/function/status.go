@@ -52,8 +52,9 @@ func (m *move) report() report {
 		r.status.RenewalTime = at.RenewalTime
 	}
 	// The provider mints only where the config leads. So while a move is held back,
-	// by verifyURL for example, the token that readers have is running out.
-	if m.serving != m.target && !r.hasNextStep && r.status.ExpiresAt != nil {
+	// by verifyURL for example, the token that readers have is running out. An
+	// OperatorToken that is still ready renews, even while verifyURL does not answer.
+	if m.serving != m.target && !m.serving.isReady() && !r.hasNextStep && r.status.ExpiresAt != nil {
 		r.notReady = problem.New(r.notReady.Reason, "%s; meanwhile the published token is not renewed, and it expires at %s",
 			r.notReady.Message, r.status.ExpiresAt.UTC().Format(time.RFC3339))
 	}

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -79,9 +78,8 @@ func TestWithVerifyURLTheOldTokenStaysUntilCoderHasMoved(t *testing.T) {
 	w.Must(harness.Equal("CODER_URL", string(s.secret().Data[v1alpha1.KeyCoderURL]), "https://coder.example.org"))
 
 	w.PointAt(b.URL)
-	message := w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch)
-	expiry := "expires at " + s.resource().Status.AtProvider.ExpiresAt.UTC().Format(time.RFC3339)
-	w.Must(harness.Expect(strings.Contains(message, expiry), "the message %q does not say that the token %s", message, expiry))
+	expiry := s.resource().Status.AtProvider.ExpiresAt.UTC().Format(time.RFC3339)
+	connectionAwaitPlane(w, s.plane, v1alpha1.ReasonCoderMismatch, "is not renewed, and it expires at "+expiry)
 	s.staysValid(a, w.Published(harness.PlaneSecret))
 	w.Must(errors.Join(b.HasOnly(), harness.Equal("OperatorTokens", len(w.Tokens()), 1), harness.Equal("retiring", s.resource().Status.AtProvider.Retiring, nil)))
 

@@ -58,3 +58,22 @@ func TestVerifyURLBehindARedirectAndAPrivateAuthority(t *testing.T) {
 		return errors.Join(err, harness.HasReason(ready, xpv2.ReasonAvailable), harness.Equal("generation", ready.ObservedGeneration, shared.Generation))
 	})
 }
+
+func TestATokenIsRenewedWhileVerifyURLDoesNotAnswer(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.A()
+	s := newPlane(w, db, db.URL, withOverlap(shortOverlap))
+	old := s.await("")
+	harness.Change(w, s.plane, func() { s.plane.Spec.VerifyURL = v1alpha1.URL("http://" + harness.FreeAddress()) })
+	w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderUnreachable)
+
+	s.change(func(t *settings) { t.RotateAt = harness.Now() })
+	w.Eventually("another token is published, and the status does not deny it", func() error {
+		token := w.Published(harness.PlaneSecret)
+		err := errors.Join(harness.Refresh(w, s.plane), harness.Expect(token != old, "the old token is published"), db.Accepts(token))
+		access := s.plane.Status.GetCondition(controlplane.TypeOperatorAccess)
+		return errors.Join(err, harness.Equal("operatorTokenID", s.plane.Status.OperatorTokenID, harness.ID(token)),
+			harness.HasReason(access, v1alpha1.ReasonCoderUnreachable),
+			harness.Expect(!strings.Contains(access.Message, "not renewed"), "it says %q", access.Message))
+	})
+}

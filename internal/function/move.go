@@ -7,7 +7,6 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
@@ -123,14 +122,7 @@ func (m *move) checkConfig() *problem.Problem {
 		return problem.New(reason.ProviderConfigConflict,
 			"ProviderConfig %q exists and belongs to someone else; delete it, name it in providerConfigRef, or give the ControlPlane another name", m.config.Object.GetName())
 	}
-	if m.made[configKey] == nil {
-		return m.underWay()
-	}
-	// Without a providerConfigRef, the config is of no other kind.
-	own, _ := m.config.Object.(*v1alpha1.ProviderConfig)
-	have, want := own.Spec, m.xr.Spec
-	sameVerification := have.VerifyURL == want.VerifyURL && equality.Semantic.DeepEqual(have.VerifyCASecretRef, want.VerifyCASecretRef)
-	if !sameVerification || !equality.Semantic.DeepEqual(have.Database, want.Database) {
+	if m.made[configKey] == nil || !m.config.PointsLike(m.xr.Spec) {
 		return m.underWay()
 	}
 	return nil

@@ -73,6 +73,8 @@ func TestAMoveThatIsDisturbed(t *testing.T) {
 		}, outcome{"CoderMismatch", []string{"a"}, "a", "a"}}},
 		{"at rest", step{"the spec names another Secret than the config", func(c *cluster) { c.xr.Spec.Database.SecretRef.Name = "other" },
 			outcome{"Moving", []string{"a"}, "a", "a"}}},
+		{"at rest", step{"a policy has added to the config", func(c *cluster) { c.config().Spec.Database.CASecretRef = &v1alpha1.SecretKeyReference{} },
+			outcome{"Available", []string{"a"}, "a", "a"}}},
 		{"at rest", step{"the config's status is about an earlier spec", func(c *cluster) { c.config().Generation++ },
 			outcome{"Moving", []string{"a"}, "a", "a"}}},
 		{"at rest", step{"the token's status is about another connection", func(c *cluster) { c.token("a").Status.AtProvider.ObservedConnection = "other" },

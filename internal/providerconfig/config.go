@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -84,6 +85,16 @@ func asClusterSpec(pc *v1alpha1.ProviderConfig) v1alpha1.ClusterProviderConfigSp
 		spec.Database.ClientCertSecretRef = &v1alpha1.ClusterSecretReference{SecretReference: *db.ClientCertSecretRef, Namespace: namespace}
 	}
 	return spec
+}
+
+// PointsLike reports whether the config has the same Secret, address and verifyURL as a
+// ControlPlane's spec. Its other fields cannot point it to another database, so a policy,
+// a person or a later step of the pipeline may add to them.
+func (c *Config) PointsLike(spec controlplane.ControlPlaneSpec) bool {
+	have, want := c.Spec.Database, spec.Database
+	// The user is part of the address, since a connection pooler may route by it.
+	sameAddress := have.Host == want.Host && have.Port == want.Port && have.Name == want.Name && have.User == want.User
+	return sameAddress && have.SecretRef.SecretKeyReference == want.SecretRef && c.Spec.VerifyURL == spec.VerifyURL
 }
 
 // Backoff returns the back-off of the config's reconciliation policy. c may be nil.

@@ -175,3 +175,18 @@ func TestAControlPlaneMayChangeToAnExistingConfig(t *testing.T) {
 	w.Must(harness.Expect(s.await("") == token, "another token was minted"))
 	w.Eventually("its own config is collected", func() error { return w.Gone(&v1alpha1.ProviderConfig{ObjectMeta: w.Meta(harness.PlaneName)}) })
 }
+
+// An admission policy or a later step of the pipeline may add to the config, and so may a
+// person who follows the advice of RevocationPending. Crossplane does not remove that.
+func TestAnAdditionToTheComposedConfigDoesNotStopAMove(t *testing.T) {
+	w := parallelWorld(t)
+	a, b := w.A(), w.B()
+	s := newPlane(w, a, a.URL, withOverlap(shortOverlap))
+	s.await("")
+	config := harness.Get[v1alpha1.ProviderConfig](w, harness.PlaneName)
+	added := &v1alpha1.Addresses{"gone.example.org:5432/coder"}
+	harness.Change(w, config, func() { config.Spec.Database.RetiredAddresses = added })
+
+	s.settlesOn(s.moveTo(b))
+	w.Must(errors.Join(harness.Refresh(w, config), harness.Equal("retiredAddresses", config.Spec.Database.RetiredAddresses, added)))
+}

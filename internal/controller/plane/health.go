@@ -8,6 +8,7 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
@@ -15,6 +16,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
@@ -24,6 +26,8 @@ const StalledAfter = 2 * time.Minute
 
 // parts are the resources that a ControlPlane has made.
 type parts struct {
+	// config is nil if the ControlPlane has none of its own.
+	config       *providerconfig.Config
 	tokens       []*v1alpha1.OperatorToken
 	publications []*v1alpha1.TokenPublication
 	consumers    []*v1alpha1.TokenConsumer
@@ -62,13 +66,13 @@ func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
 	case leftBehind != nil:
 		since = leftBehind.GetCondition(v1alpha1.TypeHealthy).LastTransitionTime.Time
 		stalled = problem.New(reason.Stalled,
-			"the database's Secret points to another Coder deployment, and the token has not followed, so it is not renewed; %s", made.adviceOnStall())
+			"the database's Secret points to another Coder deployment, and the token has not followed, so it is not renewed; %s", made.adviceOnStall(cp))
 	case isUnderWay:
 		since = access.LastTransitionTime.Time
-		stalled = problem.New(reason.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall())
+		stalled = problem.New(reason.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall(cp))
 	case access.Status == corev1.ConditionUnknown && len(made.tokens) == 0 && !cp.Spec.OperatorAccess.Disabled:
 		since = cp.CreationTimestamp.Time
-		stalled = problem.New(reason.Stalled, "there is no OperatorToken, and the function has not said why; %s", made.adviceOnStall())
+		stalled = problem.New(reason.Stalled, "there is no OperatorToken, and the function has not said why; %s", made.adviceOnStall(cp))
 	}
 	if wait := since.Add(StalledAfter).Sub(now); stalled != nil && wait > 0 {
 		return health{recheckAfter: wait}
@@ -124,11 +128,30 @@ func (made parts) leftBehind() *v1alpha1.OperatorToken {
 	return nil
 }
 
-func (made parts) adviceOnStall() string {
+// adviceOnStall names the part that the function waits for, if that can be seen.
+func (made parts) adviceOnStall(cp *controlplane.ControlPlane) string {
+	const checkCrossplane = "see the condition Synced, and check that Crossplane runs the ControlPlane"
+	var advice []string
 	for _, t := range made.tokens {
-		if meta.WasDeleted(t) {
-			return fmt.Sprintf("OperatorToken %q is deleted, and waits for the finalizers %v", t.Name, t.Finalizers)
+		advice = append(advice, adviceOnDeletion(v1alpha1.OperatorTokenKind, t))
+	}
+	for _, pub := range made.publications {
+		advice = append(advice, adviceOnDeletion(v1alpha1.TokenPublicationKind, pub))
+	}
+	if config := made.config; config != nil {
+		advice = append(advice, adviceOnDeletion(v1alpha1.ProviderConfigKind, config.Object))
+		if !config.PointsLike(cp.Spec) {
+			advice = append(advice, fmt.Sprintf("ProviderConfig %q has another database or verifyURL than the ControlPlane; remove what was added to it, or %s",
+				config.Object.GetName(), checkCrossplane))
 		}
 	}
-	return "see the condition Synced, and check that Crossplane runs the ControlPlane"
+	return cmp.Or(append(advice, checkCrossplane)...)
+}
+
+// adviceOnDeletion returns "" unless a part is on its way out. Crossplane cannot replace it until it is gone.
+func adviceOnDeletion(kind string, part metav1.Object) string {
+	if !meta.WasDeleted(part) {
+		return ""
+	}
+	return fmt.Sprintf("%s %q is deleted, and waits for the finalizers %v", kind, part.GetName(), part.GetFinalizers())
 }

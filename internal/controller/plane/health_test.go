@@ -14,6 +14,7 @@ import (
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
@@ -48,6 +49,11 @@ func TestHealth(t *testing.T) {
 			made.consumers[0].Status.SetConditions(failing(xpv2.TypeReady, why, time.Hour))
 		}
 	}
+	keepDeleted := func(o metav1.Object) {
+		o.SetDeletionTimestamp(new(metav1.NewTime(now)))
+		o.SetFinalizers([]string{"example.org/backup"})
+	}
+	stalled := access(reason.Creating, StalledAfter)
 	mismatch := token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, time.Second)
 	pausePlane := func(cp *controlplane.ControlPlane, _ parts) { pause(cp) }
 
@@ -63,17 +69,27 @@ func TestHealth(t *testing.T) {
 		"PausedAlone":           {edits: []edit{pausePlane}},
 		"ARollout":              {edits: []edit{consumed(reason.RollingOut)}},
 		"AMove":                 {edits: []edit{mismatch, access(reason.Moving, time.Second)}, recheck: true},
-		"AStalledCreation":      {edits: []edit{access(reason.Creating, StalledAfter)}, want: reason.Stalled},
+		"AStalledCreation":      {edits: []edit{stalled}, want: reason.Stalled, saying: "; see the condition Synced"},
 		"AMoveNobodyMakes":      {edits: []edit{token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, StalledAfter)}, want: reason.Stalled},
 		"AMoveWhilePaused":      {edits: []edit{mismatch, pausePlane}, want: reason.Paused},
 		"AMoveHeldBack":         {edits: []edit{mismatch, access(reason.CoderMismatch, 0)}, want: reason.CoderMismatch},
 		"AnOldCauseWhilePaused": {edits: []edit{mismatch, access(reason.Restoring, time.Hour), pausePlane}, want: reason.Paused},
 		"AnOldCause":            {edits: []edit{mismatch, access(reason.Restoring, time.Hour)}, want: reason.Restoring, saying: "check that Crossplane runs"},
 		"AMoveBackToAnOperatorTokenThatCannotGo": {
-			edits: []edit{token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, StalledAfter), func(_ *controlplane.ControlPlane, made parts) {
-				made.tokens[0].DeletionTimestamp, made.tokens[0].Finalizers = new(metav1.NewTime(now)), []string{"example.org/backup"}
-			}},
-			want: reason.Stalled, saying: "example.org/backup",
+			edits: []edit{token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, StalledAfter), func(_ *controlplane.ControlPlane, made parts) { keepDeleted(made.tokens[0]) }},
+			want:  reason.Stalled, saying: "example.org/backup",
+		},
+		"APublicationThatCannotGo": {
+			edits: []edit{stalled, func(_ *controlplane.ControlPlane, made parts) { keepDeleted(made.publications[0]) }},
+			want:  reason.Stalled, saying: `TokenPublication "" is deleted, and waits for the finalizers [example.org/backup]`,
+		},
+		"AConfigThatCannotGo": {
+			edits: []edit{stalled, func(_ *controlplane.ControlPlane, made parts) { keepDeleted(made.config.Object) }},
+			want:  reason.Stalled, saying: `ProviderConfig "" is deleted`,
+		},
+		"AConfigWithAnotherHost": {
+			edits: []edit{stalled, func(_ *controlplane.ControlPlane, made parts) { made.config.Spec.Database.Host = "other" }},
+			want:  reason.Stalled, saying: "remove what was added to it",
 		},
 		"ABlockedRenewal":      {edits: []edit{token(v1alpha1.TypeHealthy, reason.ReadOnly, 0)}, want: reason.ReadOnly},
 		"ABlockedRetirement":   {edits: []edit{mismatch, token(xpv2.TypeReady, reason.Retiring, 0)}, want: reason.DeploymentMismatch},
@@ -85,6 +101,7 @@ func TestHealth(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cp := &controlplane.ControlPlane{}
 			made := parts{tokens: []*v1alpha1.OperatorToken{{}}, publications: []*v1alpha1.TokenPublication{{}}, consumers: []*v1alpha1.TokenConsumer{{}}}
+			made.config = &providerconfig.Config{Object: &v1alpha1.ProviderConfig{}}
 			made.tokens[0].Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
 			for _, edit := range tc.edits {
 				edit(cp, made)

@@ -22,6 +22,8 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // crossplaneFinalizer is on a composite for as long as Crossplane may compose it.
@@ -82,7 +84,21 @@ func (r reconciler) partsOf(ctx context.Context, cp *controlplane.ControlPlane) 
 			return parts{}, fmt.Errorf("cannot list the resources of the ControlPlane: %w", err)
 		}
 	}
-	return parts{tokens: byName(tokens.Items), publications: byName(publications.Items), consumers: byName(consumers.Items)}, nil
+	config, err := r.ownConfigOf(ctx, cp)
+	return parts{config: config, tokens: byName(tokens.Items), publications: byName(publications.Items), consumers: byName(consumers.Items)}, err
+}
+
+// ownConfigOf returns the ProviderConfig that a ControlPlane has made and uses, or nil.
+func (r reconciler) ownConfigOf(ctx context.Context, cp *controlplane.ControlPlane) (*providerconfig.Config, error) {
+	ref := v1alpha1.ConfigReference{Kind: v1alpha1.ProviderConfigKind, Name: v1alpha1.ObjectName(cp.Name)}
+	config, err := providerconfig.Get(ctx, r.Cache, cp.Namespace, ref)
+	if err != nil && !problem.From(err).Has(reason.ProviderConfigNotFound) {
+		return nil, err
+	}
+	if config == nil || cp.Spec.ProviderConfigRef != nil || !slices.Contains(madeBy(config.Object), cp.Name) {
+		return nil, nil //nolint:nilnil // Having no config of its own is a fact to act on, not a failure.
+	}
+	return config, nil
 }
 
 // byName sorts resources, so that the same problem is always found first.

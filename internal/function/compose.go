@@ -24,7 +24,7 @@ type output struct {
 
 func compose(m *move) output {
 	out := output{resources: map[string]metav1.Object{}, report: m.report()}
-	if m.xr.Spec.ProviderConfigRef == nil && (m.config == nil || m.made[configKey] != nil) {
+	if m.xr.Spec.ProviderConfigRef == nil && (m.config == nil || m.hasMade(configKey)) {
 		out.resources[configKey] = m.providerConfig()
 	}
 	for _, db := range m.databases {
@@ -32,7 +32,7 @@ func compose(m *move) output {
 			out.resources[db.key()] = m.operatorToken(db)
 		}
 	}
-	if m.tokenRef != "" && (m.publication == nil || m.made[publicationKey] != nil) {
+	if m.tokenRef != "" && (m.publication == nil || m.hasMade(publicationKey)) {
 		out.resources[publicationKey] = m.tokenPublication()
 	}
 	if !m.xr.Spec.OperatorAccess.Disabled {
@@ -41,12 +41,21 @@ func compose(m *move) output {
 		}
 	}
 
-	for key, o := range m.made {
+	out.keepWhatCannotGoYet(m.input)
+	return out
+}
+
+// keepWhatCannotGoYet adds resources that the composite made, and that its spec no longer asks for.
+func (out *output) keepWhatCannotGoYet(in *input) {
+	for key, o := range in.made {
+		if out.resources[key] != nil {
+			continue
+		}
+		isNamedInConfigRef := key == configKey && in.configRef() == in.ownConfigRef()
 		switch {
-		case out.resources[key] != nil:
-		case m.awaitsTakeover(key), key == configKey && m.configRef() == m.ownConfigRef():
+		case isNamedInConfigRef, in.awaitsTakeover(key):
 			out.resources[key] = o
-		case m.referenced[key] == nil || metav1.GetControllerOfNoCopy(o) == nil:
+		case in.referenced[key] == nil || metav1.GetControllerOfNoCopy(o) == nil:
 			// Crossplane deletes only what it controls and has a reference to. Desiring
 			// the resource once more restores both, and the next pass leaves it out.
 			out.resources[key] = o
@@ -58,7 +67,6 @@ func compose(m *move) output {
 			}
 		}
 	}
-	return out
 }
 
 // keepObserved desires what exists, when the function cannot decide.

@@ -16,6 +16,8 @@
 //     the last token when its overlap has passed and nothing holds it.
 //   - TokenPublication tokenRef: publish this OperatorToken as soon as it is ready.
 //   - Deleting an OperatorToken: revoke everything now.
+//   - OperatorToken writeConnectionSecretToRef, only during the upgrade from the first
+//     release: keep the Secret that the provider of that release requires.
 //
 // The provider tells the function:
 //
@@ -23,6 +25,8 @@
 //   - The config's and the OperatorToken's observedConnection: if they are equal, the
 //     OperatorToken's conditions are about the connection that the config verified.
 //   - The TokenPublication's status: which token is in which Secret.
+//   - The TokenPublication's Ready condition: its observedGeneration says that the provider
+//     has acted on tokenRef, and its reason why the Secret cannot be written.
 //   - An OperatorToken with the reason Retiring, and with neither an external name nor
 //     an atProvider.id: nobody has its tokens any more, so it can be deleted.
 //   - The OperatorToken's times, holds and Healthy condition, which are only repeated.

@@ -188,13 +188,13 @@ func TestAComposedSecretIsKeptUntilTheProviderHasTakenItOver(t *testing.T) {
 
 func TestRevokedThroughIsWhatEveryDatabaseConfirms(t *testing.T) {
 	// A time is in hours from now, and 0 stands for none.
-	at := func(hours time.Duration) *metav1.Time {
+	at := func(hours int) *metav1.Time {
 		if hours == 0 {
 			return nil
 		}
-		return &metav1.Time{Time: now.Add(hours * time.Hour)}
+		return &metav1.Time{Time: now.Add(time.Duration(hours) * time.Hour)}
 	}
-	for name, tc := range map[string]struct{ before, inA, inB, want time.Duration }{
+	for name, tc := range map[string]struct{ before, inA, inB, want int }{
 		"NothingConfirmed":       {},
 		"OneDatabaseIsSilent":    {inA: 2},
 		"TheEarliestCounts":      {inA: 3, inB: 2, want: 2},

@@ -89,7 +89,7 @@ func planMove(in *input) *move {
 }
 
 func (m *move) findPublished() v1alpha1.TokenPublicationStatus {
-	if m.made[publicationKey] != nil && len(m.publication.Status.Conditions) > 0 {
+	if m.hasMade(publicationKey) && len(m.publication.Status.Conditions) > 0 {
 		return m.publication.Status
 	}
 	return m.publishedBeforeTakeover()
@@ -122,7 +122,7 @@ func (m *move) checkConfig() *problem.Problem {
 		return problem.New(reason.ProviderConfigConflict,
 			"ProviderConfig %q exists and belongs to someone else; delete it, name it in providerConfigRef, or give the ControlPlane another name", m.config.Object.GetName())
 	}
-	if m.made[configKey] == nil || !m.config.PointsLike(m.xr.Spec) {
+	if !m.hasMade(configKey) || !m.config.PointsLike(m.xr.Spec) {
 		return m.underWay()
 	}
 	return nil
@@ -143,16 +143,16 @@ func (m *move) aimAt(deploymentID string) {
 }
 
 // chooseTokenRef names the target at once if the publication follows another token
-// meanwhile. The provider then switches the Secret when the target is ready. A
-// publication that follows nothing, say after it was deleted, gets a token that exists.
+// meanwhile. The provider then switches the Secret when the target is ready.
 func (m *move) chooseTokenRef() string {
-	exists := m.made[publicationKey] != nil
-	if m.target.isActive() && m.seenNotReady && (exists && m.serving != nil || m.target.isReady()) {
+	followsAnother := m.hasMade(publicationKey) && m.serving != nil
+	if m.target.isActive() && m.seenNotReady && (followsAnother || m.target.isReady()) {
 		return m.nameOf(m.target.key())
 	}
-	if exists {
+	if m.hasMade(publicationKey) {
 		return string(m.publication.Spec.TokenRef.Name)
 	}
+	// A new publication, say after one was deleted, starts with the token that readers had.
 	servedLast := m.find(func(db *database) bool { return db.isActive() && db.id == m.xr.Status.DeploymentID })
 	if db := cmp.Or(servedLast, m.find((*database).isActive)); db != nil {
 		return m.nameOf(db.key())
@@ -179,7 +179,7 @@ func (m *move) retireOthers() {
 // then, the Secret could still switch to an OperatorToken that was named earlier.
 func (m *move) publicationIsCurrent() bool {
 	p := m.publication
-	return m.made[publicationKey] != nil && string(p.Spec.TokenRef.Name) == m.tokenRef &&
+	return m.hasMade(publicationKey) && string(p.Spec.TokenRef.Name) == m.tokenRef &&
 		p.Status.GetCondition(xpv2.TypeReady).ObservedGeneration == p.Generation
 }
 

@@ -151,6 +151,9 @@ func (in *input) observeResources(req *fnv1.RunFunctionRequest) error {
 	return nil
 }
 
+// hasMade reports whether the resource with a key exists and is usable.
+func (in *input) hasMade(key string) bool { return in.made[key] != nil }
+
 // isUsable reports whether an object is the composite's own, and is not on its way
 // out. One that an earlier composite of this name still controls is about to be collected.
 func (in *input) isUsable(o metav1.Object) bool {

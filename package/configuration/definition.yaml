@@ -648,8 +648,9 @@ spec:
               rule: '!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL)
                 && !has(self.verifyCASecretRef)'
           status:
-            description: ControlPlaneStatus is a report. Nothing is minted or revoked
-              because of it.
+            description: |-
+              ControlPlaneStatus says how things stand. A move mints nothing until operatorAccessReady
+              is saved as false.
             properties:
               databases:
                 description: Each database in which a token may be valid.

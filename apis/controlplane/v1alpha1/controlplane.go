@@ -110,7 +110,8 @@ type OperatorAccess struct {
 	Consumers []coder.WorkloadReference `json:"consumers,omitempty"`
 }
 
-// ControlPlaneStatus is a report. Nothing is minted or revoked because of it.
+// ControlPlaneStatus says how things stand. A move mints nothing until operatorAccessReady
+// is saved as false.
 type ControlPlaneStatus struct {
 	xpv2.ConditionedStatus `json:",inline"`
 

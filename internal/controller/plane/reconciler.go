@@ -24,6 +24,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
 // crossplaneFinalizer is on a composite for as long as Crossplane may compose it.
@@ -84,21 +85,20 @@ func (r reconciler) partsOf(ctx context.Context, cp *controlplane.ControlPlane) 
 			return parts{}, fmt.Errorf("cannot list the resources of the ControlPlane: %w", err)
 		}
 	}
-	config, err := r.ownConfigOf(ctx, cp)
-	return parts{config: config, tokens: byName(tokens.Items), publications: byName(publications.Items), consumers: byName(consumers.Items)}, err
-}
+	made := parts{tokens: byName(tokens.Items), publications: byName(publications.Items), consumers: byName(consumers.Items)}
+	if cp.Spec.ProviderConfigRef != nil {
+		return made, nil
+	}
 
-// ownConfigOf returns the ProviderConfig that a ControlPlane has made and uses, or nil.
-func (r reconciler) ownConfigOf(ctx context.Context, cp *controlplane.ControlPlane) (*providerconfig.Config, error) {
-	ref := v1alpha1.ConfigReference{Kind: v1alpha1.ProviderConfigKind, Name: v1alpha1.ObjectName(cp.Name)}
-	config, err := providerconfig.Get(ctx, r.Cache, cp.Namespace, ref)
+	ownRef := v1alpha1.ConfigReference{Kind: v1alpha1.ProviderConfigKind, Name: v1alpha1.ObjectName(cp.Name)}
+	config, err := providerconfig.Get(ctx, r.Cache, cp.Namespace, ownRef)
 	if err != nil && !problem.From(err).Has(reason.ProviderConfigNotFound) {
-		return nil, err
+		return parts{}, err
 	}
-	if config == nil || cp.Spec.ProviderConfigRef != nil || !slices.Contains(madeBy(config.Object), cp.Name) {
-		return nil, nil //nolint:nilnil // Having no config of its own is a fact to act on, not a failure.
+	if config != nil && secrets.OwnerName(config.Object, controlplane.ControlPlaneKind) == cp.Name {
+		made.config = config
 	}
-	return config, nil
+	return made, nil
 }
 
 // byName sorts resources, so that the same problem is always found first.

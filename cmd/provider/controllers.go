@@ -32,7 +32,7 @@ import (
 // clients are the provider's connections to the outside, which controllers share.
 type clients struct {
 	// api bypasses the manager's cache.
-	api      client.Client
+	api      *controller.Client
 	metadata metadata.Interface
 	database *coderdb.Client
 	events   *events.Recorder
@@ -65,7 +65,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 		consumer.Controller(consumer.Dependencies{Cache: mgr.GetCache(), API: c.api, Workloads: workloads, Log: log, PollInterval: f.Poll}),
 	)
 	supervisor := controller.Supervisor{
-		Cache: mgr.GetCache(), Scheme: mgr.GetScheme(), Events: c.events, Metrics: ownMetrics, Log: log, Workers: f.MaxConcurrentReconciles,
+		Cache: mgr.GetCache(), API: c.api, Events: c.events, Metrics: ownMetrics, Log: log, Workers: f.MaxConcurrentReconciles,
 	}
 	for _, d := range definitions {
 		if err := controller.Add(ctx, mgr, d, supervisor); err != nil {

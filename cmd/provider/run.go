@@ -23,6 +23,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/events"
 	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/version"
@@ -77,7 +78,7 @@ func run(ctx context.Context, f flags, ignored []string) error {
 	if err != nil {
 		return err
 	}
-	c := clients{api: api, metadata: metadataClient, database: &coderdb.Client{Namespace: f.Namespace}, events: events.NewRecorder(eventSink, mgr.GetScheme(), log)}
+	c := clients{api: controller.NewClient(api), metadata: metadataClient, database: &coderdb.Client{Namespace: f.Namespace}, events: events.NewRecorder(eventSink, mgr.GetScheme(), log)}
 	defer c.database.Close()
 	defer c.events.Flush()
 

@@ -8,11 +8,9 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	corev1 "k8s.io/api/core/v1"
-	kruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/internal/conditions"
@@ -28,9 +26,14 @@ import (
 // log line, and a metric for as long as it lasts. An error is retried with a back-off.
 //
 // It also keeps one namespace, whose admission may be slow, from taking every worker.
+//
+// And it reconciles no resource before the cache shows the status that was last stored for
+// it. A resource is often woken while it is being reconciled, by its own writes or by a
+// poller. The next reconcile would do the same work again, and end in a conflict.
 type Supervisor struct {
-	Cache   client.Reader
-	Scheme  *kruntime.Scheme
+	Cache client.Reader
+	// API is the client that the controllers write through.
+	API     *Client
 	Events  EventRecorder
 	Metrics *metrics.Metrics
 	Log     logging.Logger
@@ -40,9 +43,7 @@ type Supervisor struct {
 
 // Supervise returns the reconciler to run for a controller.
 func (s Supervisor) Supervise(d Definition) reconcile.Reconciler {
-	// Every kind that is reconciled is in the scheme, or names its kind itself.
-	kind, _ := apiutil.GVKForObject(d.Kind, s.Scheme)
-	return &supervised{Supervisor: s, definition: d, kind: kind, namespaces: turns.ForNamespaces(s.Workers), warned: map[reconcile.Request]warnings{}}
+	return &supervised{Supervisor: s, definition: d, kind: s.API.kindOf(d.Kind), namespaces: turns.ForNamespaces(s.Workers), warned: map[reconcile.Request]warnings{}}
 }
 
 type supervised struct {
@@ -68,6 +69,10 @@ func (s *supervised) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	// A resource that is gone is left empty.
 	seen := CopyOf(s.definition.Kind)
 	_ = s.Cache.Get(ctx, req.NamespacedName, seen, client.UnsafeDisableDeepCopy)
+	if wait := s.API.remainingWait(resourceKey{kind: s.kind, name: req.NamespacedName}, seen.GetResourceVersion()); wait > 0 {
+		// The cache wakes the resource sooner if it catches up.
+		return reconcile.Result{RequeueAfter: wait}, nil
+	}
 
 	var result reconcile.Result
 	err := s.namespaces.Take(who, req.Namespace)

@@ -70,19 +70,20 @@ func (s *simulation) startProvider() {
 		poller:  &simulatedPoller{s: s, subscriptions: map[subscriptionKey]subscription{}},
 	}
 	maps.Copy(p.cache.indexes, secretcache.Indexes)
+	api := controller.NewClient(s.api)
 	deps := token.Dependencies{
-		Cache: p.cache, API: s.api, Secrets: p.secrets, Poller: p.poller, Database: s, Events: s,
+		Cache: p.cache, API: api, Secrets: p.secrets, Poller: p.poller, Database: s, Events: s,
 		Metrics: metrics.New(), Log: logging.NewNopLogger(), Namespace: providerNamespace, Workers: 1,
 	}
 	definitions := append(
-		config.Controllers(config.Dependencies{Cache: p.cache, API: s.api, Secrets: p.secrets, Poller: p.poller, Metrics: deps.Metrics, Workers: 1}),
+		config.Controllers(config.Dependencies{Cache: p.cache, API: api, Secrets: p.secrets, Poller: p.poller, Metrics: deps.Metrics, Workers: 1}),
 		// The poll is so rare that it cannot stand in for a missing timer.
 		token.Controller(deps, managed.WithManagementPolicies(), managed.WithPollInterval(1000*time.Hour)),
 		token.Janitor(deps),
-		publication.Controller(publication.Dependencies{Cache: p.cache, API: s.api, Secrets: p.secrets, Log: deps.Log}),
-		plane.Controller(plane.Dependencies{Cache: p.cache, API: s.api, Kind: &controlplane.ControlPlane{}}),
+		publication.Controller(publication.Dependencies{Cache: p.cache, API: api, Secrets: p.secrets, Log: deps.Log}),
+		plane.Controller(plane.Dependencies{Cache: p.cache, API: api, Kind: &controlplane.ControlPlane{}}),
 	)
-	supervisor := controller.Supervisor{Cache: p.cache, Scheme: scheme(), Events: s, Metrics: deps.Metrics, Log: deps.Log, Workers: 1}
+	supervisor := controller.Supervisor{Cache: p.cache, API: api, Events: s, Metrics: deps.Metrics, Log: deps.Log, Workers: 1}
 	for _, d := range definitions {
 		w := &worker{Definition: d, unsupervised: d.Reconciler, due: map[reconcile.Request]time.Time{}}
 		w.Reconciler = supervisor.Supervise(d)

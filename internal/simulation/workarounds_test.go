@@ -71,16 +71,7 @@ func TestWorkaround1AnIdleReconcileWritesNoStatus(t *testing.T) {
 	})
 }
 
-func TestWorkaround2AStaleCopyIsNotReconciled(t *testing.T) {
-	withLoneToken(t, func(s *simulation) {
-		s.reconcileLoneToken()
-		s.api.requests = nil
-		s.reconcileLoneToken()
-		s.expectRequests()
-	})
-}
-
-func TestWorkaround3TheFirstStatusIsReadyAndComplete(t *testing.T) {
+func TestWorkaround2TheFirstStatusIsReadyAndComplete(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		s.reconcileLoneToken()
 		token := s.loneToken()
@@ -93,7 +84,7 @@ func TestWorkaround3TheFirstStatusIsReadyAndComplete(t *testing.T) {
 	})
 }
 
-func TestWorkaround4AFailingFirstMintBacksOff(t *testing.T) {
+func TestWorkaround3AFailingFirstMintBacksOff(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		var attempts int
 		s.policy.admit = func(_ string, o client.Object) error {
@@ -110,7 +101,7 @@ func TestWorkaround4AFailingFirstMintBacksOff(t *testing.T) {
 	})
 }
 
-func TestWorkaround5TheFinalizerCostsNoWriteOfItsOwn(t *testing.T) {
+func TestWorkaround4TheFinalizerCostsNoWriteOfItsOwn(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		s.reconcileLoneToken()
 		s.expectRequests("update OperatorToken", "create Secret", "create Secret", "create Secret", "patch OperatorToken", "status OperatorToken")
@@ -120,7 +111,7 @@ func TestWorkaround5TheFinalizerCostsNoWriteOfItsOwn(t *testing.T) {
 	})
 }
 
-func TestWorkaround6AResourceThatWaitsForItsTurnWritesNothing(t *testing.T) {
+func TestWorkaround5AResourceThatWaitsForItsTurnWritesNothing(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		second := copyOf(s.loneToken())
 		second.Name = "second"
@@ -148,7 +139,7 @@ func TestWorkaround6AResourceThatWaitsForItsTurnWritesNothing(t *testing.T) {
 	})
 }
 
-func TestWorkaround7AnotherFinalizerDelaysNoRevocation(t *testing.T) {
+func TestWorkaround6AnotherFinalizerDelaysNoRevocation(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		s.runCalmly(time.Minute)
 		token := copyOf(s.loneToken())
@@ -165,7 +156,7 @@ func TestWorkaround7AnotherFinalizerDelaysNoRevocation(t *testing.T) {
 	})
 }
 
-func TestWorkaround8ARefusedFinalizerIsUnhealthy(t *testing.T) {
+func TestWorkaround7ARefusedFinalizerIsUnhealthy(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		s.policy = refuseResourceUpdates
 		s.runCalmly(time.Minute)

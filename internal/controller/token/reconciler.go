@@ -87,9 +87,6 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, nil
 	case err != nil:
 		return reconcile.Result{}, fmt.Errorf("cannot get OperatorToken: %w", err)
-	case r.client.isStale(t):
-		// The cache wakes the resource when it has caught up.
-		return reconcile.Result{RequeueAfter: maxCacheLag}, nil
 	case meta.WasDeleted(t) && !meta.FinalizerExists(t, managed.FinalizerName):
 		// The provider is done with it, and only someone else's finalizer keeps it.
 		r.forget(req)
@@ -114,7 +111,6 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 func (r *reconciler) forget(req reconcile.Request) {
 	r.unsubscribe(req)
 	r.deps.Metrics.ForgetToken(req.NamespacedName)
-	r.client.forget(req.NamespacedName)
 	r.failedMints.forget(req.NamespacedName)
 	r.repairs.For(r.wakes.For(req.NamespacedName)).Forget()
 }

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
@@ -17,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -52,8 +49,6 @@ type managedClient struct {
 	client.Client
 
 	cache client.Reader
-	// lastWrites has a statusWrite for each resource, until the cache shows it.
-	lastWrites sync.Map
 }
 
 func (c *managedClient) Get(ctx context.Context, key client.ObjectKey, o client.Object, opts ...client.GetOption) error {
@@ -78,8 +73,8 @@ func (w statusWriter) Update(ctx context.Context, o client.Object, opts ...clien
 	if notesOf(ctx).waiting {
 		return nil
 	}
-	key, stored := client.ObjectKeyFromObject(t), &v1alpha1.OperatorToken{}
-	if err := w.client.Get(ctx, key, stored); err != nil {
+	stored := &v1alpha1.OperatorToken{}
+	if err := w.client.Get(ctx, client.ObjectKeyFromObject(t), stored); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 
@@ -90,12 +85,7 @@ func (w statusWriter) Update(ctx context.Context, o client.Object, opts ...clien
 	if equality.Semantic.DeepEqual(stored.Status, t.Status) {
 		return nil
 	}
-
-	if err := w.SubResourceWriter.Update(ctx, t, opts...); err != nil {
-		return err
-	}
-	w.client.lastWrites.Store(key, statusWrite{version: t.ResourceVersion, at: time.Now()})
-	return nil
+	return w.SubResourceWriter.Update(ctx, t, opts...)
 }
 
 // keepSteady keeps each stored condition that has not really changed. One that changed
@@ -119,37 +109,7 @@ func keepSteady(stored, t *v1alpha1.OperatorToken) {
 	}
 }
 
-// Workaround 2: no reconcile on a stale copy.
-//
-// A reconcile's own writes wake the resource again, often before the cache shows
-// the last of them. The managed reconciler would work on that stale copy, read
-// everything afresh, and end in a conflict. So that reconcile is skipped.
-
-// maxCacheLag limits the wait for the cache. After etcd is restored, versions start
-// from a lower number, and the cache would never seem to catch up.
-const maxCacheLag = 5 * time.Second
-
-type statusWrite struct {
-	version string
-	at      time.Time
-}
-
-// isStale reports whether a cached resource is older than our last status write.
-func (c *managedClient) isStale(t *v1alpha1.OperatorToken) bool {
-	key := client.ObjectKeyFromObject(t)
-	value, _ := c.lastWrites.Load(key)
-	if write, ok := value.(statusWrite); ok && time.Since(write.at) < maxCacheLag {
-		if order, err := resourceversion.CompareResourceVersion(t.ResourceVersion, write.version); err == nil && order < 0 {
-			return true
-		}
-	}
-	c.forget(key)
-	return false
-}
-
-func (c *managedClient) forget(key client.ObjectKey) { c.lastWrites.Delete(key) }
-
-// Workaround 3: Ready straight after Create.
+// Workaround 2: Ready straight after Create.
 //
 // After Create, the managed reconciler sets Ready to Creating, and expects the next
 // Observe to correct that. But a token is ready when Create returns. The detour
@@ -159,7 +119,7 @@ func (c *managedClient) forget(key client.ObjectKey) { c.lastWrites.Delete(key) 
 // context is the only thing that the managed reconciler passes to both.
 type notes struct {
 	ready xpv2.Condition
-	// waiting belongs to workaround 6.
+	// waiting belongs to workaround 5.
 	waiting bool
 }
 
@@ -220,11 +180,11 @@ func patchAnnotations(ctx context.Context, api client.Writer, o client.Object, a
 // requestCreate prepares a resource for Create. It returns false if Update should
 // mint the first token instead.
 //
-// Workaround 4: Create only once. The managed reconciler annotates the resource
+// Workaround 3: Create only once. The managed reconciler annotates the resource
 // before and after every Create. Each annotation wakes the resource, so a Create
 // that keeps failing would be retried in a tight loop, and not with a back-off.
 //
-// Workaround 5: the early finalizer. The managed reconciler would add its finalizer
+// Workaround 4: the early finalizer. The managed reconciler would add its finalizer
 // in one write, and its "create pending" annotation in the next. Adding the
 // finalizer in memory here makes it skip the first write, and the second stores
 // both. That is still before anything is minted.
@@ -238,7 +198,7 @@ func requestCreate(t *v1alpha1.OperatorToken) bool {
 
 // noteIfWaiting reports whether an error says that the resource waits for its turn at a database.
 //
-// Workaround 6: ending a reconcile without a trace. The managed reconciler takes every
+// Workaround 5: ending a reconcile without a trace. The managed reconciler takes every
 // error for a failure, and every other result for a reason to write. After this note, the
 // status writer stores nothing, and the reconcile is not retried before its turn has come.
 func noteIfWaiting(ctx context.Context, err error) bool {
@@ -251,7 +211,7 @@ func noteIfWaiting(ctx context.Context, err error) bool {
 
 // hideOtherFinalizers leaves a resource in memory with our finalizer alone.
 //
-// Workaround 7: deleting beside other finalizers. While a resource has a second finalizer,
+// Workaround 6: deleting beside other finalizers. While a resource has a second finalizer,
 // the managed reconciler neither calls Delete nor writes status. The tokens would stay
 // valid, and Ready true, for as long as that other controller takes.
 func hideOtherFinalizers(t *v1alpha1.OperatorToken) { t.Finalizers = []string{managed.FinalizerName} }
@@ -269,7 +229,7 @@ func showOtherFinalizers(ctx context.Context, cache client.Reader, o client.Obje
 
 // reportOwnFailure makes a resource unhealthy if the managed reconciler has failed.
 //
-// Workaround 8: its own failures. If a policy refuses its finalizer or its annotations,
+// Workaround 7: its own failures. If a policy refuses its finalizer or its annotations,
 // it says so in Synced alone, and a ControlPlane and the alerts would never know.
 func reportOwnFailure(t *v1alpha1.OperatorToken) {
 	synced := t.GetCondition(xpv2.TypeSynced)

@@ -19,7 +19,6 @@ export RUN
 
 comma := ,
 ARCHITECTURES := $(patsubst linux_%,%,$(notdir $(subst $(comma), ,$(PLATFORMS))))
-MODULE := github.com/crossplane-contrib/provider-coder
 SWEEP := ^TestCrashSweep$$
 IN_SANDBOX := exec cluster/sandbox/run.sh
 # Every connection would fail if the provider heeded PGSERVICE.
@@ -34,7 +33,7 @@ PACKAGER := _output/tools/packager -registry '$(REGISTRY)' -version '$(VERSION)'
 compile = go list -export -deps -test $(1) >/dev/null
 
 # $(call binaries,architecture,version,folder)
-binaries = GOOS=linux GOARCH=$(1) go build -ldflags '-s -w -X $(MODULE)/internal/version.Version=$(2)' \
+binaries = GOOS=linux GOARCH=$(1) go build -ldflags '-s -w -X main.version=$(2)' \
 	-o $(3)/$(1)/ ./cmd/provider ./cmd/function
 
 .DEFAULT_GOAL := help

@@ -4,4 +4,4 @@ package apis
 
 //go:generate go tool controller-gen object paths=./...
 //go:generate go tool controller-gen crd paths=./coder/... output:crd:dir=../package/provider/crds
-//go:generate go run ../internal/generate ..
+//go:generate go run ../cmd/generate ..

@@ -11,8 +11,10 @@ import (
 	sdk "github.com/crossplane/function-sdk-go"
 
 	"github.com/crossplane-contrib/provider-coder/internal/function"
-	"github.com/crossplane-contrib/provider-coder/internal/version"
 )
+
+// version is set by the linker when a package is built.
+var version = "devel"
 
 type flags struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
@@ -28,7 +30,7 @@ type flags struct {
 
 func main() {
 	var f flags
-	cli := kong.Parse(&f, kong.Name("function-coder"), kong.Description("Composes ControlPlanes."), kong.Vars{"version": version.Version})
+	cli := kong.Parse(&f, kong.Name("function-coder"), kong.Description("Composes ControlPlanes."), kong.Vars{"version": version})
 	cli.FatalIfErrorf(serve(f))
 }
 
@@ -37,7 +39,7 @@ func serve(f flags) error {
 	if err != nil {
 		return err
 	}
-	log.Info("Starting", "version", version.Version)
+	log.Info("Starting", "version", version)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 

@@ -17,22 +17,22 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/plane"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
-	"github.com/crossplane-contrib/provider-coder/internal/events"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
-	"github.com/crossplane-contrib/provider-coder/internal/objectwatch"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/events"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/objectwatch"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
 )
 
 // clients are the provider's connections to the outside, which controllers share.
 type clients struct {
 	// api bypasses the manager's cache.
-	api      *controller.Client
+	api      *reconcile.Client
 	metadata metadata.Interface
 	database *coderdb.Client
 	events   *events.Recorder
@@ -44,7 +44,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 		Watch: objectwatch.NewWatch(ctx, c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")), log),
 		API:   c.api,
 	}
-	workloads := map[string]controller.Tracker{}
+	workloads := map[string]reconcile.Tracker{}
 	// A watch starts when its kind is first used, so a cluster need not have them all.
 	for kind, resource := range consumer.WorkloadResources {
 		workloads[kind] = objectwatch.NewWatch(ctx, c.metadata.Resource(resource), log)
@@ -64,11 +64,11 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 		publication.Controller(publication.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Log: log, PollInterval: f.Poll}),
 		consumer.Controller(consumer.Dependencies{Cache: mgr.GetCache(), API: c.api, Workloads: workloads, Log: log, PollInterval: f.Poll}),
 	)
-	supervisor := controller.Supervisor{
+	supervisor := reconcile.Supervisor{
 		Cache: mgr.GetCache(), API: c.api, Events: c.events, Metrics: ownMetrics, Log: log, Workers: f.MaxConcurrentReconciles,
 	}
 	for _, d := range definitions {
-		if err := controller.Add(ctx, mgr, d, supervisor); err != nil {
+		if err := reconcile.Add(ctx, mgr, d, supervisor); err != nil {
 			return err
 		}
 	}
@@ -80,14 +80,14 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 		if awaitResource(ctx, c.metadata, log, controlplane.GroupVersion.WithResource("controlplanes")) != nil {
 			return nil //nolint:nilerr // Only a shutdown ends the wait.
 		}
-		return controller.Add(ctx, mgr, plane.Controller(plane.Dependencies{Cache: mgr.GetCache(), API: c.api, Kind: plane.Untyped()}), supervisor)
+		return reconcile.Add(ctx, mgr, plane.Controller(plane.Dependencies{Cache: mgr.GetCache(), API: c.api, Kind: plane.Untyped()}), supervisor)
 	})
 	return errors.Join(mgr.Add(whenLeading), addStateMetrics(mgr, f, log))
 }
 
 // tokenController applies the flags that Crossplane providers have for their
 // managed resources.
-func tokenController(deps token.Dependencies, f flags) controller.Definition {
+func tokenController(deps token.Dependencies, f flags) reconcile.Definition {
 	timings := managed.NewMRMetricRecorder()
 	crmetrics.Registry.MustRegister(timings)
 	options := []managed.ReconcilerOption{managed.WithPollInterval(f.Poll), managed.WithMetricRecorder(timings)}

@@ -10,9 +10,10 @@ import (
 	"github.com/alecthomas/kong"
 	_ "golang.org/x/crypto/x509roots/fallback" // The image has no files but this binary.
 	ctrl "sigs.k8s.io/controller-runtime"
-
-	"github.com/crossplane-contrib/provider-coder/internal/version"
 )
+
+// version is set by the linker when a package is built.
+var version = "devel"
 
 type flags struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
@@ -47,7 +48,7 @@ func (f *flags) Validate() error {
 
 func main() {
 	var f flags
-	cli := kong.Parse(&f, kong.Name("provider-coder"), kong.Description("Keeps Coder API tokens for automation."), kong.Vars{"version": version.Version})
+	cli := kong.Parse(&f, kong.Name("provider-coder"), kong.Description("Keeps Coder API tokens for automation."), kong.Vars{"version": version})
 
 	// pgx reads PG* variables, but a connection must be only what its Secret says.
 	for _, variable := range os.Environ() {

@@ -23,10 +23,9 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
-	"github.com/crossplane-contrib/provider-coder/internal/events"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
-	"github.com/crossplane-contrib/provider-coder/internal/version"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/events"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 const (
@@ -39,7 +38,7 @@ func run(ctx context.Context, f flags, ignored []string) error {
 	ctrl.SetLogger(zl)
 	klog.SetLogger(zl)
 	log := logging.NewLogrLogger(zl.WithName("provider-coder"))
-	log.Info("Starting", "version", version.Version)
+	log.Info("Starting", "version", version)
 	for _, name := range ignored {
 		log.Info("Ignoring a flag that is meant for other providers", "flag", name)
 	}
@@ -56,7 +55,7 @@ func run(ctx context.Context, f flags, ignored []string) error {
 	if err != nil {
 		return fmt.Errorf("cannot find the API server: %w", err)
 	}
-	cfg.UserAgent = "provider-coder/" + version.Version
+	cfg.UserAgent = "provider-coder/" + version
 	metadataClient, err := metadata.NewForConfig(cfg)
 	if err != nil {
 		return fmt.Errorf("cannot make a metadata client: %w", err)
@@ -78,7 +77,7 @@ func run(ctx context.Context, f flags, ignored []string) error {
 	if err != nil {
 		return err
 	}
-	c := clients{api: controller.NewClient(api), metadata: metadataClient, database: &coderdb.Client{Namespace: f.Namespace}, events: events.NewRecorder(eventSink, mgr.GetScheme(), log)}
+	c := clients{api: reconcile.NewClient(api), metadata: metadataClient, database: &coderdb.Client{Namespace: f.Namespace}, events: events.NewRecorder(eventSink, mgr.GetScheme(), log)}
 	defer c.database.Close()
 	defer c.events.Flush()
 

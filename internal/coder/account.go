@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // An Account is a user as the database has it.
@@ -67,16 +66,16 @@ func (a *Account) CheckMintable(want User) *problem.Problem {
 	case a == nil:
 		return nil
 	case !a.CreatedByProvider:
-		return problem.New(reason.UserConflict, "user %q exists, and the provider did not create it; choose another user.name", want.Name)
+		return problem.New(problem.UserConflict, "user %q exists, and the provider did not create it; choose another user.name", want.Name)
 	case a.Suspended:
-		return problem.New(reason.UserSuspended, "user %q is suspended, so Coder refuses its tokens; activate it, or choose another user.name", want.Name)
+		return problem.New(problem.UserSuspended, "user %q is suspended, so Coder refuses its tokens; activate it, or choose another user.name", want.Name)
 	}
 	return a.compare(want)
 }
 
 func (a *Account) compare(want User) *problem.Problem {
 	if a.Regular != want.Regular {
-		return problem.New(reason.UserConflict, "user %q exists with another type, and a user keeps its type; change user.type back, or choose another user.name", want.Name)
+		return problem.New(problem.UserConflict, "user %q exists with another type, and a user keeps its type; change user.type back, or choose another user.name", want.Name)
 	}
 	if !a.siteLevel().agree(a.SiteRoles(), want.SiteRoles()) {
 		return otherRoles(want, "has the roles %v, but the spec asks for %v", a.SiteRoles(), want.SiteRoles())
@@ -97,7 +96,7 @@ func (a *Account) compare(want User) *problem.Problem {
 }
 
 func otherRoles(user User, format string, args ...any) *problem.Problem {
-	return problem.New(reason.UserConflict,
+	return problem.New(problem.UserConflict,
 		"user %q %s; the provider undoes no change that someone else made, so first ask for what the user has, or choose another user.name",
 		user.Name, fmt.Sprintf(format, args...))
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // A Connection is everything needed to reach a database. It refers to no file
@@ -91,7 +90,7 @@ func (c Connection) address(nameOf func(Host) string) string {
 
 // NotFound is the problem when the server itself says that the database does not exist.
 func (c Connection) NotFound() *problem.Problem {
-	return problem.New(reason.DatabaseNotFound, "there is no database at %s; create it, or set database.name to the one that Coder uses", c)
+	return problem.New(problem.DatabaseNotFound, "there is no database at %s; create it, or set database.name to the one that Coder uses", c)
 }
 
 // largeBundle is the size of about five certificates. A cloud's bundle has over a hundred.

@@ -1,7 +1,7 @@
 package coder
 
-// A Source says which Secrets describe a Connection. It has no credentials itself.
-type Source struct {
+// A ConnectionSource says which Secrets describe a Connection. It has no credentials itself.
+type ConnectionSource struct {
 	// Secret has the connection string or its parts.
 	Secret SecretRef
 	// CA and ClientCert are zero if there is no such Secret.

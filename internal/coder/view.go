@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // Identity is what a database says about itself.
@@ -28,7 +27,7 @@ func (id Identity) CheckDeployment(deploymentID string, at Connection) *problem.
 	if deploymentID == "" || id.DeploymentID == deploymentID {
 		return nil
 	}
-	return problem.New(reason.DeploymentMismatch,
+	return problem.New(problem.DeploymentMismatch,
 		"the database at %s belongs to Coder deployment %s, but this token is for %s; point the config at the original database, or create another OperatorToken",
 		at, id.DeploymentID, deploymentID)
 }
@@ -38,7 +37,7 @@ func (id Identity) CheckPrivileges() *problem.Problem {
 	if id.MissingPrivileges == "" {
 		return nil
 	}
-	return problem.New(reason.MissingPrivilege, "the database role lacks privileges; grant it %s", id.MissingPrivileges)
+	return problem.New(problem.MissingPrivilege, "the database role lacks privileges; grant it %s", id.MissingPrivileges)
 }
 
 // CheckWritable returns a problem if the database is set read-only.
@@ -46,7 +45,7 @@ func (id Identity) CheckWritable(at Connection) *problem.Problem {
 	if !id.ReadOnly {
 		return nil
 	}
-	return problem.New(reason.ReadOnly, "the database at %s is set read-only, so nothing is minted or revoked there; turn default_transaction_read_only off", at)
+	return problem.New(problem.ReadOnly, "the database at %s is set read-only, so nothing is minted or revoked there; turn default_transaction_read_only off", at)
 }
 
 // A View is the part of one database that one resource is interested in. Views

@@ -101,7 +101,7 @@ func (in *input) providerConfig() *v1alpha1.ProviderConfig {
 	}
 }
 
-func (m *move) operatorToken(db *database) *v1alpha1.OperatorToken {
+func (m *move) operatorToken(db *coderDeployment) *v1alpha1.OperatorToken {
 	access := m.xr.Spec.OperatorAccess
 	t := &v1alpha1.OperatorToken{
 		TypeMeta: typeMeta(v1alpha1.OperatorTokenKind), ObjectMeta: m.meta(db.key()),

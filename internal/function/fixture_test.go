@@ -16,8 +16,8 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
@@ -109,7 +109,7 @@ func (c *cluster) configFinds(id string) {
 
 // addToken adds an OperatorToken that has minted the token "token-<id>".
 func (c *cluster) addToken(id string) {
-	token := (&move{input: c.names()}).operatorToken(&database{id: id})
+	token := (&move{input: c.names()}).operatorToken(&coderDeployment{id: id})
 	c.add(tokenKeyPrefix+id, token)
 	meta.SetExternalName(token, "token-"+id)
 	token.Status.AtProvider = v1alpha1.OperatorTokenObservation{ID: "token-" + id, ObservedConnection: connection, ExpiresAt: &metav1.Time{Time: now}}

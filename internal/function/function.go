@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const (
@@ -55,8 +54,8 @@ func (f *Function) RunFunction(_ context.Context, req *fnv1.RunFunctionRequest) 
 		err = out.writeTo(rsp)
 	}
 	if err != nil {
-		why := cmp.Or(problem.From(err), problem.New(reason.InvalidSpec, "%v", err))
-		if why.Reason != reason.Creating {
+		why := cmp.Or(problem.From(err), problem.New(problem.InvalidSpec, "%v", err))
+		if why.Reason != problem.Creating {
 			f.Log.Info("Keeping everything as it is", "namespace", in.xr.Namespace, "name", in.xr.Name, "error", why.Message)
 		}
 		// This is the answer to every error, so there is nowhere to report another.

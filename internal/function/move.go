@@ -10,10 +10,9 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 )
 
 // A move is how far the published Secret has followed the config. Each step is taken
@@ -33,16 +32,16 @@ type move struct {
 	published v1alpha1.TokenPublicationStatus
 
 	// databases are oldest first.
-	databases []*database
+	databases []*coderDeployment
 	// target is the database that the config leads to, and serving is the one that
 	// the Secret follows. Either may be nil.
-	target, serving *database
+	target, serving *coderDeployment
 	// tokenRef is the OperatorToken that the publication is to name, or "" if there is none yet.
 	tokenRef string
 }
 
-// A database is one Coder deployment in which the ControlPlane has, or will have, a token.
-type database struct {
+// A coderDeployment is one in which the ControlPlane has, or will have, a token.
+type coderDeployment struct {
 	// id is the Coder deployment's ID.
 	id    string
 	state controlplane.DatabaseState
@@ -50,12 +49,14 @@ type database struct {
 	token *v1alpha1.OperatorToken
 }
 
-func (db *database) key() string { return tokenKeyPrefix + db.id }
+func (db *coderDeployment) key() string { return tokenKeyPrefix + db.id }
 
 // isActive and isReady are false for nil.
-func (db *database) isActive() bool { return db != nil && db.state == controlplane.DatabaseActive }
+func (db *coderDeployment) isActive() bool {
+	return db != nil && db.state == controlplane.DatabaseActive
+}
 
-func (db *database) isReady() bool {
+func (db *coderDeployment) isReady() bool {
 	return db.isActive() && db.token != nil && db.token.GetCondition(xpv2.TypeReady).Status == corev1.ConditionTrue
 }
 
@@ -63,7 +64,7 @@ func planMove(in *input) *move {
 	m := &move{input: in}
 	disabled := in.xr.Spec.OperatorAccess.Disabled
 	for _, token := range in.tokens {
-		db := &database{id: token.Spec.ForProvider.DeploymentID, token: token, state: controlplane.DatabaseActive}
+		db := &coderDeployment{id: token.Spec.ForProvider.DeploymentID, token: token, state: controlplane.DatabaseActive}
 		switch {
 		case disabled, !in.isUsable(token):
 			db.state = controlplane.DatabaseRevoking
@@ -77,7 +78,7 @@ func planMove(in *input) *move {
 	}
 
 	m.published = m.findPublished()
-	m.serving = m.find(func(db *database) bool {
+	m.serving = m.find(func(db *coderDeployment) bool {
 		return db.token.Name == m.published.TokenName && db.state != controlplane.DatabaseRevoking
 	})
 	if m.unverified = m.verify(); m.unverified == nil {
@@ -119,7 +120,7 @@ func (m *move) checkConfig() *problem.Problem {
 	}
 
 	if m.config != nil && !m.owner.Owns(m.config.Object) {
-		return problem.New(reason.ProviderConfigConflict,
+		return problem.New(problem.ProviderConfigConflict,
 			"ProviderConfig %q exists and belongs to someone else; delete it, name it in providerConfigRef, or give the ControlPlane another name", m.config.Object.GetName())
 	}
 	if !m.hasMade(configKey) || !m.config.PointsLike(m.xr.Spec) {
@@ -131,11 +132,11 @@ func (m *move) checkConfig() *problem.Problem {
 // aimAt makes a Coder deployment the target. Nothing may be minted there until the
 // API server shows that access is not ready.
 func (m *move) aimAt(deploymentID string) {
-	m.target = m.find(func(db *database) bool { return db.id == deploymentID })
+	m.target = m.find(func(db *coderDeployment) bool { return db.id == deploymentID })
 	switch {
 	case !m.seenNotReady:
 	case m.target == nil:
-		m.target = &database{id: deploymentID, state: controlplane.DatabaseActive}
+		m.target = &coderDeployment{id: deploymentID, state: controlplane.DatabaseActive}
 		m.databases = append(m.databases, m.target)
 	case m.target.state == controlplane.DatabaseRetiring:
 		m.target.state = controlplane.DatabaseActive
@@ -153,8 +154,8 @@ func (m *move) chooseTokenRef() string {
 		return string(m.publication.Spec.TokenRef.Name)
 	}
 	// A new publication, say after one was deleted, starts with the token that readers had.
-	servedLast := m.find(func(db *database) bool { return db.isActive() && db.id == m.xr.Status.DeploymentID })
-	if db := cmp.Or(servedLast, m.find((*database).isActive)); db != nil {
+	servedLast := m.find(func(db *coderDeployment) bool { return db.isActive() && db.id == m.xr.Status.DeploymentID })
+	if db := cmp.Or(servedLast, m.find((*coderDeployment).isActive)); db != nil {
 		return m.nameOf(db.key())
 	}
 	return ""
@@ -189,11 +190,11 @@ func hasRetired(token *v1alpha1.OperatorToken) bool {
 	if policies := token.Spec.ManagementPolicies; len(policies) > 0 && !policies.Allow(xpv2.ManagementActionDelete) {
 		return true
 	}
-	retiring := token.GetCondition(xpv2.TypeReady).Reason == reason.Retiring
+	retiring := token.GetCondition(xpv2.TypeReady).Reason == problem.Retiring
 	return retiring && meta.GetExternalName(token) == "" && token.Status.AtProvider.ID == ""
 }
 
-func (m *move) find(match func(*database) bool) *database {
+func (m *move) find(match func(*coderDeployment) bool) *coderDeployment {
 	if i := slices.IndexFunc(m.databases, match); i >= 0 {
 		return m.databases[i]
 	}

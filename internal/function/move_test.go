@@ -12,7 +12,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 type step struct {
@@ -43,7 +42,7 @@ var stepsOfAMove = []step{
 	{"a is in its overlap", func(c *cluster) {
 		c.xr.Status.OperatorAccessReady = true
 		c.token("a").Annotations[v1alpha1.AnnotationRetire] = "true"
-		c.token("a").SetConditions(ready(c.token("a"), reason.Retiring))
+		c.token("a").SetConditions(ready(c.token("a"), problem.Retiring))
 	}, outcome{"Available", []string{"a retires", "b"}, "b", "b"}},
 	{"a has given up its last token", func(c *cluster) {
 		meta.SetExternalName(c.token("a"), "")
@@ -62,7 +61,7 @@ func TestEachStepOfAMove(t *testing.T) {
 }
 
 func TestAMoveThatIsDisturbed(t *testing.T) {
-	configFails := func(c *cluster) { c.config().Status.SetConditions(ready(c.config(), reason.CoderMismatch)) }
+	configFails := func(c *cluster) { c.config().Status.SetConditions(ready(c.config(), problem.CoderMismatch)) }
 	for _, tc := range []struct {
 		after string
 		step
@@ -81,13 +80,13 @@ func TestAMoveThatIsDisturbed(t *testing.T) {
 			outcome{"Moving", []string{"a"}, "a", "a"}}},
 		{"at rest", step{"the Secret is being renamed", func(c *cluster) { c.publication().Generation++ },
 			outcome{"Available", []string{"a"}, "a", "a"}}},
-		{"at rest", step{"someone else's Secret has the name", func(c *cluster) { c.publication().Status.SetConditions(ready(c.publication(), reason.SecretConflict)) },
+		{"at rest", step{"someone else's Secret has the name", func(c *cluster) { c.publication().Status.SetConditions(ready(c.publication(), problem.SecretConflict)) },
 			outcome{"SecretConflict", []string{"a"}, "a", "a"}}},
 		{"at rest", step{"the publication was deleted", func(c *cluster) { delete(c.objects, publicationKey) },
 			outcome{"Creating", []string{"a"}, "a", ""}}},
 		{"b has minted", step{"b cannot mint", func(c *cluster) {
 			c.publishes("a")
-			c.token("b").SetConditions(ready(c.token("b"), reason.UserConflict))
+			c.token("b").SetConditions(ready(c.token("b"), problem.UserConflict))
 		}, outcome{"UserConflict", []string{"a", "b"}, "b", "a"}}},
 		{"b has minted", step{"the config goes back, and the Secret may yet switch", func(c *cluster) { c.configFinds("a") },
 			outcome{"Moving", []string{"a", "b"}, "a", "a"}}},
@@ -101,13 +100,13 @@ func TestAMoveThatIsDisturbed(t *testing.T) {
 			c.publishes("a")
 		}, outcome{"Available", []string{"a", "b retires"}, "a", "a"}}},
 		{"b has minted", step{"b cannot mint, and the publication was deleted", func(c *cluster) {
-			c.token("b").SetConditions(ready(c.token("b"), reason.UserConflict))
+			c.token("b").SetConditions(ready(c.token("b"), problem.UserConflict))
 			delete(c.objects, publicationKey)
 		}, outcome{"UserConflict", []string{"a", "b"}, "a", ""}}},
 		{"b has minted", step{"b cannot mint, and nothing is published", func(c *cluster) {
-			c.token("b").SetConditions(ready(c.token("b"), reason.UserConflict))
+			c.token("b").SetConditions(ready(c.token("b"), problem.UserConflict))
 			c.publication().Status = v1alpha1.TokenPublicationStatus{}
-			c.publication().Status.SetConditions(ready(c.publication(), reason.UserConflict))
+			c.publication().Status.SetConditions(ready(c.publication(), problem.UserConflict))
 		}, outcome{"UserConflict", []string{"a", "b"}, "b", ""}}},
 		{"at rest", step{"the publication is paused", func(c *cluster) { c.publication().Annotations[meta.AnnotationKeyReconciliationPaused] = "true" },
 			outcome{"Paused", []string{"a"}, "a", "a"}}},
@@ -116,7 +115,7 @@ func TestAMoveThatIsDisturbed(t *testing.T) {
 		{"b has minted", step{"a restore has brought back neither statuses nor Secrets", func(c *cluster) {
 			configFails(c)
 			c.publication().Status = v1alpha1.TokenPublicationStatus{}
-			c.publication().Status.SetConditions(ready(c.publication(), reason.AwaitingSecret))
+			c.publication().Status.SetConditions(ready(c.publication(), problem.AwaitingSecret))
 		}, outcome{"CoderMismatch", []string{"a", "b"}, "b", ""}}},
 		{"the Secret has switched", step{"the config fails", configFails,
 			outcome{"CoderMismatch", []string{"a retires", "b"}, "b", "b"}}},
@@ -151,10 +150,10 @@ func TestTheComingExpiryIsReportedOnlyIfTheTokenIsNotRenewed(t *testing.T) {
 		configSays, aSays   problem.Reason
 		wantAfterTheirWords string
 	}{
-		"AMoveIsHeldBack":   {"b", reason.CoderMismatch, reason.DeploymentMismatch, runsOut},
-		"TheDatabaseIsDown": {"a", reason.Unreachable, reason.Unreachable, runsOut},
-		"OnlyCoderIsDown":   {"a", reason.CoderUnreachable, "", ""},
-		"CoderHasMovedOn":   {"a", reason.CoderMismatch, "", ""},
+		"AMoveIsHeldBack":   {"b", problem.CoderMismatch, problem.DeploymentMismatch, runsOut},
+		"TheDatabaseIsDown": {"a", problem.Unreachable, problem.Unreachable, runsOut},
+		"OnlyCoderIsDown":   {"a", problem.CoderUnreachable, "", ""},
+		"CoderHasMovedOn":   {"a", problem.CoderMismatch, "", ""},
 	} {
 		c := newCluster(t)
 		c.configFinds(tc.found)

@@ -9,7 +9,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/names"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
@@ -27,7 +26,7 @@ func consumerKey(workload v1alpha1.WorkloadReference) string {
 	kind, name := strings.ToLower(workload.Kind), string(workload.Name)
 	if workload.PodSelector != nil {
 		kind = "pods"
-		name = cmp.Or(name, names.Suffixed(kind, names.MaxLabel, metav1.FormatLabelSelector(workload.PodSelector)))
+		name = cmp.Or(name, secrets.SuffixedName(kind, secrets.MaxLabelLength, metav1.FormatLabelSelector(workload.PodSelector)))
 	}
 	return consumerKeyPrefix + kind + "-" + name
 }
@@ -48,12 +47,12 @@ func (in *input) nameOf(key string) string {
 	case key == configKey:
 		return in.xr.Name
 	case key == publicationKey:
-		return names.Suffixed(in.xr.Name, names.MaxLabel, in.owner.Marker(), "publication")
+		return secrets.SuffixedName(in.xr.Name, secrets.MaxLabelLength, in.owner.Marker(), "publication")
 	case strings.HasPrefix(key, tokenKeyPrefix):
-		return names.Suffixed(in.xr.Name, names.MaxLabel, in.owner.Marker(), strings.TrimPrefix(key, tokenKeyPrefix))
+		return secrets.SuffixedName(in.xr.Name, secrets.MaxLabelLength, in.owner.Marker(), strings.TrimPrefix(key, tokenKeyPrefix))
 	case strings.HasPrefix(key, consumerKeyPrefix):
 		kind, name, _ := strings.Cut(strings.TrimPrefix(key, consumerKeyPrefix), "-")
-		return names.Suffixed(in.xr.Name+"-"+name, names.MaxObject, in.owner.Marker(), kind, name)
+		return secrets.SuffixedName(in.xr.Name+"-"+name, secrets.MaxNameLength, in.owner.Marker(), kind, name)
 	case isComposedSecret(key):
 		return strings.TrimPrefix(key, secrets.ComposedKeyPrefix)
 	}
@@ -71,10 +70,10 @@ func (in *input) ownConfigRef() v1alpha1.ConfigReference {
 
 // secretName returns the name that the spec gives the published Secret.
 func (in *input) secretName() string {
-	return cmp.Or(string(in.xr.Spec.OperatorAccess.GeneratedTokenSecretName), names.Fit(in.xr.Name+"-operator-token", names.MaxObject))
+	return cmp.Or(string(in.xr.Spec.OperatorAccess.GeneratedTokenSecretName), secrets.FitName(in.xr.Name+"-operator-token", secrets.MaxNameLength))
 }
 
 // label is on every resource of the composite.
 func (in *input) label() map[string]string {
-	return map[string]string{v1alpha1.LabelControlPlane: names.Fit(in.xr.Name, names.MaxLabel)}
+	return map[string]string{v1alpha1.LabelControlPlane: secrets.FitName(in.xr.Name, secrets.MaxLabelLength)}
 }

@@ -17,9 +17,7 @@ import (
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
-	"github.com/crossplane-contrib/provider-coder/internal/timing"
 )
 
 // namedConfigKey is what the config in providerConfigRef is required under. It is never composed.
@@ -56,7 +54,7 @@ func observeComposite(req *fnv1.RunFunctionRequest) (*input, error) {
 	if in.xr.Namespace == "" || (in.xr.Spec.Database.SecretRef.Name == "") == (in.xr.Spec.ProviderConfigRef == nil) {
 		return in, errors.New("the composite must be namespaced, and have either spec.database.secretRef.name or spec.providerConfigRef")
 	}
-	if _, err := timing.Of(in.xr.Spec.OperatorAccess.Token); err != nil {
+	if _, err := providerconfig.Timings(in.xr.Spec.OperatorAccess.Token); err != nil {
 		return in, fmt.Errorf("cannot use spec.operatorAccess.token: %w", err)
 	}
 	ready, isReported, _ := unstructured.NestedBool(composite.Object, "status", "operatorAccessReady")
@@ -99,7 +97,7 @@ func (in *input) gather(req *fnv1.RunFunctionRequest) (map[string]*unstructured.
 	for name, selector := range in.requirements() {
 		supplied, ok := req.GetRequiredResources()[name]
 		if !ok {
-			return nil, problem.New(reason.Creating, "waiting for Crossplane to supply the resources that the function requires")
+			return nil, problem.New(problem.Creating, "waiting for Crossplane to supply the resources that the function requires")
 		}
 		for _, r := range supplied.GetItems() {
 			// A resource that has our label, but not the name that goes with its key, is someone's copy.

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 )
 
 // writeTo adds to what earlier steps of the pipeline desire. It writes all that it can

@@ -12,9 +12,8 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 )
 
 // A report says how things stand.
@@ -31,8 +30,8 @@ type report struct {
 // report speaks only of what has been observed, never of what is about to be applied.
 func (m *move) report() report {
 	r := report{notReady: m.whyNotReady()}
-	r.settled = r.notReady == nil || r.notReady.Has(reason.Disabled) && len(m.databases) == 0
-	r.hasNextStep = r.notReady.Has(reason.Creating, reason.Moving, reason.Connecting)
+	r.settled = r.notReady == nil || r.notReady.Has(problem.Disabled) && len(m.databases) == 0
+	r.hasNextStep = r.notReady.Has(problem.Creating, problem.Moving, problem.Connecting)
 
 	r.status.OperatorAccessReady = r.notReady == nil
 	r.status.RevokedThrough = m.revokedThrough()
@@ -66,7 +65,7 @@ func (m *move) isServing() bool { return m.serving != nil && m.published.TokenID
 
 func (m *move) whyNotReady() *problem.Problem {
 	if m.xr.Spec.OperatorAccess.Disabled {
-		return problem.New(reason.Disabled, "operatorAccess.disabled is true")
+		return problem.New(problem.Disabled, "operatorAccess.disabled is true")
 	}
 	if m.unverified != nil {
 		return m.unverified
@@ -77,17 +76,17 @@ func (m *move) whyNotReady() *problem.Problem {
 	}
 
 	if m.publication != nil && meta.IsPaused(m.publication) {
-		return problem.New(reason.Paused, "TokenPublication %q is paused, so the Secret does not follow the token; remove its annotation %s",
+		return problem.New(problem.Paused, "TokenPublication %q is paused, so the Secret does not follow the token; remove its annotation %s",
 			m.publication.Name, meta.AnnotationKeyReconciliationPaused)
 	}
 	// A publication also repeats its OperatorToken's problems, and may lag behind in
 	// that. So only its own problems are taken from it.
 	publishing := conditions.ToProblem(m.published.GetCondition(xpv2.TypeReady))
-	if publishing.Has(reason.SecretConflict, reason.TokenNotPublished, reason.KubernetesRefused, reason.KubernetesError, reason.Contested) {
+	if publishing.Has(problem.SecretConflict, problem.TokenNotPublished, problem.KubernetesRefused, problem.KubernetesError, problem.Contested) {
 		return publishing
 	}
 	minting := conditions.ToProblem(target.token.GetCondition(xpv2.TypeReady))
-	if minting.Unless(reason.Creating, reason.Retiring) != nil {
+	if minting.Unless(problem.Creating, problem.Retiring) != nil {
 		return minting
 	}
 	if minting != nil || !m.isServing() || m.serving != target || m.tokenRef != target.token.Name {
@@ -104,9 +103,9 @@ func (m *move) whyNotReady() *problem.Problem {
 // underWay has the same words for every step that needs no help. Each change of
 // status costs a pass, and counts towards the composite's circuit breaker.
 func (m *move) underWay() *problem.Problem {
-	var why problem.Reason = reason.Creating
+	var why problem.Reason = problem.Creating
 	if m.isServing() {
-		why = reason.Moving
+		why = problem.Moving
 	}
 	if m.xr.Spec.ProviderConfigRef != nil {
 		return problem.New(why, "publishing a token for the database of %s %q", m.configRef().Kind, m.configRef().Name)
@@ -131,12 +130,12 @@ func (in *input) revokedThrough() *metav1.Time {
 	return cmp.Or(earliest, confirmed)
 }
 
-func (db *database) message() string {
+func (db *coderDeployment) message() string {
 	if db.token == nil {
 		return ""
 	}
 	// Every move begins with a mismatch, and needs none of the advice that comes with it.
-	if p := conditions.IfFalse(db.token.GetCondition(v1alpha1.TypeHealthy)).Unless(reason.DeploymentMismatch); p != nil {
+	if p := conditions.IfFalse(db.token.GetCondition(v1alpha1.TypeHealthy)).Unless(problem.DeploymentMismatch); p != nil {
 		return p.Message
 	}
 	var waits []string

@@ -24,7 +24,7 @@ func (in *input) awaitsTakeover(key string) bool {
 // isOfFirstRelease reports whether a database's OperatorToken is, or lately was, the first
 // release's. Either sign is enough. The composed Secret disappears at the takeover, and
 // Crossplane's cache of OperatorTokens can be seconds old after a provider has been replaced.
-func (m *move) isOfFirstRelease(db *database) bool {
+func (m *move) isOfFirstRelease(db *coderDeployment) bool {
 	hasComposedSecret := slices.ContainsFunc(slices.Collect(maps.Keys(m.referenced)), isComposedSecret)
 	return hasComposedSecret || db.token != nil && db.token.Spec.WriteConnectionSecretToRef != nil
 }
@@ -32,7 +32,7 @@ func (m *move) isOfFirstRelease(db *database) bool {
 // secretRefBeforeTakeover returns the Secret that an OperatorToken of the first release
 // has of its own, or nil. That release's provider requires one, so it stays until a
 // report on the publication shows that the provider has been upgraded.
-func (m *move) secretRefBeforeTakeover(db *database) *v1alpha1.SecretReference {
+func (m *move) secretRefBeforeTakeover(db *coderDeployment) *v1alpha1.SecretReference {
 	if !m.isOfFirstRelease(db) || m.publicationIsCurrent() {
 		return nil
 	}
@@ -43,7 +43,7 @@ func (m *move) secretRefBeforeTakeover(db *database) *v1alpha1.SecretReference {
 // composite stays ready during the upgrade. It is empty for any other composite.
 func (m *move) publishedBeforeTakeover() v1alpha1.TokenPublicationStatus {
 	stored := m.xr.Status
-	db := m.find(func(db *database) bool { return db.id == stored.DeploymentID })
+	db := m.find(func(db *coderDeployment) bool { return db.id == stored.DeploymentID })
 	if db == nil || !m.isOfFirstRelease(db) || stored.OperatorTokenSecretRef == nil {
 		return v1alpha1.TokenPublicationStatus{}
 	}

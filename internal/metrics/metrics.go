@@ -29,7 +29,7 @@ var (
 // value is not ready for use.
 type Metrics struct {
 	mu          sync.Mutex
-	tokens      map[types.NamespacedName]*token
+	tokens      map[types.NamespacedName]*tokenSeries
 	revocations map[string]float64
 	reachable   map[Resource]bool
 	unhealthy   map[Resource]string
@@ -44,16 +44,16 @@ type Unattended struct {
 	Pending int
 }
 
-// Token is the state of one OperatorToken. A time that is zero has no series.
-type Token struct {
+// TokenState is the state of one OperatorToken. A time that is zero has no series.
+type TokenState struct {
 	ExpiresAt, RenewsAt time.Time
 	// HeldSince is when the overlap of the oldest held token ended.
 	HeldSince time.Time
 	Pending   int
 }
 
-type token struct {
-	Token
+type tokenSeries struct {
+	TokenState
 
 	mints map[string]float64
 }
@@ -68,7 +68,7 @@ type Resource struct {
 // New returns Metrics with no series.
 func New() *Metrics {
 	return &Metrics{
-		tokens: map[types.NamespacedName]*token{}, revocations: map[string]float64{}, reachable: map[Resource]bool{},
+		tokens: map[types.NamespacedName]*tokenSeries{}, revocations: map[string]float64{}, reachable: map[Resource]bool{},
 		unhealthy: map[Resource]string{}, unattended: map[types.NamespacedName]Unattended{},
 	}
 }
@@ -79,16 +79,16 @@ func (m *Metrics) change(do func()) {
 	do()
 }
 
-func (m *Metrics) token(name types.NamespacedName) *token {
+func (m *Metrics) token(name types.NamespacedName) *tokenSeries {
 	if m.tokens[name] == nil {
-		m.tokens[name] = &token{mints: map[string]float64{}}
+		m.tokens[name] = &tokenSeries{mints: map[string]float64{}}
 	}
 	return m.tokens[name]
 }
 
 // UpdateToken changes the state of an OperatorToken.
-func (m *Metrics) UpdateToken(name types.NamespacedName, update func(*Token)) {
-	m.change(func() { update(&m.token(name).Token) })
+func (m *Metrics) UpdateToken(name types.NamespacedName, update func(*TokenState)) {
+	m.change(func() { update(&m.token(name).TokenState) })
 }
 
 // Minted counts a mint.

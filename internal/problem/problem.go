@@ -8,8 +8,13 @@ import (
 	"strings"
 )
 
-// A Reason names a kind of problem. Package reason lists them.
+// A Reason names a kind of problem to users. To add one, declare it in apis/ and run
+// `make generate`, which repeats it in this package. The API packages link a Kubernetes
+// client, which code that only decides, such as the token plan, must not.
 type Reason string
+
+// Creating is Crossplane's own reason for a resource that is not ready yet.
+const Creating = "Creating"
 
 // A Problem has a stable reason and a message that says what to do.
 //

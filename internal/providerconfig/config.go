@@ -1,5 +1,6 @@
 // Package providerconfig resolves a ProviderConfig or a ClusterProviderConfig
-// into a connection and a list of grants, for any controller.
+// into a connection and a list of grants, for any controller. It also reads the user
+// and the timings that a token asks such a config for.
 package providerconfig
 
 import (
@@ -13,10 +14,9 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
 )
 
 // A Config is either kind of config. A ProviderConfig is presented as a
@@ -62,7 +62,7 @@ func Read(kind string, fill func(empty client.Object) error) (*Config, error) {
 
 // NotFound is the problem of a reference to a config that does not exist.
 func NotFound(ref v1alpha1.ConfigReference) *problem.Problem {
-	return problem.New(reason.ProviderConfigNotFound, "there is no %s %q; create it, or change providerConfigRef", ref.Kind, ref.Name)
+	return problem.New(problem.ProviderConfigNotFound, "there is no %s %q; create it, or change providerConfigRef", ref.Kind, ref.Name)
 }
 
 func asClusterSpec(pc *v1alpha1.ProviderConfig) v1alpha1.ClusterProviderConfigSpec {
@@ -121,7 +121,7 @@ func (c *Config) CheckVerified(fingerprint, deploymentID string) *problem.Proble
 	case c.Spec.VerifyURL == "":
 		return nil
 	case c.Status.ObservedConnection != fingerprint, c.Status.DeploymentID != deploymentID:
-		return problem.New(reason.Connecting, "waiting for the config to ask the Coder at verifyURL")
+		return problem.New(problem.Connecting, "waiting for the config to ask the Coder at verifyURL")
 	}
 	return conditions.ToProblem(c.Status.GetCondition(xpv2.TypeReady))
 }

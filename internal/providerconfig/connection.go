@@ -15,7 +15,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/dsn"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // caKey is where certificate authorities are, unless a reference names another key.
@@ -28,9 +27,9 @@ type SecretGetter interface {
 }
 
 // Source returns which Secrets the config reads, and how.
-func (c *Config) Source() coder.Source {
+func (c *Config) Source() coder.ConnectionSource {
 	db := c.Spec.Database
-	src := coder.Source{
+	src := coder.ConnectionSource{
 		Secret:    refTo(db.SecretRef),
 		Overrides: coder.Overrides{Host: db.Host, Port: db.Port, User: db.User, Database: db.Name, SSLMode: db.SSLMode},
 	}
@@ -51,7 +50,7 @@ func refTo(ref v1alpha1.ClusterSecretKeyReference) coder.SecretRef {
 func (c *Config) RetiredAddresses() []string { return ptr.Deref(c.Spec.Database.RetiredAddresses, nil) }
 
 // SecretNames returns the Secrets of a source.
-func SecretNames(src coder.Source) []types.NamespacedName {
+func SecretNames(src coder.ConnectionSource) []types.NamespacedName {
 	var names []types.NamespacedName
 	for _, ref := range []coder.SecretRef{src.Secret, src.CA, src.ClientCert} {
 		if ref.Name != "" {
@@ -105,7 +104,7 @@ func (c *Config) AllSecretNames() []types.NamespacedName {
 }
 
 // Resolve returns the connection that a source describes now. It needs no config.
-func Resolve(ctx context.Context, from SecretGetter, src coder.Source) (coder.Connection, error) {
+func Resolve(ctx context.Context, from SecretGetter, src coder.ConnectionSource) (coder.Connection, error) {
 	s, err := getSecret(ctx, from, nameOf(src.Secret))
 	if err != nil {
 		return coder.Connection{}, err
@@ -114,8 +113,8 @@ func Resolve(ctx context.Context, from SecretGetter, src coder.Source) (coder.Co
 }
 
 // parse reads the database's Secret s, and the certificates that go with it.
-func parse(ctx context.Context, from SecretGetter, src coder.Source, s *corev1.Secret) (conn coder.Connection, err error) {
-	given := dsn.Source{Content: dsn.FromSecretData(s.Data, src.Secret.Key, src.User), Namespace: s.Namespace, Overrides: src.Overrides}
+func parse(ctx context.Context, from SecretGetter, src coder.ConnectionSource, s *corev1.Secret) (conn coder.Connection, err error) {
+	given := dsn.Input{Content: dsn.FromSecretData(s.Data, src.Secret.Key, src.User), Namespace: s.Namespace, Overrides: src.Overrides}
 	switch {
 	case given.Content.String != "":
 	case src.Secret.Key != "":
@@ -151,7 +150,7 @@ func nameOf(ref coder.SecretRef) types.NamespacedName {
 func getSecret(ctx context.Context, from SecretGetter, name types.NamespacedName) (*corev1.Secret, error) {
 	s, err := from.Get(ctx, name)
 	if err == nil && s == nil {
-		return nil, problem.New(reason.SecretNotFound, "there is no Secret %s; create it, or name another in the spec", name)
+		return nil, problem.New(problem.SecretNotFound, "there is no Secret %s; create it, or name another in the spec", name)
 	}
 	return s, err
 }
@@ -186,5 +185,5 @@ func missingKey(s *corev1.Secret, key, advice string) error {
 	if len(present) > 0 {
 		has = "has only " + strings.Join(present, ", ")
 	}
-	return problem.New(reason.SecretKeyNotFound, "Secret %s/%s has nothing under the key %s, and %s; %s", s.Namespace, s.Name, key, has, advice)
+	return problem.New(problem.SecretKeyNotFound, "Secret %s/%s has nothing under the key %s, and %s; %s", s.Namespace, s.Name, key, has, advice)
 }

@@ -17,7 +17,7 @@ import (
 // fingerprintOf changes when a config could point to another database. It is keyed by
 // the Secret's UID, which only those who may read the Secret know, so it cannot
 // be used to test guesses at the password.
-func fingerprintOf(s *corev1.Secret, src coder.Source, verify v1alpha1.URL) string {
+func fingerprintOf(s *corev1.Secret, src coder.ConnectionSource, verify v1alpha1.URL) string {
 	c := dsn.FromSecretData(s.Data, src.Secret.Key, src.User)
 	parts := []string{c.String, c.Host, c.Port, c.User, c.Password, c.Database, c.SSLMode, src.Database, src.SSLMode, string(verify)}
 	// A config without these keeps the fingerprint that the first release stored in its status.

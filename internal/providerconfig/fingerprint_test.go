@@ -23,7 +23,7 @@ func TestFingerprint(t *testing.T) {
 	after := func(edit func(*args)) string {
 		a := args{secret: corev1.Secret{ObjectMeta: metav1.ObjectMeta{UID: "1"}, Data: parts("ab", "c")}}
 		edit(&a)
-		return fingerprintOf(&a.secret, coder.Source{Overrides: a.overrides}, a.verify)
+		return fingerprintOf(&a.secret, coder.ConnectionSource{Overrides: a.overrides}, a.verify)
 	}
 	cases := map[string]struct {
 		edit    func(*args)

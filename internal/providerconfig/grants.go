@@ -9,7 +9,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // Grantor returns the name of a ClusterProviderConfig, whose grants can be
@@ -42,14 +41,14 @@ func (c *Config) CheckGranted(namespace string, user coder.User) *problem.Proble
 		return nil
 	}
 	if len(grants) == 0 {
-		return problem.New(reason.NotGranted, "ClusterProviderConfig %q has no grant for namespace %q; ask its owner to add one for %s",
+		return problem.New(problem.NotGranted, "ClusterProviderConfig %q has no grant for namespace %q; ask its owner to add one for %s",
 			c.Object.GetName(), namespace, user.Describe())
 	}
 	var granted []string
 	for _, g := range grants {
 		granted = append(granted, g.User.Describe())
 	}
-	return problem.New(reason.NotGranted, "the spec asks for %s, but ClusterProviderConfig %q grants this namespace only %s; ask for exactly what is granted",
+	return problem.New(problem.NotGranted, "the spec asks for %s, but ClusterProviderConfig %q grants this namespace only %s; ask for exactly what is granted",
 		user.Describe(), c.Object.GetName(), strings.Join(granted, ", or "))
 }
 
@@ -61,7 +60,7 @@ func GetGrantors(ctx context.Context, from client.Reader, names []string) (Grant
 	grantors := Grantors{}
 	for _, name := range names {
 		config, err := Get(ctx, from, "", v1alpha1.ConfigReference{Kind: v1alpha1.ClusterProviderConfigKind, Name: v1alpha1.ObjectName(name)})
-		if problem.From(err).Has(reason.ProviderConfigNotFound) {
+		if problem.From(err).Has(problem.ProviderConfigNotFound) {
 			continue
 		}
 		if err != nil {

@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
 func TestCheckGranted(t *testing.T) {
@@ -39,7 +39,7 @@ func TestCheckGranted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := Config{Object: &v1alpha1.ClusterProviderConfig{ObjectMeta: metav1.ObjectMeta{Name: "default"}}}
 			c.Spec.Grants = tc.grants
-			if got := c.CheckGranted("team", User(*tc.asks)); got.Has(reason.NotGranted) != tc.refused {
+			if got := c.CheckGranted("team", User(*tc.asks)); got.Has(problem.NotGranted) != tc.refused {
 				t.Errorf("got %v, want a refusal: %t", got, tc.refused)
 			}
 		})

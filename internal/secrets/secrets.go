@@ -11,7 +11,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/names"
 )
 
 // An Owner is the resource that a Secret is written for.
@@ -36,11 +35,11 @@ func (o Owner) Owns(object metav1.Object) bool {
 
 // TokenName is the name of the Secret of one token of an OperatorToken.
 func TokenName(operatorToken, id string) string {
-	return names.Fit(operatorToken, names.MaxObject-len(id)-1) + "-" + strings.ToLower(id)
+	return FitName(operatorToken, MaxNameLength-len(id)-1) + "-" + strings.ToLower(id)
 }
 
-// A Token is what the Secret of one token says.
-type Token struct {
+// A TokenSecret is what the Secret of one token says.
+type TokenSecret struct {
 	Key coder.Key
 	// Owner is the name of its OperatorToken.
 	Owner        string
@@ -51,15 +50,15 @@ type Token struct {
 	Terminating bool
 }
 
-// ReadToken reads the Secret of one token, and reports whether s is such a Secret.
+// ReadTokenSecret reads the Secret of one token, and reports whether s is such a Secret.
 // Labels can be edited, so it goes by the name, the immutable data and the owner.
-func ReadToken(s *corev1.Secret) (Token, bool) {
+func ReadTokenSecret(s *corev1.Secret) (TokenSecret, bool) {
 	owner := OperatorTokenOf(s)
 	key, ok := Key(s)
 	if !ok || owner == "" || s.Name != TokenName(owner, key.ID()) {
-		return Token{}, false
+		return TokenSecret{}, false
 	}
-	return Token{
+	return TokenSecret{
 		Key: key, Owner: owner, DeploymentID: string(s.Data[v1alpha1.KeyDeploymentID]),
 		IssuedAt: Time(s, v1alpha1.AnnotationIssuedAt), Holds: Holders(s), Terminating: s.DeletionTimestamp != nil,
 	}, true

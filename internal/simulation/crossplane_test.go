@@ -20,9 +20,9 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/function"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 )
 
 // crossplane is the state of the simulated Crossplane, which runs the real function.

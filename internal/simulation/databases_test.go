@@ -8,10 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
 )
 
 // A server is a Coder database at one address of the simulation.
@@ -57,10 +56,10 @@ func (s *simulation) server(conn coder.Connection) *server { return s.servers[co
 func (s *simulation) reach(conn coder.Connection, deploymentID string) (*server, error) {
 	db := s.server(conn)
 	if db.down {
-		return nil, problem.New(reason.Unreachable, "%s is down", conn)
+		return nil, problem.New(problem.Unreachable, "%s is down", conn)
 	}
 	if db.restoring {
-		return nil, problem.New(reason.Restoring, "a restore has not finished at %s", conn)
+		return nil, problem.New(problem.Restoring, "a restore has not finished at %s", conn)
 	}
 	if p := db.identity().CheckDeployment(deploymentID, conn); p != nil {
 		return nil, p
@@ -150,7 +149,7 @@ func (s *simulation) transact(conn coder.Connection, deploymentID string, work f
 		return nil
 	})
 	if err != nil && problem.From(err) == nil {
-		return problem.New(reason.Unreachable, "the connection was lost")
+		return problem.New(problem.Unreachable, "the connection was lost")
 	}
 	return err
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
@@ -157,7 +157,7 @@ func (s *simulation) judgeNothingWasMissed() {
 		if kind := kindOf(o); kind != v1alpha1.OperatorTokenKind && kind != v1alpha1.TokenPublicationKind {
 			continue
 		}
-		w, req := s.provider.workerOf(o), controller.Request(o.GetNamespace(), o.GetName())
+		w, req := s.provider.workerOf(o), reconcile.RequestFor(o.GetNamespace(), o.GetName())
 		if w.Backoff.NumRequeues(req) > 0 {
 			// It knows that it has work left, and is backing off.
 			continue

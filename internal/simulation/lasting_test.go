@@ -11,15 +11,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/plane"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 )
 
 // This is what must hold while obstacles last.
 
 const (
 	// settling is longer than any back-off, and than a step may take before it is reported.
-	settling = plane.StalledAfter + 2*controller.MaxBackoff
+	settling = plane.StalledAfter + 2*reconcile.MaxBackoff
 	// maxWritesPerMinute allows a renewal beside the retries of a few resources. It counts
 	// refused writes too. A mint and a revocation at the rate limit would come to more.
 	maxWritesPerMinute = 60

@@ -16,20 +16,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/plane"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // A provider is one process of the real controllers, with a cache of its own.
@@ -43,7 +42,7 @@ type provider struct {
 
 // A worker is one controller and its work queue.
 type worker struct {
-	controller.Definition
+	reconcile.Definition
 	// Of the queue's methods, package wake calls only AddAfter.
 	workqueue.TypedRateLimitingInterface[reconcile.Request]
 
@@ -70,7 +69,7 @@ func (s *simulation) startProvider() {
 		poller:  &simulatedPoller{s: s, subscriptions: map[subscriptionKey]subscription{}},
 	}
 	maps.Copy(p.cache.indexes, secretcache.Indexes)
-	api := controller.NewClient(s.api)
+	api := reconcile.NewClient(s.api)
 	deps := token.Dependencies{
 		Cache: p.cache, API: api, Secrets: p.secrets, Poller: p.poller, Database: s, Events: s,
 		Metrics: metrics.New(), Log: logging.NewNopLogger(), Namespace: providerNamespace, Workers: 1,
@@ -83,7 +82,7 @@ func (s *simulation) startProvider() {
 		publication.Controller(publication.Dependencies{Cache: p.cache, API: api, Secrets: p.secrets, Log: deps.Log}),
 		plane.Controller(plane.Dependencies{Cache: p.cache, API: api, Kind: &controlplane.ControlPlane{}}),
 	)
-	supervisor := controller.Supervisor{Cache: p.cache, API: api, Events: s, Metrics: deps.Metrics, Log: deps.Log, Workers: 1}
+	supervisor := reconcile.Supervisor{Cache: p.cache, API: api, Events: s, Metrics: deps.Metrics, Log: deps.Log, Workers: 1}
 	for _, d := range definitions {
 		w := &worker{Definition: d, unsupervised: d.Reconciler, due: map[reconcile.Request]time.Time{}}
 		w.Reconciler = supervisor.Supervise(d)
@@ -196,8 +195,10 @@ type secretTracker struct {
 	tracked map[wake.Waker][]types.NamespacedName
 }
 
-func (t *secretTracker) Track(who wake.Waker, names ...types.NamespacedName) { t.tracked[who] = names }
-func (t *secretTracker) Untrack(who wake.Waker)                              { delete(t.tracked, who) }
+func (t *secretTracker) Track(waker wake.Waker, names ...types.NamespacedName) {
+	t.tracked[waker] = names
+}
+func (t *secretTracker) Untrack(waker wake.Waker) { delete(t.tracked, waker) }
 
 func (t *secretTracker) Get(ctx context.Context, name types.NamespacedName) (*corev1.Secret, error) {
 	return secrets.Get(ctx, t.api, name)
@@ -205,9 +206,9 @@ func (t *secretTracker) Get(ctx context.Context, name types.NamespacedName) (*co
 
 func (t *secretTracker) changed(o client.Object) {
 	_, isSecret := o.(*corev1.Secret)
-	for who, names := range t.tracked {
+	for waker, names := range t.tracked {
 		if isSecret && slices.Contains(names, client.ObjectKeyFromObject(o)) {
-			who.Now()
+			waker.Now()
 		}
 	}
 }
@@ -220,7 +221,7 @@ type simulatedPoller struct {
 }
 
 type subscriptionKey struct {
-	who     wake.Waker
+	waker   wake.Waker
 	address string
 }
 
@@ -229,8 +230,8 @@ type subscription struct {
 	view    coder.View
 }
 
-func (p *simulatedPoller) Get(_ context.Context, who wake.Waker, req poller.Request) coder.View {
-	key := subscriptionKey{who, req.Connection.Address()}
+func (p *simulatedPoller) Get(_ context.Context, waker wake.Waker, req poller.Request) coder.View {
+	key := subscriptionKey{waker, req.Connection.Address()}
 	last, subscribed := p.subscriptions[key]
 	view := last.view
 	if !subscribed || req.Fresh || req.Owner != last.request.Owner || !slices.Equal(req.IDs, last.request.IDs) {
@@ -240,18 +241,18 @@ func (p *simulatedPoller) Get(_ context.Context, who wake.Waker, req poller.Requ
 	return view
 }
 
-func (p *simulatedPoller) Update(who wake.Waker, conn coder.Connection, view coder.View) {
-	key := subscriptionKey{who, conn.Address()}
+func (p *simulatedPoller) Update(waker wake.Waker, conn coder.Connection, view coder.View) {
+	key := subscriptionKey{waker, conn.Address()}
 	if last, subscribed := p.subscriptions[key]; subscribed {
 		p.subscriptions[key] = subscription{last.request, view}
 	}
 }
 
-func (p *simulatedPoller) Unsubscribe(who wake.Waker) { p.UnsubscribeExcept(who) }
+func (p *simulatedPoller) Unsubscribe(waker wake.Waker) { p.UnsubscribeExcept(waker) }
 
-func (p *simulatedPoller) UnsubscribeExcept(who wake.Waker, conns ...coder.Connection) {
+func (p *simulatedPoller) UnsubscribeExcept(waker wake.Waker, conns ...coder.Connection) {
 	maps.DeleteFunc(p.subscriptions, func(key subscriptionKey, _ subscription) bool {
-		return key.who == who && !slices.ContainsFunc(conns, func(c coder.Connection) bool { return c.Address() == key.address })
+		return key.waker == waker && !slices.ContainsFunc(conns, func(c coder.Connection) bool { return c.Address() == key.address })
 	})
 }
 
@@ -260,7 +261,7 @@ func (p *simulatedPoller) poll() {
 	for key, last := range p.subscriptions {
 		if view := p.s.view(last.request); !reflect.DeepEqual(view, last.view) {
 			p.subscriptions[key] = subscription{last.request, view}
-			key.who.Now()
+			key.waker.Now()
 		}
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 )
 
 // These are histories that only a few seeds in a thousand lead to.
@@ -102,7 +102,7 @@ func TestGivingUpOnATokenIsAnnouncedOnceWhateverHappensToTheRecord(t *testing.T)
 func TestAPublicationThatIsCreatedDuringARotationGetsItsOverlap(t *testing.T) {
 	const name = "publication"
 	publish := func(s *simulation) {
-		s.reconcile(s.provider.workerOf(&v1alpha1.TokenPublication{}), controller.Request(namespace, name))
+		s.reconcile(s.provider.workerOf(&v1alpha1.TokenPublication{}), reconcile.RequestFor(namespace, name))
 	}
 	rotate := (*simulation).reconcileLoneToken
 	for order, reconciles := range map[string][]func(*simulation){"PublicationFirst": {publish, rotate}, "RotationFirst": {rotate, publish}} {

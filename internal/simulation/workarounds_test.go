@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
-	"github.com/crossplane-contrib/provider-coder/internal/turns"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
 )
 
 // These tests pin the workarounds in internal/controller/token/workarounds.go, by
@@ -52,7 +52,7 @@ func (s *simulation) loneToken() *v1alpha1.OperatorToken {
 
 // reconcileLoneToken reconciles it once, whether or not it was woken.
 func (s *simulation) reconcileLoneToken() {
-	s.reconcile(s.provider.workerOf(&v1alpha1.OperatorToken{}), controller.Request(namespace, "lone"))
+	s.reconcile(s.provider.workerOf(&v1alpha1.OperatorToken{}), reconcile.RequestFor(namespace, "lone"))
 }
 
 func (s *simulation) expectRequests(want ...string) {
@@ -126,14 +126,14 @@ func TestWorkaround5AResourceThatWaitsForItsTurnWritesNothing(t *testing.T) {
 		s.policy.admit = func(_ string, o client.Object) error {
 			if o.GetNamespace() == providerNamespace && waited == nil {
 				s.api.requests = nil
-				_, waited = w.unsupervised.Reconcile(s.t.Context(), controller.Request(namespace, second.Name))
+				_, waited = w.unsupervised.Reconcile(s.t.Context(), reconcile.RequestFor(namespace, second.Name))
 				s.expectRequests()
 			}
 			return nil
 		}
 		clear(w.due)
 		s.reconcileLoneToken()
-		if _, woken := w.due[controller.Request(namespace, second.Name)]; !errors.Is(waited, turns.ErrWaiting) || !woken {
+		if _, woken := w.due[reconcile.RequestFor(namespace, second.Name)]; !errors.Is(waited, turns.ErrWaiting) || !woken {
 			s.t.Errorf("the reconcile ended with %v, and was woken for its turn: %t", waited, woken)
 		}
 	})

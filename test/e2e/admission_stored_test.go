@@ -16,7 +16,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/names"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -98,7 +98,7 @@ func TestLongestNamesWorkAndDoNotCollide(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.B()
 	longest := func(limit int, first, last string) string { return first + strings.Repeat("x", limit-2) + last }
-	configName, secretName := longest(names.MaxObject, "c", "c"), longest(names.MaxObject, "s", "s")
+	configName, secretName := longest(secrets.MaxNameLength, "c", "c"), longest(secrets.MaxNameLength, "s", "s")
 	w.PutSecret(secretName, map[string]string{"url": db.URL})
 	w.Config(func(pc *v1alpha1.ProviderConfig) {
 		pc.Name, pc.Spec.Database.SecretRef.Name = configName, v1alpha1.ObjectName(secretName)
@@ -108,12 +108,12 @@ func TestLongestNamesWorkAndDoNotCollide(t *testing.T) {
 	var tokens []*v1alpha1.OperatorToken
 	var planes []*controlplane.ControlPlane
 	for _, last := range []string{"a", "b"} {
-		tokens = append(tokens, w.Token(longest(names.MaxObject, "t", last), func(t *v1alpha1.OperatorToken) {
+		tokens = append(tokens, w.Token(longest(secrets.MaxNameLength, "t", last), func(t *v1alpha1.OperatorToken) {
 			t.Spec.ProviderConfigRef.Name, t.Spec.ForProvider.User.Name = v1alpha1.ObjectName(configName), user
 		}))
 		planes = append(planes, w.Plane(func(cp *controlplane.ControlPlane) {
-			cp.Name, cp.Spec.Database.SecretRef.Name = longest(names.MaxLabel, "p", last), v1alpha1.ObjectName(secretName)
-			cp.Spec.OperatorAccess.GeneratedTokenSecretName = v1alpha1.ObjectName(longest(names.MaxObject, "p", last))
+			cp.Name, cp.Spec.Database.SecretRef.Name = longest(secrets.MaxLabelLength, "p", last), v1alpha1.ObjectName(secretName)
+			cp.Spec.OperatorAccess.GeneratedTokenSecretName = v1alpha1.ObjectName(longest(secrets.MaxNameLength, "p", last))
 		}))
 	}
 	values := map[string]bool{}
@@ -127,7 +127,7 @@ func TestLongestNamesWorkAndDoNotCollide(t *testing.T) {
 	published := w.Published(tokens[0].Name)
 	app := w.Deployment("app")
 	for _, last := range []string{"a", "b"} {
-		c := &v1alpha1.TokenConsumer{ObjectMeta: w.Meta(longest(names.MaxObject, "h", last)), Spec: v1alpha1.TokenConsumerSpec{
+		c := &v1alpha1.TokenConsumer{ObjectMeta: w.Meta(longest(secrets.MaxNameLength, "h", last)), Spec: v1alpha1.TokenConsumerSpec{
 			SecretRef: *tokens[0].Spec.WriteConnectionSecretToRef, WorkloadRef: v1alpha1.WorkloadReference{Kind: "Deployment", Name: v1alpha1.ObjectName(app.Name)},
 		}}
 		w.Create(c)

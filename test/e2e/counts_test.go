@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 

@@ -107,7 +107,7 @@ func (m *moment) apply(c change) error {
 		if m.secrets[o.Name] = o; c.deleted {
 			delete(m.secrets, o.Name)
 		}
-		if t, ok := secrets.ReadToken(o); ok {
+		if t, ok := secrets.ReadTokenSecret(o); ok {
 			m.minted[t.Key] = t.DeploymentID
 		}
 		if _, ok := secrets.Key(o); !ok && o.Labels[v1alpha1.LabelRole] != "" {

@@ -14,9 +14,9 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
-	"github.com/crossplane-contrib/provider-coder/internal/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -27,7 +27,7 @@ func isolationClaim(w *harness.World, db *harness.Database, name, value string, 
 	key, ok := coder.ParseKey([]byte(value))
 	w.Must(harness.Expect(ok, "the claimed token is malformed"))
 	owner := publish.OwnerOf(v1alpha1.OperatorTokenKind, new(w.Meta(name)), name)
-	own := owner.RenderToken(secrets.Token{Key: key, DeploymentID: db.DeploymentID, IssuedAt: time.Now()}, v1alpha1.SecretTemplate{})
+	own := owner.RenderToken(secrets.TokenSecret{Key: key, DeploymentID: db.DeploymentID, IssuedAt: time.Now()}, v1alpha1.SecretTemplate{})
 	own.OwnerReferences = nil
 	published := own.DeepCopy()
 	published.Name, published.Immutable, published.Labels[v1alpha1.LabelRole] = name, nil, v1alpha1.RolePublished

@@ -16,7 +16,7 @@ import (
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 

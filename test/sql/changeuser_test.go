@@ -10,7 +10,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -83,7 +82,7 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 	var seen []coder.Row
 	_, err := r.client.ChangeUser(r.Context(), r.conn, r.db.DeploymentID, coder.UserChange{From: from, To: withRole(from, "auditor")}, func(rows []coder.Row) *problem.Problem {
 		seen = rows
-		return problem.New(reason.UserShared, "no")
+		return problem.New(problem.UserShared, "no")
 	})
 	r.expect("without approval", err, v1alpha1.ReasonUserShared)
 	r.Must(errors.Join(harness.Equal("the tokens to approve", idsOf(seen), []string{harness.ID(token)}), harness.Equal("users and members", r.accounts(), before)))

@@ -87,7 +87,7 @@ func TestTLS(t *testing.T) {
 		"another certificate's key":     {url: byCertificate, mode: "require", client: harness.Certificate{Cert: valid.Cert, Key: expired.Key}, want: failed, phrase: "its key"},
 		"the server insists on TLS":     {url: byCertificate, mode: "disable", want: failed, phrase: "database.sslMode"},
 	} {
-		via := r.via(tc.url, func(s *dsn.Source) {
+		via := r.via(tc.url, func(s *dsn.Input) {
 			s.SSLMode, s.CA, s.ClientCert, s.ClientKey = tc.mode, tc.ca, tc.client.Cert, tc.client.Key
 		})
 		via.expect(what, via.lifeCycle(), tc.want, tc.phrase)

@@ -15,7 +15,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -79,8 +78,8 @@ func TestARestoreIsNeverSeenHalfDone(t *testing.T) {
 				case <-time.After(10 * time.Millisecond):
 				}
 				listing, err := via.list("a")
-				sawRestore = sawRestore || problem.From(err).Has(reason.Restoring)
-				r.Must(harness.Expect(!problem.From(err).Has(reason.SchemaTooNew), "the restore was taken for a newer Coder: %v", err))
+				sawRestore = sawRestore || problem.From(err).Has(problem.Restoring)
+				r.Must(harness.Expect(!problem.From(err).Has(problem.SchemaTooNew), "the restore was taken for a newer Coder: %v", err))
 				if err == nil {
 					r.Must(errors.Join(harness.Equal("rows", idsOf(listing.Rows), []string{harness.ID(token)}), harness.Expect(listing.Accounts[r.User()] != nil, "the user is missing")))
 				}

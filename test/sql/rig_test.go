@@ -52,9 +52,9 @@ func own(t *testing.T) *rig {
 }
 
 // via returns the same client with another connection string.
-func (r *rig) via(url string, edits ...func(*dsn.Source)) *rig {
+func (r *rig) via(url string, edits ...func(*dsn.Input)) *rig {
 	r.Helper()
-	src := dsn.Source{Content: dsn.Content{String: url}}
+	src := dsn.Input{Content: dsn.Content{String: url}}
 	for _, edit := range edits {
 		edit(&src)
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -53,7 +52,7 @@ func TestCoderUpgradesFromTheOldestSchemaWhileWeWork(t *testing.T) {
 				_, mintErr := via.tryMint("b")
 				_, revokeErr := via.revoke("b")
 				for _, err := range []error{mintErr, revokeErr} {
-					if err != nil && !problem.From(err).Has(reason.NotMigrated) {
+					if err != nil && !problem.From(err).Has(problem.NotMigrated) {
 						t.Errorf("while Coder starts: %v", err)
 					}
 				}

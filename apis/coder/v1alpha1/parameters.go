@@ -15,7 +15,7 @@ type OperatorTokenParameters struct {
 }
 
 // The limits on the three durations are CEL rules that are too long to write by
-// hand. internal/generate/rules.go adds them to every schema with these fields.
+// hand. cmd/generate/rules.go adds them to every schema with these fields.
 
 // TokenSettings say what a token may do and how long it lives.
 type TokenSettings struct {

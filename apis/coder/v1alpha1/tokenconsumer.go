@@ -47,7 +47,7 @@ type TokenConsumerSpec struct {
 }
 
 // A ControlPlane's consumers have the type WorkloadReference too, which is why it has a
-// podSelector. internal/generate/rules.go takes that out of a TokenConsumer's workloadRef.
+// podSelector. cmd/generate/rules.go takes that out of a TokenConsumer's workloadRef.
 
 // A WorkloadReference names a workload in the same namespace.
 //

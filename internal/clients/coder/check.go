@@ -11,7 +11,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // Tokens that are created together mostly ask for the same access. So a check
@@ -78,30 +77,30 @@ func (t *tx) check(ctx context.Context, a coder.Access) ([]organization, error) 
 		return nil, err
 	}
 	if scope, ok := firstUnknown(a.Scopes, scopes); ok {
-		return nil, problem.New(reason.UnknownScope, "this Coder has no scope %q; use one of its API key scopes, of which the nearest are %s", scope, strings.Join(nearestScopes(scope, scopes), ", "))
+		return nil, problem.New(problem.UnknownScope, "this Coder has no scope %q; use one of its API key scopes, of which the nearest are %s", scope, strings.Join(nearestScopes(scope, scopes), ", "))
 	}
 	for _, entry := range a.AllowList {
 		// Every type of resource has scopes, which start with its name.
 		kind, _, _ := strings.Cut(entry, ":")
 		known := kind != "coder" && slices.ContainsFunc(scopes, func(s string) bool { return strings.HasPrefix(s, kind+":") })
 		if kind != "*" && !known {
-			return nil, problem.New(reason.UnknownResourceType, "this Coder has no type of resource %q; in allowList use one such as template or workspace", kind)
+			return nil, problem.New(problem.UnknownResourceType, "this Coder has no type of resource %q; in allowList use one such as template or workspace", kind)
 		}
 	}
 	builtInSiteRoles, builtInOrganizationRoles := coder.BuiltInRoles(t.SchemaVersion)
 	known := slices.Concat(builtInSiteRoles, customRoles)
 	if role, ok := firstUnknown(a.User.SiteRoles(), known); ok {
-		return nil, problem.New(reason.UnknownRole, "this Coder has no site-wide role %q; use one of %s", role, strings.Join(builtInSiteRoles, ", "))
+		return nil, problem.New(problem.UnknownRole, "this Coder has no site-wide role %q; use one of %s", role, strings.Join(builtInSiteRoles, ", "))
 	}
 
 	var joined []organization
 	for _, m := range a.User.Organizations {
 		i := slices.IndexFunc(organizations, func(o organization) bool { return m.RefersTo(o.Membership) })
 		if i < 0 {
-			return nil, problem.New(reason.UnknownOrganization, "this Coder has no organization %q; create it, or use %q", m.Name, coder.DefaultOrganization)
+			return nil, problem.New(problem.UnknownOrganization, "this Coder has no organization %q; create it, or use %q", m.Name, coder.DefaultOrganization)
 		}
 		if role, ok := firstUnknown(m.StoredRoles(), slices.Concat(builtInOrganizationRoles, organizations[i].Roles)); ok {
-			return nil, problem.New(reason.UnknownRole, "organization %q has no role %q; use one of its custom roles, or of %s", m.Name, role, strings.Join(builtInOrganizationRoles, ", "))
+			return nil, problem.New(problem.UnknownRole, "organization %q has no role %q; use one of its custom roles, or of %s", m.Name, role, strings.Join(builtInOrganizationRoles, ", "))
 		}
 		joined = append(joined, organizations[i])
 	}

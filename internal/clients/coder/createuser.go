@@ -14,7 +14,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // What proves that the provider created a user must be something that Coder's API cannot do.
@@ -101,7 +100,7 @@ func generateSSHKey() (private, public string, err error) {
 	block, privateErr := ssh.MarshalPrivateKey(privateKey, "")
 	authorized, publicErr := ssh.NewPublicKey(publicKey)
 	if err := errors.Join(keyErr, privateErr, publicErr); err != nil {
-		return "", "", problem.New(reason.DatabaseError, "cannot generate a Git SSH key: %v", err)
+		return "", "", problem.New(problem.DatabaseError, "cannot generate a Git SSH key: %v", err)
 	}
 	return string(pem.EncodeToMemory(block)), string(ssh.MarshalAuthorizedKey(authorized)), nil
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // ApplicationName is how the provider appears in pg_stat_activity.
@@ -92,13 +91,13 @@ func tlsConfigs(c coder.Connection, host string) ([]*tls.Config, error) {
 	if c.CA != "" {
 		t.RootCAs = x509.NewCertPool()
 		if !t.RootCAs.AppendCertsFromPEM([]byte(c.CA)) {
-			return nil, problem.New(reason.TLSFailed, "cannot read the CA certificate: database.caSecretRef must name a Secret with certificates in PEM form")
+			return nil, problem.New(problem.TLSFailed, "cannot read the CA certificate: database.caSecretRef must name a Secret with certificates in PEM form")
 		}
 	}
 	if c.ClientCert != "" {
 		pair, err := tls.X509KeyPair([]byte(c.ClientCert), []byte(c.ClientKey))
 		if err != nil {
-			return nil, problem.New(reason.TLSFailed, "cannot read the client certificate: database.clientCertSecretRef must name a Secret with a certificate and its key in PEM form")
+			return nil, problem.New(problem.TLSFailed, "cannot read the client certificate: database.clientCertSecretRef must name a Secret with a certificate and its key in PEM form")
 		}
 		t.Certificates = []tls.Certificate{pair}
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/dsn"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const maxQuoteLength = 200
@@ -34,14 +33,14 @@ func explain(err error, conn coder.Connection, id coder.Identity) *problem.Probl
 		return standbyAt(conn)
 	}
 	if cause := tlsCause(err); cause != "" {
-		return problem.New(reason.TLSFailed, "cannot use TLS with the database at %s and sslmode %s: %s", conn, conn.SSLMode, cause)
+		return problem.New(problem.TLSFailed, "cannot use TLS with the database at %s and sslmode %s: %s", conn, conn.SSLMode, cause)
 	}
 	if strings.Contains(err.Error(), "channel binding") {
-		return problem.New(reason.AuthenticationFailed, "the database at %s offers no channel binding, which the connection string requires", conn)
+		return problem.New(problem.AuthenticationFailed, "the database at %s offers no channel binding, which the connection string requires", conn)
 	}
 
 	if strings.Contains(err.Error(), "require_auth check failed") {
-		return problem.New(reason.AuthenticationFailed, "the server at %s asks for the password in clear, which is never sent to a server that only database.host or database.port names; "+
+		return problem.New(problem.AuthenticationFailed, "the server at %s asks for the password in clear, which is never sent to a server that only database.host or database.port names; "+
 			"put the host and port in the Secret, or have the server use scram-sha-256", conn)
 	}
 
@@ -73,24 +72,24 @@ func explainServerError(e *pgconn.PgError, conn coder.Connection, id coder.Ident
 	}
 	switch {
 	case e.Code == "28000" && says("no encryption", "SSL off", "certificate"), says("SSL required"):
-		return problem.New(reason.TLSFailed, "the database at %s refused the connection with sslmode %s: %s; check database.sslMode and database.clientCertSecretRef", conn, conn.SSLMode, said)
+		return problem.New(problem.TLSFailed, "the database at %s refused the connection with sslmode %s: %s; check database.sslMode and database.clientCertSecretRef", conn, conn.SSLMode, said)
 	case strings.HasPrefix(e.Code, "28"), says("authentication failed", "no such user"):
-		return problem.New(reason.AuthenticationFailed, "the database at %s refused the login: %s; %s", conn, said, adviceOnLogin(conn))
+		return problem.New(problem.AuthenticationFailed, "the database at %s refused the login: %s; %s", conn, said, adviceOnLogin(conn))
 	case e.Code == "3D000":
 		return conn.NotFound()
 	case says("no such database"):
 		// The database may well exist behind the pooler.
-		return problem.New(reason.DatabaseNotFound, "the pooler knows no database at %s; add it there, or set database.name to the one that Coder uses", conn)
+		return problem.New(problem.DatabaseNotFound, "the pooler knows no database at %s; add it there, or set database.name to the one that Coder uses", conn)
 	case e.Code == "42501" && id.MissingPrivileges != "":
 		return id.CheckPrivileges()
 	case e.Code == "42501":
-		return problem.New(reason.MissingPrivilege, "the database role lacks a privilege at %s: %s; grant it, with CONNECT on the database and USAGE on the schema", conn, said)
+		return problem.New(problem.MissingPrivilege, "the database role lacks a privilege at %s: %s; grant it, with CONNECT on the database and USAGE on the schema", conn, said)
 	case e.Code == "25006", e.Code == "0A000" && says("during recovery"):
 		return standbyAt(conn)
 	case strings.HasPrefix(e.Code, "08"), strings.HasPrefix(e.Code, "53"), strings.HasPrefix(e.Code, "57"), e.Code == "55000":
 		return unreachable(conn, said)
 	}
-	return problem.New(reason.DatabaseError, "the database at %s failed with SQLSTATE %.5s: %s; see its log", conn, e.Code, said)
+	return problem.New(problem.DatabaseError, "the database at %s failed with SQLSTATE %.5s: %s; see its log", conn, e.Code, said)
 }
 
 func tlsCause(err error) string {
@@ -130,13 +129,13 @@ func unreachable(conn coder.Connection, cause string) *problem.Problem {
 	if slices.ContainsFunc(conn.Hosts, isLoopback) {
 		advice += "; if this address is a proxy in Coder's pod, set database.host to one that other pods can reach"
 	}
-	return problem.New(reason.Unreachable, "cannot reach the database at %s: %s; %s", conn, cause, advice)
+	return problem.New(problem.Unreachable, "cannot reach the database at %s: %s; %s", conn, cause, advice)
 }
 
 func isLoopback(h coder.Host) bool { return h.Name == "localhost" || net.ParseIP(h.Name).IsLoopback() }
 
 func standbyAt(conn coder.Connection) *problem.Problem {
-	return problem.New(reason.Standby, "the database at %s is a standby; name the primary in the Secret, or in database.host", conn)
+	return problem.New(problem.Standby, "the database at %s is a standby; name the primary in the Secret, or in database.host", conn)
 }
 
 // quote shortens a server's message for a status, and removes the password from it.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // This file has the checks with which every transaction begins.
@@ -136,9 +135,9 @@ func (t *tx) checkContent(ctx context.Context, conn coder.Connection, s schema) 
 	case t.SchemaVersion < OldestSchema:
 		return schemaIsTooOld(conn, t.SchemaVersion)
 	case t.DeploymentID == "":
-		return problem.New(reason.NotMigrated, "the database at %s has no deployment ID yet; Coder writes one when it first starts", conn)
+		return problem.New(problem.NotMigrated, "the database at %s has no deployment ID yet; Coder writes one when it first starts", conn)
 	case len(t.DeploymentID) > maxDeploymentIDLength:
-		return problem.New(reason.NotCoderDatabase, "the deployment ID in the database at %s is not one that Coder writes", conn)
+		return problem.New(problem.NotCoderDatabase, "the deployment ID in the database at %s is not one that Coder writes", conn)
 	}
 	return nil
 }
@@ -163,9 +162,9 @@ func (t *tx) explainMissingTables(ctx context.Context, conn coder.Connection) er
 	case otherSchema != "" && !usable:
 		return coder.Identity{MissingPrivileges: "USAGE ON SCHEMA " + pgx.Identifier{otherSchema}.Sanitize()}.CheckPrivileges()
 	case otherSchema != "":
-		return problem.New(reason.NotMigrated, "the database at %s has Coder's tables only in schema %q; put it on the search_path, or wait for Coder to migrate", conn, otherSchema)
+		return problem.New(problem.NotMigrated, "the database at %s has Coder's tables only in schema %q; put it on the search_path, or wait for Coder to migrate", conn, otherSchema)
 	case tables > 0:
-		return problem.New(reason.NotCoderDatabase, "the database at %s has tables, but not Coder's; check the Secret, or set database.name", conn)
+		return problem.New(problem.NotCoderDatabase, "the database at %s has tables, but not Coder's; check the Secret, or set database.name", conn)
 	}
-	return problem.New(reason.NotMigrated, "the database at %s is empty; start Coder on it, or set database.name to the one that Coder uses", conn)
+	return problem.New(problem.NotMigrated, "the database at %s is empty; start Coder on it, or set database.name to the one that Coder uses", conn)
 }

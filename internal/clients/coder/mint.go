@@ -7,7 +7,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // Mint inserts a token, and its user if there is none. It does not count the user's other keys.
@@ -56,7 +55,7 @@ func (t *tx) ensureUser(ctx context.Context, batch *pgx.Batch, a coder.Access) (
 		return nil, false, err
 	}
 	if account == nil {
-		return nil, false, problem.New(reason.UserConflict, "another user has the email address of user %q; choose another user.name", a.User.Name)
+		return nil, false, problem.New(problem.UserConflict, "another user has the email address of user %q; choose another user.name", a.User.Name)
 	}
 	if p := account.CheckMintable(a.User); p != nil {
 		return nil, false, p

@@ -11,7 +11,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const (
@@ -67,7 +66,7 @@ func (c *Client) withSession(ctx context.Context, conn coder.Connection, use fun
 	select {
 	case p.busy <- struct{}{}:
 	case <-ctx.Done():
-		return problem.New(reason.DatabaseBusy, "all of the provider's %d sessions with the database at %s stayed in use; look for locks or load there", MaxConnections, conn)
+		return problem.New(problem.DatabaseBusy, "all of the provider's %d sessions with the database at %s stayed in use; look for locks or load there", MaxConnections, conn)
 	}
 
 	s, surplus := c.takeIdle(p, key)

@@ -9,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // A privilege is one that only some features need. Those that every token needs are in guardSQL.
@@ -62,5 +61,5 @@ func (t *tx) require(ctx context.Context, purpose string, privileges ...privileg
 	if err := t.SendBatch(ctx, batch).Close(); err != nil || len(missing) == 0 {
 		return err
 	}
-	return problem.New(reason.MissingPrivilege, "the database role lacks privileges to %s; grant it %s", purpose, strings.Join(missing, ", "))
+	return problem.New(problem.MissingPrivilege, "the database role lacks privileges to %s; grant it %s", purpose, strings.Join(missing, ", "))
 }

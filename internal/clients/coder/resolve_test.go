@@ -26,7 +26,7 @@ func TestANameResolvesAsInTheSecretsNamespace(t *testing.T) {
 		"PodOfAProvidersService":  {host: "pg-0.pg", known: "pg-0.pg.crossplane-system.svc pg-0.pg"},
 		"TheSameNameInBothPlaces": {host: "pg", known: "pg.crossplane-system.svc pg pg.team.svc", want: "pg.team.svc"},
 	} {
-		conn, err := dsn.Parse(dsn.Source{Content: dsn.Content{Host: tc.host, User: "coder"}, Namespace: "team"})
+		conn, err := dsn.Parse(dsn.Input{Content: dsn.Content{Host: tc.host, User: "coder"}, Namespace: "team"})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -3,7 +3,6 @@ package coderdb
 import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // A restore loads tables one by one, so for a while a database has a deployment ID, and
@@ -44,9 +43,9 @@ EXISTS (SELECT FROM pg_constraint WHERE conrelid = to_regclass('workspaces') AND
 AND to_regclass('provisioner_jobs') IS NOT NULL`
 
 func restoreIsRunning(conn coder.Connection) *problem.Problem {
-	return problem.New(reason.Restoring, "pg_restore is connected to the database at %s; the provider continues when it has finished", conn)
+	return problem.New(problem.Restoring, "pg_restore is connected to the database at %s; the provider continues when it has finished", conn)
 }
 
 func restoreIsUnfinished(conn coder.Connection, missing string) *problem.Problem {
-	return problem.New(reason.Restoring, "the database at %s lacks %s, so a restore has not finished; wait for it, or see why it failed", conn, missing)
+	return problem.New(problem.Restoring, "the database at %s lacks %s, so a restore has not finished; wait for it, or see why it failed", conn, missing)
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // This file says which of Coder's schemas the provider can work with.
@@ -58,12 +57,12 @@ func (s schema) lacksIdentity() bool {
 }
 
 func (s schema) tooNew(conn coder.Connection) *problem.Problem {
-	return problem.New(reason.SchemaTooNew,
+	return problem.New(problem.SchemaTooNew,
 		"the database at %s lacks %s, so this Coder is newer than the provider knows, and nothing is minted or revoked there; upgrade the provider before the tokens expire",
 		conn, strings.Join(s.lacking, ", "))
 }
 
 func schemaIsTooOld(conn coder.Connection, version int64) *problem.Problem {
-	return problem.New(reason.SchemaTooOld, "the database at %s is at migration %d, and the provider needs %d or later; upgrade Coder to %s or later",
+	return problem.New(problem.SchemaTooOld, "the database at %s is at migration %d, and the provider needs %d or later; upgrade Coder to %s or later",
 		conn, version, OldestSchema, oldestRelease)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const (
@@ -60,7 +59,7 @@ func (m accessMode) triesAgainAfter(err error) bool {
 const lockNotAvailable = "55P03"
 
 var (
-	errMigrating    = problem.New(reason.NotMigrated, "Coder is migrating its database; the provider continues when it has finished")
+	errMigrating    = problem.New(problem.NotMigrated, "Coder is migrating its database; the provider continues when it has finished")
 	errStaleSession = errors.New("an idle session was closed by the server")
 )
 

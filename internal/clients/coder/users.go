@@ -11,7 +11,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // Coder does not check users.deleted when it authenticates. The lock makes a
@@ -58,7 +57,7 @@ func (c *Client) ChangeUser(ctx context.Context, conn coder.Connection, deployme
 			return err
 		}
 		if !account.Matches(change.From) {
-			return problem.New(reason.UserConflict, "user %q has just been changed by someone else", change.To.Name)
+			return problem.New(problem.UserConflict, "user %q has just been changed by someone else", change.To.Name)
 		}
 		if p := approve(tokens); p != nil {
 			return p

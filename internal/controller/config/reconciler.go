@@ -15,26 +15,24 @@ import (
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/turns"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
 // Dependencies are what the controllers of both kinds of config use.
 type Dependencies struct {
 	Cache   client.Reader
 	API     client.StatusClient
-	Secrets controller.SecretTracker
+	Secrets reconcile.SecretTracker
 	Poller  Poller
 	Metrics *metrics.Metrics
 	// Workers is how many reconciles run at a time.
@@ -43,33 +41,33 @@ type Dependencies struct {
 
 // A Poller reads Coder's databases. See package poller.
 type Poller interface {
-	Get(ctx context.Context, who wake.Waker, req poller.Request) coder.View
-	Unsubscribe(who wake.Waker)
-	UnsubscribeExcept(who wake.Waker, conns ...coder.Connection)
+	Get(ctx context.Context, waker wake.Waker, req poller.Request) coder.View
+	Unsubscribe(waker wake.Waker)
+	UnsubscribeExcept(waker wake.Waker, conns ...coder.Connection)
 }
 
 // Controllers returns a controller for each kind of config.
-func Controllers(deps Dependencies) []controller.Definition {
-	return []controller.Definition{
+func Controllers(deps Dependencies) []reconcile.Definition {
+	return []reconcile.Definition{
 		define(deps, v1alpha1.ProviderConfigKind, &v1alpha1.ProviderConfig{}),
 		define(deps, v1alpha1.ClusterProviderConfigKind, &v1alpha1.ClusterProviderConfig{}),
 	}
 }
 
-func define(deps Dependencies, kind string, empty client.Object) controller.Definition {
+func define(deps Dependencies, kind string, empty client.Object) reconcile.Definition {
 	r := &reconciler{Dependencies: deps, kind: kind, wakes: &wake.Queue{}, turns: turns.ForDatabases(deps.Workers), verifier: &verifier{}}
-	return controller.Definition{
-		Name:       strings.ToLower(kind),
-		Kind:       empty,
-		Reconciler: r,
-		Trouble:    trouble,
-		Backoff:    controller.DefaultBackoff(),
-		Watches:    []controller.Watch{controller.WatchItself(empty)},
-		Wakes:      r.wakes,
+	return reconcile.Definition{
+		Name:          strings.ToLower(kind),
+		Kind:          empty,
+		Reconciler:    r,
+		StoredProblem: storedProblem,
+		Backoff:       reconcile.DefaultBackoff(),
+		Watches:       []reconcile.Watch{reconcile.WatchItself(empty)},
+		Wakes:         r.wakes,
 	}
 }
 
-func trouble(o client.Object) *problem.Problem {
+func storedProblem(o client.Object) *problem.Problem {
 	var status v1alpha1.ProviderConfigStatus
 	switch config := o.(type) {
 	case *v1alpha1.ProviderConfig:
@@ -77,7 +75,7 @@ func trouble(o client.Object) *problem.Problem {
 	case *v1alpha1.ClusterProviderConfig:
 		status = config.Status
 	}
-	return conditions.IfFalse(status.GetCondition(xpv2.TypeReady)).Unless(reason.Connecting)
+	return conditions.IfFalse(status.GetCondition(xpv2.TypeReady)).Unless(problem.Connecting)
 }
 
 type reconciler struct {
@@ -90,15 +88,15 @@ type reconciler struct {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	who := r.wakes.For(req.NamespacedName)
-	defer r.turns.Release(who)
+	waker := r.wakes.For(req.NamespacedName)
+	defer r.turns.Release(waker)
 	series := metrics.Resource{Kind: r.kind, NamespacedName: req.NamespacedName}
 
 	config, err := providerconfig.Get(ctx, r.Cache, req.Namespace, v1alpha1.ConfigReference{Kind: r.kind, Name: v1alpha1.ObjectName(req.Name)})
-	if problem.From(err).Has(reason.ProviderConfigNotFound) {
-		r.Secrets.Untrack(who)
-		r.Poller.Unsubscribe(who)
-		r.verifier.forget(who)
+	if problem.From(err).Has(problem.ProviderConfigNotFound) {
+		r.Secrets.Untrack(waker)
+		r.Poller.Unsubscribe(waker)
+		r.verifier.forget(waker)
 		r.Metrics.ForgetConfig(series)
 		return reconcile.Result{}, nil
 	}
@@ -106,7 +104,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 
-	view, fingerprint, err := r.readDatabase(ctx, who, config)
+	view, fingerprint, err := r.readDatabase(ctx, waker, config)
 	if errors.Is(err, turns.ErrWaiting) {
 		return reconcile.Result{}, err
 	}
@@ -115,7 +113,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		failure := conditions.Steady(config.Status.GetCondition(xpv2.TypeReady), conditions.Explain(err))
 		return reconcile.Result{}, errors.Join(err, r.updateStatus(ctx, config, *config.Status, failure))
 	}
-	if view.Problem.Has(reason.Connecting) && fingerprint == config.Status.ObservedConnection {
+	if view.Problem.Has(problem.Connecting) && fingerprint == config.Status.ObservedConnection {
 		// The provider has just started, and knows nothing newer than the status.
 		// The poller wakes the config when the database has answered.
 		return reconcile.Result{}, nil
@@ -130,11 +128,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if notReady == nil && config.Spec.VerifyURL != "" {
 		asked := question{url: config.Spec.VerifyURL, deploymentID: view.DeploymentID, fingerprint: fingerprint, authorities: authorities}
 		var answered bool
-		if notReady, answered = r.verifier.lastAnswer(ctx, who, asked, config.Backoff().Base); !answered {
+		if notReady, answered = r.verifier.lastAnswer(ctx, waker, asked, config.Backoff().Base); !answered {
 			return reconcile.Result{}, nil
 		}
 	} else {
-		r.verifier.forget(who)
+		r.verifier.forget(waker)
 	}
 
 	next := v1alpha1.ProviderConfigStatus{DeploymentID: view.DeploymentID, SchemaVersion: view.SchemaVersion, ObservedConnection: fingerprint}
@@ -143,11 +141,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 
 // readDatabase returns the identity of the config's database, and the fingerprint
 // of the connection. It subscribes the config to changes of both.
-func (r *reconciler) readDatabase(ctx context.Context, who wake.Waker, config *providerconfig.Config) (coder.View, string, error) {
-	r.Secrets.Track(who, config.AllSecretNames()...)
+func (r *reconciler) readDatabase(ctx context.Context, waker wake.Waker, config *providerconfig.Config) (coder.View, string, error) {
+	r.Secrets.Track(waker, config.AllSecretNames()...)
 	conn, fingerprint, err := config.Connection(ctx, r.Secrets)
 	if p := problem.From(err); p != nil {
-		r.Poller.Unsubscribe(who)
+		r.Poller.Unsubscribe(waker)
 		return coder.View{Problem: p}, fingerprint, nil //nolint:nilerr // The view has the problem.
 	}
 	if err != nil {
@@ -157,9 +155,9 @@ func (r *reconciler) readDatabase(ctx context.Context, who wake.Waker, config *p
 	// An edit of the Secret often means that the database has just been replaced,
 	// perhaps at the same address. The last poll may be from before that.
 	edited := fingerprint != config.Status.ObservedConnection
-	view := r.Poller.Get(ctx, who, poller.Request{Connection: conn, Backoff: config.Backoff(), Fresh: edited, Turns: r.turns})
-	r.turns.Release(who)
-	r.Poller.UnsubscribeExcept(who, conn)
+	view := r.Poller.Get(ctx, waker, poller.Request{Connection: conn, Backoff: config.Backoff(), Fresh: edited, Turns: r.turns})
+	r.turns.Release(waker)
+	r.Poller.UnsubscribeExcept(waker, conn)
 	if errors.Is(view.Problem, poller.ErrNoTurn) {
 		return coder.View{}, "", turns.ErrWaiting
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
 // Nothing tells the provider that Coder has restarted, so it asks verifyURL
@@ -46,8 +46,8 @@ type check struct {
 
 // lastAnswer returns the last answer to a config's question, and whether there is one.
 // It asks again when that is due, and wakes the config for each answer.
-func (v *verifier) lastAnswer(ctx context.Context, who wake.Waker, q question, baseDelay time.Duration) (*problem.Problem, bool) {
-	c := v.checkFor(who, q)
+func (v *verifier) lastAnswer(ctx context.Context, waker wake.Waker, q question, baseDelay time.Duration) (*problem.Problem, bool) {
+	c := v.checkFor(waker, q)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 
@@ -58,33 +58,33 @@ func (v *verifier) lastAnswer(ctx context.Context, who wake.Waker, q question, b
 	switch wait := time.Until(c.answeredAt.Add(interval)); {
 	case c.cancel != nil:
 	case wait > 0:
-		who.After(wait)
+		waker.After(wait)
 	default:
 		ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
-		go v.ask(ctx, who, c)
+		go v.ask(ctx, waker, c)
 	}
 	return c.problem, !c.answeredAt.IsZero()
 }
 
-func (v *verifier) checkFor(who wake.Waker, q question) *check {
+func (v *verifier) checkFor(waker wake.Waker, q question) *check {
 	v.mu.Lock()
-	c := v.checks[who]
+	c := v.checks[waker]
 	v.mu.Unlock()
 	if c != nil && c.question == q {
 		return c
 	}
 
-	v.forget(who)
+	v.forget(waker)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.checks == nil {
 		v.checks = map[wake.Waker]*check{}
 	}
-	v.checks[who] = &check{question: q}
-	return v.checks[who]
+	v.checks[waker] = &check{question: q}
+	return v.checks[waker]
 }
 
-func (v *verifier) ask(ctx context.Context, who wake.Waker, c *check) {
+func (v *verifier) ask(ctx context.Context, waker wake.Waker, c *check) {
 	answer := verify(ctx, c.question)
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -92,15 +92,15 @@ func (v *verifier) ask(ctx context.Context, who wake.Waker, c *check) {
 	c.cancel = nil
 	c.problem = answer
 	c.answeredAt = time.Now()
-	who.Now()
+	waker.Now()
 }
 
 // forget drops a config's answer, and ends its request.
-func (v *verifier) forget(who wake.Waker) {
+func (v *verifier) forget(waker wake.Waker) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if c := v.checks[who]; c != nil && c.cancel != nil {
+	if c := v.checks[waker]; c != nil && c.cancel != nil {
 		c.cancel()
 	}
-	delete(v.checks, who)
+	delete(v.checks, waker)
 }

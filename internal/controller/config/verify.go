@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const (
@@ -41,7 +40,7 @@ func newVerifyClient(authorities *x509.CertPool) *http.Client {
 const startOrCorrect = "start Coder, or correct verifyURL"
 
 func cannotAsk(cause, advice string) *problem.Problem {
-	return problem.New(reason.CoderUnreachable, "cannot ask the Coder at verifyURL for its deployment ID: %s; %s", cause, advice)
+	return problem.New(problem.CoderUnreachable, "cannot ask the Coder at verifyURL for its deployment ID: %s; %s", cause, advice)
 }
 
 // verify returns a problem unless the Coder at the question's URL reports its deployment ID.
@@ -74,7 +73,7 @@ func verify(ctx context.Context, q question) *problem.Problem {
 		return cannotAsk("its answer is not Coder's", startOrCorrect)
 	}
 	if info.DeploymentID != q.deploymentID {
-		return problem.New(reason.CoderMismatch, "the Coder at verifyURL does not run on Coder deployment %s; restart it on this database, or point the Secret at the database that it uses", q.deploymentID)
+		return problem.New(problem.CoderMismatch, "the Coder at verifyURL does not run on Coder deployment %s; restart it on this database, or point the Secret at the database that it uses", q.deploymentID)
 	}
 	return nil
 }

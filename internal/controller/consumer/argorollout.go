@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 const rolloutKind = "Rollout"
@@ -61,7 +60,7 @@ func getArgoRollout(ctx context.Context, api client.Reader, name types.Namespace
 	}
 	r := &argoRollout{}
 	if err := kruntime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &r.rolloutFields); err != nil {
-		return nil, problem.New(reason.InvalidSpec, "cannot read Rollout %q: %v", name.Name, err)
+		return nil, problem.New(problem.InvalidSpec, "cannot read Rollout %q: %v", name.Name, err)
 	}
 	r.asWorkload = workload{kind: rolloutKind, object: stored, selector: cmp.Or(r.Spec.Selector, anyRolloutsPods)}
 	return r, nil

@@ -18,17 +18,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/repairs"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // WorkloadResources has the resource of each kind that a consumer can roll.
@@ -53,39 +51,39 @@ type Dependencies struct {
 	Cache client.Reader
 	API   client.Client
 	// Workloads has a tracker for each of WorkloadResources.
-	Workloads map[string]controller.Tracker
+	Workloads map[string]reconcile.Tracker
 
 	Log          logging.Logger
 	PollInterval time.Duration
 }
 
 // Controller returns the TokenConsumer controller.
-func Controller(deps Dependencies) controller.Definition {
+func Controller(deps Dependencies) reconcile.Definition {
 	r := &reconciler{
 		Dependencies: deps,
 		wakes:        &wake.Queue{},
 		restarts:     repairs.History{Pace: restartPace},
 		rolloutPolls: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 5*time.Second),
 	}
-	return controller.Definition{
-		Name:       strings.ToLower(v1alpha1.TokenConsumerKind),
-		Kind:       &v1alpha1.TokenConsumer{},
-		Reconciler: r,
-		Trouble:    Trouble,
-		Backoff:    controller.DefaultBackoff(),
-		Wakes:      r.wakes,
-		Watches: []controller.Watch{
-			controller.WatchItself(&v1alpha1.TokenConsumer{}),
+	return reconcile.Definition{
+		Name:          strings.ToLower(v1alpha1.TokenConsumerKind),
+		Kind:          &v1alpha1.TokenConsumer{},
+		Reconciler:    r,
+		StoredProblem: StoredProblem,
+		Backoff:       reconcile.DefaultBackoff(),
+		Wakes:         r.wakes,
+		Watches: []reconcile.Watch{
+			reconcile.WatchItself(&v1alpha1.TokenConsumer{}),
 			{Kind: &corev1.Secret{}, Requests: r.forSecret},
 		},
 	}
 }
 
-// Trouble returns why a consumer does not protect its workload, or nil. Waiting for a
+// StoredProblem returns why a consumer does not protect its workload, or nil. Waiting for a
 // token or for a rollout is its ordinary work.
-func Trouble(o client.Object) *problem.Problem {
+func StoredProblem(o client.Object) *problem.Problem {
 	c := o.(*v1alpha1.TokenConsumer) //nolint:forcetypeassert // The controller has one kind.
-	return conditions.IfFalse(c.Status.GetCondition(xpv2.TypeReady)).Unless(reason.RollingOut, reason.TokenNotPublished)
+	return conditions.IfFalse(c.Status.GetCondition(xpv2.TypeReady)).Unless(problem.RollingOut, problem.TokenNotPublished)
 }
 
 // forSecret returns the consumers that hold a Secret, that read it, or that read
@@ -112,7 +110,7 @@ func (r *reconciler) forSecret(ctx context.Context, s client.Object) []reconcile
 	for i := range consumers.Items {
 		c := &consumers.Items[i]
 		if slices.Contains(names, string(c.Spec.SecretRef.Name)) || slices.Contains(secrets.Holders(s), holderName(c)) {
-			requests = append(requests, controller.Request(c.Namespace, c.Name))
+			requests = append(requests, reconcile.RequestFor(c.Namespace, c.Name))
 		}
 	}
 	return requests

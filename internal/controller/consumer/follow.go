@@ -13,9 +13,8 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/repairs"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // progress is how far a consumer has come.
@@ -35,7 +34,7 @@ func (r *reconciler) follow(ctx context.Context, c *v1alpha1.TokenConsumer) (pro
 
 	restarts := r.restarts.For(r.wakes.For(client.ObjectKeyFromObject(c)))
 	done, err := r.followWorkload(ctx, h, restarts)
-	if contested := restarts.Check(); contested != nil && (err == nil || problem.From(err).Has(reason.RollingOut)) {
+	if contested := restarts.Check(); contested != nil && (err == nil || problem.From(err).Has(problem.RollingOut)) {
 		return done, contested
 	}
 	return done, err
@@ -47,7 +46,7 @@ func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts repai
 	ref, unchanged := h.consumer.Spec.WorkloadRef, progress{appliedTokenID: h.consumer.Status.AppliedTokenID}
 	w, err := getRollable(ctx, r.API, h.consumer.Namespace, ref)
 	if kerrors.IsNotFound(err) || apimeta.IsNoMatchError(err) {
-		notFound := problem.New(reason.WorkloadNotFound, "there is no %s %q, so nothing is held; create it, or correct workloadRef", ref.Kind, ref.Name)
+		notFound := problem.New(problem.WorkloadNotFound, "there is no %s %q, so nothing is held; create it, or correct workloadRef", ref.Kind, ref.Name)
 		return progress{}, cmp.Or[error](h.releaseAllBut(ctx), notFound)
 	}
 	if err != nil {
@@ -69,7 +68,7 @@ func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts repai
 	}
 	if waitingFor != "" {
 		waiting := progress{appliedTokenID: unchanged.appliedTokenID, awaitsPods: true}
-		return waiting, problem.New(reason.RollingOut, "waiting for %s %q to roll out token %s: %s", ref.Kind, ref.Name, tokenID, waitingFor)
+		return waiting, problem.New(problem.RollingOut, "waiting for %s %q to roll out token %s: %s", ref.Kind, ref.Name, tokenID, waitingFor)
 	}
 	return progress{appliedTokenID: tokenID}, h.releaseAllBut(ctx, *current)
 }
@@ -96,7 +95,7 @@ func (r *reconciler) followPods(ctx context.Context, h holds) (progress, error) 
 	unchanged := progress{appliedTokenID: h.consumer.Status.AppliedTokenID}
 	selector, err := metav1.LabelSelectorAsSelector(h.consumer.Spec.PodSelector)
 	if err != nil {
-		return unchanged, problem.New(reason.InvalidSpec, "cannot use podSelector: %v", err)
+		return unchanged, problem.New(problem.InvalidSpec, "cannot use podSelector: %v", err)
 	}
 	current, err := h.currentToken(ctx)
 	if err != nil {

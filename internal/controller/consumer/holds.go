@@ -15,9 +15,8 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // holds puts one consumer's finalizer on token Secrets, and removes it.
@@ -48,7 +47,7 @@ func (h holds) currentToken(ctx context.Context) (*corev1.Secret, error) {
 		}
 	}
 	// Pods still have the held tokens, so only holds on dead tokens are released.
-	notPublished := problem.New(reason.TokenNotPublished, "Secret %q has no current token of an OperatorToken in this namespace; wait for one, or correct secretRef", name)
+	notPublished := problem.New(problem.TokenNotPublished, "Secret %q has no current token of an OperatorToken in this namespace; wait for one, or correct secretRef", name)
 	return nil, cmp.Or[error](h.releaseDeleted(ctx), notPublished)
 }
 
@@ -86,7 +85,7 @@ func (h holds) otherTokens(ctx context.Context, current *corev1.Secret) ([]other
 	var others []otherToken
 	seen := map[string]bool{current.Name: true}
 	for i, secret := range slices.Concat(held, related) {
-		t, isToken := secrets.ReadToken(&secret)
+		t, isToken := secrets.ReadTokenSecret(&secret)
 		if isHeld := i < len(held); seen[secret.Name] || !isToken || t.Terminating && !isHeld {
 			continue
 		}

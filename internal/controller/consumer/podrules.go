@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // readLag is how long after a Secret has changed a new pod may still get the old

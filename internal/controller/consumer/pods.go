@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // podsPerPage bounds the memory that a list of pods takes. Pods are never cached.
@@ -53,7 +52,7 @@ func oldestLivePod(ctx context.Context, api client.Reader, namespace string, sel
 func (w *workload) whyOlderPodsRemain(ctx context.Context, api client.Reader, isOlder func(*corev1.Pod) bool) (string, error) {
 	selector, err := metav1.LabelSelectorAsSelector(w.selector)
 	if err != nil {
-		return "", problem.New(reason.InvalidSpec, "cannot read the workload's selector: %v", err)
+		return "", problem.New(problem.InvalidSpec, "cannot read the workload's selector: %v", err)
 	}
 	var owners []*metav1.OwnerReference
 	err = eachLivePod(ctx, api, w.object.GetNamespace(), selector, func(pod *corev1.Pod) {

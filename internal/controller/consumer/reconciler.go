@@ -13,14 +13,13 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/repairs"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
 const finalizer = "coder.crossplane.io/release-holds"
@@ -65,10 +64,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 
-	if notReady.Has(reason.KubernetesRefused, reason.KubernetesError) {
+	if notReady.Has(problem.KubernetesRefused, problem.KubernetesError) {
 		return reconcile.Result{}, notReady
 	}
-	if done.awaitsPods || notReady.Has(reason.Forbidden) {
+	if done.awaitsPods || notReady.Has(problem.Forbidden) {
 		return reconcile.Result{RequeueAfter: r.rolloutPolls.When(req)}, nil
 	}
 	r.rolloutPolls.Forget(req)
@@ -88,12 +87,12 @@ func (r *reconciler) addFinalizer(ctx context.Context, c *v1alpha1.TokenConsumer
 // trackWorkload watches the consumer's workload and no other. The reference is
 // empty if the consumer is gone.
 func (r *reconciler) trackWorkload(req reconcile.Request, ref v1alpha1.WorkloadReference) {
-	who := r.wakes.For(req.NamespacedName)
+	waker := r.wakes.For(req.NamespacedName)
 	for kind, tracker := range r.Workloads {
 		if kind == ref.Kind {
-			tracker.Track(who, types.NamespacedName{Namespace: req.Namespace, Name: string(ref.Name)})
+			tracker.Track(waker, types.NamespacedName{Namespace: req.Namespace, Name: string(ref.Name)})
 		} else {
-			tracker.Untrack(who)
+			tracker.Untrack(waker)
 		}
 	}
 }
@@ -130,7 +129,7 @@ func (r *reconciler) finalize(ctx context.Context, c *v1alpha1.TokenConsumer) er
 // explainForbidden tells a missing role from a policy, whose refusals have the same code.
 func explainForbidden(err error) error {
 	if kerrors.IsForbidden(err) && strings.Contains(err.Error(), " in API group ") {
-		return problem.New(reason.Forbidden,
+		return problem.New(problem.Forbidden,
 			"the provider may not read and patch the workload or list its pods; bind the ClusterRole provider-coder-consumers to its service account: %v", err)
 	}
 	return err

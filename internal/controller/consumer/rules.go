@@ -10,14 +10,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/names"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
 // holderName is the name under which a consumer holds tokens. It has no UID in
 // it, so that a restored consumer finds its holds.
 func holderName(c *v1alpha1.TokenConsumer) string {
-	return names.Fit("tokenconsumer."+c.Name, names.MaxLabel)
+	return secrets.FitName("tokenconsumer."+c.Name, secrets.MaxLabelLength)
 }
 
 // tokenSecretOf returns the token Secret, among some candidates, that has the same
@@ -29,7 +28,7 @@ func holderName(c *v1alpha1.TokenConsumer) string {
 func tokenSecretOf(published *corev1.Secret, candidates []corev1.Secret) *corev1.Secret {
 	key, _ := secrets.Key(published)
 	for i := range candidates {
-		if t, ok := secrets.ReadToken(&candidates[i]); ok && t.Key == key && !t.Terminating {
+		if t, ok := secrets.ReadTokenSecret(&candidates[i]); ok && t.Key == key && !t.Terminating {
 			return &candidates[i]
 		}
 	}
@@ -53,7 +52,7 @@ func secretsToHold(current *corev1.Secret, related, held []corev1.Secret) []core
 	heldOwners := map[string]bool{}
 	var oldestHold time.Time
 	for i := range held {
-		t, _ := secrets.ReadToken(&held[i])
+		t, _ := secrets.ReadTokenSecret(&held[i])
 		heldOwners[t.Owner] = true
 		if oldestHold.IsZero() || t.IssuedAt.Before(oldestHold) {
 			oldestHold = t.IssuedAt
@@ -63,7 +62,7 @@ func secretsToHold(current *corev1.Secret, related, held []corev1.Secret) []core
 
 	var toHold []corev1.Secret
 	for i := range related {
-		t, ok := secrets.ReadToken(&related[i])
+		t, ok := secrets.ReadTokenSecret(&related[i])
 		// Otherwise a token from before the oldest hold is one that the consumer has released.
 		if ok && !t.Terminating && related[i].Name != current.Name && !heldOwners[t.Owner] && (newOrMoved || t.IssuedAt.After(oldestHold)) {
 			toHold = append(toHold, related[i])

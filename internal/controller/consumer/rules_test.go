@@ -13,9 +13,9 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/publish"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // tokenSecret returns the Secret of the token whose ID is ten times one letter. Tokens
@@ -24,7 +24,7 @@ import (
 func tokenSecret(letter string, edits ...func(*corev1.Secret)) corev1.Secret {
 	key, _ := coder.ParseKey([]byte(strings.Repeat(letter, 10) + "-" + strings.Repeat(letter, 22)))
 	owner := publish.Owner{Owner: secrets.Owner{Kind: v1alpha1.OperatorTokenKind, Name: fmt.Sprint("token-", letter > "m", letter > "w")}}
-	s := owner.RenderToken(secrets.Token{Key: key, IssuedAt: time.Unix(int64(letter[0]), 0)}, v1alpha1.SecretTemplate{})
+	s := owner.RenderToken(secrets.TokenSecret{Key: key, IssuedAt: time.Unix(int64(letter[0]), 0)}, v1alpha1.SecretTemplate{})
 	for _, edit := range edits {
 		edit(s)
 	}

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 )
 
 // A mark is what a consumer writes on a workload to roll it to a token.
@@ -94,7 +94,7 @@ func (w *workload) hasMark(m mark) bool { return w.template.Annotations[m.annota
 
 // restart changes the pod template, which starts a rollout.
 func (w *workload) restart(ctx context.Context, api client.Writer, m mark) error {
-	before := controller.CopyOf(w.object)
+	before := reconcile.CopyOf(w.object)
 	metav1.SetMetaDataAnnotation(&w.template.ObjectMeta, m.annotation, m.tokenID)
 	if err := api.Patch(ctx, w.object, client.MergeFrom(before)); err != nil {
 		return fmt.Errorf("cannot patch the workload: %w", err)

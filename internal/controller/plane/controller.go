@@ -17,16 +17,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
 // Dependencies are what the ControlPlane controller uses.
@@ -57,19 +55,19 @@ func madeBy(o client.Object) []string {
 }
 
 // Controller returns the ControlPlane controller.
-func Controller(deps Dependencies) controller.Definition {
-	d := controller.Definition{
-		Name:       strings.ToLower(controlplane.ControlPlaneKind),
-		Kind:       deps.Kind,
-		Reconciler: reconciler{Dependencies: deps, firstReports: flowcontrol.NewTokenBucketPassiveRateLimiter(firstReportsPerSecond, firstReportsBurst)},
-		Trouble:    trouble,
-		Backoff:    controller.DefaultBackoff(),
-		Wakes:      &wake.Queue{},
-		Watches:    []controller.Watch{controller.WatchItself(deps.Kind)},
+func Controller(deps Dependencies) reconcile.Definition {
+	d := reconcile.Definition{
+		Name:          strings.ToLower(controlplane.ControlPlaneKind),
+		Kind:          deps.Kind,
+		Reconciler:    reconciler{Dependencies: deps, firstReports: flowcontrol.NewTokenBucketPassiveRateLimiter(firstReportsPerSecond, firstReportsBurst)},
+		StoredProblem: storedProblem,
+		Backoff:       reconcile.DefaultBackoff(),
+		Wakes:         &wake.Queue{},
+		Watches:       []reconcile.Watch{reconcile.WatchItself(deps.Kind)},
 	}
 	for _, kind := range []client.Object{&v1alpha1.OperatorToken{}, &v1alpha1.TokenPublication{}, &v1alpha1.TokenConsumer{}} {
-		d.Watches = append(d.Watches, controller.Watch{Kind: kind, Requests: forPart})
-		d.Indexes = append(d.Indexes, controller.Index{Kind: kind, Name: byControlPlane, Values: madeBy})
+		d.Watches = append(d.Watches, reconcile.Watch{Kind: kind, Requests: forPart})
+		d.Indexes = append(d.Indexes, reconcile.Index{Kind: kind, Name: byControlPlane, Values: madeBy})
 	}
 	return d
 }
@@ -77,12 +75,12 @@ func Controller(deps Dependencies) controller.Definition {
 func forPart(_ context.Context, part client.Object) []reconcile.Request {
 	var requests []reconcile.Request
 	for _, name := range madeBy(part) {
-		requests = append(requests, controller.Request(part.GetNamespace(), name))
+		requests = append(requests, reconcile.RequestFor(part.GetNamespace(), name))
 	}
 	return requests
 }
 
-func trouble(o client.Object) *problem.Problem {
+func storedProblem(o client.Object) *problem.Problem {
 	cp, err := typed(o)
 	if err != nil {
 		return problem.From(err)
@@ -98,7 +96,7 @@ func typed(o client.Object) (*controlplane.ControlPlane, error) {
 	cp = &controlplane.ControlPlane{}
 	data, err := json.Marshal(o)
 	if err := errors.Join(err, json.Unmarshal(data, cp)); err != nil {
-		return nil, problem.New(reason.InvalidSpec, "cannot read the ControlPlane: %v", err)
+		return nil, problem.New(problem.InvalidSpec, "cannot read the ControlPlane: %v", err)
 	}
 	return cp, nil
 }

@@ -12,12 +12,11 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 )
 
 // StalledAfter is how long a step may take that needs nobody's help. Crossplane's
@@ -44,8 +43,8 @@ type health struct {
 // first, since the ControlPlane's own status is stale while Crossplane is not running it.
 func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
 	access := cp.Status.GetCondition(controlplane.TypeOperatorAccess)
-	noAccess := conditions.IfFalse(access).Unless(reason.Disabled)
-	isUnderWay := noAccess.Has(reason.Creating, reason.Moving, reason.Connecting)
+	noAccess := conditions.IfFalse(access).Unless(problem.Disabled)
+	isUnderWay := noAccess.Has(problem.Creating, problem.Moving, problem.Connecting)
 	isBlocked := noAccess != nil && !isUnderWay
 	if p := made.firstProblem(); p != nil {
 		return health{problem: p}
@@ -56,7 +55,7 @@ func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
 	var stalled *problem.Problem
 	switch leftBehind := made.leftBehind(); {
 	case leftBehind != nil && meta.IsPaused(cp):
-		return health{problem: problem.New(reason.Paused,
+		return health{problem: problem.New(problem.Paused,
 			"the database's Secret points to another Coder deployment, so the token is not renewed; remove the annotation %s to let it follow", meta.AnnotationKeyReconciliationPaused)}
 	case leftBehind != nil && isBlocked:
 		// This may be the last thing that the function said before Crossplane stopped.
@@ -65,14 +64,14 @@ func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
 		return health{problem: noAccess}
 	case leftBehind != nil:
 		since = leftBehind.GetCondition(v1alpha1.TypeHealthy).LastTransitionTime.Time
-		stalled = problem.New(reason.Stalled,
+		stalled = problem.New(problem.Stalled,
 			"the database's Secret points to another Coder deployment, and the token has not followed, so it is not renewed; %s", made.adviceOnStall(cp))
 	case isUnderWay:
 		since = access.LastTransitionTime.Time
-		stalled = problem.New(reason.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall(cp))
+		stalled = problem.New(problem.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall(cp))
 	case access.Status == corev1.ConditionUnknown && len(made.tokens) == 0 && !cp.Spec.OperatorAccess.Disabled:
 		since = cp.CreationTimestamp.Time
-		stalled = problem.New(reason.Stalled, "there is no OperatorToken, and the function has not said why; %s", made.adviceOnStall(cp))
+		stalled = problem.New(problem.Stalled, "there is no OperatorToken, and the function has not said why; %s", made.adviceOnStall(cp))
 	}
 	if wait := since.Add(StalledAfter).Sub(now); stalled != nil && wait > 0 {
 		return health{recheckAfter: wait}
@@ -84,23 +83,23 @@ func (made parts) firstProblem() *problem.Problem {
 	var found []*problem.Problem
 	for _, t := range made.tokens {
 		// A move begins with DeploymentMismatch. See leftBehind.
-		p := conditions.IfFalse(t.GetCondition(v1alpha1.TypeHealthy)).Unless(reason.Connecting, reason.DeploymentMismatch)
+		p := conditions.IfFalse(t.GetCondition(v1alpha1.TypeHealthy)).Unless(problem.Connecting, problem.DeploymentMismatch)
 		if meta.IsPaused(t) || !meta.WasDeleted(t) && !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionUpdate) {
-			p = problem.New(reason.Paused, "it is paused or only observes, so it neither renews nor revokes")
+			p = problem.New(problem.Paused, "it is paused or only observes, so it neither renews nor revokes")
 		}
 		found = append(found, cmp.Or(p, blockedRetirement(t)).Of(v1alpha1.OperatorTokenKind, t.Name))
 	}
 	for _, pub := range made.publications {
-		p := publication.Trouble(pub)
+		p := publication.StoredProblem(pub)
 		if meta.IsPaused(pub) {
-			p = problem.New(reason.Paused, "it is paused, so the Secret does not follow the token")
+			p = problem.New(problem.Paused, "it is paused, so the Secret does not follow the token")
 		}
 		found = append(found, p.Of(v1alpha1.TokenPublicationKind, pub.Name))
 	}
 	for _, c := range made.consumers {
-		p := consumer.Trouble(c)
+		p := consumer.StoredProblem(c)
 		if meta.IsPaused(c) {
-			p = problem.New(reason.Paused, "it is paused, so its workload is not rolled")
+			p = problem.New(problem.Paused, "it is paused, so its workload is not rolled")
 		}
 		found = append(found, p.Of(v1alpha1.TokenConsumerKind, c.Name))
 	}
@@ -111,7 +110,7 @@ func (made parts) firstProblem() *problem.Problem {
 // has another Coder deployment. Its token can no longer be revoked.
 func blockedRetirement(t *v1alpha1.OperatorToken) *problem.Problem {
 	unhealthy := conditions.IfFalse(t.GetCondition(v1alpha1.TypeHealthy))
-	if t.GetCondition(xpv2.TypeReady).Reason == reason.Retiring && unhealthy.Has(reason.DeploymentMismatch) {
+	if t.GetCondition(xpv2.TypeReady).Reason == problem.Retiring && unhealthy.Has(problem.DeploymentMismatch) {
 		return unhealthy
 	}
 	return nil
@@ -121,7 +120,7 @@ func blockedRetirement(t *v1alpha1.OperatorToken) *problem.Problem {
 // told to retire. It cannot renew its token.
 func (made parts) leftBehind() *v1alpha1.OperatorToken {
 	for _, t := range made.tokens {
-		if t.GetCondition(v1alpha1.TypeHealthy).Reason == reason.DeploymentMismatch {
+		if t.GetCondition(v1alpha1.TypeHealthy).Reason == problem.DeploymentMismatch {
 			return t
 		}
 	}

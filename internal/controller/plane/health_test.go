@@ -12,10 +12,9 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 )
 
 func TestHealth(t *testing.T) {
@@ -53,8 +52,8 @@ func TestHealth(t *testing.T) {
 		o.SetDeletionTimestamp(new(metav1.NewTime(now)))
 		o.SetFinalizers([]string{"example.org/backup"})
 	}
-	stalled := access(reason.Creating, StalledAfter)
-	mismatch := token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, time.Second)
+	stalled := access(problem.Creating, StalledAfter)
+	mismatch := token(v1alpha1.TypeHealthy, problem.DeploymentMismatch, time.Second)
 	pausePlane := func(cp *controlplane.ControlPlane, _ parts) { pause(cp) }
 
 	cases := map[string]struct {
@@ -65,37 +64,37 @@ func TestHealth(t *testing.T) {
 		saying string
 	}{
 		"AllIsWell":             {},
-		"Disabled":              {edits: []edit{access(reason.Disabled, time.Hour)}},
+		"Disabled":              {edits: []edit{access(problem.Disabled, time.Hour)}},
 		"PausedAlone":           {edits: []edit{pausePlane}},
-		"ARollout":              {edits: []edit{consumed(reason.RollingOut)}},
-		"AMove":                 {edits: []edit{mismatch, access(reason.Moving, time.Second)}, recheck: true},
-		"AStalledCreation":      {edits: []edit{stalled}, want: reason.Stalled, saying: "; see the condition Synced"},
-		"AMoveNobodyMakes":      {edits: []edit{token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, StalledAfter)}, want: reason.Stalled},
-		"AMoveWhilePaused":      {edits: []edit{mismatch, pausePlane}, want: reason.Paused},
-		"AMoveHeldBack":         {edits: []edit{mismatch, access(reason.CoderMismatch, 0)}, want: reason.CoderMismatch},
-		"AnOldCauseWhilePaused": {edits: []edit{mismatch, access(reason.Restoring, time.Hour), pausePlane}, want: reason.Paused},
-		"AnOldCause":            {edits: []edit{mismatch, access(reason.Restoring, time.Hour)}, want: reason.Restoring, saying: "check that Crossplane runs"},
+		"ARollout":              {edits: []edit{consumed(problem.RollingOut)}},
+		"AMove":                 {edits: []edit{mismatch, access(problem.Moving, time.Second)}, recheck: true},
+		"AStalledCreation":      {edits: []edit{stalled}, want: problem.Stalled, saying: "; see the condition Synced"},
+		"AMoveNobodyMakes":      {edits: []edit{token(v1alpha1.TypeHealthy, problem.DeploymentMismatch, StalledAfter)}, want: problem.Stalled},
+		"AMoveWhilePaused":      {edits: []edit{mismatch, pausePlane}, want: problem.Paused},
+		"AMoveHeldBack":         {edits: []edit{mismatch, access(problem.CoderMismatch, 0)}, want: problem.CoderMismatch},
+		"AnOldCauseWhilePaused": {edits: []edit{mismatch, access(problem.Restoring, time.Hour), pausePlane}, want: problem.Paused},
+		"AnOldCause":            {edits: []edit{mismatch, access(problem.Restoring, time.Hour)}, want: problem.Restoring, saying: "check that Crossplane runs"},
 		"AMoveBackToAnOperatorTokenThatCannotGo": {
-			edits: []edit{token(v1alpha1.TypeHealthy, reason.DeploymentMismatch, StalledAfter), func(_ *controlplane.ControlPlane, made parts) { keepDeleted(made.tokens[0]) }},
-			want:  reason.Stalled, saying: "example.org/backup",
+			edits: []edit{token(v1alpha1.TypeHealthy, problem.DeploymentMismatch, StalledAfter), func(_ *controlplane.ControlPlane, made parts) { keepDeleted(made.tokens[0]) }},
+			want:  problem.Stalled, saying: "example.org/backup",
 		},
 		"APublicationThatCannotGo": {
 			edits: []edit{stalled, func(_ *controlplane.ControlPlane, made parts) { keepDeleted(made.publications[0]) }},
-			want:  reason.Stalled, saying: `TokenPublication "" is deleted, and waits for the finalizers [example.org/backup]`,
+			want:  problem.Stalled, saying: `TokenPublication "" is deleted, and waits for the finalizers [example.org/backup]`,
 		},
 		"AConfigThatCannotGo": {
 			edits: []edit{stalled, func(_ *controlplane.ControlPlane, made parts) { keepDeleted(made.config.Object) }},
-			want:  reason.Stalled, saying: `ProviderConfig "" is deleted`,
+			want:  problem.Stalled, saying: `ProviderConfig "" is deleted`,
 		},
 		"AConfigWithAnotherHost": {
 			edits: []edit{stalled, func(_ *controlplane.ControlPlane, made parts) { made.config.Spec.Database.Host = "other" }},
-			want:  reason.Stalled, saying: "remove what was added to it",
+			want:  problem.Stalled, saying: "remove what was added to it",
 		},
-		"ABlockedRenewal":      {edits: []edit{token(v1alpha1.TypeHealthy, reason.ReadOnly, 0)}, want: reason.ReadOnly},
-		"ABlockedRetirement":   {edits: []edit{mismatch, token(xpv2.TypeReady, reason.Retiring, 0)}, want: reason.DeploymentMismatch},
-		"ABadTemplate":         {edits: []edit{published(reason.InvalidTemplate)}, want: reason.InvalidTemplate},
-		"AMissingWorkload":     {edits: []edit{consumed(reason.WorkloadNotFound)}, want: reason.WorkloadNotFound},
-		"APausedOperatorToken": {edits: []edit{func(_ *controlplane.ControlPlane, made parts) { pause(made.tokens[0]) }}, want: reason.Paused},
+		"ABlockedRenewal":      {edits: []edit{token(v1alpha1.TypeHealthy, problem.ReadOnly, 0)}, want: problem.ReadOnly},
+		"ABlockedRetirement":   {edits: []edit{mismatch, token(xpv2.TypeReady, problem.Retiring, 0)}, want: problem.DeploymentMismatch},
+		"ABadTemplate":         {edits: []edit{published(problem.InvalidTemplate)}, want: problem.InvalidTemplate},
+		"AMissingWorkload":     {edits: []edit{consumed(problem.WorkloadNotFound)}, want: problem.WorkloadNotFound},
+		"APausedOperatorToken": {edits: []edit{func(_ *controlplane.ControlPlane, made parts) { pause(made.tokens[0]) }}, want: problem.Paused},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -123,7 +122,7 @@ func TestAControlPlaneThatNobodyComposesIsReported(t *testing.T) {
 	if got := judge(cp, parts{}, due.Add(-time.Second)); got.problem != nil || got.recheckAfter != time.Second {
 		t.Errorf("a second before: %v, and a recheck after %s", got.problem, got.recheckAfter)
 	}
-	if got := judge(cp, parts{}, due); !got.problem.Has(reason.Stalled) {
+	if got := judge(cp, parts{}, due); !got.problem.Has(problem.Stalled) {
 		t.Errorf("on time: %v", got.problem)
 	}
 	cp.Spec.OperatorAccess.Disabled = true

@@ -15,15 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
@@ -46,7 +44,7 @@ const (
 )
 
 func (r reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	stored := controller.CopyOf(r.Kind)
+	stored := reconcile.CopyOf(r.Kind)
 	if err := r.Cache.Get(ctx, req.NamespacedName, stored, client.UnsafeDisableDeepCopy); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(fmt.Errorf("cannot get ControlPlane: %w", err))
 	}
@@ -92,7 +90,7 @@ func (r reconciler) partsOf(ctx context.Context, cp *controlplane.ControlPlane) 
 
 	ownRef := v1alpha1.ConfigReference{Kind: v1alpha1.ProviderConfigKind, Name: v1alpha1.ObjectName(cp.Name)}
 	config, err := providerconfig.Get(ctx, r.Cache, cp.Namespace, ownRef)
-	if err != nil && !problem.From(err).Has(reason.ProviderConfigNotFound) {
+	if err != nil && !problem.From(err).Has(problem.ProviderConfigNotFound) {
 		return parts{}, err
 	}
 	if config != nil && secrets.OwnerName(config.Object, controlplane.ControlPlaneKind) == cp.Name {
@@ -168,7 +166,7 @@ func (r reconciler) setHealthy(ctx context.Context, cp *controlplane.ControlPlan
 		return fmt.Errorf("cannot encode the condition: %w", err)
 	}
 
-	target := controller.CopyOf(r.Kind)
+	target := reconcile.CopyOf(r.Kind)
 	target.SetNamespace(cp.Namespace)
 	target.SetName(cp.Name)
 	if err := r.API.Status().Patch(ctx, target, client.RawPatch(types.ApplyPatchType, data), client.FieldOwner("provider-coder"), client.ForceOwnership); err != nil {

@@ -14,16 +14,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
 )
 
 // Dependencies are what the TokenPublication controller uses.
@@ -31,7 +29,7 @@ type Dependencies struct {
 	// Cache is the manager's cache, and API bypasses it.
 	Cache   client.Reader
 	API     client.Client
-	Secrets controller.Tracker
+	Secrets reconcile.Tracker
 
 	Log          logging.Logger
 	PollInterval time.Duration
@@ -49,34 +47,34 @@ func dependencies(o client.Object) []string {
 }
 
 // Controller returns the TokenPublication controller.
-func Controller(deps Dependencies) controller.Definition {
+func Controller(deps Dependencies) reconcile.Definition {
 	r := &reconciler{Dependencies: deps, wakes: &wake.Queue{}}
-	return controller.Definition{
-		Name:       strings.ToLower(v1alpha1.TokenPublicationKind),
-		Kind:       &v1alpha1.TokenPublication{},
-		Reconciler: r,
-		Trouble:    Trouble,
-		Backoff:    controller.DefaultBackoff(),
-		Wakes:      r.wakes,
-		Watches: []controller.Watch{
-			controller.WatchItself(&v1alpha1.TokenPublication{}),
+	return reconcile.Definition{
+		Name:          strings.ToLower(v1alpha1.TokenPublicationKind),
+		Kind:          &v1alpha1.TokenPublication{},
+		Reconciler:    r,
+		StoredProblem: StoredProblem,
+		Backoff:       reconcile.DefaultBackoff(),
+		Wakes:         r.wakes,
+		Watches: []reconcile.Watch{
+			reconcile.WatchItself(&v1alpha1.TokenPublication{}),
 			{Kind: &v1alpha1.OperatorToken{}, Requests: r.forToken},
 			{Kind: &corev1.Secret{}, Requests: r.forSecret},
 			{Kind: &v1alpha1.ProviderConfig{}, Requests: r.forConfig(v1alpha1.ProviderConfigKind), Predicates: onNewSpec},
 			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: r.forConfig(v1alpha1.ClusterProviderConfigKind), Predicates: onNewSpec},
 		},
-		Indexes: []controller.Index{{Kind: &v1alpha1.TokenPublication{}, Name: byDependency, Values: dependencies}},
+		Indexes: []reconcile.Index{{Kind: &v1alpha1.TokenPublication{}, Name: byDependency, Values: dependencies}},
 	}
 }
 
-// Trouble returns a publication's own problem, or nil. Its OperatorToken warns of the
+// StoredProblem returns a publication's own problem, or nil. Its OperatorToken warns of the
 // problems that the publication only repeats.
-func Trouble(o client.Object) *problem.Problem {
+func StoredProblem(o client.Object) *problem.Problem {
 	p := o.(*v1alpha1.TokenPublication) //nolint:forcetypeassert // The controller has one kind.
 	unhealthy := conditions.IfFalse(p.Status.GetCondition(v1alpha1.TypeHealthy))
 	// A ControlPlane creates and deletes its OperatorTokens and its publication in any order.
 	_, composed := p.Labels[v1alpha1.LabelControlPlane]
-	if unhealthy.IsOf(v1alpha1.OperatorTokenKind) || composed && unhealthy.Has(reason.OperatorTokenNotFound) {
+	if unhealthy.IsOf(v1alpha1.OperatorTokenKind) || composed && unhealthy.Has(problem.OperatorTokenNotFound) {
 		return nil
 	}
 	return unhealthy
@@ -93,7 +91,7 @@ func (r *reconciler) forToken(ctx context.Context, t client.Object) []reconcile.
 func (r *reconciler) forSecret(ctx context.Context, s client.Object) []reconcile.Request {
 	requests := r.dependingOn(ctx, s.GetNamespace(), secretDependency(s.GetName()))
 	if name := secrets.OwnerName(s, v1alpha1.TokenPublicationKind); name != "" {
-		requests = append(requests, controller.Request(s.GetNamespace(), name))
+		requests = append(requests, reconcile.RequestFor(s.GetNamespace(), name))
 	}
 	if name := secrets.OperatorTokenOf(s); name != "" {
 		requests = append(requests, r.dependingOn(ctx, s.GetNamespace(), tokenDependency(name))...)
@@ -123,7 +121,7 @@ func (r *reconciler) dependingOn(ctx context.Context, namespace, dependency stri
 	}
 	var requests []reconcile.Request
 	for i := range list.Items {
-		requests = append(requests, controller.Request(namespace, list.Items[i].Name))
+		requests = append(requests, reconcile.RequestFor(namespace, list.Items[i].Name))
 	}
 	return requests
 }

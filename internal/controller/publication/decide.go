@@ -10,13 +10,12 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/publish"
-	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
-	"github.com/crossplane-contrib/provider-coder/internal/timing"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
 )
 
 // A ControlPlane creates its publication and its OperatorToken together, and the
@@ -69,7 +68,7 @@ func decide(f facts) decision {
 
 	times := published.OverlapEnds(from.overlap())
 	quietUntil := f.publication.CreationTimestamp.Add(quietStart)
-	awaitsToken := d.notReady.Has(reason.Creating, reason.OperatorTokenNotFound)
+	awaitsToken := d.notReady.Has(problem.Creating, problem.OperatorTokenNotFound)
 	composed := f.secrets.Owner.ControlPlane != ""
 	if composed && awaitsToken && len(f.publication.Status.Conditions) == 0 && f.now.Before(quietUntil) {
 		d.quiet = true
@@ -84,7 +83,7 @@ func decide(f facts) decision {
 // chooseSource returns the OperatorToken to publish from. After tokenRef has changed,
 // readers stay with the earlier OperatorToken, renewals included, until the new one
 // is ready. So a switch is one write, from a working token to a working token.
-func chooseSource(f facts) source {
+func chooseSource(f facts) sourceToken {
 	wantedIsReady := f.wanted.current != nil && f.wanted.condition(xpv2.TypeReady) == nil
 	if wantedIsReady || f.followed.resource == nil {
 		return f.wanted
@@ -94,23 +93,23 @@ func chooseSource(f facts) source {
 
 // tokenToPublish returns the source's current token. If there is none just now, the
 // Secret keeps the token that it has, even a dead one, so that pods can still start.
-func tokenToPublish(from source, owned publish.Owned) (secrets.Token, bool) {
+func tokenToPublish(from sourceToken, owned publish.Owned) (secrets.TokenSecret, bool) {
 	if from.current != nil {
 		return *from.current, true
 	}
 	for _, published := range owned.Published() {
 		if key, ok := secrets.Key(published); ok {
-			return secrets.Token{Key: key, DeploymentID: string(published.Data[v1alpha1.KeyDeploymentID])}, true
+			return secrets.TokenSecret{Key: key, DeploymentID: string(published.Data[v1alpha1.KeyDeploymentID])}, true
 		}
 	}
-	return secrets.Token{}, false
+	return secrets.TokenSecret{}, false
 }
 
 // status describes the Secret as it is, and not as it is about to be.
-func status(f facts, from source) v1alpha1.TokenPublicationStatus {
+func status(f facts, from sourceToken) v1alpha1.TokenPublicationStatus {
 	for _, published := range f.secrets.Published() {
 		key, _ := secrets.Key(published)
-		for _, s := range []source{f.wanted, f.followed} {
+		for _, s := range []sourceToken{f.wanted, f.followed} {
 			token := s.liveToken(key)
 			if token == nil {
 				continue
@@ -137,24 +136,24 @@ func whyNotReady(f facts, published naming.Secrets, status v1alpha1.TokenPublica
 	}
 	if status.TokenID == "" || status.TokenName != f.wanted.name || status.SecretName != published.WantedName {
 		if !f.wanted.resource.Spec.ManagementPolicies.Allow(xpv2.ManagementActionCreate) && f.wanted.current == nil {
-			return problem.New(reason.TokenNotPublished, "OperatorToken %q only observes or is paused, and no Secret has its token; name one that mints", f.wanted.name)
+			return problem.New(problem.TokenNotPublished, "OperatorToken %q only observes or is paused, and no Secret has its token; name one that mints", f.wanted.name)
 		}
-		return problem.New(reason.Creating, "waiting for the token of OperatorToken %q", f.wanted.name)
+		return problem.New(problem.Creating, "waiting for the token of OperatorToken %q", f.wanted.name)
 	}
 	return nil
 }
 
 // condition returns why one of the OperatorToken's conditions is not true, or nil.
-func (s source) condition(conditionType xpv2.ConditionType) *problem.Problem {
+func (s sourceToken) condition(conditionType xpv2.ConditionType) *problem.Problem {
 	if s.resource == nil || meta.WasDeleted(s.resource) {
-		return problem.New(reason.OperatorTokenNotFound, "there is no OperatorToken %q; create it, or change tokenRef", s.name)
+		return problem.New(problem.OperatorTokenNotFound, "there is no OperatorToken %q; create it, or change tokenRef", s.name)
 	}
 	return conditions.ToProblem(s.resource.GetCondition(conditionType))
 }
 
-func (s source) whyUnhealthy() *problem.Problem {
+func (s sourceToken) whyUnhealthy() *problem.Problem {
 	p := s.condition(v1alpha1.TypeHealthy)
-	if p.Has(reason.OperatorTokenNotFound) {
+	if p.Has(problem.OperatorTokenNotFound) {
 		return p
 	}
 	return p.Of(v1alpha1.OperatorTokenKind, s.name)
@@ -163,7 +162,7 @@ func (s source) whyUnhealthy() *problem.Problem {
 // liveToken returns the source's token with this value, or nil if it has none that
 // is still valid. A token's Secret is deleted just before the token is revoked,
 // unless a hold keeps both.
-func (s source) liveToken(key coder.Key) *secrets.Token {
+func (s sourceToken) liveToken(key coder.Key) *secrets.TokenSecret {
 	if s.resource == nil || meta.WasDeleted(s.resource) {
 		return nil
 	}
@@ -171,31 +170,31 @@ func (s source) liveToken(key coder.Key) *secrets.Token {
 	if s.current != nil {
 		tokens = append(slices.Clone(tokens), *s.current)
 	}
-	i := slices.IndexFunc(tokens, func(t secrets.Token) bool { return t.Key == key })
+	i := slices.IndexFunc(tokens, func(t secrets.TokenSecret) bool { return t.Key == key })
 	if i < 0 || tokens[i].Terminating && !s.reportsAsValid(key.ID()) {
 		return nil
 	}
 	return &tokens[i]
 }
 
-func (s source) reportsAsValid(id string) bool {
+func (s sourceToken) reportsAsValid(id string) bool {
 	at := s.resource.Status.AtProvider
 	return at.ID == id || slices.ContainsFunc(at.Retiring, func(t v1alpha1.RetiringToken) bool { return t.ID == id && len(t.HeldBy) > 0 })
 }
 
 // hasLostItsGrant reports whether the OperatorToken has revoked its tokens for good.
 // It has then deleted its own published Secret, and a publication does the same.
-func (s source) hasLostItsGrant() bool {
-	return s.resource != nil && meta.GetExternalName(s.resource) == "" && s.condition(xpv2.TypeReady).Has(reason.NotGranted)
+func (s sourceToken) hasLostItsGrant() bool {
+	return s.resource != nil && meta.GetExternalName(s.resource) == "" && s.condition(xpv2.TypeReady).Has(problem.NotGranted)
 }
 
 // overlap returns how long an earlier name is kept.
-func (s source) overlap() time.Duration {
+func (s sourceToken) overlap() time.Duration {
 	var settings v1alpha1.TokenSettings
 	if s.resource != nil {
 		settings = s.resource.Spec.ForProvider.TokenSettings
 	}
 	// Admission refuses timings that cannot be read.
-	timings, _ := timing.Of(settings)
+	timings, _ := providerconfig.Timings(settings)
 	return timings.Overlap
 }

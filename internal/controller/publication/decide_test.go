@@ -13,34 +13,33 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/publish"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 )
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // readySource returns an OperatorToken that is ready with a new token.
-func readySource(name string) source {
+func readySource(name string) sourceToken {
 	key := coder.GenerateKey()
 	resource := &v1alpha1.OperatorToken{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	meta.SetExternalName(resource, key.ID())
 	resource.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
 	resource.SetConditions(conditions.FromProblem(xpv2.TypeReady, nil), conditions.FromProblem(v1alpha1.TypeHealthy, nil))
-	return source{name: name, resource: resource, current: &secrets.Token{Key: key, Owner: name, DeploymentID: "of-" + name}, url: new("")}
+	return sourceToken{name: name, resource: resource, current: &secrets.TokenSecret{Key: key, Owner: name, DeploymentID: "of-" + name}, url: new("")}
 }
 
-func (s source) notReadyBecause(why problem.Reason) source {
+func (s sourceToken) notReadyBecause(why problem.Reason) sourceToken {
 	s.resource = s.resource.DeepCopy()
 	s.resource.SetConditions(conditions.FromProblem(xpv2.TypeReady, problem.New(why, "the token's words")))
 	return s
 }
 
-func newFacts(wanted source) facts {
+func newFacts(wanted sourceToken) facts {
 	p := &v1alpha1.TokenPublication{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "p", UID: "p"}}
 	return facts{now: now, publication: p, wanted: wanted, secrets: publish.Owned{Owner: publish.OwnerOf(v1alpha1.TokenPublicationKind, p, "published")}}
 }
@@ -63,29 +62,29 @@ func settle(t *testing.T, f *facts, api client.Client) decision {
 func TestWhichTokenIsPublished(t *testing.T) {
 	a, b := readySource("a"), readySource("b")
 	renewed := readySource("a")
-	renewed.others = []secrets.Token{*a.current}
-	revoked := a.notReadyBecause(reason.Creating)
+	renewed.others = []secrets.TokenSecret{*a.current}
+	revoked := a.notReadyBecause(problem.Creating)
 	revoked.current = nil
-	withdrawn := revoked.notReadyBecause(reason.NotGranted)
+	withdrawn := revoked.notReadyBecause(problem.NotGranted)
 	meta.SetExternalName(withdrawn.resource, "")
 
 	for name, tc := range map[string]struct {
 		// The Secret starts with a's token.
-		wanted, followed source
-		inSecret         *secrets.Token
+		wanted, followed sourceToken
+		inSecret         *secrets.TokenSecret
 		// inStatus is set if status names that token as live.
 		inStatus bool
 		notReady problem.Reason
 	}{
 		"AtRest":                    {a, a, a.current, true, ""},
 		"Renewed":                   {renewed, renewed, renewed.current, true, ""},
-		"DatabaseDown":              {a.notReadyBecause(reason.Unreachable), a, a.current, true, reason.Unreachable},
+		"DatabaseDown":              {a.notReadyBecause(problem.Unreachable), a, a.current, true, problem.Unreachable},
 		"SwitchToAReadyToken":       {b, a, b.current, true, ""},
-		"SwitchWaits":               {b.notReadyBecause(reason.UserConflict), a, a.current, true, reason.UserConflict},
-		"RenewedWhileASwitchWaits":  {source{name: "b"}, renewed, renewed.current, true, reason.OperatorTokenNotFound},
-		"RevokedWithNoSuccessorYet": {revoked, revoked, a.current, false, reason.Creating},
-		"OperatorTokenDeleted":      {source{name: "a"}, source{name: "a"}, a.current, false, reason.OperatorTokenNotFound},
-		"GrantWithdrawn":            {withdrawn, withdrawn, nil, false, reason.NotGranted},
+		"SwitchWaits":               {b.notReadyBecause(problem.UserConflict), a, a.current, true, problem.UserConflict},
+		"RenewedWhileASwitchWaits":  {sourceToken{name: "b"}, renewed, renewed.current, true, problem.OperatorTokenNotFound},
+		"RevokedWithNoSuccessorYet": {revoked, revoked, a.current, false, problem.Creating},
+		"OperatorTokenDeleted":      {sourceToken{name: "a"}, sourceToken{name: "a"}, a.current, false, problem.OperatorTokenNotFound},
+		"GrantWithdrawn":            {withdrawn, withdrawn, nil, false, problem.NotGranted},
 	} {
 		t.Run(name, func(t *testing.T) {
 			api := fake.NewClientBuilder().Build()
@@ -126,7 +125,7 @@ func TestTheURLSwitchesWithTheToken(t *testing.T) {
 	wantURL(*a.url)
 
 	// Both OperatorTokens now use b's config.
-	f.wanted, f.followed = b.notReadyBecause(reason.UserConflict), a
+	f.wanted, f.followed = b.notReadyBecause(problem.UserConflict), a
 	f.followed.url, f.followed.configuredID = b.url, "of-b"
 	wantURL(*a.url)
 	f.wanted = b
@@ -144,7 +143,7 @@ func TestOnlyANewComposedPublicationKeepsQuietAboutItsWait(t *testing.T) {
 		"OfAUser":       {"", time.Second, false},
 	} {
 		p := &v1alpha1.TokenPublication{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(now.Add(-tc.age))}}
-		d := decide(facts{now: now, publication: p, wanted: source{name: "a"}, secrets: publish.Owned{Owner: publish.Owner{ControlPlane: tc.plane}}})
+		d := decide(facts{now: now, publication: p, wanted: sourceToken{name: "a"}, secrets: publish.Owned{Owner: publish.Owner{ControlPlane: tc.plane}}})
 		if d.quiet != tc.quiet || d.wake.IsZero() == tc.quiet {
 			t.Errorf("%s: quiet is %t until %s, want %t", name, d.quiet, d.wake, tc.quiet)
 		}

@@ -15,9 +15,9 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/publish"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // facts are what a publication's decision rests on.
@@ -27,22 +27,22 @@ type facts struct {
 	secrets     publish.Owned
 
 	// wanted is the OperatorToken in the spec.
-	wanted source
+	wanted sourceToken
 	// followed is the OperatorToken that the Secret has followed so far. It is
 	// usually the wanted one, and has no name if there is none.
-	followed source
+	followed sourceToken
 }
 
-// A source is an OperatorToken, as far as a publication is concerned.
-type source struct {
+// A sourceToken is an OperatorToken, as far as a publication is concerned.
+type sourceToken struct {
 	name string
 	// resource is nil if there is no such OperatorToken.
 	resource *v1alpha1.OperatorToken
 	// current is the token in the resource's external name. It is nil if there is
 	// none, or if that token's Secret is gone.
-	current *secrets.Token
+	current *secrets.TokenSecret
 	// others are the resource's tokens that still have their Secrets.
-	others []secrets.Token
+	others []secrets.TokenSecret
 	// url is nil if the resource's config is missing, or does not grant it.
 	url *string
 	// configuredID is the Coder deployment that the config leads to, if that is known.
@@ -110,7 +110,7 @@ func (g gatherer) followedName(ctx context.Context, p *v1alpha1.TokenPublication
 			return "", err
 		}
 		for i := range candidates {
-			if t, ok := secrets.ReadToken(&candidates[i]); ok && t.Key == key {
+			if t, ok := secrets.ReadTokenSecret(&candidates[i]); ok && t.Key == key {
 				return t.Owner, nil
 			}
 		}
@@ -118,8 +118,8 @@ func (g gatherer) followedName(ctx context.Context, p *v1alpha1.TokenPublication
 	return p.Status.TokenName, nil
 }
 
-func (g gatherer) readSource(ctx context.Context, namespace, name string) (source, error) {
-	s := source{name: name}
+func (g gatherer) readSource(ctx context.Context, namespace, name string) (sourceToken, error) {
+	s := sourceToken{name: name}
 	if name == "" {
 		return s, nil
 	}
@@ -138,7 +138,7 @@ func (g gatherer) readSource(ctx context.Context, namespace, name string) (sourc
 		return s, err
 	}
 	for _, secret := range tokenSecrets.All() {
-		t, ok := secrets.ReadToken(secret)
+		t, ok := secrets.ReadTokenSecret(secret)
 		switch {
 		case !ok:
 		case t.Key.ID() == currentID:

@@ -12,15 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/publish"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/repairs"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 )
 
 // A rename takes two rounds: the new name, and then the start of the old one's overlap.
@@ -34,14 +33,14 @@ type reconciler struct {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	who := r.wakes.For(req.NamespacedName)
-	writer := publish.Writer{API: r.API, Repairs: r.repairs.For(who)}
+	waker := r.wakes.For(req.NamespacedName)
+	writer := publish.Writer{API: r.API, Repairs: r.repairs.For(waker)}
 	f, err := gatherer{cache: r.Cache}.gather(ctx, req.NamespacedName)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
 	if !isActive(f.publication) {
-		r.Secrets.Untrack(who)
+		r.Secrets.Untrack(waker)
 		writer.Repairs.Forget()
 		return reconcile.Result{}, nil
 	}
@@ -50,14 +49,14 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if conditions.IsRace(failure) || !isActive(f.publication) {
 		return reconcile.Result{}, failure
 	}
-	r.Secrets.Track(who, f.secrets.Conflicting()...)
+	r.Secrets.Track(waker, f.secrets.Conflicting()...)
 	if !d.wake.IsZero() {
-		who.After(time.Until(d.wake))
+		waker.After(time.Until(d.wake))
 	}
 	if failure == nil && !d.changes.Empty() {
 		// Admission changes what is written. Such a write may change nothing, and so wake
 		// nobody. Package repairs keeps this from becoming a loop.
-		who.Now()
+		waker.Now()
 	}
 	d = d.withFailure(conditions.Steady(f.publication.Status.GetCondition(v1alpha1.TypeHealthy), conditions.Explain(failure)))
 	d.unhealthy = cmp.Or(writer.Repairs.Check(), d.unhealthy)
@@ -102,7 +101,7 @@ func (r *reconciler) publish(ctx context.Context, writer publish.Writer, cached 
 func mayBeStale(p *v1alpha1.TokenPublication) bool {
 	ready := p.Status.GetCondition(xpv2.TypeReady)
 	// The cache shows neither a Secret that is in the way, nor that it has gone.
-	hadConflict := ready.Reason == reason.SecretConflict
+	hadConflict := ready.Reason == problem.SecretConflict
 	// A ControlPlane relies on the report on a new spec, and the cache may lack the last write.
 	specChanged := ready.ObservedGeneration != 0 && ready.ObservedGeneration != p.Generation
 	return hadConflict || specChanged
@@ -132,7 +131,7 @@ func (d decision) withFailure(failure *problem.Problem) decision {
 	}
 	d.quiet = false
 	d.unhealthy = failure
-	if d.notReady.Has(reason.Creating) {
+	if d.notReady.Has(problem.Creating) {
 		d.notReady = failure
 	}
 	return d

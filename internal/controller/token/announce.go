@@ -13,16 +13,16 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // An announcer records the events of OperatorTokens, and counts them in metrics.
 // docs/monitoring.md lists them.
 type announcer struct {
-	events  controller.EventRecorder
+	events  reconcile.EventRecorder
 	metrics *metrics.Metrics
 	// warned has the latest warnings, so that a retry does not repeat them.
 	warned *lru.Cache

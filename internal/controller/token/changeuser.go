@@ -5,11 +5,11 @@ import (
 	"context"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // changeUser makes the plan's change of the user. A refusal is a fact and not an error,

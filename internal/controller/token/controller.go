@@ -27,17 +27,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
 
 // Dependencies are what the OperatorToken controller and the janitor use.
@@ -45,12 +44,12 @@ type Dependencies struct {
 	// Cache is the manager's cache, and API bypasses it.
 	Cache   client.Reader
 	API     client.Client
-	Secrets controller.SecretTracker
+	Secrets reconcile.SecretTracker
 
 	Poller   Poller
-	Database Database
+	Database DatabaseWriter
 
-	Events  controller.EventRecorder
+	Events  reconcile.EventRecorder
 	Metrics *metrics.Metrics
 	Log     logging.Logger
 
@@ -62,14 +61,14 @@ type Dependencies struct {
 
 // A Poller reads Coder's databases. See package poller.
 type Poller interface {
-	Get(ctx context.Context, who wake.Waker, req poller.Request) coder.View
-	Update(who wake.Waker, conn coder.Connection, v coder.View)
-	Unsubscribe(who wake.Waker)
-	UnsubscribeExcept(who wake.Waker, conns ...coder.Connection)
+	Get(ctx context.Context, waker wake.Waker, req poller.Request) coder.View
+	Update(waker wake.Waker, conn coder.Connection, v coder.View)
+	Unsubscribe(waker wake.Waker)
+	UnsubscribeExcept(waker wake.Waker, conns ...coder.Connection)
 }
 
-// A Database changes Coder's databases. See package coderdb.
-type Database interface {
+// A DatabaseWriter changes Coder's databases. See package coderdb.
+type DatabaseWriter interface {
 	Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) error
 	Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Minted, error)
 	ChangeUser(ctx context.Context, conn coder.Connection, deploymentID string, change coder.UserChange, approve func([]coder.Row) *problem.Problem) (*coder.Account, error)
@@ -83,39 +82,39 @@ func (d Dependencies) records() recordstore.Store {
 
 // Controller returns the OperatorToken controller. The options are passed on to
 // Crossplane's managed reconciler.
-func Controller(deps Dependencies, options ...managed.ReconcilerOption) controller.Definition {
+func Controller(deps Dependencies, options ...managed.ReconcilerOption) reconcile.Definition {
 	wakes := &wake.Queue{}
-	backoff := reconciliationpolicy.NewExponentialFailureRateLimiter(time.Second, controller.MaxBackoff)
+	backoff := reconciliationpolicy.NewExponentialFailureRateLimiter(time.Second, reconcile.MaxBackoff)
 	w := watches{cache: deps.Cache, records: deps.records(), log: deps.Log}
-	return controller.Definition{
-		Name:       managed.ControllerName(v1alpha1.OperatorTokenKind + "." + v1alpha1.GroupVersion.Group),
-		Kind:       &v1alpha1.OperatorToken{},
-		Reconciler: newReconciler(deps, wakes, backoff, options),
-		Trouble:    Trouble,
-		Backoff:    backoff,
-		Wakes:      wakes,
+	return reconcile.Definition{
+		Name:          managed.ControllerName(v1alpha1.OperatorTokenKind + "." + v1alpha1.GroupVersion.Group),
+		Kind:          &v1alpha1.OperatorToken{},
+		Reconciler:    newReconciler(deps, wakes, backoff, options),
+		StoredProblem: StoredProblem,
+		Backoff:       backoff,
+		Wakes:         wakes,
 		// No change is filtered out. A reconcile with nothing to do sends no request,
 		// and a status that was lost must be written again.
-		Watches: []controller.Watch{
-			controller.WatchItself(&v1alpha1.OperatorToken{}),
+		Watches: []reconcile.Watch{
+			reconcile.WatchItself(&v1alpha1.OperatorToken{}),
 			{Kind: &corev1.Secret{}, Requests: w.forSecret},
 			{Kind: &v1alpha1.ProviderConfig{}, Requests: w.forProviderConfig},
 			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: w.forClusterProviderConfig},
 		},
-		Indexes: []controller.Index{
+		Indexes: []reconcile.Index{
 			{Kind: &v1alpha1.OperatorToken{}, Name: providerconfig.TokenIndex, Values: providerconfig.TokenIndexValues},
 			{Kind: &corev1.Secret{}, Name: recordstore.Index, Values: recordstore.IndexValues},
 		},
 	}
 }
 
-// Trouble returns the problem of an OperatorToken that is not healthy, or nil.
-func Trouble(o client.Object) *problem.Problem {
+// StoredProblem returns the problem of an OperatorToken that is not healthy, or nil.
+func StoredProblem(o client.Object) *problem.Problem {
 	t := o.(*v1alpha1.OperatorToken) //nolint:forcetypeassert // The controller has one kind.
-	p := conditions.IfFalse(t.GetCondition(v1alpha1.TypeHealthy)).Unless(reason.Connecting)
+	p := conditions.IfFalse(t.GetCondition(v1alpha1.TypeHealthy)).Unless(problem.Connecting)
 	// Every move of a ControlPlane begins with this reason. The ControlPlane tells if it lasts.
 	if _, composed := t.Labels[v1alpha1.LabelControlPlane]; composed {
-		p = p.Unless(reason.DeploymentMismatch)
+		p = p.Unless(problem.DeploymentMismatch)
 	}
 	if id := t.Status.AtProvider.ID; p != nil && id != "" {
 		return problem.New(p.Reason, "%s (the current token is %s)", p.Message, id)

@@ -8,14 +8,13 @@ import (
 	"slices"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/turns"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // This file has the part of gathering that reads Coder's databases.
@@ -33,7 +32,7 @@ func (g gatherer) takeTurn(ctx context.Context, resource *v1alpha1.OperatorToken
 	case err != nil:
 		return nil //nolint:nilerr // As above.
 	case isRepair:
-		return g.database.turns.TakeUrgently(g.who, conn.PoolName())
+		return g.database.turns.TakeUrgently(g.waker, conn.PoolName())
 	}
 	return g.database.takeTurn(conn)
 }
@@ -57,7 +56,7 @@ func (g gatherer) views(s snapshot, request poller.Request) *views {
 func (v *views) get(ctx context.Context, conn coder.Connection) coder.View {
 	v.subscribed = append(v.subscribed, conn)
 	v.request.Connection = conn
-	view := v.gatherer.poller.Get(ctx, v.gatherer.who, v.request)
+	view := v.gatherer.poller.Get(ctx, v.gatherer.waker, v.request)
 	v.waiting = v.waiting || errors.Is(view.Problem, poller.ErrNoTurn)
 	return view
 }
@@ -67,7 +66,7 @@ func (v *views) finish() error {
 	if v.waiting {
 		return turns.ErrWaiting
 	}
-	v.gatherer.poller.UnsubscribeExcept(v.gatherer.who, v.subscribed...)
+	v.gatherer.poller.UnsubscribeExcept(v.gatherer.waker, v.subscribed...)
 	return nil
 }
 
@@ -86,7 +85,7 @@ func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (s
 	}
 	s.base.Recorded = unrecorded
 	for _, e := range s.base.Record.Endpoints {
-		db := plan.Database{Endpoint: e, View: s.base.Configured.View}
+		db := plan.EndpointView{Endpoint: e, View: s.base.Configured.View}
 		if !hasConnection || !canReuseConfiguredView(s.base.Configured, e, s.base.Record.DeploymentID) {
 			db = g.readRecorded(ctx, views, e, s.base.Record.DeploymentID)
 		}
@@ -105,7 +104,7 @@ func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (s
 // readFormerGrantors returns the copies of the database to which a ClusterProviderConfig has
 // moved on since the resource could last use it. A dump may have taken the tokens there, and
 // withdrawing a grant must end them there too.
-func (g gatherer) readFormerGrantors(ctx context.Context, views *views, s snapshot) ([]plan.Database, error) {
+func (g gatherer) readFormerGrantors(ctx context.Context, views *views, s snapshot) ([]plan.EndpointView, error) {
 	var names []string
 	known := map[string]bool{s.base.Configured.Address(): true}
 	for _, e := range s.base.Record.Endpoints {
@@ -120,13 +119,13 @@ func (g gatherer) readFormerGrantors(ctx context.Context, views *views, s snapsh
 	}
 	grantors, err := resolveGrantors(ctx, g.tracker, configs)
 
-	var copies []plan.Database
+	var copies []plan.EndpointView
 	for _, grantor := range grantors {
 		if known[grantor.Address()] {
 			continue
 		}
 		known[grantor.Address()] = true
-		db := plan.Database{Endpoint: grantor.Endpoint, View: views.get(ctx, grantor.Connection)}
+		db := plan.EndpointView{Endpoint: grantor.Endpoint, View: views.get(ctx, grantor.Connection)}
 		if db.WhyUnavailable(s.base.Record.DeploymentID) == nil {
 			copies = append(copies, db)
 		}
@@ -156,16 +155,16 @@ func resolveGrantors(ctx context.Context, from providerconfig.SecretGetter, conf
 // canReuseConfiguredView reports whether the view of the configured database also answers for a
 // recorded endpoint. At the same address, the recorded credentials are worth trying
 // only if they differ, and the configured ones do not reach the deployment.
-func canReuseConfiguredView(configured plan.Database, recorded record.Endpoint, deploymentID string) bool {
+func canReuseConfiguredView(configured plan.EndpointView, recorded record.Endpoint, deploymentID string) bool {
 	return configured.Address() == recorded.Address() &&
 		(configured.WhyUnavailable(deploymentID) == nil || configured.Connection.Key() == recorded.Connection.Key())
 }
 
 // readRecorded reads an endpoint of the record. If its credentials no longer work, it
 // tries what their Secrets say now.
-func (g gatherer) readRecorded(ctx context.Context, views *views, e record.Endpoint, deploymentID string) plan.Database {
-	recorded := plan.Database{Endpoint: e, View: views.get(ctx, e.Connection)}
-	if recorded.Problem.Unless(reason.Connecting) == nil {
+func (g gatherer) readRecorded(ctx context.Context, views *views, e record.Endpoint, deploymentID string) plan.EndpointView {
+	recorded := plan.EndpointView{Endpoint: e, View: views.get(ctx, e.Connection)}
+	if recorded.Problem.Unless(problem.Connecting) == nil {
 		return recorded
 	}
 	conn, ok := newerCredentials(ctx, g.tracker, e)
@@ -173,7 +172,7 @@ func (g gatherer) readRecorded(ctx context.Context, views *views, e record.Endpo
 		return recorded
 	}
 
-	newer := plan.Database{Endpoint: e, View: views.get(ctx, conn)}
+	newer := plan.EndpointView{Endpoint: e, View: views.get(ctx, conn)}
 	newer.Connection = conn
 	if newer.WhyUnavailable(deploymentID) == nil {
 		return newer

@@ -12,12 +12,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
-	"github.com/crossplane-contrib/provider-coder/internal/publish"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 )
 
 // A rotation takes two rounds. The other two are for races with another writer.
@@ -34,7 +34,7 @@ type executor struct {
 	revoker     revoker
 	announcer   announcer
 	poller      Poller
-	who         wake.Waker
+	waker       wake.Waker
 
 	// storeExternalName differs between Create and Update, so each supplies its own.
 	storeExternalName func(ctx context.Context, name string) error
@@ -99,7 +99,7 @@ func (e executor) execute(ctx context.Context, d decision) (decision, error) {
 	if err == nil && d.needsAction() && !d.plan.NeedsDatabase() {
 		// Admission changes what is written. Such a write may change nothing, and so wake
 		// nobody. Package repairs keeps this from becoming a loop.
-		e.who.Now()
+		e.waker.Now()
 	}
 	return d, err
 }
@@ -184,7 +184,7 @@ func (e executor) revoke(ctx context.Context, s snapshot, p plan.Plan) (snapshot
 // updateView shows a write both to the rest of this reconcile and to the next one,
 // which would otherwise go by the poller's last poll.
 func (e executor) updateView(s snapshot, conn coder.Connection, view coder.View) snapshot {
-	e.poller.Update(e.who, conn, view)
+	e.poller.Update(e.waker, conn, view)
 	return s.withView(conn, view)
 }
 

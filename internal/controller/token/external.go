@@ -10,12 +10,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
-	"github.com/crossplane-contrib/provider-coder/internal/publish"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 )
 
 // An external is the managed reconciler's client for one reconcile of one
@@ -29,7 +29,7 @@ type external struct {
 	revoker   revoker
 	reporter  reporter
 	announcer announcer
-	who       wake.Waker
+	waker     wake.Waker
 
 	// observed is what Observe found. For a deletion it has no plan.
 	observed decision
@@ -37,25 +37,25 @@ type external struct {
 
 // newExternal does no I/O. An error from Connect would keep Delete from running.
 func (r *reconciler) newExternal(resource *v1alpha1.OperatorToken) *external {
-	deps, who := r.deps, r.wakes.For(client.ObjectKeyFromObject(resource))
-	database := pacedDatabase{database: deps.Database, turns: r.turns, who: who}
+	deps, waker := r.deps, r.wakes.For(client.ObjectKeyFromObject(resource))
+	database := pacedDatabase{database: deps.Database, turns: r.turns, waker: waker}
 	revoker := revoker{database: database, announcer: r.announcer}
 	g := gatherer{
 		cache: deps.Cache, api: deps.API, records: deps.records(), tracker: deps.Secrets,
-		poller: deps.Poller, database: database, failedMints: &r.failedMints, who: who,
+		poller: deps.Poller, database: database, failedMints: &r.failedMints, waker: waker,
 	}
 	return &external{
 		api:      deps.API,
 		records:  deps.records(),
 		gatherer: g,
 		executor: executor{
-			gatherer: g, records: deps.records(), secrets: publish.Writer{API: deps.API, Repairs: r.repairs.For(who)},
-			database: database, failedMints: &r.failedMints, revoker: revoker, announcer: r.announcer, poller: deps.Poller, who: who,
+			gatherer: g, records: deps.records(), secrets: publish.Writer{API: deps.API, Repairs: r.repairs.For(waker)},
+			database: database, failedMints: &r.failedMints, revoker: revoker, announcer: r.announcer, poller: deps.Poller, waker: waker,
 		},
 		revoker:   revoker,
-		reporter:  reporter{resource: resource, metrics: deps.Metrics, repairs: r.repairs.For(who), who: who},
+		reporter:  reporter{resource: resource, metrics: deps.Metrics, repairs: r.repairs.For(waker), waker: waker},
 		announcer: r.announcer,
-		who:       who,
+		waker:     waker,
 	}
 }
 
@@ -153,7 +153,7 @@ func (e *external) observeOnly(ctx context.Context, resource *v1alpha1.OperatorT
 	}
 	e.reporter.report(d, nil)
 
-	if unhealthy := d.plan.Report.Unhealthy; unhealthy != nil && !unhealthy.Has(reason.TokenNotFound) {
+	if unhealthy := d.plan.Report.Unhealthy; unhealthy != nil && !unhealthy.Has(problem.TokenNotFound) {
 		return managed.ExternalObservation{}, unhealthy
 	}
 	return managed.ExternalObservation{ResourceExists: d.plan.Report.Current != nil, ResourceUpToDate: true}, nil
@@ -251,7 +251,7 @@ func (e *external) Delete(ctx context.Context, resource *v1alpha1.OperatorToken)
 	if s.hasLiveRecord() {
 		// The finalizer goes in the next reconcile, which would come only after a back-off. A pass
 		// that had no record to delete may have changed nothing, so it must not skip that back-off.
-		e.who.Now()
+		e.waker.Now()
 	}
 	return managed.ExternalDelete{}, nil
 }

@@ -9,9 +9,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 )
 
 // A token whose Secret cannot be written has been minted for nothing. If that keeps
@@ -53,7 +53,7 @@ func (f *failedMints) get(t *v1alpha1.OperatorToken) failedMint {
 // add notes a failure, and doubles the back-off.
 func (f *failedMints) add(s snapshot, cause error, lostItsSecret bool) failedMint {
 	backoff := s.config.Backoff()
-	backoff.Max = cmp.Or(backoff.Max, controller.MaxBackoff)
+	backoff.Max = cmp.Or(backoff.Max, reconcile.MaxBackoff)
 	if lostItsSecret {
 		backoff.Max = max(backoff.Max, maxBackoffAfterLostSecret)
 	}

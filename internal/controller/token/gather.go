@@ -15,20 +15,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/clients/coder/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/publish"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
-	"github.com/crossplane-contrib/provider-coder/internal/timing"
-	"github.com/crossplane-contrib/provider-coder/internal/turns"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // freshness says whether caches may answer a read.
@@ -48,11 +46,11 @@ type gatherer struct {
 	cache       client.Reader
 	api         client.Reader
 	records     recordstore.Store
-	tracker     controller.SecretTracker
+	tracker     reconcile.SecretTracker
 	poller      Poller
 	database    pacedDatabase
 	failedMints *failedMints
-	who         wake.Waker
+	waker       wake.Waker
 }
 
 // gather returns a snapshot of a resource.
@@ -95,10 +93,10 @@ func (g gatherer) gatherObserveOnly(ctx context.Context, resource *v1alpha1.Oper
 // newSnapshot returns a snapshot with only the resource's spec.
 func newSnapshot(resource *v1alpha1.OperatorToken) (snapshot, error) {
 	params := resource.Spec.ForProvider
-	timings, err := timing.Of(params.TokenSettings)
+	timings, err := providerconfig.Timings(params.TokenSettings)
 	// A deletion needs no timings, so bad ones must not hold it up.
 	if err != nil && !meta.WasDeleted(resource) {
-		return snapshot{}, problem.New(reason.InvalidSpec, "cannot use spec.forProvider: %v", err)
+		return snapshot{}, problem.New(problem.InvalidSpec, "cannot use spec.forProvider: %v", err)
 	}
 	spec := plan.Spec{
 		Access:          coder.Access{User: providerconfig.User(params.User), Scopes: params.Scopes, AllowList: params.AllowList},
@@ -171,7 +169,7 @@ func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snap
 	for _, e := range s.base.Record.Endpoints {
 		tracked = append(tracked, providerconfig.SecretNames(e.Source)...)
 	}
-	g.tracker.Track(g.who, tracked...)
+	g.tracker.Track(g.waker, tracked...)
 
 	if config != nil {
 		s.config = config

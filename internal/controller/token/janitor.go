@@ -12,19 +12,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/turns"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
 
 // A janitor looks after each revocation record whose resource is paused, only
@@ -36,23 +34,23 @@ type janitor struct {
 	records recordstore.Store
 	secrets providerconfig.SecretGetter
 
-	database  Database
+	database  DatabaseWriter
 	announcer announcer
 	wakes     *wake.Queue
 	turns     *turns.Lanes
 }
 
 // Janitor returns the janitor's controller. It reconciles the records' Secrets.
-func Janitor(deps Dependencies) controller.Definition {
+func Janitor(deps Dependencies) reconcile.Definition {
 	records := deps.records()
 	recordOf := func(uid string) reconcile.Request {
-		return controller.Request(deps.Namespace, recordstore.SecretName(uid))
+		return reconcile.RequestFor(deps.Namespace, recordstore.SecretName(uid))
 	}
 	forSecret := func(_ context.Context, s client.Object) []reconcile.Request {
 		if !records.Contains(s) {
 			return nil
 		}
-		return []reconcile.Request{controller.Request(s.GetNamespace(), s.GetName())}
+		return []reconcile.Request{reconcile.RequestFor(s.GetNamespace(), s.GetName())}
 	}
 	forToken := func(_ context.Context, t client.Object) []reconcile.Request {
 		return []reconcile.Request{recordOf(string(t.GetUID()))}
@@ -71,13 +69,13 @@ func Janitor(deps Dependencies) controller.Definition {
 		cache: deps.Cache, api: deps.API, records: records, secrets: deps.Secrets,
 		database: deps.Database, announcer: newAnnouncer(deps), wakes: &wake.Queue{}, turns: turns.ForDatabases(deps.Workers),
 	}
-	return controller.Definition{
+	return reconcile.Definition{
 		Name:       "record-janitor",
 		Kind:       &corev1.Secret{},
 		Reconciler: j,
-		Backoff:    controller.DefaultBackoff(),
+		Backoff:    reconcile.DefaultBackoff(),
 		Wakes:      j.wakes,
-		Watches: []controller.Watch{
+		Watches: []reconcile.Watch{
 			{Kind: &corev1.Secret{}, Requests: forSecret},
 			{Kind: &v1alpha1.OperatorToken{}, Requests: forToken, Predicates: []predicate.Predicate{edited}},
 			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: forGrantor},
@@ -86,8 +84,8 @@ func Janitor(deps Dependencies) controller.Definition {
 }
 
 func (j janitor) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	who := j.wakes.For(req.NamespacedName)
-	defer j.turns.Release(who)
+	waker := j.wakes.For(req.NamespacedName)
+	defer j.turns.Release(waker)
 	var unattended metrics.Unattended
 	defer func() { j.announcer.metrics.SetUnattended(req.NamespacedName, unattended) }()
 
@@ -102,7 +100,7 @@ func (j janitor) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 
 	if untilExpiry := time.Until(saved.LastExpiry()); untilExpiry > 0 {
 		unattended.Token = types.NamespacedName{Namespace: saved.Namespace, Name: saved.Name}
-		unattended.Pending, err = j.enforceGrants(ctx, who, saved.Record)
+		unattended.Pending, err = j.enforceGrants(ctx, waker, saved.Record)
 		return reconcile.Result{RequeueAfter: untilExpiry}, err
 	}
 
@@ -121,7 +119,7 @@ func looksAfterItself(t *v1alpha1.OperatorToken) bool {
 }
 
 // enforceGrants revokes the tokens of withdrawn grants, and returns how many it could not.
-func (j janitor) enforceGrants(ctx context.Context, who wake.Waker, r record.Record) (pending int, err error) {
+func (j janitor) enforceGrants(ctx context.Context, waker wake.Waker, r record.Record) (pending int, err error) {
 	configs, err := providerconfig.GetGrantors(ctx, j.cache, r.Grantors())
 	grants := configs.Grants()
 	if err != nil || len(plan.WithdrawnTokens(r, grants)) == 0 {
@@ -132,7 +130,7 @@ func (j janitor) enforceGrants(ctx context.Context, who wake.Waker, r record.Rec
 		return 0, err
 	}
 
-	revoker := revoker{database: pacedDatabase{database: j.database, turns: j.turns, who: who}, announcer: j.announcer}
+	revoker := revoker{database: pacedDatabase{database: j.database, turns: j.turns, waker: waker}, announcer: j.announcer}
 	var errs []error
 	for _, u := range plan.RevokeUnattended(r, grants, grantors) {
 		switch err := j.revoke(ctx, revoker, u.Revocation, u.Endpoint); {
@@ -143,7 +141,7 @@ func (j janitor) enforceGrants(ctx context.Context, who wake.Waker, r record.Rec
 			j.announcer.abandoned(r.Resource, plan.Abandoned{Address: u.Endpoint.Address(), IDs: u.TokenIDs()})
 		default:
 			pending = len(u.TokenIDs())
-			errs = append(errs, problem.New(reason.RevocationPending, "cannot revoke token %s of OperatorToken %s/%s, whose grant was withdrawn: %v",
+			errs = append(errs, problem.New(problem.RevocationPending, "cannot revoke token %s of OperatorToken %s/%s, whose grant was withdrawn: %v",
 				strings.Join(u.TokenIDs(), ", "), r.Namespace, r.Name, err))
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
 // measure sets the metrics of a resource from a plan's report.
@@ -18,9 +18,9 @@ func measure(all *metrics.Metrics, t *v1alpha1.OperatorToken, report plan.Report
 	measured := report.Measures
 	// A resource that retires or only observes is not meant to renew. Any other that
 	// has no token keeps its last expiry, and with it the alert.
-	isMeantToRenew := !report.NotReady.Has(reason.Retiring) && t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionCreate)
+	isMeantToRenew := !report.NotReady.Has(problem.Retiring) && t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionCreate)
 
-	all.UpdateToken(client.ObjectKeyFromObject(t), func(m *metrics.Token) {
+	all.UpdateToken(client.ObjectKeyFromObject(t), func(m *metrics.TokenState) {
 		m.Pending = measured.PendingRevocations
 		m.HeldSince = measured.HeldSince
 		now := time.Now()
@@ -41,7 +41,7 @@ func measure(all *metrics.Metrics, t *v1alpha1.OperatorToken, report plan.Report
 // is paused or its record cannot be read. Its alerts must fire after a restart too.
 func measureByStatus(all *metrics.Metrics, t *v1alpha1.OperatorToken) {
 	at := t.Status.AtProvider
-	all.UpdateToken(client.ObjectKeyFromObject(t), func(m *metrics.Token) {
+	all.UpdateToken(client.ObjectKeyFromObject(t), func(m *metrics.TokenState) {
 		m.Pending = countDueByStatus(t)
 		if m.ExpiresAt.IsZero() && at.ExpiresAt != nil && at.RenewalTime != nil {
 			m.ExpiresAt = at.ExpiresAt.Time

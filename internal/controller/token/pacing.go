@@ -6,28 +6,28 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/turns"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
 // A pacedDatabase is the Database of one reconcile. Each call needs a turn at its
 // address, and returns turns.ErrWaiting if there is none to be had.
 type pacedDatabase struct {
-	database Database
+	database DatabaseWriter
 	turns    *turns.Lanes
-	who      wake.Waker
+	waker    wake.Waker
 }
 
 func (p pacedDatabase) takeTurn(conn coder.Connection) error {
-	return p.turns.Take(p.who, conn.PoolName())
+	return p.turns.Take(p.waker, conn.PoolName())
 }
 
 func (p pacedDatabase) use(conn coder.Connection) (done func()) {
-	return p.turns.Use(p.who, conn.PoolName())
+	return p.turns.Use(p.waker, conn.PoolName())
 }
 
 // endTurns is called before writes in the resource's namespace, where admission may be slow.
-func (p pacedDatabase) endTurns() { p.turns.Release(p.who) }
+func (p pacedDatabase) endTurns() { p.turns.Release(p.waker) }
 
 func (p pacedDatabase) Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) error {
 	if err := p.takeTurn(conn); err != nil {
@@ -47,7 +47,7 @@ func (p pacedDatabase) Mint(ctx context.Context, conn coder.Connection, deployme
 }
 
 func (p pacedDatabase) Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) ([]coder.Row, error) {
-	if err := p.turns.TakeUrgently(p.who, conn.PoolName()); err != nil {
+	if err := p.turns.TakeUrgently(p.waker, conn.PoolName()); err != nil {
 		return nil, err
 	}
 	defer p.noteWrite(conn, time.Now())
@@ -64,7 +64,7 @@ func (p pacedDatabase) ChangeUser(ctx context.Context, conn coder.Connection, de
 }
 
 func (p pacedDatabase) RevokeOtherKeys(ctx context.Context, conn coder.Connection, deploymentID string, keys coder.OtherKeys) ([]string, *coder.Account, error) {
-	if err := p.turns.TakeUrgently(p.who, conn.PoolName()); err != nil {
+	if err := p.turns.TakeUrgently(p.waker, conn.PoolName()); err != nil {
 		return nil, nil, err
 	}
 	defer p.use(conn)()

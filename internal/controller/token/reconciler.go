@@ -14,18 +14,17 @@ import (
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/repairs"
-	"github.com/crossplane-contrib/provider-coder/internal/turns"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
 
 // timeout ends a reconcile before another one may take its unfinished mint for
@@ -117,9 +116,9 @@ func (r *reconciler) forget(req reconcile.Request) {
 
 // unsubscribe stops polling databases and watching Secrets for a resource.
 func (r *reconciler) unsubscribe(req reconcile.Request) {
-	who := r.wakes.For(req.NamespacedName)
-	r.deps.Poller.Unsubscribe(who)
-	r.deps.Secrets.Untrack(who)
+	waker := r.wakes.For(req.NamespacedName)
+	r.deps.Poller.Unsubscribe(waker)
+	r.deps.Secrets.Untrack(waker)
 }
 
 // Connect is called by the managed reconciler.
@@ -166,7 +165,7 @@ type recordFinalizer struct {
 func (f recordFinalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
 	uid := string(o.GetUID())
 	saved, err := f.records.Get(ctx, recordstore.SecretName(uid))
-	unreadable := problem.From(err).Has(reason.RecordUnreadable)
+	unreadable := problem.From(err).Has(problem.RecordUnreadable)
 	if unreadable || saved != nil && !plan.OutlivesResource(saved.Record) {
 		err = f.records.Delete(ctx, uid)
 	}

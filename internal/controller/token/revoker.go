@@ -9,7 +9,7 @@ import (
 
 // A revoker carries out revocations. It is the only code that deletes rows.
 type revoker struct {
-	database  Database
+	database  DatabaseWriter
 	announcer announcer
 }
 

@@ -10,12 +10,12 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/publish"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // A snapshot is what is known about one OperatorToken: the facts for the plan,
@@ -50,7 +50,7 @@ func (s snapshot) facts() plan.Facts {
 	f.Published = s.secrets.Describe(s.content(s.base.Record.DeploymentID))
 	f.TemplateProblem = s.secrets.CheckTemplate(s.content(s.base.Record.DeploymentID))
 	for _, stored := range s.secrets.All() {
-		if token, ok := secrets.ReadToken(stored); ok {
+		if token, ok := secrets.ReadTokenSecret(stored); ok {
 			f.TokenSecrets = append(f.TokenSecrets, s.describeTokenSecret(stored, token))
 		}
 	}
@@ -67,7 +67,7 @@ func (s snapshot) skew() time.Duration {
 	return skew
 }
 
-func (s snapshot) describeTokenSecret(stored *corev1.Secret, token secrets.Token) plan.TokenSecret {
+func (s snapshot) describeTokenSecret(stored *corev1.Secret, token secrets.TokenSecret) plan.TokenSecret {
 	described := plan.TokenSecret{
 		Key:          token.Key,
 		DeploymentID: token.DeploymentID,
@@ -81,7 +81,7 @@ func (s snapshot) describeTokenSecret(stored *corev1.Secret, token secrets.Token
 }
 
 func (s snapshot) renderTokenSecret(t plan.TokenSecret) *corev1.Secret {
-	return s.secrets.Owner.RenderToken(secrets.Token{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt}, s.resource.Spec.SecretTemplate)
+	return s.secrets.Owner.RenderToken(secrets.TokenSecret{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt}, s.resource.Spec.SecretTemplate)
 }
 
 // content returns what the published Secret has besides the token.
@@ -100,7 +100,7 @@ func (s snapshot) tokenIDs() []string {
 		key, _ := secrets.Key(secret)
 		ids = append(ids, key.ID())
 	}
-	for _, db := range append([]plan.Database{s.base.Configured}, s.base.Recorded...) {
+	for _, db := range append([]plan.EndpointView{s.base.Configured}, s.base.Recorded...) {
 		for _, row := range db.Rows {
 			ids = append(ids, row.ID)
 		}
@@ -149,7 +149,7 @@ func (s snapshot) hasLiveRecord() bool { return s.record != nil && !s.record.IsT
 
 // view returns what was last seen through one of the snapshot's connections.
 func (s snapshot) view(conn coder.Connection) coder.View {
-	for _, db := range append([]plan.Database{s.base.Configured}, s.base.Recorded...) {
+	for _, db := range append([]plan.EndpointView{s.base.Configured}, s.base.Recorded...) {
 		if db.Connection.Key() == conn.Key() {
 			return db.View
 		}

@@ -11,13 +11,12 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
-	"github.com/crossplane-contrib/provider-coder/internal/repairs"
-	"github.com/crossplane-contrib/provider-coder/internal/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
 // A reporter sums up a reconcile in the resource's status and metrics, and sets the
@@ -27,7 +26,7 @@ type reporter struct {
 	resource *v1alpha1.OperatorToken
 	metrics  *metrics.Metrics
 	repairs  repairs.Limiter
-	who      wake.Waker
+	waker    wake.Waker
 }
 
 // report reports a decision. failure is the problem that kept its plan from being
@@ -35,7 +34,7 @@ type reporter struct {
 func (r reporter) report(d decision, failure *problem.Problem) {
 	report := d.plan.Report
 	notReady := report.NotReady
-	if failure != nil && notReady.Has(reason.Creating) {
+	if failure != nil && notReady.Has(problem.Creating) {
 		notReady = failure
 	}
 	r.setCondition(xpv2.TypeReady, notReady)
@@ -49,7 +48,7 @@ func (r reporter) report(d decision, failure *problem.Problem) {
 // Kubernetes that fails says nothing about a token that was ready.
 func (r reporter) reportGatherFailure(failure *problem.Problem) {
 	wasReady := r.resource.GetCondition(xpv2.TypeReady).Status == corev1.ConditionTrue
-	if !wasReady || !failure.Has(reason.KubernetesRefused, reason.KubernetesError) {
+	if !wasReady || !failure.Has(problem.KubernetesRefused, problem.KubernetesError) {
 		r.setCondition(xpv2.TypeReady, failure)
 	}
 	r.setCondition(v1alpha1.TypeHealthy, failure)
@@ -59,7 +58,7 @@ func (r reporter) reportGatherFailure(failure *problem.Problem) {
 // reportDeletion reports a deletion whose revocations have been tried.
 func (r reporter) reportDeletion(s snapshot, d plan.Deletion) {
 	r.setCondition(v1alpha1.TypeHealthy, d.Pending)
-	var state metrics.Token
+	var state metrics.TokenState
 	if d.Pending != nil {
 		state.Pending = d.LiveTokens
 	} else {
@@ -67,7 +66,7 @@ func (r reporter) reportDeletion(s snapshot, d plan.Deletion) {
 		last := r.resource.Status.AtProvider
 		r.resource.Status.AtProvider = v1alpha1.OperatorTokenObservation{DeploymentID: last.DeploymentID, RevokedThrough: last.RevokedThrough}
 	}
-	r.metrics.UpdateToken(client.ObjectKeyFromObject(r.resource), func(m *metrics.Token) { *m = state })
+	r.metrics.UpdateToken(client.ObjectKeyFromObject(r.resource), func(m *metrics.TokenState) { *m = state })
 	r.wakeAt(s, d.Wake)
 }
 
@@ -79,7 +78,7 @@ func (r reporter) setCondition(conditionType xpv2.ConditionType, p *problem.Prob
 // result, the timer also holds if the reconcile fails and backs off.
 func (r reporter) wakeAt(s snapshot, at time.Time) {
 	if !at.IsZero() {
-		r.who.After(time.Until(at) - s.skew())
+		r.waker.After(time.Until(at) - s.skew())
 	}
 }
 

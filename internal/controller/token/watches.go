@@ -6,15 +6,14 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/controller"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/secretcache"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // watches finds the OperatorTokens that a changed object concerns. It reads only
@@ -50,7 +49,7 @@ func (w watches) forSecret(ctx context.Context, s client.Object) []reconcile.Req
 	var requests []reconcile.Request
 	for _, name := range names {
 		if name != "" {
-			requests = append(requests, controller.Request(s.GetNamespace(), name))
+			requests = append(requests, reconcile.RequestFor(s.GetNamespace(), name))
 		}
 	}
 	return requests
@@ -79,7 +78,7 @@ func (w watches) forProviderConfig(ctx context.Context, config client.Object) []
 func (w watches) forClusterProviderConfig(ctx context.Context, config client.Object) []reconcile.Request {
 	requests := w.referringTo(ctx, v1alpha1.ClusterProviderConfigKind, config)
 	for _, r := range w.grantedBy(ctx, config) {
-		requests = append(requests, controller.Request(r.Namespace, r.Name))
+		requests = append(requests, reconcile.RequestFor(r.Namespace, r.Name))
 	}
 	return requests
 }
@@ -91,7 +90,7 @@ func (w watches) referringTo(ctx context.Context, kind string, config client.Obj
 	}
 	var requests []reconcile.Request
 	for i := range tokens {
-		requests = append(requests, controller.Request(tokens[i].Namespace, tokens[i].Name))
+		requests = append(requests, reconcile.RequestFor(tokens[i].Namespace, tokens[i].Name))
 	}
 	return requests
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // marker stands for a password. It is in lower case, as host names become.
@@ -22,7 +21,7 @@ const marker = "zq7marker7qz"
 
 func checkRefusal(t *testing.T, err error) {
 	t.Helper()
-	if !problem.From(err).Has(reason.InvalidURL) || strings.Contains(err.Error(), marker) {
+	if !problem.From(err).Has(problem.InvalidURL) || strings.Contains(err.Error(), marker) {
 		t.Errorf("got %q, want the reason InvalidURL and no password", err)
 	}
 }

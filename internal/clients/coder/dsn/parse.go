@@ -8,7 +8,6 @@ import (
 	"unicode"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // pgx has a parser, but it reads files and PG* variables, refuses passwords
@@ -19,7 +18,7 @@ import (
 type params map[string]string
 
 func invalid(format string, args ...any) error {
-	return problem.New(reason.InvalidURL, "cannot use the database's connection string: "+format, args...)
+	return problem.New(problem.InvalidURL, "cannot use the database's connection string: "+format, args...)
 }
 
 // parseString reads a URL or keyword=value pairs.

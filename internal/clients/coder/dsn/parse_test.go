@@ -10,8 +10,8 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
 
-func fromString(s string) Source {
-	return Source{Content: Content{String: s}, Namespace: "team"}
+func fromString(s string) Input {
+	return Input{Content: Content{String: s}, Namespace: "team"}
 }
 
 // usual returns what postgres://coder:pw@db.example/main means, after an edit.
@@ -97,22 +97,22 @@ func TestParseString(t *testing.T) {
 }
 
 func TestParseSource(t *testing.T) {
-	overriding := func(s string, o coder.Overrides) Source { return Source{Content: Content{String: s}, Overrides: o} }
+	overriding := func(s string, o coder.Overrides) Input { return Input{Content: Content{String: s}, Overrides: o} }
 	neverInClear := func(c *coder.Connection) { c.NoClearPassword = true }
 	cases := map[string]struct {
-		in   Source
+		in   Input
 		want func(*coder.Connection)
 	}{
 		"PartsWithLineEnds": {
-			Source{Content: Content{Host: "db.example\n", Port: "5432\n", User: "coder\n", Password: " pw \r\n", Database: "main\n"}},
+			Input{Content: Content{Host: "db.example\n", Port: "5432\n", User: "coder\n", Password: " pw \r\n", Database: "main\n"}},
 			func(c *coder.Connection) { c.Password = []byte(" pw ") },
 		},
 		"EndpointWithPort": {
-			Source{Content: Content{Host: "db.example:6432", User: "coder", Password: "pw"}, Overrides: coder.Overrides{Database: "main"}},
+			Input{Content: Content{Host: "db.example:6432", User: "coder", Password: "pw"}, Overrides: coder.Overrides{Database: "main"}},
 			func(c *coder.Connection) { c.Hosts[0].Port = 6432 },
 		},
 		"HostBesideCredentials": {
-			Source{Content: Content{User: "coder", Password: "pw"}, Overrides: coder.Overrides{Host: "db.example", Database: "main"}}, neverInClear,
+			Input{Content: Content{User: "coder", Password: "pw"}, Overrides: coder.Overrides{Host: "db.example", Database: "main"}}, neverInClear,
 		},
 		"HostForASidecar":             {overriding("postgres://coder:pw@127.0.0.1/main", coder.Overrides{Host: "db.example"}), neverInClear},
 		"HostForASocket":              {overriding("postgres://coder:pw@/main?host=/cloudsql/instance", coder.Overrides{Host: "db.example"}), neverInClear},
@@ -120,9 +120,9 @@ func TestParseSource(t *testing.T) {
 		"AnotherPort":                 {overriding("postgres://coder:pw@db.example:1/main", coder.Overrides{Port: 5432}), neverInClear},
 		"TheSecretsOwnAddress":        {overriding("postgres://coder:pw@db.example/main", coder.Overrides{Host: "DB.example", Port: 5432}), func(*coder.Connection) {}},
 		"AnotherUserKeepsTheDatabase": {overriding("postgres://main:pw@db.example", coder.Overrides{User: "coder"}), func(*coder.Connection) {}},
-		"PasswordBesideAString":       {Source{Content: Content{String: "postgres://coder@db.example/main", Password: "pw\n"}}, func(*coder.Connection) {}},
+		"PasswordBesideAString":       {Input{Content: Content{String: "postgres://coder@db.example/main", Password: "pw\n"}}, func(*coder.Connection) {}},
 		"OverridesReplaceFiles": {
-			Source{
+			Input{
 				Content:   Content{String: "postgres://coder:pw@db.example/other?sslmode=require&sslrootcert=/ca&sslcert=/crt&sslkey=/key"},
 				Overrides: coder.Overrides{Database: "main", SSLMode: "verify-full"}, CA: "ca", ClientCert: "crt", ClientKey: "key",
 			},

@@ -27,8 +27,8 @@ var (
 	swallowedText = regexp.MustCompile(`=|://|[[:cntrl:]]`)
 )
 
-// A Source is what a user gave to describe a database.
-type Source struct {
+// An Input is what a user gave to describe a database.
+type Input struct {
 	Content Content
 	// Namespace is where a bare service name resolves.
 	Namespace string
@@ -42,9 +42,9 @@ type Source struct {
 // AdviceOnIAM ends a message about a login that may be meant for a cloud's IAM.
 const AdviceOnIAM = "login through IAM is not supported; create a database role with a password for the provider, and name a Secret that has it"
 
-// Parse turns a Source into a connection, reading it as Coder would. Parameters
+// Parse turns a Input into a connection, reading it as Coder would. Parameters
 // that only tune a client, such as connect_timeout, are ignored.
-func Parse(src Source) (coder.Connection, error) {
+func Parse(src Input) (coder.Connection, error) {
 	p, err := paramsOf(src.Content)
 	if err != nil {
 		return coder.Connection{}, err

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // A resource that is restored from a backup, or deleted and created again, has a
@@ -91,8 +91,8 @@ func RecoverMissingRecord(f Facts, earlier []record.Record) Facts {
 }
 
 // provenTokens returns, as adopted, the record's tokens whose values the Secrets have.
-func provenTokens(r record.Record, secrets []TokenSecret) []record.Token {
-	var proven []record.Token
+func provenTokens(r record.Record, secrets []TokenSecret) []record.TokenEntry {
+	var proven []record.TokenEntry
 	for _, t := range r.Tokens {
 		if slices.ContainsFunc(secrets, func(s TokenSecret) bool { return s.Key.ID() == t.ID && s.Key.Hash() == t.Hash }) {
 			t.Adopted = true

@@ -6,9 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // A Deletion is the plan for a resource that is being deleted.
@@ -71,7 +70,7 @@ func DecideDeletion(f Facts, reported Reported) Deletion {
 			d.mustConfirm = e.address
 			d.Pending = cmp.Or(s.whyRevocationIsPending(e, live), d.Pending)
 		case e.unavailable == nil:
-		case e.address == s.Configured.Address() && !e.unavailable.Has(reason.DeploymentMismatch):
+		case e.address == s.Configured.Address() && !e.unavailable.Has(problem.DeploymentMismatch):
 			// The config has gone back to this address, so Coder may run there again.
 			d.Pending = s.whyRevocationIsPending(e, live)
 		default:
@@ -82,8 +81,8 @@ func DecideDeletion(f Facts, reported Reported) Deletion {
 		d = s.withOtherKeys(d)
 	}
 	// A database that is slow to give its first answer has not had its one try yet.
-	for _, db := range append([]Database{f.Configured}, f.Recorded...) {
-		if d.Pending == nil && db.Problem.Has(reason.Connecting) {
+	for _, db := range append([]EndpointView{f.Configured}, f.Recorded...) {
+		if d.Pending == nil && db.Problem.Has(problem.Connecting) {
 			d.Pending = db.Problem
 		}
 	}
@@ -97,7 +96,7 @@ func (s *state) deletionWithoutRecord(reported Reported) Deletion {
 	mayAnswer := len(s.Configured.Connection.Hosts) > 0 && s.Configured.Problem != nil
 	switch {
 	case !s.Spec.RevokeOtherKeys:
-	case mayAnswer && !s.Configured.Problem.Has(reason.DatabaseNotFound):
+	case mayAnswer && !s.Configured.Problem.Has(problem.DatabaseNotFound):
 		d = Deletion{Pending: cannotRevokeOtherKeys(s.Spec.User, s.Configured.Problem.Message), mayHaveOtherKeys: true}
 	default:
 		d.Abandoned = []Abandoned{{OtherKeysOf: s.Spec.User.Name}}
@@ -122,11 +121,11 @@ func (d Deletion) HasKeysToRevoke() bool { return d.mustConfirm != "" || d.mayHa
 func (d Deletion) AfterFailure(r Revocation, err error) Deletion {
 	address, ids := r.Connection.Address(), r.Record.TokenIDs()
 	if address == d.mustConfirm {
-		d.Pending = problem.New(reason.RevocationPending, "cannot revoke token %s: %v", strings.Join(ids, ", "), err)
+		d.Pending = problem.New(problem.RevocationPending, "cannot revoke token %s: %v", strings.Join(ids, ", "), err)
 		return d
 	}
 	if address == d.mustConfirmOtherKeys {
-		d.Pending = problem.New(reason.RevocationPending, "cannot revoke the user's other keys: %v", err)
+		d.Pending = problem.New(problem.RevocationPending, "cannot revoke the user's other keys: %v", err)
 		return d
 	}
 	d.Abandoned = append(slices.Clone(d.Abandoned), Abandoned{Address: address, IDs: ids})

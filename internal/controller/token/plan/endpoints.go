@@ -6,12 +6,11 @@ import (
 	"slices"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // An endpoint is one address at which the deployment's tokens may be.
 type endpoint struct {
-	Database
+	EndpointView
 
 	address      string
 	isConfigured bool
@@ -31,10 +30,10 @@ func (s *state) findEndpoints() {
 	var configured *endpoint
 	if s.configProblem == nil {
 		s.deploymentID = s.Configured.DeploymentID
-		configured = &endpoint{Database: s.Configured, address: s.Configured.Address(), isConfigured: true}
+		configured = &endpoint{EndpointView: s.Configured, address: s.Configured.Address(), isConfigured: true}
 	}
 	for i, db := range s.Recorded {
-		e := &endpoint{Database: db, address: db.Address(), unavailable: db.WhyUnavailable(s.deploymentID)}
+		e := &endpoint{EndpointView: db, address: db.Address(), unavailable: db.WhyUnavailable(s.deploymentID)}
 		isActive := configured == nil && i == len(s.Recorded)-1
 		switch {
 		case configured != nil && e.address == configured.address:
@@ -63,7 +62,7 @@ func (s *state) isDropped(e *endpoint, isActive bool) bool {
 // never will. A namespace's own config cannot say so of a ClusterProviderConfig's
 // address, or the namespace could keep a token whose grant is then withdrawn.
 func (s *state) isRetired(e *endpoint) bool {
-	hasFailed := e.unavailable != nil && !e.unavailable.Has(reason.Connecting)
+	hasFailed := e.unavailable != nil && !e.unavailable.Has(problem.Connecting)
 	retired := s.RetiredByGrantor[e.Grantor]
 	if e.Grantor == "" || s.Configured.Grantor != "" {
 		retired = slices.Concat(retired, s.RetiredAddresses)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 func TestWhichAddressesAreWaitedFor(t *testing.T) {
@@ -34,7 +33,7 @@ func TestWhichAddressesAreWaitedFor(t *testing.T) {
 		"DroppedAfterAMove":        {edits: edits{dropped, movesByDump}, confirmed: true},
 		"DroppedAfterRetiring":     {edits: edits{dropped, movesAndRetires}, confirmed: true},
 		"DroppedWhereCoderRuns":    {edits: edits{dropped, stays}},
-		"DroppedWithTheConfigGone": {edits: edits{dropped, func(w *world) { w.Configured = Database{View: coder.View{Problem: down}} }}},
+		"DroppedWithTheConfigGone": {edits: edits{dropped, func(w *world) { w.Configured = EndpointView{View: coder.View{Problem: down}} }}},
 		"RetiredAfterAMove":        {edits: edits{retired, movesByDump}, confirmed: true, abandoned: true},
 		"RetiredAfterRetiring":     {edits: edits{retired, movesAndRetires}, confirmed: true, abandoned: true},
 		"RetiredWhereCoderRuns":    {edits: edits{retired, stays}},
@@ -44,7 +43,7 @@ func TestWhichAddressesAreWaitedFor(t *testing.T) {
 			w.RetiredByGrantor = map[string][]string{"grantor": w.RetiredAddresses}
 		}}},
 		"RetiredButAnswering":        {edits: edits{movesByDump, func(w *world) { w.RetiredAddresses = list(here.Address()) }}},
-		"UnknownToAPoolerAfterAMove": {edits: edits{movesByDump, func(w *world) { w.Recorded[0].Problem = problem.New(reason.DatabaseNotFound, "says the pooler") }}},
+		"UnknownToAPoolerAfterAMove": {edits: edits{movesByDump, func(w *world) { w.Recorded[0].Problem = problem.New(problem.DatabaseNotFound, "says the pooler") }}},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -70,7 +69,7 @@ func TestADeletionWithoutARecordGoesByStatus(t *testing.T) {
 		"Reachable":       {edit: func(*world) {}},
 		"Down":            {edit: (*world).takeDown, pending: true},
 		"DownButExpired":  {edit: func(w *world) { w.takeDown(); w.pass(lifetime) }},
-		"ConfigGone":      {edit: func(w *world) { w.Configured = Database{View: coder.View{Problem: down}} }, abandoned: true},
+		"ConfigGone":      {edit: func(w *world) { w.Configured = EndpointView{View: coder.View{Problem: down}} }, abandoned: true},
 		"PointsElsewhere": {edit: func(w *world) { w.moveTo("another") }, abandoned: true},
 	}
 	for name, tc := range cases {

@@ -4,9 +4,9 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
 )
 
 // Facts are everything that a decision rests on. The resource's status is not
@@ -22,10 +22,10 @@ type Facts struct {
 	RecordIsSaved bool
 
 	// Configured is the database that the resource's config points to now.
-	Configured Database
+	Configured EndpointView
 	// Recorded has a database for each endpoint in the record, in the same order. Before
 	// those come the copies to which a config that the resource no longer uses has moved on.
-	Recorded []Database
+	Recorded []EndpointView
 	// Unverified says why the config's verifyURL does not confirm Configured, if so.
 	Unverified *problem.Problem
 	// RetiredAddresses are those that the config says are gone for good.
@@ -82,16 +82,16 @@ type Spec struct {
 	CreatedAt time.Time
 }
 
-// A Database is what was seen through one connection. That it cannot be reached,
+// An EndpointView is what was seen through one connection. That it cannot be reached,
 // or belongs to another Coder deployment, is a fact like any other.
-type Database struct {
+type EndpointView struct {
 	record.Endpoint
 	coder.View
 }
 
 // WhyUnavailable says why the database does not show the rows of this Coder
 // deployment, or returns nil if it does.
-func (d Database) WhyUnavailable(deploymentID string) *problem.Problem {
+func (d EndpointView) WhyUnavailable(deploymentID string) *problem.Problem {
 	if d.Problem != nil {
 		return d.Problem
 	}

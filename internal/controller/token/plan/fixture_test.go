@@ -12,10 +12,9 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
 )
 
 const (
@@ -29,7 +28,7 @@ const (
 var (
 	epoch    = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	operator = &coder.Account{ID: "user", CreatedByProvider: true, User: coder.User{Name: "operator"}}
-	down     = problem.New(reason.Unreachable, "it is down")
+	down     = problem.New(problem.Unreachable, "it is down")
 )
 
 // key returns the token whose ID is ten times one letter, such as "a".
@@ -40,8 +39,8 @@ func key(letter string) coder.Key {
 
 func id(letter string) string { return strings.Repeat(letter, 10) }
 
-func database(host string) Database {
-	return Database{
+func database(host string) EndpointView {
+	return EndpointView{
 		Endpoint: record.Endpoint{Connection: coder.Connection{Hosts: []coder.Host{{Name: host}}}},
 		View:     coder.View{Identity: coder.Identity{DeploymentID: testDeployment}, User: operator},
 	}
@@ -72,7 +71,7 @@ func newWorld(letters ...string) *world {
 			w.Record.Tokens[i-1].Delivered = true
 			w.Record.Tokens[i-1].ReplacedAt = at
 		}
-		w.Record.Tokens = append(w.Record.Tokens, record.Token{
+		w.Record.Tokens = append(w.Record.Tokens, record.TokenEntry{
 			ID: id(letter), Hash: key(letter).Hash(), User: operator.User,
 			IssuedAt: at, CreatedAt: at, ExpiresAt: at.Add(lifetime), Addresses: []string{w.Configured.Address()},
 		})
@@ -80,7 +79,7 @@ func newWorld(letters ...string) *world {
 		w.Record.Endpoints = []record.Endpoint{w.Configured.Endpoint}
 		w.RecordIsSaved = true
 		w.addRow(letter, testUID, at)
-		w.Recorded = []Database{w.Configured}
+		w.Recorded = []EndpointView{w.Configured}
 		w.TokenSecrets = append(w.TokenSecrets, TokenSecret{Key: key(letter), IssuedAt: at, UpToDate: true})
 		w.Published.Existing = []naming.Secret{{Name: testSecret, Key: key(letter), UpToDate: true}}
 		w.Spec.ExternalName = id(letter)
@@ -123,7 +122,7 @@ func (w *world) deleteRow(letter string) {
 
 // moveTo points the config at another database. The first is still in the record.
 func (w *world) moveTo(deploymentID string) {
-	w.Recorded = []Database{w.Configured}
+	w.Recorded = []EndpointView{w.Configured}
 	w.Configured = database("there")
 	w.Configured.DeploymentID = deploymentID
 }
@@ -151,7 +150,7 @@ func (w *world) grantedBy(grants coder.Grants) {
 
 func (w *world) takeDown() {
 	w.Configured.View = coder.View{Problem: down}
-	w.Recorded = []Database{w.Configured}
+	w.Recorded = []EndpointView{w.Configured}
 }
 
 func (w *world) loseRecord() {

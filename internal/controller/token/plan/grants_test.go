@@ -5,7 +5,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 func TestEachTokenFollowsItsOwnGrants(t *testing.T) {
@@ -42,10 +41,10 @@ func TestEachTokenFollowsItsOwnGrants(t *testing.T) {
 				w.Configured.Grantor = "second"
 				w.decide()
 				w.Grants["second"] = nil
-				w.Recorded = []Database{w.Configured}
-				w.Configured = Database{View: coder.View{Problem: problem.New(reason.NotGranted, "no")}}
+				w.Recorded = []EndpointView{w.Configured}
+				w.Configured = EndpointView{View: coder.View{Problem: problem.New(problem.NotGranted, "no")}}
 			},
-			want: outcome{Revoke: list("a at here: GrantWithdrawn"), DeleteSecrets: list("a"), NotReady: reason.NotGranted, Unhealthy: reason.NotGranted},
+			want: outcome{Revoke: list("a at here: GrantWithdrawn"), DeleteSecrets: list("a"), NotReady: problem.NotGranted, Unhealthy: problem.NotGranted},
 		},
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
 func TestMeasuresFollowWhatReadersHave(t *testing.T) {
@@ -82,7 +82,7 @@ func TestTimingsThatRenewAllTheTimeAreReported(t *testing.T) {
 	for _, tc := range cases {
 		w := newWorld("a")
 		w.Spec.Timings = coder.Timings{Duration: tc.duration, RenewBefore: tc.renewBefore, Overlap: tc.overlap}
-		if p := w.decide().Report.Unhealthy; p.Has(reason.RenewsTooOften) != tc.tooOften {
+		if p := w.decide().Report.Unhealthy; p.Has(problem.RenewsTooOften) != tc.tooOften {
 			t.Errorf("%+v: got %v", tc, p)
 		}
 	}

@@ -6,9 +6,8 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // MaxLiveTokens is the most tokens that one resource may have alive at once.
@@ -29,7 +28,7 @@ type Mint struct {
 
 	access coder.Access
 	record record.Record
-	token  record.Token
+	token  record.TokenEntry
 }
 
 // MintSteps has what each step of a mint writes.
@@ -133,10 +132,10 @@ func (s *state) planMint(p *Plan) {
 	p.Mint = &Mint{Cause: cause, access: access, record: next, token: s.newToken()}
 }
 
-func (s *state) newToken() record.Token {
+func (s *state) newToken() record.TokenEntry {
 	// PostgreSQL keeps whole microseconds.
 	now := s.Now.Truncate(time.Microsecond)
-	t := record.Token{
+	t := record.TokenEntry{
 		User:      s.userToMintFor(),
 		IssuedAt:  now,
 		CreatedAt: now,
@@ -172,14 +171,14 @@ func (s *state) whyMintIsBlocked() *problem.Problem {
 	case s.AccessCheck != nil && s.AccessCheck.Problem != nil:
 		return s.AccessCheck.Problem
 	case s.awaitsRestoredSecret():
-		return problem.New(reason.AwaitingSecret, "waiting until %s for a Secret with token %s, in case this resource is being restored",
+		return problem.New(problem.AwaitingSecret, "waiting until %s for a Secret with token %s, in case this resource is being restored",
 			s.restoreDeadline().UTC().Format(time.RFC3339), s.Spec.ExternalName)
 	case len(s.tokensWhere(func(t *token) bool { return t.row != nil && t.deadCause == "" })) >= MaxLiveTokens:
 		return cmp.Or(s.checkTimings(),
-			problem.New(reason.MintLimited, "%d tokens are live, which is the limit; release their holds, shorten overlap, or set revokeAt", MaxLiveTokens))
+			problem.New(problem.MintLimited, "%d tokens are live, which is the limit; release their holds, shorten overlap, or set revokeAt", MaxLiveTokens))
 	case !s.reached(s.mintAllowedAt(s.whyMint())):
 		return cmp.Or(s.checkTimings(),
-			problem.New(reason.MintLimited, "too many tokens were minted in the last minute, so the next mint waits a few seconds; see the events for their causes"))
+			problem.New(problem.MintLimited, "too many tokens were minted in the last minute, so the next mint waits a few seconds; see the events for their causes"))
 	}
 	return nil
 }
@@ -193,7 +192,7 @@ func (s *state) checkTimings() *problem.Problem {
 	if period >= max(timings.Duration/20, MintInterval) {
 		return nil
 	}
-	return problem.New(reason.RenewsTooOften, "a token lives for %s, and renewBefore has it replaced every %s; lower renewBefore, which counts back from the expiry",
+	return problem.New(problem.RenewsTooOften, "a token lives for %s, and renewBefore has it replaced every %s; lower renewBefore, which counts back from the expiry",
 		timings.Duration, period)
 }
 

@@ -6,16 +6,15 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
 )
 
 func TestWhenATokenIsMinted(t *testing.T) {
-	limited := outcome{Unhealthy: reason.MintLimited}
+	limited := outcome{Unhealthy: problem.MintLimited}
 	runCases(t, map[string]planCase{
-		"First":          {"A new resource mints.", "", func(*world) {}, outcome{Mint: CauseInitial, NotReady: reason.Creating}},
+		"First":          {"A new resource mints.", "", func(*world) {}, outcome{Mint: CauseInitial, NotReady: problem.Creating}},
 		"Quiet":          {"A live token is left alone.", "a", func(*world) {}, outcome{}},
 		"Renewal":        {"It is renewed after two thirds.", "a", func(w *world) { w.Now = epoch.Add(lifetime * 2 / 3) }, outcome{Mint: CauseRenewal}},
 		"RotateAt":       {"rotateAt replaces older tokens.", "a", func(w *world) { w.Spec.RotateAt = epoch }, outcome{Mint: CauseRotateAt}},
@@ -28,20 +27,20 @@ func TestWhenATokenIsMinted(t *testing.T) {
 		},
 		"RowLost": {
 			"A lost token is replaced, and the one before it does not stand in.", "a b",
-			func(w *world) { w.deleteRow("b") }, outcome{Mint: CauseLost, DeleteSecrets: list("b"), NotReady: reason.Creating},
+			func(w *world) { w.deleteRow("b") }, outcome{Mint: CauseLost, DeleteSecrets: list("b"), NotReady: problem.Creating},
 		},
 		"OwnSecretDeleted": {"Deleting the token's Secret rotates.", "a", func(w *world) { w.deleteSecret("a") }, outcome{Mint: CauseSecretDeleted}},
 		"PublishedDeleted": {
 			"Deleting the published Secret does not.", "a",
-			func(w *world) { w.Published.Existing = nil }, outcome{Publish: list("a as published"), NotReady: reason.Creating},
+			func(w *world) { w.Published.Existing = nil }, outcome{Publish: list("a as published"), NotReady: problem.Creating},
 		},
 		"PublishedDeletedWhileDown": {
 			"Repairing it needs no database.", "a", func(w *world) { w.Published.Existing = nil; w.takeDown() },
-			outcome{Publish: list("a as published"), NotReady: reason.Unreachable, Unhealthy: reason.Unreachable},
+			outcome{Publish: list("a as published"), NotReady: problem.Unreachable, Unhealthy: problem.Unreachable},
 		},
 		"Renamed": {
 			"A new name gets the same token.", "a",
-			func(w *world) { w.Published.WantedName = "new" }, outcome{Publish: list("a as new"), NotReady: reason.Creating},
+			func(w *world) { w.Published.WantedName = "new" }, outcome{Publish: list("a as new"), NotReady: problem.Creating},
 		},
 		"OldNameInItsOverlap": {
 			"An earlier name stays for the overlap.", "a",
@@ -58,12 +57,15 @@ func TestWhenATokenIsMinted(t *testing.T) {
 		},
 		"BadTemplate": {
 			"A bad template is reported, and holds no renewal up.", "a",
-			func(w *world) { w.TemplateProblem = problem.New(reason.InvalidTemplate, "no"); w.Spec.RotateAt = epoch },
-			outcome{Mint: CauseRotateAt, Unhealthy: reason.InvalidTemplate},
+			func(w *world) {
+				w.TemplateProblem = problem.New(problem.InvalidTemplate, "no")
+				w.Spec.RotateAt = epoch
+			},
+			outcome{Mint: CauseRotateAt, Unhealthy: problem.InvalidTemplate},
 		},
 		"Conflict": {
 			"Nothing is minted that could not be published.", "",
-			func(w *world) { w.Published.Conflict = true }, outcome{NotReady: reason.SecretConflict, Unhealthy: reason.SecretConflict},
+			func(w *world) { w.Published.Conflict = true }, outcome{NotReady: problem.SecretConflict, Unhealthy: problem.SecretConflict},
 		},
 		"TooOften": {"Mints are rate limited.", "a", func(w *world) { w.Spec.RotateAt, w.Record.RateLimitResetsAt = epoch, w.Now.Add(burstWindow) }, limited},
 		"ClockWentBack": {
@@ -78,21 +80,21 @@ func TestWhenATokenIsMinted(t *testing.T) {
 }
 
 func TestWhenATokenIsAdopted(t *testing.T) {
-	mints := outcome{Mint: CauseInitial, DeleteSecrets: list("a"), NotReady: reason.Creating}
+	mints := outcome{Mint: CauseInitial, DeleteSecrets: list("a"), NotReady: problem.Creating}
 	later := func(w *world) { w.restored(); w.pass(RestoreWait) }
 	runCases(t, map[string]planCase{
 		"Restored": {"Its Secrets prove possession.", "a b", (*world).restored, outcome{}},
 		"OnlyPublished": {
 			"The published Secret is proof too.", "a",
-			func(w *world) { w.restored(); w.TokenSecrets = nil }, outcome{WriteTokens: list("a"), NotReady: reason.Creating},
+			func(w *world) { w.restored(); w.TokenSecrets = nil }, outcome{WriteTokens: list("a"), NotReady: problem.Creating},
 		},
 		"SecretsToCome": {
 			"A restored resource waits a moment for them.", "a", func(w *world) { w.restored(); w.TokenSecrets, w.Published.Existing = nil, nil },
-			outcome{NotReady: reason.AwaitingSecret, Unhealthy: reason.AwaitingSecret},
+			outcome{NotReady: problem.AwaitingSecret, Unhealthy: problem.AwaitingSecret},
 		},
 		"NoProof": {
 			"An ID alone is no proof.", "a",
-			func(w *world) { later(w); w.TokenSecrets, w.Published.Existing = nil, nil }, outcome{Mint: CauseInitial, NotReady: reason.Creating},
+			func(w *world) { later(w); w.TokenSecrets, w.Published.Existing = nil, nil }, outcome{Mint: CauseInitial, NotReady: problem.Creating},
 		},
 		"WrongHash": {"Nor is a Secret that does not hash to the row.", "a", func(w *world) { later(w); w.Configured.Rows[0].Hash = "other" }, mints},
 		"Claimed":   {"A copy of another resource's token stays with that resource.", "a", func(w *world) { later(w); w.OtherRecords = []record.Record{{Resource: record.Resource{UID: testUID}}} }, mints},
@@ -134,8 +136,8 @@ func TestTheSpecIsCheckedBeforeAnythingIsSaved(t *testing.T) {
 	if p := Decide(w.Facts); !p.CheckAccess || p.Mint != nil || p.SaveRecord {
 		t.Errorf("before the check: %+v", p)
 	}
-	w.AccessCheck = &Check{Problem: problem.New(reason.UnknownScope, "no")}
-	if p := Decide(w.Facts); p.HasWork() || !p.Report.Unhealthy.Has(reason.UnknownScope) {
+	w.AccessCheck = &Check{Problem: problem.New(problem.UnknownScope, "no")}
+	if p := Decide(w.Facts); p.HasWork() || !p.Report.Unhealthy.Has(problem.UnknownScope) {
 		t.Errorf("after a refusal: %+v", p)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // addressesOf returns the addresses at which a token may still have a row.
@@ -57,11 +57,11 @@ func (s *state) nextRecord() record.Record {
 	}
 	for _, t := range s.tokens {
 		if s.mustRemember(t) {
-			r.Tokens = append(r.Tokens, t.Token)
+			r.Tokens = append(r.Tokens, t.TokenEntry)
 		}
 	}
 	for _, e := range s.endpoints {
-		mayHaveToken := slices.ContainsFunc(r.Tokens, func(t record.Token) bool { return slices.Contains(t.Addresses, e.address) })
+		mayHaveToken := slices.ContainsFunc(r.Tokens, func(t record.TokenEntry) bool { return slices.Contains(t.Addresses, e.address) })
 		if mayHaveToken || s.owesOtherKeys(e) || e == s.activeEndpoint() {
 			stored := e.Endpoint
 			stored.Connection = e.Connection.WithoutLargeBundle(e.Authority)

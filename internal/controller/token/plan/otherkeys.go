@@ -5,7 +5,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 // A user's other keys are those that no OperatorToken minted. With otherKeys set to Revoke,
@@ -61,7 +60,7 @@ func (s *state) whyOtherKeysArePending(e *endpoint) *problem.Problem {
 }
 
 func cannotRevokeOtherKeys(user coder.User, cause string) *problem.Problem {
-	return problem.New(reason.RevocationPending, "cannot revoke the other keys of user %q, and will keep trying while otherKeys is Revoke: %s", user.Name, cause)
+	return problem.New(problem.RevocationPending, "cannot revoke the other keys of user %q, and will keep trying while otherKeys is Revoke: %s", user.Name, cause)
 }
 
 // otherKeysAtDeletion returns the keys that go with the resource, or nil.
@@ -81,7 +80,7 @@ func (s *state) withOtherKeys(d Deletion) Deletion {
 	if e == nil || !s.wantsOtherKeysRevoked() && !isForgotten {
 		return d
 	}
-	isReplaced := e.unavailable.Has(reason.DeploymentMismatch, reason.DatabaseNotFound)
+	isReplaced := e.unavailable.Has(problem.DeploymentMismatch, problem.DatabaseNotFound)
 	isRenamed := e.unavailable == nil && !e.User.IsProviderUser(s.user.Name)
 	if isForgotten || isReplaced || isRenamed || !s.isStillGrantedAt(e) {
 		d.Abandoned = append(slices.Clone(d.Abandoned), Abandoned{Address: e.address, OtherKeysOf: s.Spec.User.Name})

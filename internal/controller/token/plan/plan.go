@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
-	"github.com/crossplane-contrib/provider-coder/internal/publish/naming"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
 )
 
 // A Plan is what to do now. Each action rests on the facts alone, so any action

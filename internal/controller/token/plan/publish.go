@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
 // planSecrets decides which Secrets to write, and the external name. It needs no
@@ -43,7 +43,7 @@ func (s *state) isCurrentPublished() bool {
 
 // mustEndWithoutToken reports whether the resource is retiring, or has lost its grant.
 func (s *state) mustEndWithoutToken() bool {
-	return s.Spec.Retire || s.configProblem.Has(reason.NotGranted)
+	return s.Spec.Retire || s.configProblem.Has(problem.NotGranted)
 }
 
 // hasNoTokenLeft reports whether a resource that must end without a token has

@@ -8,9 +8,8 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // A Report says how things stand before the plan is carried out.
@@ -58,7 +57,7 @@ func (s *state) report(next record.Record) Report {
 		Timings:        s.Spec.ForNewTokens(),
 		NotReady:       s.whyNotReady(),
 		Unhealthy:      s.whyUnhealthy(pending),
-		Connecting:     s.configProblem.Has(reason.Connecting),
+		Connecting:     s.configProblem.Has(problem.Connecting),
 		DeploymentID:   next.DeploymentID,
 		Current:        s.reportCurrent(),
 		Retiring:       s.reportRetiring(),
@@ -101,19 +100,19 @@ func (s *state) reportRetiring() []Retiring {
 func (s *state) whyNotReady() *problem.Problem {
 	switch t := s.current; {
 	case s.Spec.Retire:
-		return problem.New(reason.Retiring, "this resource mints no more, and revokes its last token when the overlap has passed and nothing holds it")
+		return problem.New(problem.Retiring, "this resource mints no more, and revokes its last token when the overlap has passed and nothing holds it")
 	case s.configProblem != nil:
 		return s.configProblem
 	case t == nil, t.row == nil:
-		return cmp.Or(s.whyMintIsBlocked(), problem.New(reason.Creating, "a token is being minted"))
+		return cmp.Or(s.whyMintIsBlocked(), problem.New(problem.Creating, "a token is being minted"))
 	case t.row.User == nil:
-		return problem.New(reason.UserConflict, "the user of token %s has been deleted", t.ID)
+		return problem.New(problem.UserConflict, "the user of token %s has been deleted", t.ID)
 	case t.row.User.Suspended:
 		return t.row.User.CheckMintable(t.User)
 	case s.Published.Conflict:
 		return s.Published.CheckConflict()
 	case s.Published.WantedName != "" && !s.wantedSecretHasLiveToken():
-		return problem.New(reason.Creating, "token %s is being published", t.ID)
+		return problem.New(problem.Creating, "token %s is being published", t.ID)
 	}
 	return nil
 }
@@ -147,7 +146,7 @@ func (s *state) whyRetirementIsBlocked() *problem.Problem {
 		return active.unavailable
 	}
 	if len(s.unmatchedSecrets) > 0 && !s.knowsAllTokens() {
-		return problem.New(reason.RevocationPending,
+		return problem.New(problem.RevocationPending,
 			"the revocation record is lost, so there is no connection to Coder deployment %s; revoke the tokens there by hand, and delete this resource", s.deploymentID)
 	}
 	return nil
@@ -172,7 +171,7 @@ func (s *state) whyRevocationIsPending(e *endpoint, tokens []*token) *problem.Pr
 }
 
 func cannotRevoke(ids []string, lastExpiry time.Time, cause *problem.Problem) *problem.Problem {
-	return problem.New(reason.RevocationPending, "cannot revoke token %s, and will keep trying until it expires at %s: %s",
+	return problem.New(problem.RevocationPending, "cannot revoke token %s, and will keep trying until it expires at %s: %s",
 		strings.Join(ids, ", "), lastExpiry.UTC().Format(time.RFC3339), cause.Message)
 }
 

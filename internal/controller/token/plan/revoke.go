@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // This file is the whole rule for when a token is revoked. Nothing outside it
@@ -117,7 +117,9 @@ func (s *state) whyDead(t *token) Cause {
 	return CauseLost
 }
 
-func (s *state) isGrantWithdrawn(t *token) bool { return isGrantWithdrawn(s.Record, t.Token, s.Grants) }
+func (s *state) isGrantWithdrawn(t *token) bool {
+	return isGrantWithdrawn(s.Record, t.TokenEntry, s.Grants)
+}
 
 // isGrantWithdrawn reports whether a ClusterProviderConfig that granted a token no
 // longer allows it.
@@ -125,7 +127,7 @@ func (s *state) isGrantWithdrawn(t *token) bool { return isGrantWithdrawn(s.Reco
 // It goes by the token's own grantors, and not by the config that the spec names now.
 // So changing providerConfigRef neither saves a token nor revokes it. A config that has
 // been deleted has withdrawn nothing.
-func isGrantWithdrawn(r record.Record, t record.Token, grantsByConfig map[string]coder.Grants) bool {
+func isGrantWithdrawn(r record.Record, t record.TokenEntry, grantsByConfig map[string]coder.Grants) bool {
 	return !allAllow(grantsByConfig, t.Grantors, r.Namespace, t.User)
 }
 
@@ -367,9 +369,9 @@ func RevokeUnattended(r record.Record, grants map[string]coder.Grants, grantors 
 	if len(causes) == 0 {
 		return nil
 	}
-	places := placesOf(r, grantors)
-	for i := range places {
-		places[i].Revocation = Revocation{Connection: places[i].Endpoint.Connection, Record: r, causes: causes}
+	endpoints := endpointsToRevokeAt(r, grantors)
+	for i := range endpoints {
+		endpoints[i].Revocation = Revocation{Connection: endpoints[i].Endpoint.Connection, Record: r, causes: causes}
 	}
-	return places
+	return endpoints
 }

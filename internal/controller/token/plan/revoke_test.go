@@ -9,7 +9,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
 )
 
 func TestWhenATokenIsRevoked(t *testing.T) {
@@ -64,7 +63,7 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 		"RevokeAt": {
 			"revokeAt takes held and current tokens alike.", "a b",
 			func(w *world) { w.Spec.RevokeAt, w.secret("a").Holders = w.Now, list("x"); w.pass(time.Second) },
-			outcome{Mint: CauseRevokeAt, Revoke: list("a at here: RevokeAt", "b at here: RevokeAt"), DeleteSecrets: list("a", "b"), NotReady: reason.Creating},
+			outcome{Mint: CauseRevokeAt, Revoke: list("a at here: RevokeAt", "b at here: RevokeAt"), DeleteSecrets: list("a", "b"), NotReady: problem.Creating},
 		},
 		"RevokeAtRemoved": {
 			"The record remembers a revokeAt that the spec has lost.", "a b",
@@ -90,8 +89,8 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 				w.pass(overlap)
 				w.deleteSecret("a")
 				w.Configured.DeploymentID = "another"
-				w.Recorded = []Database{w.Configured}
-			}, outcome{NotReady: reason.DeploymentMismatch, Unhealthy: reason.DeploymentMismatch},
+				w.Recorded = []EndpointView{w.Configured}
+			}, outcome{NotReady: problem.DeploymentMismatch, Unhealthy: problem.DeploymentMismatch},
 		},
 		"EveryAddress": {
 			"A token dies in each copy.", "a b",
@@ -107,8 +106,8 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 			"A withdrawn grant revokes through the record.", "a",
 			func(w *world) {
 				w.grantedBy(coder.Grants{})
-				w.Configured = Database{View: coder.View{Problem: problem.New(reason.NotGranted, "no")}}
-			}, outcome{Revoke: list("a at here: GrantWithdrawn"), DeleteSecrets: list("a"), NotReady: reason.NotGranted, Unhealthy: reason.NotGranted},
+				w.Configured = EndpointView{View: coder.View{Problem: problem.New(problem.NotGranted, "no")}}
+			}, outcome{Revoke: list("a at here: GrantWithdrawn"), DeleteSecrets: list("a"), NotReady: problem.NotGranted, Unhealthy: problem.NotGranted},
 		},
 		"Undeliverable": {
 			"A token whose Secret could not be written goes at once, with no need to confirm copies.", "a",
@@ -120,7 +119,7 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 		},
 		"Retiring": {
 			"The last token of a retiring resource has its overlap too.", "a",
-			func(w *world) { w.moveTo("another"); w.Spec.Retire, w.Record.RetiredAt = true, w.Now }, outcome{NotReady: reason.Retiring},
+			func(w *world) { w.moveTo("another"); w.Spec.Retire, w.Record.RetiredAt = true, w.Now }, outcome{NotReady: problem.Retiring},
 		},
 		"Retired": {
 			"Then it goes, through the record.", "a",
@@ -129,7 +128,7 @@ func TestWhenATokenIsRevoked(t *testing.T) {
 				w.Spec.Retire, w.Record.RetiredAt, w.Record.Tokens[0].Delivered = true, w.Now, true
 				w.pass(overlap)
 				w.deleteSecret("a")
-			}, outcome{Revoke: list("a at here: Replaced"), Unpublish: list(testSecret), NotReady: reason.Retiring},
+			}, outcome{Revoke: list("a at here: Replaced"), Unpublish: list(testSecret), NotReady: problem.Retiring},
 		},
 	})
 }
@@ -229,7 +228,7 @@ func TestRevokedThroughWaitsForEveryAddress(t *testing.T) {
 	w := newWorld("a")
 	w.moveTo(testDeployment)
 	w.Spec.RevokeAt, w.Recorded[0].View = epoch, coder.View{Problem: down}
-	if r := w.decide().Report; !r.RevokedThrough.IsZero() || r.Measures.PendingRevocations != 1 || !r.Unhealthy.Has(reason.RevocationPending) {
+	if r := w.decide().Report; !r.RevokedThrough.IsZero() || r.Measures.PendingRevocations != 1 || !r.Unhealthy.Has(problem.RevocationPending) {
 		t.Errorf("with an earlier address down: %+v", r)
 	}
 	w.Recorded[0] = database("here")

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // Grace is longer than a reconcile can last. Until it has passed, a mint may
@@ -52,7 +52,7 @@ type state struct {
 
 // A token joins what the record, the databases and the Secrets say about one token.
 type token struct {
-	record.Token
+	record.TokenEntry
 
 	// row is the token's row at the active endpoint, or nil.
 	row *coder.Row
@@ -78,7 +78,7 @@ func newState(f Facts) *state {
 	s.findEndpoints()
 	for _, t := range f.Record.Tokens {
 		t.Addresses = slices.Clone(t.Addresses)
-		s.tokens = append(s.tokens, &token{Token: t})
+		s.tokens = append(s.tokens, &token{TokenEntry: t})
 	}
 	s.matchRows()
 	s.matchSecrets()
@@ -137,7 +137,7 @@ func (s *state) tokenOfRow(e *endpoint, row *coder.Row) *token {
 }
 
 func (s *state) addToken(e *endpoint, row *coder.Row, adopted bool) *token {
-	t := &token{Token: record.Token{
+	t := &token{TokenEntry: record.TokenEntry{
 		ID: row.ID, Hash: row.Hash, User: s.Spec.User, Adopted: adopted,
 		IssuedAt: row.CreatedAt, CreatedAt: row.CreatedAt, Addresses: []string{e.address}, Grantors: withGrantor(nil, e.Grantor),
 	}}

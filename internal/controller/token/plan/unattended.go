@@ -4,9 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // A Grantor is what a ClusterProviderConfig that granted a token says today.
@@ -28,28 +27,28 @@ type Unattended struct {
 	isEarlier, isRecorded bool
 }
 
-// placesOf returns where a record's tokens may be. Nobody keeps an unattended record up to
+// endpointsToRevokeAt returns where a record's tokens may be. Nobody keeps an unattended record up to
 // date, so that includes where the grantors lead now: a dump may have taken the tokens there.
-func placesOf(r record.Record, grantors []Grantor) []Unattended {
-	var places []Unattended
+func endpointsToRevokeAt(r record.Record, grantors []Grantor) []Unattended {
+	var endpoints []Unattended
 	for i, e := range r.Endpoints {
 		isConfigured := slices.ContainsFunc(grantors, func(g Grantor) bool { return g.Address() == e.Address() })
 		isListed := slices.ContainsFunc(grantors, func(g Grantor) bool { return slices.ContainsFunc(g.RetiredAddresses, e.Connection.HasAddress) })
 		hasSuccessor := i < len(r.Endpoints)-1 || e.Grantor != "" && len(grantors) > 0
-		places = append(places, Unattended{Endpoint: e, isRecorded: true, isEarlier: hasSuccessor && !isConfigured, IsRetired: isListed && !isConfigured})
+		endpoints = append(endpoints, Unattended{Endpoint: e, isRecorded: true, isEarlier: hasSuccessor && !isConfigured, IsRetired: isListed && !isConfigured})
 	}
 	for _, g := range grantors {
-		if !slices.ContainsFunc(places, func(u Unattended) bool { return u.Endpoint.Address() == g.Address() }) {
-			places = append(places, Unattended{Endpoint: g.Endpoint})
+		if !slices.ContainsFunc(endpoints, func(u Unattended) bool { return u.Endpoint.Address() == g.Address() }) {
+			endpoints = append(endpoints, Unattended{Endpoint: g.Endpoint})
 		}
 	}
-	return places
+	return endpoints
 }
 
 // IsConfirmedBy reports whether a failure shows that the endpoint has none of the tokens.
 func (u Unattended) IsConfirmedBy(err error) bool {
 	if !u.isRecorded {
-		return problem.From(err).Has(reason.DeploymentMismatch)
+		return problem.From(err).Has(problem.DeploymentMismatch)
 	}
 	return u.isEarlier && errors.Is(err, u.Connection.NotFound())
 }

@@ -5,9 +5,8 @@ import (
 	"slices"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // An edit of the spec's roles or organizations changes the user only if:
@@ -106,7 +105,7 @@ type Claim struct {
 // names no resource of another namespace.
 func (c UserChange) Approve(claim Claim) *problem.Problem {
 	blocked := func(format string, args ...any) *problem.Problem {
-		return problem.New(reason.UserShared, "user %q keeps its roles, since its token %s %s", c.To.Name, claim.TokenID, fmt.Sprintf(format, args...))
+		return problem.New(problem.UserShared, "user %q keeps its roles, since its token %s %s", c.To.Name, claim.TokenID, fmt.Sprintf(format, args...))
 	}
 	if claim.Record == nil {
 		return blocked("belongs to no resource in this cluster; revoke that token, wait until it expires, or choose another user.name")
@@ -119,7 +118,7 @@ func (c UserChange) Approve(claim Claim) *problem.Problem {
 		return blocked("belongs to %s, which does not ask for the same or is not granted it; edit that too, or choose another user.name", owner)
 	}
 
-	i := slices.IndexFunc(claim.Record.Tokens, func(t record.Token) bool { return t.ID == claim.TokenID })
+	i := slices.IndexFunc(claim.Record.Tokens, func(t record.TokenEntry) bool { return t.ID == claim.TokenID })
 	if i < 0 || !allAllow(claim.Grants, claim.Record.Tokens[i].Grantors, claim.Record.Namespace, c.To) {
 		return blocked("belongs to %s, under a grant that does not allow the new roles; widen that grant, or wait until the token is replaced and revoked", owner)
 	}

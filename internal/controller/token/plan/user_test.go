@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/record"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reason"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 var auditor = coder.User{Name: operator.Name, Roles: []string{"auditor"}}
@@ -33,13 +32,13 @@ func TestWhenTheUserIsChanged(t *testing.T) {
 		unhealthy problem.Reason
 	}{
 		"Edited":          {edit: func(w *world) { w.Spec.User = auditor }, changes: true},
-		"ChangedInCoder":  {edit: func(w *world) { w.giveRoles(auditor) }, unhealthy: reason.UserConflict},
+		"ChangedInCoder":  {edit: func(w *world) { w.giveRoles(auditor) }, unhealthy: problem.UserConflict},
 		"AlreadyAsEdited": {edit: func(w *world) { w.Spec.User = auditor; w.giveRoles(auditor) }},
 		"EditedAfterACoderChange": {edit: func(w *world) {
 			w.giveRoles(coder.User{Name: operator.Name, Roles: []string{"owner"}})
 			w.Spec.User = auditor
-		}, unhealthy: reason.UserConflict},
-		"EditedWithoutARecord": {edit: func(w *world) { w.loseRecord(); w.Spec.User = auditor }, unhealthy: reason.UserConflict},
+		}, unhealthy: problem.UserConflict},
+		"EditedWithoutARecord": {edit: func(w *world) { w.loseRecord(); w.Spec.User = auditor }, unhealthy: problem.UserConflict},
 		"EditedWithNoTokenLeft": {edit: func(w *world) {
 			w.decide()
 			w.Record.Tokens = nil
@@ -48,7 +47,7 @@ func TestWhenTheUserIsChanged(t *testing.T) {
 		}, changes: true},
 		"AMigrationGaveARole": {edit: func(w *world) { w.upgradeCoder() }},
 		"SuchARoleIsDropped":  {edit: func(w *world) { w.upgradeCoder(); w.Record.User = chatter }, changes: true},
-		"OtherType":           {edit: func(w *world) { w.Spec.User.Regular = true }, unhealthy: reason.UserConflict},
+		"OtherType":           {edit: func(w *world) { w.Spec.User.Regular = true }, unhealthy: problem.UserConflict},
 		"Retiring":            {edit: func(w *world) { w.Spec.User = auditor; w.Spec.Retire = true }},
 		"APlainMembershipIsDropped": {edit: func(w *world) {
 			member := coder.User{Name: operator.Name, Organizations: []coder.Membership{{Name: "second"}}}
@@ -70,10 +69,10 @@ func TestWhenTheUserIsChanged(t *testing.T) {
 func TestARefusedEditRenewsAsTheUnchangedUser(t *testing.T) {
 	w := newWorld("a")
 	w.Spec.User = auditor
-	w.RefusedUserChange = problem.New(reason.UserShared, "no")
+	w.RefusedUserChange = problem.New(problem.UserShared, "no")
 	w.pass(lifetime * 3 / 4)
 	p := w.decide()
-	if p.Mint == nil || !p.Mint.Steps(key("b")).Row.User.Equal(operator.User) || !p.Report.Unhealthy.Has(reason.UserShared) {
+	if p.Mint == nil || !p.Mint.Steps(key("b")).Row.User.Equal(operator.User) || !p.Report.Unhealthy.Has(problem.UserShared) {
 		t.Errorf("the mint is %+v, and the problem %v", p.Mint, p.Report.Unhealthy)
 	}
 }
@@ -99,7 +98,7 @@ func TestATokenIsJudgedByItsNewRoles(t *testing.T) {
 
 func TestWhichTokensStandInTheWayOfAChange(t *testing.T) {
 	change := UserChange{UserChange: coder.UserChange{From: operator.User, To: auditor}, namespace: "team"}
-	theirs := &record.Record{Resource: record.Resource{Namespace: "other", Name: "private"}, Tokens: []record.Token{{ID: "id", Grantors: []string{"grantor"}}}}
+	theirs := &record.Record{Resource: record.Resource{Namespace: "other", Name: "private"}, Tokens: []record.TokenEntry{{ID: "id", Grantors: []string{"grantor"}}}}
 	granted := func(u coder.User) map[string]coder.Grants {
 		return map[string]coder.Grants{"grantor": {{Namespaces: []string{"other"}, User: &u}}}
 	}
@@ -152,7 +151,7 @@ func TestWhenOtherKeysAreRevoked(t *testing.T) {
 			w.Record.Tokens = nil
 			w.grantedBy(coder.Grants{})
 			w.Recorded[0].View = coder.View{Identity: w.Configured.Identity, User: w.Configured.User}
-			w.Configured = Database{View: coder.View{Problem: problem.New(reason.NotGranted, "no")}}
+			w.Configured = EndpointView{View: coder.View{Problem: problem.New(problem.NotGranted, "no")}}
 			w.Record.User = operator.User
 		}},
 		"UserRenamed": {edit: func(w *world) { w.Configured.User = nil }},
@@ -193,7 +192,7 @@ func TestWhatANamespacesOwnServerSaysCountsForNoGrant(t *testing.T) {
 	}
 
 	// Someone lowers the real user to those roles, and the namespace asks for the first ones again.
-	w.Recorded, w.Configured = []Database{shared, w.Configured}, shared
+	w.Recorded, w.Configured = []EndpointView{shared, w.Configured}, shared
 	w.giveRoles(auditor)
 	w.Spec.User = operator.User
 	for range 2 {

@@ -1,0 +1,41 @@
+package conditions
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"testing"
+
+	gocmp "github.com/google/go-cmp/cmp"
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+)
+
+func TestExplainKeepsTheCausesWordsAndNoToken(t *testing.T) {
+	token := coder.GenerateKey().Reveal()
+	refusal := func(words string) error {
+		return fmt.Errorf("cannot write: %w", kerrors.NewForbidden(schema.GroupResource{Resource: "secrets"}, "s", errors.New(words)))
+	}
+	const refused = `cannot write: secrets "s" is forbidden: `
+	own := problem.New(problem.Unreachable, "it is down")
+	cases := map[string]struct {
+		err  error
+		want *problem.Problem
+	}{
+		"None":     {nil, nil},
+		"AProblem": {fmt.Errorf("wrapped: %w", own), own},
+		"ARefusal": {refusal("exceeded quota"), problem.New(problem.KubernetesRefused, refused+"exceeded quota")},
+		"AnOutage": {errors.New("timed out"), problem.New(problem.KubernetesError, "timed out")},
+		"Several":  {errors.Join(errors.Join(nil, errors.New("first")), own), problem.New(problem.KubernetesError, "first")},
+		"AToken":   {refusal("got " + string(token)), problem.New(problem.KubernetesRefused, refused+"got ***")},
+		"InBase64": {refusal("got " + base64.StdEncoding.EncodeToString(token)), problem.New(problem.KubernetesRefused, refused+"got ***")},
+	}
+	for name, tc := range cases {
+		if diff := gocmp.Diff(tc.want, Explain(tc.err)); diff != "" {
+			t.Errorf("%s: -want, +got:\n%s", name, diff)
+		}
+	}
+}

@@ -137,3 +137,31 @@ func TestOtherCredentialsGetNoCachedAnswer(t *testing.T) {
 		expect(r, "the problem", r.get("b", Request{Connection: coder.Connection{Password: []byte("wrong")}}).Problem, errDown)
 	})
 }
+
+// A resource that was told "connecting" is woken once, by the first poll. If its next
+// reconcile were told the same, nothing would wake it again.
+func TestTheFirstAnswerIsThereWhenItWakesAResource(t *testing.T) {
+	for name, down := range map[string]bool{"Rows": false, "Failure": true} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				r.down, r.delays = down, map[string]time.Duration{"": 2 * firstAnswerWait}
+				expect(r, "still connecting", r.get("a", Request{Owner: "a"}).Problem.Has(problem.Connecting), true)
+
+				answered := r.pollers[coder.Connection{}.Key()].answered
+				var answeredAtWake []bool
+				r.change(func() {
+					r.onWake = func() {
+						select {
+						case <-answered:
+							answeredAtWake = append(answeredAtWake, true)
+						default:
+							answeredAtWake = append(answeredAtWake, false)
+						}
+					}
+				})
+				r.pass(firstAnswerWait)
+				expect(r, "whether the answer was there at each wake", answeredAtWake, []bool{true})
+			})
+		})
+	}
+}

@@ -42,8 +42,10 @@ type poller struct {
 	key     coder.ConnectionKey
 	started time.Time
 	stop    context.CancelFunc
-	// answered is closed when the first poll has ended.
-	answered chan struct{}
+	// answered is closed when the first poll has ended, and before that poll wakes anyone.
+	// A resource that was woken sooner would be told "connecting", and never be woken again.
+	answered    chan struct{}
+	setAnswered func()
 
 	mu          sync.Mutex
 	subscribers map[wake.Waker]*subscriber
@@ -63,7 +65,9 @@ type subscriber struct {
 }
 
 func newPoller(l Lister, conn coder.Connection, key coder.ConnectionKey) *poller {
-	return &poller{lister: l, conn: conn, key: key, started: time.Now(), answered: make(chan struct{}), subscribers: map[wake.Waker]*subscriber{}}
+	p := &poller{lister: l, conn: conn, key: key, started: time.Now(), answered: make(chan struct{}), subscribers: map[wake.Waker]*subscriber{}}
+	p.setAnswered = sync.OnceFunc(func() { close(p.answered) })
+	return p
 }
 
 func (p *poller) subscribe(waker wake.Waker, req Request) {
@@ -117,6 +121,7 @@ func (p *poller) update(waker wake.Waker, v coder.View) {
 func (p *poller) fail(failure *problem.Problem) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.setAnswered()
 	p.last = time.Now()
 	p.failures = max(p.failures, 1)
 	if p.problem != nil && *p.problem == *failure {
@@ -131,7 +136,6 @@ func (p *poller) fail(failure *problem.Problem) {
 
 func (p *poller) run(ctx context.Context) {
 	p.poll(ctx)
-	close(p.answered)
 	for {
 		// A new subscriber can bring the next poll forward, so never sleep for long.
 		wait := min(time.Until(p.due()), Interval)
@@ -187,6 +191,7 @@ func (p *poller) poll(ctx context.Context) {
 	all := indexed(listing)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.setAnswered()
 	p.problem = nil
 	p.failures = 0
 	p.skew = listing.Skew

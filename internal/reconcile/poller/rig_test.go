@@ -35,6 +35,8 @@ type rig struct {
 	// calls are in seconds from the start.
 	calls []int
 	woken []string
+	// onWake, if set, is called at the moment of each wake.
+	onWake func()
 }
 
 func withRig(t *testing.T, test func(*rig)) {
@@ -73,7 +75,12 @@ type recordingQueue struct {
 }
 
 func (q recordingQueue) AddAfter(req reconcile.Request, _ time.Duration) {
-	q.rig.change(func() { q.rig.woken = append(q.rig.woken, req.Name) })
+	q.rig.change(func() {
+		q.rig.woken = append(q.rig.woken, req.Name)
+		if q.rig.onWake != nil {
+			q.rig.onWake()
+		}
+	})
 }
 
 func (r *rig) change(edit func()) {

@@ -42,7 +42,7 @@ type Input struct {
 // AdviceOnIAM ends a message about a login that may be meant for a cloud's IAM.
 const AdviceOnIAM = "login through IAM is not supported; create a database role with a password for the provider, and name a Secret that has it"
 
-// Parse turns a Input into a connection, reading it as Coder would. Parameters
+// Parse turns an Input into a connection, reading it as Coder would. Parameters
 // that only tune a client, such as connect_timeout, are ignored.
 func Parse(src Input) (coder.Connection, error) {
 	p, err := paramsOf(src.Content)

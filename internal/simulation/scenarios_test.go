@@ -1,11 +1,13 @@
 package simulation
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +15,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
 
 // These are histories that only a few seeds in a thousand lead to.
@@ -129,6 +132,36 @@ func TestAPublicationThatIsCreatedDuringARotationGetsItsOverlap(t *testing.T) {
 				s.runCalmly(overlap - time.Second)
 				if id := read.Labels[v1alpha1.LabelTokenID]; s.servers[s.configured].rows[id].ID != id {
 					s.fail("token %s was revoked within an overlap of being read", id)
+				}
+			})
+		})
+	}
+}
+
+// Without Delete in its policies, a resource goes without its record having been read. That
+// record may be all that a later provider has to enforce a grant with.
+func TestARecordThatCannotBeReadOutlivesItsResource(t *testing.T) {
+	for name, content := range map[string]string{"NewerFormat": `{"version":99}`, "Damaged": `{"version":`} {
+		t.Run(name, func(t *testing.T) {
+			withLoneToken(t, func(s *simulation) {
+				s.runCalmly(time.Minute)
+				ctx, token := s.t.Context(), copyOf(s.loneToken())
+				record := &corev1.Secret{}
+				s.must(s.api.Get(ctx, client.ObjectKey{Namespace: providerNamespace, Name: recordstore.SecretName(string(token.UID))}, record))
+				record.Data["record.json"] = []byte(content)
+				token.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionObserve, xpv2.ManagementActionCreate, xpv2.ManagementActionUpdate}
+				s.must(errors.Join(s.api.Update(ctx, record), s.api.Update(ctx, token), s.api.Delete(ctx, token)))
+				s.runCalmly(time.Minute)
+
+				if left := all[*v1alpha1.OperatorToken](s.api); len(left) > 0 {
+					s.fail("%d OperatorTokens are left, want none", len(left))
+				}
+				err := s.api.Get(ctx, client.ObjectKeyFromObject(record), record)
+				if got := string(record.Data["record.json"]); err != nil || got != content {
+					s.fail("the record is %s (error: %v), want it left as %s", got, err, content)
+				}
+				if warnings := strings.Count(strings.Join(s.log, "\n"), "event RecordUnreadable"); warnings != 1 {
+					s.fail("there are %d warnings of the record, want 1", warnings)
 				}
 			})
 		})

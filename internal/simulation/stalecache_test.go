@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	gocmp "github.com/google/go-cmp/cmp"
 
@@ -88,4 +89,30 @@ func (p *provider) syncCacheExcept(kind string) {
 			p.cache.objects[key] = o
 		}
 	}
+}
+
+// The cache shows a rotation's new external name, and none of its Secrets. The database is
+// down, so by the cache the only thing to do is to name the replaced token again.
+func TestAStaleCacheNeverSetsTheExternalNameBack(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.runCalmly(time.Minute)
+		token := copyOf(s.loneToken())
+		replaced := meta.GetExternalName(token)
+		token.Spec.ForProvider.Scopes = []string{"user:read"}
+		s.must(s.api.Update(s.t.Context(), token))
+		s.provider.syncCache()
+		s.reconcileLoneToken()
+		current := meta.GetExternalName(s.loneToken())
+		if current == replaced {
+			s.fail("the external name is still %s, want the next token's ID", replaced)
+		}
+
+		s.servers[s.configured].down = true
+		s.provider.poller.poll()
+		s.provider.syncCacheExcept("Secret")
+		s.reconcileLoneToken()
+		if got := meta.GetExternalName(s.loneToken()); got != current {
+			s.fail("the external name is %s, want %s; the replaced token is %s", got, current, replaced)
+		}
+	})
 }

@@ -88,7 +88,7 @@ func (e *external) Observe(ctx context.Context, resource *v1alpha1.OperatorToken
 	if !d.plan.NeedsDatabase() {
 		e.gatherer.database.endTurns()
 	}
-	if isAwaitingFirstPoll(d) && !d.plan.HasWork() {
+	if isAwaitingFirstPoll(d) && !d.needsAction() {
 		return nothingToDo, nil
 	}
 	e.reporter.report(d, nil)
@@ -111,7 +111,7 @@ func (e *external) gatherAndDecide(ctx context.Context, resource *v1alpha1.Opera
 			return decision{}, err
 		}
 		d := decide(s)
-		if !d.plan.HasWork() {
+		if !d.needsAction() {
 			return d, nil
 		}
 		isRepair = len(d.plan.Published.Write) > 0

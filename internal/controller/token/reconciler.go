@@ -165,8 +165,11 @@ type recordFinalizer struct {
 func (f recordFinalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
 	uid := string(o.GetUID())
 	saved, err := f.records.Get(ctx, recordstore.SecretName(uid))
-	unreadable := problem.From(err).Has(problem.RecordUnreadable)
-	if unreadable || saved != nil && !plan.OutlivesResource(saved.Record) {
+	switch {
+	case problem.From(err).Has(problem.RecordUnreadable):
+		// Nothing says that its tokens need no grant. It stays, and the janitor reports it.
+		err = nil
+	case saved != nil && !plan.OutlivesResource(saved.Record):
 		err = f.records.Delete(ctx, uid)
 	}
 	if err != nil {

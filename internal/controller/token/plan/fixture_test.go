@@ -229,7 +229,7 @@ func runCases(t *testing.T, cases map[string]planCase) {
 				t.Errorf("%s\n-want, +got:\n%s", tc.why, diff)
 			}
 			// Nothing but the timer makes the provider look again in time.
-			if p.HasWork() {
+			if hasWork(p) {
 				return
 			}
 			w.Now = cmp.Or(p.Wake, w.Now.Add(10*lifetime)).Add(-time.Microsecond)
@@ -241,3 +241,9 @@ func runCases(t *testing.T, cases map[string]planCase) {
 }
 
 func list(values ...string) []string { return values }
+
+// hasWork reports whether a plan changes a row, a Secret or the record, or needs another fact before it can.
+func hasWork(p Plan) bool {
+	return p.CheckSecret || p.CheckAccess || p.ConfirmCopies || p.SaveRecord || p.ChangeUser != nil || p.Mint != nil || !p.Published.Empty() ||
+		len(p.WriteTokenSecrets)+len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
+}

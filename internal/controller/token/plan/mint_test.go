@@ -137,7 +137,7 @@ func TestTheSpecIsCheckedBeforeAnythingIsSaved(t *testing.T) {
 		t.Errorf("before the check: %+v", p)
 	}
 	w.AccessCheck = &Check{Problem: problem.New(problem.UnknownScope, "no")}
-	if p := Decide(w.Facts); p.HasWork() || !p.Report.Unhealthy.Has(problem.UnknownScope) {
+	if p := Decide(w.Facts); hasWork(p) || !p.Report.Unhealthy.Has(problem.UnknownScope) {
 		t.Errorf("after a refusal: %+v", p)
 	}
 }

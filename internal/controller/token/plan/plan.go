@@ -63,13 +63,6 @@ type Plan struct {
 	Report Report
 }
 
-// HasWork reports whether the plan changes a row, a Secret or the record, or
-// needs another fact before it can.
-func (p Plan) HasWork() bool {
-	return p.CheckSecret || p.CheckAccess || p.ConfirmCopies || p.SaveRecord || p.ChangeUser != nil || p.Mint != nil || !p.Published.Empty() ||
-		len(p.WriteTokenSecrets)+len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
-}
-
 // NeedsDatabase reports whether the plan is on its way to a write in a database.
 func (p Plan) NeedsDatabase() bool {
 	return p.CheckAccess || p.deletionAwaitsCopies || p.ChangeUser != nil || p.Mint != nil || len(p.DeleteTokenSecrets)+len(p.Revocations) > 0

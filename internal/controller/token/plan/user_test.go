@@ -87,7 +87,7 @@ func TestATokenIsJudgedByItsNewRoles(t *testing.T) {
 	w.decide()
 
 	w.Grants["grantor"] = coder.Grants{grantOf(auditor)}
-	if p := w.decide(); p.HasWork() {
+	if p := w.decide(); hasWork(p) {
 		t.Errorf("without the old grant: %+v", outcomeOf(p))
 	}
 	w.Grants["grantor"] = coder.Grants{grantOf(operator.User)}
@@ -126,7 +126,7 @@ func TestAGrantLimitsOnlyNewTokens(t *testing.T) {
 	renewal := w.decide().Report.Current.RenewsAt
 	w.Configured.Grantor = "grantor"
 	w.grantedBy(coder.Grants{{Namespaces: []string{"*"}, MaxDuration: time.Hour}, {Namespaces: []string{"team"}, MaxDuration: 2 * time.Hour}})
-	if p := w.decide(); p.HasWork() || !p.Report.Current.RenewsAt.Equal(renewal) {
+	if p := w.decide(); hasWork(p) || !p.Report.Current.RenewsAt.Equal(renewal) {
 		t.Errorf("the existing token: %+v, and it renews at %s", outcomeOf(p), p.Report.Current.RenewsAt)
 	}
 

@@ -90,7 +90,8 @@ func (c Connection) address(nameOf func(Host) string) string {
 
 // NotFound is the problem when the server itself says that the database does not exist.
 func (c Connection) NotFound() *problem.Problem {
-	return problem.New(problem.DatabaseNotFound, "there is no database at %s; create it, or set database.name to the one that Coder uses", c)
+	return problem.New(problem.DatabaseNotFound, "there is no database at %s; create it, or set database.name to the one that Coder uses", c).
+		WithCause(problem.DatabaseDropped)
 }
 
 // largeBundle is the size of about five certificates. A cloud's bundle has over a hundred.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // A Reason names a kind of problem to users. To add one, declare it in apis/ and run
@@ -16,6 +15,18 @@ type Reason string
 // Creating is Crossplane's own reason for a resource that is not ready yet.
 const Creating = "Creating"
 
+// A Cause tells problems apart where their reason does not, and the provider must act
+// differently. Messages are for people: no code reads them. Most problems need no cause.
+type Cause int
+
+const (
+	// DatabaseDropped is for a server that itself says that it has no such database.
+	// A pooler that says so may only lack an entry, with the database still behind it.
+	DatabaseDropped Cause = iota + 1
+	// AnotherResource is for a problem that a resource only repeats.
+	AnotherResource
+)
+
 // A Problem has a stable reason and a message that says what to do.
 //
 // The message ends up in conditions and events. So it must contain no secret,
@@ -23,6 +34,7 @@ const Creating = "Creating"
 // would write a new status.
 type Problem struct { //nolint:errname // It is passed as a fact more often than as an error.
 	Reason  Reason
+	Cause   Cause
 	Message string
 }
 
@@ -38,12 +50,6 @@ func From(err error) *Problem {
 }
 
 func (p *Problem) Error() string { return p.Message }
-
-// Is reports whether target has the same reason and message as p. p may be nil.
-func (p *Problem) Is(target error) bool {
-	other, ok := target.(*Problem)
-	return ok && p != nil && other != nil && *other == *p
-}
 
 // Has reports whether p is a problem with one of these reasons. p may be nil.
 func (p *Problem) Has(reasons ...Reason) bool {
@@ -63,10 +69,13 @@ func (p *Problem) Of(kind, name string) *Problem {
 	if p == nil {
 		return nil
 	}
-	return New(p.Reason, "%s %q: %s", kind, name, p.Message)
+	return New(p.Reason, "%s %q: %s", kind, name, p.Message).WithCause(AnotherResource)
 }
 
-// IsOf reports whether p came from Of with this kind. p may be nil.
-func (p *Problem) IsOf(kind string) bool {
-	return p != nil && strings.HasPrefix(p.Message, kind+` "`) && strings.Contains(p.Message, `": `)
+// WithCause returns a copy of p that has a cause.
+func (p *Problem) WithCause(cause Cause) *Problem {
+	return &Problem{Reason: p.Reason, Cause: cause, Message: p.Message}
 }
+
+// HasCause reports whether p is a problem with this cause. p may be nil.
+func (p *Problem) HasCause(cause Cause) bool { return p != nil && p.Cause == cause }

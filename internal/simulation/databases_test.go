@@ -170,8 +170,8 @@ func (s *simulation) restore(db *server, rows map[string]coder.Row) {
 }
 
 // Event notes the rows that the provider has said it leaves behind.
-func (s *simulation) Event(_ *corev1.ObjectReference, _, eventReason, message string) {
-	s.note("  event %s: %s", eventReason, message)
+func (s *simulation) Event(about *corev1.ObjectReference, _, eventReason, message string) {
+	s.note("  event %s on %s %s: %s", eventReason, about.Kind, about.Name, message)
 	for host, db := range s.servers {
 		for id := range db.rows {
 			if eventReason == "Abandoned" && strings.Contains(message, host) && strings.Contains(message, id) {

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
 // These are histories that only a few seeds in a thousand lead to.
@@ -162,6 +164,35 @@ func TestARecordThatCannotBeReadOutlivesItsResource(t *testing.T) {
 				}
 				if warnings := strings.Count(strings.Join(s.log, "\n"), "event RecordUnreadable"); warnings != 1 {
 					s.fail("there are %d warnings of the record, want 1", warnings)
+				}
+			})
+		})
+	}
+}
+
+// Both kinds have the reason KubernetesRefused here, and only one of them has the problem.
+func TestOnlyTheResourceThatHasAProblemWarnsOfIt(t *testing.T) {
+	for _, kind := range []string{v1alpha1.OperatorTokenKind, v1alpha1.TokenPublicationKind} {
+		t.Run(kind, func(t *testing.T) {
+			withLoneToken(t, func(s *simulation) {
+				s.must(s.api.Create(s.t.Context(), &v1alpha1.TokenPublication{
+					ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "publication"},
+					Spec:       v1alpha1.TokenPublicationSpec{TokenRef: v1alpha1.TokenReference{Name: "lone"}, SecretName: "publication"},
+				}))
+				s.policy.admit = func(_ string, o client.Object) error {
+					if secrets.OwnerName(o, kind) != "" && o.GetNamespace() == namespace {
+						return refusal(o, "not of this kind")
+					}
+					return nil
+				}
+				s.runCalmly(time.Minute)
+
+				if healthy := all[*v1alpha1.TokenPublication](s.api)[0].Status.GetCondition(v1alpha1.TypeHealthy); healthy.Reason != v1alpha1.ReasonKubernetesRefused {
+					s.fail("the publication's Healthy is %+v, want the refusal", healthy)
+				}
+				warnings := slices.DeleteFunc(slices.Clone(s.log), func(line string) bool { return !strings.Contains(line, "event KubernetesRefused") })
+				if len(warnings) != 1 || !strings.Contains(warnings[0], " on "+kind) {
+					s.fail("the warnings are %q, want one on the %s", warnings, kind)
 				}
 			})
 		})

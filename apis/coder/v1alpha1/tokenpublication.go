@@ -72,6 +72,9 @@ type TokenPublicationStatus struct {
 	SecretName string `json:"secretName,omitempty"`
 	// The UID of that Secret.
 	SecretUID types.UID `json:"secretUID,omitempty"`
+	// True while the condition Healthy only repeats a problem of the OperatorToken. The
+	// warning and the alert are then the OperatorToken's.
+	RepeatsTokenProblem bool `json:"repeatsTokenProblem,omitempty"`
 }
 
 // TokenPublicationList is a list of TokenPublications.

@@ -74,7 +74,7 @@ func StoredProblem(o client.Object) *problem.Problem {
 	unhealthy := conditions.IfFalse(p.Status.GetCondition(v1alpha1.TypeHealthy))
 	// A ControlPlane creates and deletes its OperatorTokens and its publication in any order.
 	_, composed := p.Labels[v1alpha1.LabelControlPlane]
-	if unhealthy.IsOf(v1alpha1.OperatorTokenKind) || composed && unhealthy.Has(problem.OperatorTokenNotFound) {
+	if p.Status.RepeatsTokenProblem || composed && unhealthy.Has(problem.OperatorTokenNotFound) {
 		return nil
 	}
 	return unhealthy

@@ -143,6 +143,7 @@ func (r *reconciler) updateStatus(ctx context.Context, p *v1alpha1.TokenPublicat
 	d.status.ConditionedStatus = p.Status.ConditionedStatus
 	p.Status = d.status
 	p.Status.ObservedGeneration = p.Generation
+	p.Status.RepeatsTokenProblem = d.unhealthy.HasCause(problem.AnotherResource)
 	conditions.Set(&p.Status.ConditionedStatus, xpv2.TypeReady, d.notReady, p.Generation)
 	conditions.Set(&p.Status.ConditionedStatus, v1alpha1.TypeHealthy, d.unhealthy, p.Generation)
 	if d.quiet || equality.Semantic.DeepEqual(before, &p.Status) {

@@ -212,6 +212,11 @@ spec:
                   first reports, so that tools such as Flux wait for that.
                 format: int64
                 type: integer
+              repeatsTokenProblem:
+                description: |-
+                  True while the condition Healthy only repeats a problem of the OperatorToken. The
+                  warning and the alert are then the OperatorToken's.
+                type: boolean
               secretName:
                 description: |-
                   The Secret that has the token. It stays at the earlier name while someone else's

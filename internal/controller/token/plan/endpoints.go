@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -55,7 +54,7 @@ func (s *state) findEndpoints() {
 func (s *state) isDropped(e *endpoint, isActive bool) bool {
 	// A resource is told to retire when Coder has moved on from its database.
 	isEarlier := (!isActive || s.Spec.Retire) && e.address != s.Configured.Address()
-	return isEarlier && errors.Is(e.Problem, e.Connection.NotFound())
+	return isEarlier && e.Problem.HasCause(problem.DatabaseDropped)
 }
 
 // isRetired reports whether an address does not answer, and the config says that it

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -50,5 +49,5 @@ func (u Unattended) IsConfirmedBy(err error) bool {
 	if !u.isRecorded {
 		return problem.From(err).Has(problem.DeploymentMismatch)
 	}
-	return u.isEarlier && errors.Is(err, u.Connection.NotFound())
+	return u.isEarlier && problem.From(err).HasCause(problem.DatabaseDropped)
 }

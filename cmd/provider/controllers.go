@@ -55,10 +55,10 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 
 	tokenDeps := token.Dependencies{
 		Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Database: c.database,
-		Events: c.events, Metrics: ownMetrics, Log: log, Namespace: f.Namespace, Workers: f.MaxConcurrentReconciles,
+		Events: c.events, Metrics: ownMetrics, Log: log, Namespace: f.Namespace,
 	}
 	definitions := append(
-		config.Controllers(config.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Metrics: ownMetrics, Workers: f.MaxConcurrentReconciles}),
+		config.Controllers(config.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Metrics: ownMetrics}),
 		tokenController(tokenDeps, f),
 		token.Janitor(tokenDeps),
 		publication.Controller(publication.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Log: log, PollInterval: f.Poll}),

@@ -15,8 +15,8 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
 )
 
 // A Config is either kind of config. A ProviderConfig is presented as a
@@ -97,15 +97,15 @@ func (c *Config) PointsLike(spec controlplane.ControlPlaneSpec) bool {
 	return sameAddress && have.SecretRef.SecretKeyReference == want.SecretRef && c.Spec.VerifyURL == spec.VerifyURL
 }
 
-// Backoff returns the back-off of the config's reconciliation policy. c may be nil.
-func (c *Config) Backoff() poller.Backoff {
-	var b poller.Backoff
+// Backoff returns the config's reconciliation policy, with zero for what it leaves out. c may be nil.
+func (c *Config) Backoff() backoff.Policy {
+	var b backoff.Policy
 	if c == nil || c.Spec.ReconciliationPolicy == nil || c.Spec.ReconciliationPolicy.ExponentialFailureRateLimiter == nil {
 		return b
 	}
 	limiter := c.Spec.ReconciliationPolicy.ExponentialFailureRateLimiter
 	if limiter.BaseDelay != nil {
-		b.Base = limiter.BaseDelay.Duration
+		b.First = limiter.BaseDelay.Duration
 	}
 	if limiter.MaxDelay != nil {
 		b.Max = limiter.MaxDelay.Duration

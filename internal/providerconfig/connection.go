@@ -75,6 +75,16 @@ func (c *Config) Connection(ctx context.Context, from SecretGetter) (conn coder.
 	return conn, fingerprintOf(s, src, c.Spec.VerifyURL), err
 }
 
+// PoolName returns the pool name of the config's connection. It returns "" if the Secrets
+// cannot be used, which the config's status explains.
+func (c *Config) PoolName(ctx context.Context, from SecretGetter) string {
+	conn, err := Resolve(ctx, from, c.Source())
+	if err != nil {
+		return ""
+	}
+	return conn.PoolName()
+}
+
 // verifyCASource returns the Secret with the authorities for verifyURL. It is zero if there is none.
 func (c *Config) verifyCASource() coder.SecretRef {
 	ref := c.Spec.VerifyCASecretRef

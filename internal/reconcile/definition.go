@@ -1,14 +1,21 @@
-// Package reconcile decides when a controller runs, and how it reports.
+// Package reconcile decides when a controller runs, and how it reports. The controllers in
+// internal/controller decide only what to do.
+//
+// A controller hands in a Definition, and the Supervisor runs it: start at supervisor.go.
+//
+//   - turns: which resources may be reconciled at the same time
+//   - backoff: how long to wait before trying something again
+//   - wake: how a timer or a watch asks for a reconcile
+//   - poller, objectwatch: the watches of databases, and of objects outside the cache
+//   - conditions, events: how a problem is shown
 package reconcile
 
 import (
 	"context"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	crcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
@@ -19,6 +26,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
@@ -32,10 +40,6 @@ type (
 	Reconciler = crreconcile.Reconciler
 )
 
-// MaxBackoff is the longest wait after a failed reconcile, unless a
-// reconciliation policy sets another.
-const MaxBackoff = 30 * time.Second
-
 // A Definition is a reconciler and everything that wakes it. It is plain data,
 // so that the simulation in internal/simulation can run the same wiring as the
 // manager does.
@@ -48,8 +52,9 @@ type Definition struct {
 	// StoredProblem returns the problem in a resource's status that calls for a warning and an
 	// alert, or nil. It is nil for a kind that has no status.
 	StoredProblem func(client.Object) *problem.Problem
-	// Backoff spaces the retries of a failed reconcile.
-	Backoff workqueue.TypedRateLimiter[Request]
+	// Scheduling describes a resource, which it must not change. It is nil for a kind that
+	// uses no database, and has the default back-off.
+	Scheduling func(context.Context, client.Object) Scheduling
 
 	// Watches and Wakes are the two ways in which a reconcile is asked for: by a
 	// change in the manager's cache, and by timers, pollers and object watches.
@@ -57,6 +62,14 @@ type Definition struct {
 	Wakes   *wake.Queue
 	// Indexes are those that the reconciler and its watches need in the cache.
 	Indexes []Index
+}
+
+// Scheduling is what the Supervisor needs to know of one resource, to say when it may run.
+type Scheduling struct {
+	// Database is the pool name of the connection that the resource works on, or "".
+	Database string
+	// Backoff spaces the retries of a failed reconcile. If it is zero, backoff.Reconcile does.
+	Backoff backoff.Policy
 }
 
 // A Watch says which resources to reconcile when an object of some kind changes.
@@ -108,11 +121,6 @@ func RequestFor(namespace, name string) Request {
 	return Request{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}}
 }
 
-// DefaultBackoff returns the back-off of a controller that has no reconciliation policy.
-func DefaultBackoff() workqueue.TypedRateLimiter[Request] {
-	return workqueue.NewTypedItemExponentialFailureRateLimiter[Request](100*time.Millisecond, MaxBackoff)
-}
-
 // Add adds a controller to a manager.
 func Add(ctx context.Context, mgr manager.Manager, d Definition, s Supervisor) error {
 	for _, index := range d.Indexes {
@@ -121,7 +129,7 @@ func Add(ctx context.Context, mgr manager.Manager, d Definition, s Supervisor) e
 		}
 	}
 	b := builder.ControllerManagedBy(mgr).Named(d.Name).
-		WithOptions(crcontroller.Options{MaxConcurrentReconciles: s.Workers, RateLimiter: d.Backoff}).
+		WithOptions(crcontroller.Options{MaxConcurrentReconciles: s.Workers}).
 		WatchesRawSource(d.Wakes)
 	for _, w := range d.Watches {
 		b = b.Watches(w.Kind, handler.EnqueueRequestsFromMapFunc(w.Requests), builder.WithPredicates(w.Predicates...))

@@ -158,7 +158,7 @@ func (s *simulation) judgeNothingWasMissed() {
 			continue
 		}
 		w, req := s.provider.workerOf(o), reconcile.RequestFor(o.GetNamespace(), o.GetName())
-		if w.Backoff.NumRequeues(req) > 0 {
+		if w.failed[req] {
 			// It knows that it has work left, and is backing off.
 			continue
 		}
@@ -169,7 +169,7 @@ func (s *simulation) judgeNothingWasMissed() {
 		}
 		// This reconcile must not make up for a timer that is missing.
 		w.due = due
-		w.Backoff.Forget(req)
+		w.failed[req] = false
 	}
 }
 

@@ -12,18 +12,17 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/plane"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 )
 
 // This is what must hold while obstacles last.
 
-const (
-	// settling is longer than any back-off, and than a step may take before it is reported.
-	settling = plane.StalledAfter + 2*reconcile.MaxBackoff
-	// maxWritesPerMinute allows a renewal beside the retries of a few resources. It counts
-	// refused writes too. A mint and a revocation at the rate limit would come to more.
-	maxWritesPerMinute = 60
-)
+// settling is longer than any back-off, and than a step may take before it is reported.
+var settling = plane.StalledAfter + 2*backoff.OperatorToken.Max
+
+// maxWritesPerMinute allows a renewal beside the retries of a few resources. It counts
+// refused writes too. A mint and a revocation at the rate limit would come to more.
+const maxWritesPerMinute = 60
 
 // letObstaclesLast lets time pass with things as they are, and judges the result.
 func (s *simulation) letObstaclesLast() {

@@ -46,11 +46,20 @@ type worker struct {
 	// Of the queue's methods, package wake calls only AddAfter.
 	workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-	// unsupervised is the controller's own reconciler.
-	unsupervised reconcile.Reconciler
+	// supervised is the reconciler to run.
+	supervised reconcile.Reconciler
+	// failed has the resources whose last reconcile asked for a retry.
+	failed map[reconcile.Request]bool
 	// due has the earliest time at which each resource was asked for. As in
 	// controller-runtime, a reconcile clears the later requests too.
 	due map[reconcile.Request]time.Time
+}
+
+// Reconcile stands between the Supervisor and the controller, to see what the controller answers.
+func (w *worker) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	result, err := w.Reconciler.Reconcile(ctx, req)
+	w.failed[req] = err != nil || !result.IsZero() && result.RequeueAfter == 0
+	return result, err
 }
 
 func (w *worker) AddAfter(req reconcile.Request, d time.Duration) {
@@ -72,10 +81,10 @@ func (s *simulation) startProvider() {
 	api := reconcile.NewClient(s.api)
 	deps := token.Dependencies{
 		Cache: p.cache, API: api, Secrets: p.secrets, Poller: p.poller, Database: s, Events: s,
-		Metrics: metrics.New(), Log: logging.NewNopLogger(), Namespace: providerNamespace, Workers: 1,
+		Metrics: metrics.New(), Log: logging.NewNopLogger(), Namespace: providerNamespace,
 	}
 	definitions := append(
-		config.Controllers(config.Dependencies{Cache: p.cache, API: api, Secrets: p.secrets, Poller: p.poller, Metrics: deps.Metrics, Workers: 1}),
+		config.Controllers(config.Dependencies{Cache: p.cache, API: api, Secrets: p.secrets, Poller: p.poller, Metrics: deps.Metrics}),
 		// The poll is so rare that it cannot stand in for a missing timer.
 		token.Controller(deps, managed.WithManagementPolicies(), managed.WithPollInterval(1000*time.Hour)),
 		token.Janitor(deps),
@@ -84,8 +93,9 @@ func (s *simulation) startProvider() {
 	)
 	supervisor := reconcile.Supervisor{Cache: p.cache, API: api, Events: s, Metrics: deps.Metrics, Log: deps.Log, Workers: 1}
 	for _, d := range definitions {
-		w := &worker{Definition: d, unsupervised: d.Reconciler, due: map[reconcile.Request]time.Time{}}
-		w.Reconciler = supervisor.Supervise(d)
+		w := &worker{Definition: d, failed: map[reconcile.Request]bool{}, due: map[reconcile.Request]time.Time{}}
+		d.Reconciler = w
+		w.supervised = supervisor.Supervise(d)
 		s.must(d.Wakes.Start(s.t.Context(), w))
 		for _, index := range d.Indexes {
 			p.cache.indexes[index.Name] = index.Values
@@ -156,19 +166,15 @@ func (s *simulation) reconcile(w *worker, req reconcile.Request) {
 	delete(w.due, req)
 	requests := len(s.api.requests)
 	s.api.admit = s.policy.admit
-	result, err := w.Reconciler.Reconcile(s.t.Context(), req)
+	result, err := w.supervised.Reconcile(s.t.Context(), req)
 	s.api.admit = nil
 	s.providerWrites += len(s.api.requests) - requests
+	s.must(err)
 	switch {
 	case s.crashed:
 		s.startProvider()
-	case err == nil && result.RequeueAfter > 0:
-		w.Backoff.Forget(req)
+	case result.RequeueAfter > 0:
 		w.AddAfter(req, result.RequeueAfter)
-	case err != nil, !result.IsZero():
-		w.AddAfter(req, w.Backoff.When(req))
-	default:
-		w.Backoff.Forget(req)
 	}
 }
 

@@ -16,7 +16,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
 )
 
 // These tests pin the workarounds in internal/controller/token/workarounds.go, by
@@ -111,35 +110,7 @@ func TestWorkaround4TheFinalizerCostsNoWriteOfItsOwn(t *testing.T) {
 	})
 }
 
-func TestWorkaround5AResourceThatWaitsForItsTurnWritesNothing(t *testing.T) {
-	withLoneToken(t, func(s *simulation) {
-		second := copyOf(s.loneToken())
-		second.Name = "second"
-		second.Spec.WriteConnectionSecretToRef = nil
-		s.must(s.api.Create(s.t.Context(), second))
-		s.provider.syncCache()
-
-		// The first token has the only turn while it saves its record. The Supervisor is
-		// bypassed, since it would make the second wait for its namespace.
-		w := s.provider.workerOf(second)
-		var waited error
-		s.policy.admit = func(_ string, o client.Object) error {
-			if o.GetNamespace() == providerNamespace && waited == nil {
-				s.api.requests = nil
-				_, waited = w.unsupervised.Reconcile(s.t.Context(), reconcile.RequestFor(namespace, second.Name))
-				s.expectRequests()
-			}
-			return nil
-		}
-		clear(w.due)
-		s.reconcileLoneToken()
-		if _, woken := w.due[reconcile.RequestFor(namespace, second.Name)]; !errors.Is(waited, turns.ErrWaiting) || !woken {
-			s.t.Errorf("the reconcile ended with %v, and was woken for its turn: %t", waited, woken)
-		}
-	})
-}
-
-func TestWorkaround6AnotherFinalizerDelaysNoRevocation(t *testing.T) {
+func TestWorkaround5AnotherFinalizerDelaysNoRevocation(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		s.runCalmly(time.Minute)
 		token := copyOf(s.loneToken())
@@ -156,7 +127,7 @@ func TestWorkaround6AnotherFinalizerDelaysNoRevocation(t *testing.T) {
 	})
 }
 
-func TestWorkaround7ARefusedFinalizerIsUnhealthy(t *testing.T) {
+func TestWorkaround6ARefusedFinalizerIsUnhealthy(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		s.policy = refuseResourceUpdates
 		s.runCalmly(time.Minute)

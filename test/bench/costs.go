@@ -66,7 +66,7 @@ func (f *fleet) settle() {
 		requests := f.b.sum("PROVIDER", "rest_client_requests_total")
 		defer func() { last = requests }()
 		// The leader renews its lease once a second.
-		return harness.Expect(requests-last <= 2, "it is still sending requests")
+		return harness.Expect(requests-last <= 2, "%.0f requests in a second, want at most 2", requests-last)
 	})
 }
 

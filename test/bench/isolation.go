@@ -22,6 +22,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -90,8 +91,8 @@ func (b *bench) slowAdmission() {
 		return nil
 	})
 	b.each(tokens, func(i int) error { slow.Token(tokenName(i)); return nil })
-	slow.Eventually("the namespace has filled its share of the workers", func() error {
-		return harness.Expect(waiting.Load() >= 70, "%d requests wait", waiting.Load())
+	slow.Eventually("the namespace has used up its turns", func() error {
+		return harness.Equal("requests that wait", waiting.Load(), turns.PerNamespaceAtDatabase)
 	})
 	var longest time.Duration
 	beside := medianOf(samples, func() time.Duration {

@@ -14,6 +14,7 @@ import (
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -24,7 +25,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
@@ -35,8 +35,6 @@ type Dependencies struct {
 	Secrets reconcile.SecretTracker
 	Poller  Poller
 	Metrics *metrics.Metrics
-	// Workers is how many reconciles run at a time.
-	Workers int
 }
 
 // A Poller reads Coder's databases. See package poller.
@@ -55,13 +53,13 @@ func Controllers(deps Dependencies) []reconcile.Definition {
 }
 
 func define(deps Dependencies, kind string, empty client.Object) reconcile.Definition {
-	r := &reconciler{Dependencies: deps, kind: kind, wakes: &wake.Queue{}, turns: turns.ForDatabases(deps.Workers), verifier: &verifier{}}
+	r := &reconciler{Dependencies: deps, kind: kind, wakes: &wake.Queue{}, verifier: &verifier{}}
 	return reconcile.Definition{
 		Name:          strings.ToLower(kind),
 		Kind:          empty,
 		Reconciler:    r,
 		StoredProblem: storedProblem,
-		Backoff:       reconcile.DefaultBackoff(),
+		Scheduling:    r.scheduling,
 		Watches:       []reconcile.Watch{reconcile.WatchItself(empty)},
 		Wakes:         r.wakes,
 	}
@@ -83,16 +81,26 @@ type reconciler struct {
 
 	kind     string
 	wakes    *wake.Queue
-	turns    *turns.Lanes
 	verifier *verifier
+}
+
+func (r *reconciler) get(ctx context.Context, name types.NamespacedName) (*providerconfig.Config, error) {
+	return providerconfig.Get(ctx, r.Cache, name.Namespace, v1alpha1.ConfigReference{Kind: r.kind, Name: v1alpha1.ObjectName(name.Name)})
+}
+
+func (r *reconciler) scheduling(ctx context.Context, o client.Object) reconcile.Scheduling {
+	config, err := r.get(ctx, client.ObjectKeyFromObject(o))
+	if err != nil {
+		return reconcile.Scheduling{}
+	}
+	return reconcile.Scheduling{Database: config.PoolName(ctx, r.Secrets)}
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	waker := r.wakes.For(req.NamespacedName)
-	defer r.turns.Release(waker)
 	series := metrics.Resource{Kind: r.kind, NamespacedName: req.NamespacedName}
 
-	config, err := providerconfig.Get(ctx, r.Cache, req.Namespace, v1alpha1.ConfigReference{Kind: r.kind, Name: v1alpha1.ObjectName(req.Name)})
+	config, err := r.get(ctx, req.NamespacedName)
 	if problem.From(err).Has(problem.ProviderConfigNotFound) {
 		r.Secrets.Untrack(waker)
 		r.Poller.Unsubscribe(waker)
@@ -105,9 +113,6 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 
 	view, fingerprint, err := r.readDatabase(ctx, waker, config)
-	if errors.Is(err, turns.ErrWaiting) {
-		return reconcile.Result{}, err
-	}
 	if err != nil {
 		// What was known of the database still holds, but nothing confirms it.
 		failure := conditions.Steady(config.Status.GetCondition(xpv2.TypeReady), conditions.Explain(err))
@@ -128,7 +133,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if notReady == nil && config.Spec.VerifyURL != "" {
 		asked := question{url: config.Spec.VerifyURL, deploymentID: view.DeploymentID, fingerprint: fingerprint, authorities: authorities}
 		var answered bool
-		if notReady, answered = r.verifier.lastAnswer(ctx, waker, asked, config.Backoff().Base); !answered {
+		if notReady, answered = r.verifier.lastAnswer(ctx, waker, asked, config.Backoff().First); !answered {
 			return reconcile.Result{}, nil
 		}
 	} else {
@@ -155,12 +160,8 @@ func (r *reconciler) readDatabase(ctx context.Context, waker wake.Waker, config 
 	// An edit of the Secret often means that the database has just been replaced,
 	// perhaps at the same address. The last poll may be from before that.
 	edited := fingerprint != config.Status.ObservedConnection
-	view := r.Poller.Get(ctx, waker, poller.Request{Connection: conn, Backoff: config.Backoff(), Fresh: edited, Turns: r.turns})
-	r.turns.Release(waker)
+	view := r.Poller.Get(ctx, waker, poller.Request{Connection: conn, Backoff: config.Backoff(), Fresh: edited})
 	r.Poller.UnsubscribeExcept(waker, conn)
-	if errors.Is(view.Problem, poller.ErrNoTurn) {
-		return coder.View{}, "", turns.ErrWaiting
-	}
 	return view, fingerprint, nil
 }
 

@@ -16,14 +16,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
@@ -35,13 +34,6 @@ var WorkloadResources = map[string]schema.GroupVersionResource{
 	"StatefulSet": appsv1.SchemeGroupVersion.WithResource("statefulsets"),
 	"DaemonSet":   appsv1.SchemeGroupVersion.WithResource("daemonsets"),
 	rolloutKind:   argoGroupVersion.WithResource("rollouts"),
-}
-
-// restartPace is slow, since each repair of a pod template restarts the workload. Its
-// memory is long, since an operator may put the template back only at its next resync.
-var restartPace = repairs.Pace{
-	Burst: 2, FirstDelay: 5 * time.Second, MaxDelay: time.Hour, Memory: time.Hour,
-	Advice: "older tokens stay held; if an operator owns the workload, use podSelector instead of workloadRef",
 }
 
 // Dependencies are what the TokenConsumer controller uses.
@@ -59,18 +51,12 @@ type Dependencies struct {
 
 // Controller returns the TokenConsumer controller.
 func Controller(deps Dependencies) reconcile.Definition {
-	r := &reconciler{
-		Dependencies: deps,
-		wakes:        &wake.Queue{},
-		restarts:     repairs.History{Pace: restartPace},
-		rolloutPolls: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 5*time.Second),
-	}
+	r := &reconciler{Dependencies: deps, wakes: &wake.Queue{}, restarts: backoff.RepairHistory{Pace: backoff.Restarts}}
 	return reconcile.Definition{
 		Name:          strings.ToLower(v1alpha1.TokenConsumerKind),
 		Kind:          &v1alpha1.TokenConsumer{},
 		Reconciler:    r,
 		StoredProblem: StoredProblem,
-		Backoff:       reconcile.DefaultBackoff(),
 		Wakes:         r.wakes,
 		Watches: []reconcile.Watch{
 			reconcile.WatchItself(&v1alpha1.TokenConsumer{}),

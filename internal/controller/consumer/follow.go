@@ -13,7 +13,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
@@ -42,7 +42,7 @@ func (r *reconciler) follow(ctx context.Context, c *v1alpha1.TokenConsumer) (pro
 
 // followWorkload holds the published token, rolls the workload to it, and then releases
 // all other tokens.
-func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts repairs.Limiter) (progress, error) {
+func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts backoff.RepairLimiter) (progress, error) {
 	ref, unchanged := h.consumer.Spec.WorkloadRef, progress{appliedTokenID: h.consumer.Status.AppliedTokenID}
 	w, err := getRollable(ctx, r.API, h.consumer.Namespace, ref)
 	if kerrors.IsNotFound(err) || apimeta.IsNoMatchError(err) {
@@ -75,7 +75,7 @@ func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts repai
 
 // rollOut starts the rollout of a token if need be. It says what the rollout is
 // waiting for, or returns "" if it is complete.
-func (r *reconciler) rollOut(ctx context.Context, h holds, w rollable, tokenID string, restarts repairs.Limiter) (string, error) {
+func (r *reconciler) rollOut(ctx context.Context, h holds, w rollable, tokenID string, restarts backoff.RepairLimiter) (string, error) {
 	m := mark{annotation: v1alpha1.RolloutPrefix + holderName(h.consumer), tokenID: tokenID}
 	if !w.hasMark(m) {
 		ref := h.consumer.Spec.WorkloadRef

@@ -10,15 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
@@ -28,10 +27,9 @@ type reconciler struct {
 	Dependencies
 
 	wakes    *wake.Queue
-	restarts repairs.History
-	// rolloutPolls spaces the checks while an old token waits for pods to end. Pods are not
-	// watched, and a workload does not change when its last terminating pod ends.
-	rolloutPolls workqueue.TypedRateLimiter[reconcile.Request]
+	restarts backoff.RepairHistory
+	// podChecks spaces the checks while an old token waits for pods to end.
+	podChecks backoff.ByKey[reconcile.Request]
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -43,7 +41,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	r.trackWorkload(req, c.Spec.WorkloadRef)
 	switch {
 	case kerrors.IsNotFound(err):
-		r.rolloutPolls.Forget(req)
+		r.podChecks.Forget(req)
 		r.restarts.For(r.wakes.For(req.NamespacedName)).Forget()
 		return reconcile.Result{}, nil
 	case meta.IsPaused(c):
@@ -68,9 +66,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, notReady
 	}
 	if done.awaitsPods || notReady.Has(problem.Forbidden) {
-		return reconcile.Result{RequeueAfter: r.rolloutPolls.When(req)}, nil
+		return reconcile.Result{RequeueAfter: r.podChecks.Next(req, backoff.Pods)}, nil
 	}
-	r.rolloutPolls.Forget(req)
+	r.podChecks.Forget(req)
 	return reconcile.Result{RequeueAfter: r.PollInterval}, nil
 }
 

@@ -61,7 +61,6 @@ func Controller(deps Dependencies) reconcile.Definition {
 		Kind:          deps.Kind,
 		Reconciler:    reconciler{Dependencies: deps, firstReports: flowcontrol.NewTokenBucketPassiveRateLimiter(firstReportsPerSecond, firstReportsBurst)},
 		StoredProblem: storedProblem,
-		Backoff:       reconcile.DefaultBackoff(),
 		Wakes:         &wake.Queue{},
 		Watches:       []reconcile.Watch{reconcile.WatchItself(deps.Kind)},
 	}

@@ -54,7 +54,6 @@ func Controller(deps Dependencies) reconcile.Definition {
 		Kind:          &v1alpha1.TokenPublication{},
 		Reconciler:    r,
 		StoredProblem: StoredProblem,
-		Backoff:       reconcile.DefaultBackoff(),
 		Wakes:         r.wakes,
 		Watches: []reconcile.Watch{
 			reconcile.WatchItself(&v1alpha1.TokenPublication{}),

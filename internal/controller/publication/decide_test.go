@@ -14,8 +14,8 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
@@ -47,7 +47,7 @@ func newFacts(wanted sourceToken) facts {
 // settle carries the decisions out, and returns the last.
 func settle(t *testing.T, f *facts, api client.Client) decision {
 	t.Helper()
-	writer := publish.Writer{API: api, Repairs: new(repairs.History).For(new(wake.Queue).For(types.NamespacedName{}))}
+	writer := publish.Writer{API: api, Repairs: new(backoff.RepairHistory).For(new(wake.Queue).For(types.NamespacedName{}))}
 	_, d, err := write(t.Context(), writer, *f, decide(*f))
 	if err == nil {
 		f.secrets, err = f.secrets.Refresh(t.Context(), api)

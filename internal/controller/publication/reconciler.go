@@ -16,8 +16,8 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 )
@@ -29,7 +29,7 @@ type reconciler struct {
 	Dependencies
 
 	wakes   *wake.Queue
-	repairs repairs.History
+	repairs backoff.RepairHistory
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -55,7 +55,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 	if failure == nil && !d.changes.Empty() {
 		// Admission changes what is written. Such a write may change nothing, and so wake
-		// nobody. Package repairs keeps this from becoming a loop.
+		// nobody. The limit on repairs keeps this from becoming a loop.
 		waker.Now()
 	}
 	d = d.withFailure(conditions.Steady(f.publication.Status.GetCondition(v1alpha1.TypeHealthy), conditions.Explain(failure)))

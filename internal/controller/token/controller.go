@@ -10,18 +10,16 @@
 // external.go presents these to Crossplane as Observe, Create, Update and Delete,
 // and reconciler.go sets up Crossplane's managed reconciler, with the workarounds in
 // workarounds.go. janitor.go looks after the records whose resources are not being
-// reconciled. pacing.go keeps a slow database and a failing mint from costing others anything.
+// reconciled. When any of this runs, and when it is retried, is up to package reconcile.
 package token
 
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
-	"github.com/crossplane/upjet/v2/pkg/reconciler/reconciliationpolicy"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -32,6 +30,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
@@ -55,8 +54,6 @@ type Dependencies struct {
 
 	// Namespace is the provider's own, where the revocation records are.
 	Namespace string
-	// Workers is how many reconciles each controller runs at a time.
-	Workers int
 }
 
 // A Poller reads Coder's databases. See package poller.
@@ -84,14 +81,13 @@ func (d Dependencies) records() recordstore.Store {
 // Crossplane's managed reconciler.
 func Controller(deps Dependencies, options ...managed.ReconcilerOption) reconcile.Definition {
 	wakes := &wake.Queue{}
-	backoff := reconciliationpolicy.NewExponentialFailureRateLimiter(time.Second, reconcile.MaxBackoff)
 	w := watches{cache: deps.Cache, records: deps.records(), log: deps.Log}
 	return reconcile.Definition{
 		Name:          managed.ControllerName(v1alpha1.OperatorTokenKind + "." + v1alpha1.GroupVersion.Group),
 		Kind:          &v1alpha1.OperatorToken{},
-		Reconciler:    newReconciler(deps, wakes, backoff, options),
+		Reconciler:    newReconciler(deps, wakes, options),
 		StoredProblem: StoredProblem,
-		Backoff:       backoff,
+		Scheduling:    deps.scheduling,
 		Wakes:         wakes,
 		// No change is filtered out. A reconcile with nothing to do sends no request,
 		// and a status that was lost must be written again.
@@ -106,6 +102,32 @@ func Controller(deps Dependencies, options ...managed.ReconcilerOption) reconcil
 			{Kind: &corev1.Secret{}, Name: recordstore.Index, Values: recordstore.IndexValues},
 		},
 	}
+}
+
+// scheduling names the database that a resource's record has last. After a move that is the
+// one that it still has work in, and a resource that has lost its config has no other.
+func (d Dependencies) scheduling(ctx context.Context, o client.Object) reconcile.Scheduling {
+	t := o.(*v1alpha1.OperatorToken) //nolint:forcetypeassert // The controller has one kind.
+	// The reconcile reports what cannot be read here.
+	config, _ := providerconfig.Get(ctx, d.Cache, t.Namespace, t.Spec.ProviderConfigRef)
+	saved, _ := d.records().GetCached(ctx, recordstore.SecretName(string(t.UID)))
+
+	scheduling := reconcile.Scheduling{Backoff: config.Backoff().Or(backoff.OperatorToken)}
+	switch {
+	case saved != nil:
+		scheduling.Database = lastDatabaseOf(saved.Record)
+	case config != nil && config.CheckGranted(t.Namespace, providerconfig.User(t.Spec.ForProvider.User)) == nil:
+		scheduling.Database = config.PoolName(ctx, d.Secrets)
+	}
+	return scheduling
+}
+
+// lastDatabaseOf returns the pool name of a record's last endpoint, or "" if it has none.
+func lastDatabaseOf(r record.Record) string {
+	if len(r.Endpoints) == 0 {
+		return ""
+	}
+	return r.Endpoints[len(r.Endpoints)-1].Connection.PoolName()
 }
 
 // StoredProblem returns the problem of an OperatorToken that is not healthy, or nil.

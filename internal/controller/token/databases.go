@@ -3,39 +3,18 @@ package token
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // This file has the part of gathering that reads Coder's databases.
-
-// takeTurn takes a turn at the configured database before fresh reads, so that a
-// resource which has to wait has cost no request. A repair goes first, since
-// readers are waiting for it.
-func (g gatherer) takeTurn(ctx context.Context, resource *v1alpha1.OperatorToken, isRepair bool) error {
-	config, err := providerconfig.ForToken(ctx, g.cache, resource)
-	if err != nil {
-		return nil //nolint:nilerr // There is no database to wait for, and gather finds out why.
-	}
-	conn, _, err := config.Connection(ctx, g.tracker)
-	switch {
-	case err != nil:
-		return nil //nolint:nilerr // As above.
-	case isRepair:
-		return g.database.turns.TakeUrgently(g.waker, conn.PoolName())
-	}
-	return g.database.takeTurn(conn)
-}
 
 // views reads databases for one snapshot, and remembers what it has subscribed to.
 type views struct {
@@ -43,32 +22,22 @@ type views struct {
 	request  poller.Request
 
 	subscribed []coder.Connection
-	waiting    bool
 }
 
 func (g gatherer) views(s snapshot, request poller.Request) *views {
 	request.IDs = s.tokenIDs()
 	request.Backoff = s.config.Backoff()
-	request.Turns = g.database.turns
 	return &views{gatherer: g, request: request}
 }
 
 func (v *views) get(ctx context.Context, conn coder.Connection) coder.View {
 	v.subscribed = append(v.subscribed, conn)
 	v.request.Connection = conn
-	view := v.gatherer.poller.Get(ctx, v.gatherer.waker, v.request)
-	v.waiting = v.waiting || errors.Is(view.Problem, poller.ErrNoTurn)
-	return view
+	return v.gatherer.poller.Get(ctx, v.gatherer.waker, v.request)
 }
 
-// finish ends all other subscriptions. It returns an error if a view is missing.
-func (v *views) finish() error {
-	if v.waiting {
-		return turns.ErrWaiting
-	}
-	v.gatherer.poller.UnsubscribeExcept(v.gatherer.waker, v.subscribed...)
-	return nil
-}
+// finish ends all other subscriptions.
+func (v *views) finish() { v.gatherer.poller.UnsubscribeExcept(v.gatherer.waker, v.subscribed...) }
 
 func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
 	knownIDs := s.tokenIDs()
@@ -91,8 +60,9 @@ func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (s
 		}
 		s.base.Recorded = append(s.base.Recorded, db)
 	}
-	if err := views.finish(); err != nil || f == cached {
-		return s, err
+	views.finish()
+	if f == cached {
+		return s, nil
 	}
 
 	// A row that nothing else mentioned may have a Secret that the cache lacks.

@@ -29,7 +29,7 @@ type executor struct {
 	gatherer    gatherer
 	records     recordstore.Store
 	secrets     publish.Writer
-	database    pacedDatabase
+	database    DatabaseWriter
 	failedMints *failedMints
 	revoker     revoker
 	announcer   announcer
@@ -98,7 +98,7 @@ func (e executor) execute(ctx context.Context, d decision) (decision, error) {
 	}
 	if err == nil && d.needsAction() && !d.plan.NeedsDatabase() {
 		// Admission changes what is written. Such a write may change nothing, and so wake
-		// nobody. Package repairs keeps this from becoming a loop.
+		// nobody. The limit on repairs keeps this from becoming a loop.
 		e.waker.Now()
 	}
 	return d, err
@@ -123,16 +123,12 @@ func (e executor) runRound(ctx context.Context, d decision) (decision, error) {
 var dryRunKey, _ = coder.ParseKey([]byte("0000000000-0000000000000000000000"))
 
 func (e executor) checkSecret(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	e.database.endTurns()
 	err := e.secrets.CheckCreate(ctx, s.renderTokenSecret(plan.TokenSecret{Key: dryRunKey, DeploymentID: p.Record.DeploymentID, IssuedAt: time.Now()}))
-	if err == nil {
-		e.failedMints.noteSecretIsAccepted(s.resource)
-	}
 	return s.withSecretCheck(plan.Check{Problem: conditions.Explain(err)}), nil
 }
 
 func (e executor) checkAccess(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	return e.gatherer.checkAccess(ctx, s, p)
+	return e.gatherer.checkAccess(ctx, s, p), nil
 }
 
 func (e executor) confirmCopies(ctx context.Context, s snapshot, _ plan.Plan) (snapshot, error) {
@@ -141,9 +137,6 @@ func (e executor) confirmCopies(ctx context.Context, s snapshot, _ plan.Plan) (s
 
 func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
 	conn := s.base.Configured.Connection
-	if err := e.database.takeTurn(conn); err != nil {
-		return s, err
-	}
 	steps := p.Mint.Steps(coder.GenerateKey())
 	s, err := e.saveRecord(ctx, s, steps.Record, p.Abandoned)
 	if err != nil {
@@ -151,7 +144,6 @@ func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, 
 	}
 
 	minted, err := e.database.Mint(ctx, conn, steps.Record.DeploymentID, steps.Row)
-	e.database.endTurns()
 	if err != nil {
 		// The commit may have happened all the same. A later plan finds the row then.
 		return s.withFailedMint(e.failedMints.add(s, err, false)), err

@@ -38,11 +38,10 @@ type external struct {
 // newExternal does no I/O. An error from Connect would keep Delete from running.
 func (r *reconciler) newExternal(resource *v1alpha1.OperatorToken) *external {
 	deps, waker := r.deps, r.wakes.For(client.ObjectKeyFromObject(resource))
-	database := pacedDatabase{database: deps.Database, turns: r.turns, waker: waker}
-	revoker := revoker{database: database, announcer: r.announcer}
+	revoker := revoker{database: deps.Database, announcer: r.announcer}
 	g := gatherer{
 		cache: deps.Cache, api: deps.API, records: deps.records(), tracker: deps.Secrets,
-		poller: deps.Poller, database: database, failedMints: &r.failedMints, waker: waker,
+		poller: deps.Poller, database: deps.Database, failedMints: &r.failedMints, waker: waker,
 	}
 	return &external{
 		api:      deps.API,
@@ -50,7 +49,7 @@ func (r *reconciler) newExternal(resource *v1alpha1.OperatorToken) *external {
 		gatherer: g,
 		executor: executor{
 			gatherer: g, records: deps.records(), secrets: publish.Writer{API: deps.API, Repairs: r.repairs.For(waker)},
-			database: database, failedMints: &r.failedMints, revoker: revoker, announcer: r.announcer, poller: deps.Poller, waker: waker,
+			database: deps.Database, failedMints: &r.failedMints, revoker: revoker, announcer: r.announcer, poller: deps.Poller, waker: waker,
 		},
 		revoker:   revoker,
 		reporter:  reporter{resource: resource, metrics: deps.Metrics, repairs: r.repairs.For(waker), waker: waker},
@@ -60,10 +59,7 @@ func (r *reconciler) newExternal(resource *v1alpha1.OperatorToken) *external {
 }
 
 // fail reports an error from before there was a plan, and returns it for the managed reconciler.
-func (e *external) fail(ctx context.Context, err error) error {
-	if noteIfWaiting(ctx, err) {
-		return err
-	}
+func (e *external) fail(err error) error {
 	failure := conditions.Explain(err)
 	e.reporter.reportGatherFailure(failure)
 	return failure
@@ -82,12 +78,9 @@ func (e *external) Observe(ctx context.Context, resource *v1alpha1.OperatorToken
 
 	d, err := e.gatherAndDecide(ctx, resource)
 	if err != nil {
-		return managed.ExternalObservation{}, e.fail(ctx, err)
+		return managed.ExternalObservation{}, e.fail(err)
 	}
 	e.observed = d
-	if !d.plan.NeedsDatabase() {
-		e.gatherer.database.endTurns()
-	}
 	if isAwaitingFirstPoll(d) && !d.needsAction() {
 		return nothingToDo, nil
 	}
@@ -103,23 +96,17 @@ func (e *external) Observe(ctx context.Context, resource *v1alpha1.OperatorToken
 // gatherAndDecide first decides from caches, which costs no request and usually
 // finds nothing to do. Before anything is written, it reads and decides afresh.
 func (e *external) gatherAndDecide(ctx context.Context, resource *v1alpha1.OperatorToken) (decision, error) {
-	var isRepair bool
 	// A resource without the finalizer is new, and is sure to have work to do.
 	if meta.FinalizerExists(resource, managed.FinalizerName) {
 		s, err := e.gatherer.gather(ctx, resource, cached)
 		if err != nil {
 			return decision{}, err
 		}
-		d := decide(s)
-		if !d.needsAction() {
+		if d := decide(s); !d.needsAction() {
 			return d, nil
 		}
-		isRepair = len(d.plan.Published.Write) > 0
 	}
 
-	if err := e.gatherer.takeTurn(ctx, resource, isRepair); err != nil {
-		return decision{}, err
-	}
 	s, err := e.gatherer.gather(ctx, resource, fresh)
 	if err != nil {
 		return decision{}, err
@@ -129,8 +116,7 @@ func (e *external) gatherAndDecide(ctx context.Context, resource *v1alpha1.Opera
 		return d, nil
 	}
 	// Only the answer tells whether there will be a mint, and so whether to Create.
-	s, err = e.gatherer.checkAccess(ctx, s, d.plan)
-	return decide(s), err
+	return decide(e.gatherer.checkAccess(ctx, s, d.plan)), nil
 }
 
 // isAwaitingFirstPoll reports whether the provider has just started, and the database
@@ -144,7 +130,7 @@ func isAwaitingFirstPoll(d decision) bool {
 func (e *external) observeOnly(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalObservation, error) {
 	s, err := e.gatherer.gatherObserveOnly(ctx, resource)
 	if err != nil {
-		return managed.ExternalObservation{}, e.fail(ctx, err)
+		return managed.ExternalObservation{}, e.fail(err)
 	}
 	anyUser := s.config != nil && s.config.Grants().AllowAnyUser(resource.Namespace)
 	d := decision{snapshot: s, plan: plan.ObserveOnly(s.facts(), anyUser)}
@@ -163,12 +149,9 @@ func (e *external) observeOnly(ctx context.Context, resource *v1alpha1.OperatorT
 // Delete removes the record last, when the database has confirmed.
 func (e *external) observeDeleted(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalObservation, error) {
 	hideOtherFinalizers(resource)
-	if err := e.gatherer.takeTurn(ctx, resource, false); err != nil {
-		return managed.ExternalObservation{}, e.fail(ctx, err)
-	}
 	s, err := e.gatherer.gather(ctx, resource, fresh)
 	if err != nil {
-		return managed.ExternalObservation{}, e.fail(ctx, err)
+		return managed.ExternalObservation{}, e.fail(err)
 	}
 	e.observed = decision{snapshot: s}
 
@@ -176,7 +159,6 @@ func (e *external) observeDeleted(ctx context.Context, resource *v1alpha1.Operat
 	if s.hasLiveRecord() || deletion.HasKeysToRevoke() {
 		return managed.ExternalObservation{ResourceExists: true}, nil
 	}
-	e.gatherer.database.endTurns()
 	if s.record == nil {
 		e.announceAbandoned(resource, deletion)
 	}
@@ -214,8 +196,8 @@ func (e *external) execute(ctx context.Context, storeExternalName func(context.C
 	executor := e.executor
 	executor.storeExternalName = storeExternalName
 	d, err := executor.execute(ctx, e.observed)
-	if noteIfWaiting(ctx, err) || err == nil && isAwaitingFirstPoll(d) {
-		return err
+	if err == nil && isAwaitingFirstPoll(d) {
+		return nil
 	}
 	failure := conditions.Explain(err)
 	e.reporter.report(d, failure)
@@ -230,15 +212,10 @@ func (e *external) Delete(ctx context.Context, resource *v1alpha1.OperatorToken)
 	s := e.observed.snapshot
 	deletion := plan.DecideDeletion(s.facts(), reportedTokens(resource))
 	for _, revocation := range deletion.Revocations {
-		_, err := e.revoker.revoke(ctx, revocation)
-		if noteIfWaiting(ctx, err) {
-			return managed.ExternalDelete{}, err
-		}
-		if err != nil {
+		if _, err := e.revoker.revoke(ctx, revocation); err != nil {
 			deletion = deletion.AfterFailure(revocation, err)
 		}
 	}
-	e.gatherer.database.endTurns()
 	e.reporter.reportDeletion(s, deletion)
 	if deletion.Pending != nil {
 		return managed.ExternalDelete{}, deletion.Pending
@@ -246,7 +223,7 @@ func (e *external) Delete(ctx context.Context, resource *v1alpha1.OperatorToken)
 
 	e.announceAbandoned(resource, deletion)
 	if err := e.records.Delete(ctx, string(resource.UID)); err != nil {
-		return managed.ExternalDelete{}, e.fail(ctx, err)
+		return managed.ExternalDelete{}, e.fail(err)
 	}
 	if s.hasLiveRecord() {
 		// The finalizer goes in the next reconcile, which would come only after a back-off. A pass

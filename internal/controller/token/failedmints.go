@@ -1,7 +1,6 @@
 package token
 
 import (
-	"cmp"
 	"sync"
 	"time"
 
@@ -10,13 +9,9 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 )
-
-// A token whose Secret cannot be written has been minted for nothing. If that keeps
-// happening although a dry run passes, the back-off grows this far.
-const maxBackoffAfterLostSecret = 5 * time.Minute
 
 // failedMints remembers the resources whose last mint failed. A restart loses that,
 // which costs one more try. The zero value is ready for use.
@@ -31,7 +26,7 @@ type failedMint struct {
 
 	uid        types.UID
 	generation int64
-	failures   int
+	retries    backoff.Backoff
 }
 
 // get returns the last failure of a resource. It has no Problem if there is none.
@@ -44,32 +39,19 @@ func (f *failedMints) get(t *v1alpha1.OperatorToken) failedMint {
 	case last.generation != t.Generation:
 		// The new spec may be the remedy, so it does not wait.
 		last.generation = t.Generation
-		last.failures = 0
+		last.retries = backoff.Backoff{}
 		last.RetryAt = time.Time{}
 	}
 	return last
 }
 
-// add notes a failure, and doubles the back-off.
+// add notes a failure, and when the next mint may be tried.
 func (f *failedMints) add(s snapshot, cause error, lostItsSecret bool) failedMint {
-	backoff := s.config.Backoff()
-	backoff.Max = cmp.Or(backoff.Max, reconcile.MaxBackoff)
-	if lostItsSecret {
-		backoff.Max = max(backoff.Max, maxBackoffAfterLostSecret)
-	}
-
 	next := f.get(s.resource)
-	next.failures++
-	next.FailedMint = plan.FailedMint{Problem: conditions.Explain(cause), RetryAt: time.Now().Add(backoff.Delay(next.failures)), LostItsSecret: lostItsSecret}
+	delay := next.retries.Next(backoff.Mint(s.config.Backoff(), lostItsSecret))
+	next.FailedMint = plan.FailedMint{Problem: conditions.Explain(cause), RetryAt: time.Now().Add(delay), LostItsSecret: lostItsSecret}
 	f.byName.Store(client.ObjectKeyFromObject(s.resource), next)
 	return next
-}
-
-// noteSecretIsAccepted saves a second dry run if the mint has to wait for a turn.
-func (f *failedMints) noteSecretIsAccepted(t *v1alpha1.OperatorToken) {
-	last := f.get(t)
-	last.LostItsSecret = false
-	f.byName.Store(client.ObjectKeyFromObject(t), last)
 }
 
 func (f *failedMints) forget(name types.NamespacedName) { f.byName.Delete(name) }

@@ -2,7 +2,6 @@ package token
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -21,7 +20,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
@@ -48,7 +46,7 @@ type gatherer struct {
 	records     recordstore.Store
 	tracker     reconcile.SecretTracker
 	poller      Poller
-	database    pacedDatabase
+	database    DatabaseWriter
 	failedMints *failedMints
 	waker       wake.Waker
 }
@@ -87,7 +85,8 @@ func (g gatherer) gatherObserveOnly(ctx context.Context, resource *v1alpha1.Oper
 	if s.base.Configured.Problem == nil {
 		s.base.Configured.View = views.get(ctx, s.base.Configured.Connection)
 	}
-	return s, views.finish()
+	views.finish()
+	return s, nil
 }
 
 // newSnapshot returns a snapshot with only the resource's spec.
@@ -214,12 +213,9 @@ func (g gatherer) confirmCopies(ctx context.Context, s snapshot) (snapshot, erro
 }
 
 // checkAccess asks the configured database about the access of the next token.
-func (g gatherer) checkAccess(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+func (g gatherer) checkAccess(ctx context.Context, s snapshot, p plan.Plan) snapshot {
 	err := g.database.Check(ctx, s.base.Configured.Connection, p.Record.DeploymentID, p.Access)
-	if errors.Is(err, turns.ErrWaiting) {
-		return s, err
-	}
-	return s.withAccessCheck(plan.Check{Problem: problem.From(err)}), nil
+	return s.withAccessCheck(plan.Check{Problem: problem.From(err)})
 }
 
 // readOtherRecords finds out which of the rows that the resource does not own

@@ -19,7 +19,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
@@ -34,10 +33,8 @@ type janitor struct {
 	records recordstore.Store
 	secrets providerconfig.SecretGetter
 
-	database  DatabaseWriter
+	revoker   revoker
 	announcer announcer
-	wakes     *wake.Queue
-	turns     *turns.Lanes
 }
 
 // Janitor returns the janitor's controller. It reconciles the records' Secrets.
@@ -65,16 +62,22 @@ func Janitor(deps Dependencies) reconcile.Definition {
 	// An annotation can pause a resource. A change of its status is of no interest.
 	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
 
-	j := janitor{
-		cache: deps.Cache, api: deps.API, records: records, secrets: deps.Secrets,
-		database: deps.Database, announcer: newAnnouncer(deps), wakes: &wake.Queue{}, turns: turns.ForDatabases(deps.Workers),
+	scheduling := func(_ context.Context, s client.Object) reconcile.Scheduling {
+		// The reconcile reports a record that cannot be read.
+		r, _ := recordstore.FromSecret(s.(*corev1.Secret)) //nolint:forcetypeassert // The controller has one kind.
+		return reconcile.Scheduling{Database: lastDatabaseOf(r)}
 	}
+
+	announcer := newAnnouncer(deps)
 	return reconcile.Definition{
-		Name:       "record-janitor",
-		Kind:       &corev1.Secret{},
-		Reconciler: j,
-		Backoff:    reconcile.DefaultBackoff(),
-		Wakes:      j.wakes,
+		Name: "record-janitor",
+		Kind: &corev1.Secret{},
+		Reconciler: janitor{
+			cache: deps.Cache, api: deps.API, records: records, secrets: deps.Secrets,
+			revoker: revoker{database: deps.Database, announcer: announcer}, announcer: announcer,
+		},
+		Scheduling: scheduling,
+		Wakes:      &wake.Queue{},
 		Watches: []reconcile.Watch{
 			{Kind: &corev1.Secret{}, Requests: forSecret},
 			{Kind: &v1alpha1.OperatorToken{}, Requests: forToken, Predicates: []predicate.Predicate{edited}},
@@ -84,8 +87,6 @@ func Janitor(deps Dependencies) reconcile.Definition {
 }
 
 func (j janitor) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	waker := j.wakes.For(req.NamespacedName)
-	defer j.turns.Release(waker)
 	var unattended metrics.Unattended
 	defer func() { j.announcer.metrics.SetUnattended(req.NamespacedName, unattended) }()
 
@@ -100,7 +101,7 @@ func (j janitor) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 
 	if untilExpiry := time.Until(saved.LastExpiry()); untilExpiry > 0 {
 		unattended.Token = types.NamespacedName{Namespace: saved.Namespace, Name: saved.Name}
-		unattended.Pending, err = j.enforceGrants(ctx, waker, saved.Record)
+		unattended.Pending, err = j.enforceGrants(ctx, saved.Record)
 		return reconcile.Result{RequeueAfter: untilExpiry}, err
 	}
 
@@ -119,7 +120,7 @@ func looksAfterItself(t *v1alpha1.OperatorToken) bool {
 }
 
 // enforceGrants revokes the tokens of withdrawn grants, and returns how many it could not.
-func (j janitor) enforceGrants(ctx context.Context, waker wake.Waker, r record.Record) (pending int, err error) {
+func (j janitor) enforceGrants(ctx context.Context, r record.Record) (pending int, err error) {
 	configs, err := providerconfig.GetGrantors(ctx, j.cache, r.Grantors())
 	grants := configs.Grants()
 	if err != nil || len(plan.WithdrawnTokens(r, grants)) == 0 {
@@ -130,13 +131,10 @@ func (j janitor) enforceGrants(ctx context.Context, waker wake.Waker, r record.R
 		return 0, err
 	}
 
-	revoker := revoker{database: pacedDatabase{database: j.database, turns: j.turns, waker: waker}, announcer: j.announcer}
 	var errs []error
 	for _, u := range plan.RevokeUnattended(r, grants, grantors) {
-		switch err := j.revoke(ctx, revoker, u.Revocation, u.Endpoint); {
+		switch err := j.revoke(ctx, u.Revocation, u.Endpoint); {
 		case err == nil, u.IsConfirmedBy(err):
-		case errors.Is(err, turns.ErrWaiting):
-			pending, errs = len(u.TokenIDs()), append(errs, err)
 		case u.IsRetired:
 			j.announcer.abandoned(r.Resource, plan.Abandoned{Address: u.Endpoint.Address(), IDs: u.TokenIDs()})
 		default:
@@ -149,14 +147,14 @@ func (j janitor) enforceGrants(ctx context.Context, waker wake.Waker, r record.R
 }
 
 // revoke tries the recorded credentials, and then what their Secrets say now.
-func (j janitor) revoke(ctx context.Context, revoker revoker, revocation plan.Revocation, at record.Endpoint) error {
-	_, err := revoker.revoke(ctx, revocation)
+func (j janitor) revoke(ctx context.Context, revocation plan.Revocation, at record.Endpoint) error {
+	_, err := j.revoker.revoke(ctx, revocation)
 	if problem.From(err) == nil {
 		return err
 	}
 	if conn, ok := newerCredentials(ctx, j.secrets, at); ok {
 		revocation.Connection = conn
-		_, err = revoker.revoke(ctx, revocation)
+		_, err = j.revoker.revoke(ctx, revocation)
 	}
 	return err
 }

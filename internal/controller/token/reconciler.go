@@ -9,8 +9,6 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/resource"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
-	upjet "github.com/crossplane/upjet/v2/apis/configuration/v1alpha1"
-	"github.com/crossplane/upjet/v2/pkg/reconciler/reconciliationpolicy"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,11 +16,9 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
@@ -40,19 +36,17 @@ type reconciler struct {
 	managed reconcile.Reconciler
 
 	announcer   announcer
-	turns       *turns.Lanes
 	failedMints failedMints
-	repairs     repairs.History
+	repairs     backoff.RepairHistory
 }
 
-func newReconciler(deps Dependencies, wakes *wake.Queue, backoff *reconciliationpolicy.ExponentialFailureRateLimiter, options []managed.ReconcilerOption) *reconciler {
+func newReconciler(deps Dependencies, wakes *wake.Queue, options []managed.ReconcilerOption) *reconciler {
 	r := &reconciler{
 		deps:   deps,
 		wakes:  wakes,
 		client: &managedClient{Client: deps.API, cache: deps.Cache},
 
 		announcer: newAnnouncer(deps),
-		turns:     turns.ForDatabases(deps.Workers),
 	}
 	finalizer := recordFinalizer{Finalizer: resource.NewAPIFinalizer(r.client, managed.FinalizerName), records: deps.records(), cache: deps.Cache}
 	options = append([]managed.ReconcilerOption{
@@ -65,19 +59,17 @@ func newReconciler(deps Dependencies, wakes *wake.Queue, backoff *reconciliation
 		managed.WithDeterministicExternalName(true),
 		managed.WithCreationGracePeriod(0),
 		managed.WithCriticalAnnotationUpdater(createAnnotationUpdater(deps.API)),
-		managed.WithFinalizer(reconciliationpolicy.NewFinalizer(finalizer, reconciliationpolicy.WithFinalizerRateLimiter(backoff))),
+		managed.WithFinalizer(finalizer),
 		managed.WithReconcilerSupportedManagementPolicies(supportedPolicies()),
 	}, options...)
 
 	mgr := clientOnlyManager{client: r.client}
 	kind := v1alpha1.GroupVersion.WithKind(v1alpha1.OperatorTokenKind)
-	r.managed = reconciliationpolicy.NewReconciler(managed.NewReconciler(mgr, resource.ManagedKind(kind), options...), mgr, kind,
-		reconciliationpolicy.WithRateLimiter(backoff), reconciliationpolicy.WithSource(reconciliationPolicy))
+	r.managed = managed.NewReconciler(mgr, resource.ManagedKind(kind), options...)
 	return r
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	defer r.turns.Release(r.wakes.For(req.NamespacedName))
 	t := &v1alpha1.OperatorToken{}
 	err := r.deps.Cache.Get(ctx, req.NamespacedName, t, client.UnsafeDisableDeepCopy)
 	switch {
@@ -98,12 +90,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		measureByStatus(r.deps.Metrics, t)
 	}
 
-	ctx = withNotes(ctx)
-	result, err := r.managed.Reconcile(ctx, req)
-	if notesOf(ctx).waiting {
-		return reconcile.Result{}, turns.ErrWaiting
-	}
-	return result, err
+	return r.managed.Reconcile(withKeptReady(ctx), req)
 }
 
 // forget drops all that is kept in memory about a resource.
@@ -124,18 +111,6 @@ func (r *reconciler) unsubscribe(req reconcile.Request) {
 // Connect is called by the managed reconciler.
 func (r *reconciler) Connect(_ context.Context, t *v1alpha1.OperatorToken) (managed.TypedExternalClient[*v1alpha1.OperatorToken], error) {
 	return r.newExternal(t), nil
-}
-
-// reconciliationPolicy returns the policy in a resource's config. It never fails,
-// because upjet would then skip the reconcile, and Observe reports a missing config.
-func reconciliationPolicy(ctx context.Context, from client.Client, mg resource.Managed) (*upjet.ReconciliationPolicy, error) {
-	var policy *upjet.ReconciliationPolicy
-	if t, ok := mg.(*v1alpha1.OperatorToken); ok {
-		if config, err := providerconfig.Get(ctx, from, t.Namespace, t.Spec.ProviderConfigRef); err == nil {
-			policy = config.Spec.ReconciliationPolicy
-		}
-	}
-	return policy, nil
 }
 
 // supportedPolicies has no set that could mint a token without renewing it. There

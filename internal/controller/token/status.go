@@ -14,8 +14,8 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
@@ -25,7 +25,7 @@ import (
 type reporter struct {
 	resource *v1alpha1.OperatorToken
 	metrics  *metrics.Metrics
-	repairs  repairs.Limiter
+	repairs  backoff.RepairLimiter
 	waker    wake.Waker
 }
 

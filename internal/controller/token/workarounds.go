@@ -1,7 +1,6 @@
 package token
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,7 +19,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
 )
 
 // Crossplane's managed reconciler is made for cloud APIs, which are slow, and whose
@@ -70,9 +68,6 @@ func (w statusWriter) Update(ctx context.Context, o client.Object, opts ...clien
 	if !ok {
 		return w.SubResourceWriter.Update(ctx, o, opts...)
 	}
-	if notesOf(ctx).waiting {
-		return nil
-	}
 	stored := &v1alpha1.OperatorToken{}
 	if err := w.client.Get(ctx, client.ObjectKeyFromObject(t), stored); err != nil {
 		return client.IgnoreNotFound(err)
@@ -117,31 +112,21 @@ func keepSteady(stored, t *v1alpha1.OperatorToken) {
 //
 // So Create keeps its Ready condition, and the status writer puts it back. The
 // context is the only thing that the managed reconciler passes to both.
-type notes struct {
-	ready xpv2.Condition
-	// waiting belongs to workaround 5.
-	waiting bool
+func withKeptReady(ctx context.Context) context.Context {
+	return context.WithValue(ctx, keptReadyKey{}, &xpv2.Condition{})
 }
 
-type notesKey struct{}
-
-func withNotes(ctx context.Context) context.Context {
-	return context.WithValue(ctx, notesKey{}, &notes{})
-}
-
-// notesOf returns the notes of a reconcile. Outside the managed reconciler they are empty.
-func notesOf(ctx context.Context) *notes {
-	n, _ := ctx.Value(notesKey{}).(*notes)
-	return cmp.Or(n, &notes{})
-}
+type keptReadyKey struct{}
 
 func keepReady(ctx context.Context, t *v1alpha1.OperatorToken) {
-	notesOf(ctx).ready = t.GetCondition(xpv2.TypeReady)
+	if kept, ok := ctx.Value(keptReadyKey{}).(*xpv2.Condition); ok {
+		*kept = t.GetCondition(xpv2.TypeReady)
+	}
 }
 
 func restoreReady(ctx context.Context, t *v1alpha1.OperatorToken) {
-	if kept := notesOf(ctx).ready; kept.Type != "" {
-		t.SetConditions(kept)
+	if kept, ok := ctx.Value(keptReadyKey{}).(*xpv2.Condition); ok && kept.Type != "" {
+		t.SetConditions(*kept)
 	}
 }
 
@@ -196,22 +181,9 @@ func requestCreate(t *v1alpha1.OperatorToken) bool {
 	return true
 }
 
-// noteIfWaiting reports whether an error says that the resource waits for its turn at a database.
-//
-// Workaround 5: ending a reconcile without a trace. The managed reconciler takes every
-// error for a failure, and every other result for a reason to write. After this note, the
-// status writer stores nothing, and the reconcile is not retried before its turn has come.
-func noteIfWaiting(ctx context.Context, err error) bool {
-	waiting := errors.Is(err, turns.ErrWaiting)
-	if waiting {
-		notesOf(ctx).waiting = true
-	}
-	return waiting
-}
-
 // hideOtherFinalizers leaves a resource in memory with our finalizer alone.
 //
-// Workaround 6: deleting beside other finalizers. While a resource has a second finalizer,
+// Workaround 5: deleting beside other finalizers. While a resource has a second finalizer,
 // the managed reconciler neither calls Delete nor writes status. The tokens would stay
 // valid, and Ready true, for as long as that other controller takes.
 func hideOtherFinalizers(t *v1alpha1.OperatorToken) { t.Finalizers = []string{managed.FinalizerName} }
@@ -229,7 +201,7 @@ func showOtherFinalizers(ctx context.Context, cache client.Reader, o client.Obje
 
 // reportOwnFailure makes a resource unhealthy if the managed reconciler has failed.
 //
-// Workaround 7: its own failures. If a policy refuses its finalizer or its annotations,
+// Workaround 6: its own failures. If a policy refuses its finalizer or its annotations,
 // it says so in Synced alone, and a ControlPlane and the alerts would never know.
 func reportOwnFailure(t *v1alpha1.OperatorToken) {
 	synced := t.GetCondition(xpv2.TypeSynced)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/turns"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
@@ -35,15 +35,11 @@ type Request struct {
 	IDs   []string
 	User  string
 
-	Backoff Backoff
+	// Backoff spaces the attempts while the database fails. If it is zero, backoff.Database does.
+	Backoff backoff.Policy
 	// Fresh asks the database now, unless it is known to be failing.
 	Fresh bool
-	// Turns, if set, must give the resource a turn before the database is asked.
-	Turns *turns.Lanes
 }
-
-// ErrNoTurn is the problem of a view that the resource has to wait in line for.
-var ErrNoTurn = problem.New(problem.Connecting, "%v", turns.ErrWaiting)
 
 // A Manager runs a poller for each connection that some resource has subscribed to.
 type Manager struct {
@@ -83,19 +79,13 @@ func (m *Manager) Get(ctx context.Context, waker wake.Waker, req Request) coder.
 	if v, ok := p.cachedView(waker, req.Fresh); ok {
 		return v
 	}
-	if req.Turns != nil {
-		if req.Turns.Take(waker, req.Connection.PoolName()) != nil {
-			return coder.View{Problem: ErrNoTurn}
-		}
-		defer req.Turns.Use(waker, req.Connection.PoolName())()
-	}
 
 	listing, err := m.lister.List(ctx, req.Connection, coder.Query{Owner: req.Owner, IDs: req.IDs, Users: []string{req.User}})
 	if err != nil {
 		// If only the caller ran out of time, the database may be fine. Do not
 		// report a failure to the other subscribers then.
 		if ctx.Err() == nil {
-			p.fail(problem.From(err))
+			p.fail(problem.From(err), false)
 		}
 		return coder.View{Problem: problem.From(err)}
 	}

@@ -10,6 +10,7 @@ import (
 	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 )
 
 func expect[T any](r *rig, what string, got, want T) {
@@ -49,15 +50,15 @@ func TestPollSchedule(t *testing.T) {
 	cases := map[string]struct {
 		down    bool
 		missing string
-		backoff Backoff
+		backoff backoff.Policy
 		span    time.Duration
 		want    []int
 	}{
 		"OnlyAConfig":      {span: time.Minute, want: []int{0, 30, 60}},
 		"AwaitingGrant":    {missing: "DELETE ON api_keys", span: 7 * time.Second, want: []int{0, 3, 6}},
 		"DefaultBackoff":   {down: true, span: 40 * time.Second, want: []int{0, 1, 3, 7, 15, 25, 35}},
-		"Policy":           {down: true, backoff: Backoff{Base: 20 * time.Second, Max: time.Minute}, span: 3 * time.Minute, want: []int{0, 20, 60, 120, 180}},
-		"BaseAboveDefault": {down: true, backoff: Backoff{Base: time.Minute}, span: 2 * time.Minute, want: []int{0, 60, 120}},
+		"Policy":           {down: true, backoff: backoff.Policy{First: 20 * time.Second, Max: time.Minute}, span: 3 * time.Minute, want: []int{0, 20, 60, 120, 180}},
+		"BaseAboveDefault": {down: true, backoff: backoff.Policy{First: time.Minute}, span: 2 * time.Minute, want: []int{0, 60, 120}},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {

@@ -1,7 +1,6 @@
 package poller
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"sync"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
@@ -19,21 +19,6 @@ const (
 	// The interval is long enough for the idle session to close in between.
 	identityInterval = 30 * time.Second
 )
-
-// Backoff spaces the attempts on a failing database. Zero fields have defaults.
-type Backoff struct {
-	Base, Max time.Duration
-}
-
-// Delay returns how long to wait after so many failures in a row.
-func (b Backoff) Delay(failures int) time.Duration {
-	base := cmp.Or(b.Base, time.Second)
-	limit := max(base, cmp.Or(b.Max, 10*time.Second))
-	if d := float64(base) * math.Exp2(float64(failures-1)); d < float64(limit) {
-		return time.Duration(d)
-	}
-	return limit
-}
 
 // A poller reads one database, with one set of credentials, for all its subscribers.
 type poller struct {
@@ -50,8 +35,10 @@ type poller struct {
 	mu          sync.Mutex
 	subscribers map[wake.Waker]*subscriber
 	problem     *problem.Problem
-	failures    int
-	skew        time.Duration
+	// retries counts the polls that have failed in a row, and retryDelay follows the last of them.
+	retries    backoff.Backoff
+	retryDelay time.Duration
+	skew       time.Duration
 	// last is when the last poll ended, or a subscriber's own query failed.
 	last time.Time
 }
@@ -117,13 +104,15 @@ func (p *poller) update(waker wake.Waker, v coder.View) {
 }
 
 // fail records that the database cannot be read, and wakes every subscriber if
-// the problem is new.
-func (p *poller) fail(failure *problem.Problem) {
+// the problem is new. Several subscribers' own queries can fail at once, and count as one attempt.
+func (p *poller) fail(failure *problem.Problem, isOwnPoll bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.setAnswered()
 	p.last = time.Now()
-	p.failures = max(p.failures, 1)
+	if isOwnPoll || p.problem == nil {
+		p.retryDelay = p.retries.Next(p.retryPolicy())
+	}
 	if p.problem != nil && *p.problem == *failure {
 		return
 	}
@@ -154,21 +143,28 @@ func (p *poller) run(ctx context.Context) {
 func (p *poller) due() time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	wait := time.Duration(math.MaxInt64)
+	if p.problem != nil {
+		// The policy may have been shortened since the last attempt.
+		return p.last.Add(min(p.retryDelay, p.retryPolicy().Max))
+	}
 	for _, s := range p.subscribers {
-		switch {
-		case p.problem != nil:
-			wait = min(wait, s.request.Backoff.Delay(p.failures))
-		case s.view != nil && s.view.MissingPrivileges != "":
-			// Someone is waiting for a GRANT to take effect.
-			wait = min(wait, Interval)
-		case s.request.Owner == "" && len(s.request.IDs) == 0:
-			wait = min(wait, identityInterval)
-		default:
+		hasTokens := s.request.Owner != "" || len(s.request.IDs) > 0
+		awaitsGrant := s.view != nil && s.view.MissingPrivileges != ""
+		if hasTokens || awaitsGrant {
 			return p.last.Add(Interval)
 		}
 	}
-	return p.last.Add(wait)
+	return p.last.Add(identityInterval)
+}
+
+// retryPolicy returns the shortest delays that any subscriber asks for.
+func (p *poller) retryPolicy() backoff.Policy {
+	shortest := backoff.Policy{First: math.MaxInt64, Max: math.MaxInt64}
+	for _, s := range p.subscribers {
+		asked := s.request.Backoff.Or(backoff.Database)
+		shortest = backoff.Policy{First: min(shortest.First, asked.First), Max: min(shortest.Max, asked.Max)}
+	}
+	return shortest
 }
 
 func (p *poller) poll(ctx context.Context) {
@@ -181,10 +177,7 @@ func (p *poller) poll(ctx context.Context) {
 		return
 	}
 	if err != nil {
-		p.mu.Lock()
-		p.failures++
-		p.mu.Unlock()
-		p.fail(problem.From(err))
+		p.fail(problem.From(err), true)
 		return
 	}
 
@@ -193,7 +186,7 @@ func (p *poller) poll(ctx context.Context) {
 	defer p.mu.Unlock()
 	p.setAnswered()
 	p.problem = nil
-	p.failures = 0
+	p.retries = backoff.Backoff{}
 	p.skew = listing.Skew
 	p.last = time.Now()
 	for waker, s := range p.subscribers {

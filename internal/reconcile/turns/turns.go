@@ -1,226 +1,175 @@
-// Package turns keeps one slow database or namespace from occupying every worker of
-// a controller.
+// Package turns keeps a slow database or namespace from occupying every worker of a controller.
 //
-// A resource takes a turn before it does something that may be slow. If there is none
-// to be had, its reconcile ends at once and frees the worker. The resource then waits in
-// line, and is woken when a turn has been set aside for it.
+// A reconcile runs only while its resource has a turn. There is a turn to be had if:
 //
-// A resource may then be slow to use its turn, because admission in its namespace is slow.
-// So a turn that goes unused for a while no longer keeps other namespaces waiting.
+//   - its database has fewer than PerDatabase reconciles running,
+//   - its namespace has fewer than PerNamespaceAtDatabase of those, and
+//   - its namespace has fewer reconciles running than there are free workers. So one
+//     namespace gets at most half of the workers, the next one half of the rest, and so on.
+//
+// A resource that gets no turn frees its worker at once. It waits in line, and is woken
+// when a turn has been set aside for it.
 package turns
 
 import (
-	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
-// ErrWaiting ends the reconcile of a resource that is in line for a turn.
-var ErrWaiting = errors.New("waiting for a turn")
-
 const (
-	// firstTurns is how many turns a database starts with. The provider opens as many
-	// sessions there, so nobody who has a turn waits long for a session.
-	firstTurns = 3
-	// A write that takes longer than this, with its wait for a session, is slow.
-	quickWrite = 500 * time.Millisecond
-	// A turn that has not been used for this long has lapsed.
-	lapseAfter = 500 * time.Millisecond
-	// A lane gets at most this many turns for each worker that is still free. So the
-	// first slow lane leaves a quarter of the workers, the next a quarter of the rest, and so on.
-	turnsPerFreeWorker = 3
+	// PerDatabase keeps the queue for a database's 3 sessions short. Even if each transaction
+	// waits 3 seconds for a lock, the poller gets a session before its time is up.
+	PerDatabase = 8
+	// PerNamespaceAtDatabase lets one namespace use all 3 sessions. If admission in that
+	// namespace is slow, most of the database's turns are left for the others.
+	PerNamespaceAtDatabase = 3
 )
 
-// Lanes has a lane for each database or namespace that is in use.
-type Lanes struct {
+// Turns are those of one controller.
+type Turns struct {
 	workers int
-	// first is the limit of a new lane.
-	first int
 
-	mu    sync.Mutex
-	lanes map[string]*lane
-	// held has the lanes in which each resource has a turn.
-	held map[wake.Waker][]*lane
+	mu sync.Mutex
+	// holders have a turn, and waiters are in line for one.
+	holders, waiters map[wake.Waker]group
+	// These count the holders.
+	inGroup                 map[group]int
+	inNamespace, atDatabase map[string]int
+
+	lines map[group]*line
+	// lastTicket is the highest ticket that any line has drawn.
+	lastTicket int
 }
 
-type lane struct {
-	name   string
-	limit  int
-	active map[wake.Waker]*turn
-	line   []wake.Waker
-	// recheck looks for lapsed turns. It is nil unless it is running.
-	recheck *time.Timer
+// A group is the resources of one namespace at one database. They wait in one line.
+type group struct {
+	namespace string
+	// database is empty for resources that use none.
+	database string
 }
 
-type turn struct {
-	// unusedSince is zero while the turn is in use.
-	unusedSince time.Time
+// A line is served from its two ends alternately. Serving the front starves nobody. Serving
+// the back keeps a single change, such as a revokeAt, from waiting behind a whole burst.
+type line struct {
+	wakers       []wake.Waker
+	nextFromBack bool
+	// ticket orders the lines. A line draws one when it forms, and another each time that it is served.
+	ticket int
 }
 
-func (t *turn) hasLapsed() bool {
-	return !t.unusedSince.IsZero() && time.Since(t.unusedSince) >= lapseAfter
-}
-
-// ForNamespaces returns Lanes that only share the workers out.
-func ForNamespaces(workers int) *Lanes { return newLanes(workers, workers) }
-
-// ForDatabases returns Lanes that start with few turns. A database gets more by
-// answering quickly: see NoteWrite.
-func ForDatabases(workers int) *Lanes { return newLanes(workers, firstTurns) }
-
-func newLanes(workers, first int) *Lanes {
-	return &Lanes{workers: workers, first: first, lanes: map[string]*lane{}, held: map[wake.Waker][]*lane{}}
-}
-
-// Take gives who a turn in a lane, or else puts it in line and returns ErrWaiting.
-// The turn lasts until Release.
-func (l *Lanes) Take(waker wake.Waker, name string) error { return l.take(waker, name, false) }
-
-// TakeUrgently is Take for work that goes to the front of the line.
-func (l *Lanes) TakeUrgently(waker wake.Waker, name string) error { return l.take(waker, name, true) }
-
-func (l *Lanes) take(waker wake.Waker, name string, urgent bool) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	in := l.lanes[name]
-	if in == nil {
-		in = &lane{name: name, limit: l.first, active: map[wake.Waker]*turn{}}
-		l.lanes[name] = in
+// New returns the Turns of a controller with so many workers.
+func New(workers int) *Turns {
+	return &Turns{
+		workers: workers, holders: map[wake.Waker]group{}, waiters: map[wake.Waker]group{},
+		inGroup: map[group]int{}, inNamespace: map[string]int{}, atDatabase: map[string]int{}, lines: map[group]*line{},
 	}
-	switch {
-	case in.active[waker] != nil:
-		return nil
-	case l.hasRoom(in, waker) && !slices.ContainsFunc(in.line, l.withRoomIn(in)):
-		l.admit(waker, in)
-		return nil
-	case urgent:
-		others := slices.DeleteFunc(in.line, func(w wake.Waker) bool { return w == waker })
-		in.line = slices.Insert(others, 0, waker)
-	case !slices.Contains(in.line, waker):
-		in.line = append(in.line, waker)
-	}
-	l.watchForLapses(in)
-	return ErrWaiting
 }
 
-// Use keeps who's turn in a lane from lapsing, until done is called.
-func (l *Lanes) Use(waker wake.Waker, name string) (done func()) {
-	setUnusedSince := func(since time.Time) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if in := l.lanes[name]; in != nil && in.active[waker] != nil {
-			in.active[waker].unusedSince = since
+// Take reports whether a resource has a turn, which then lasts until Release. If it has
+// none, it is put in line. database is empty if the resource uses none.
+func (t *Turns) Take(waker wake.Waker, database string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, wasSetAside := t.holders[waker]; wasSetAside {
+		return true
+	}
+
+	g := group{namespace: waker.Name().Namespace, database: database}
+	if waitsIn, isWaiting := t.waiters[waker]; isWaiting && waitsIn == g {
+		return false
+	} else if isWaiting {
+		// Its config has been pointed elsewhere, perhaps because this database is slow.
+		t.leaveLine(waitsIn, slices.Index(t.lines[waitsIn].wakers, waker))
+	}
+
+	// Release hands out every turn that it can. So if there is room, nobody is in line for it.
+	if t.hasRoom(g) {
+		t.admit(waker, g)
+		return true
+	}
+	t.waiters[waker] = g
+	if t.lines[g] == nil {
+		t.lines[g] = &line{ticket: t.drawTicket()}
+	}
+	t.lines[g].wakers = append(t.lines[g].wakers, waker)
+	return false
+}
+
+// Release ends a resource's turn, and wakes those who can have one now.
+func (t *Turns) Release(waker wake.Waker) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.count(t.holders[waker], -1)
+	delete(t.holders, waker)
+
+	for g, ok := t.nextGroup(); ok; g, ok = t.nextGroup() {
+		t.callFrom(g)
+	}
+}
+
+func (t *Turns) hasRoom(g group) bool {
+	freeWorkers := t.workers - len(t.holders)
+	hasRoomAtDatabase := g.database == "" || t.atDatabase[g.database] < PerDatabase && t.inGroup[g] < PerNamespaceAtDatabase
+	return hasRoomAtDatabase && t.inNamespace[g.namespace] < freeWorkers
+}
+
+// nextGroup returns the group to call a resource from: of those that have room, the one
+// with the lowest ticket. It returns false if no group in line has room.
+func (t *Turns) nextGroup() (next group, found bool) {
+	for g, l := range t.lines {
+		if t.hasRoom(g) && (!found || l.ticket < t.lines[next].ticket) {
+			next, found = g, true
 		}
 	}
-	setUnusedSince(time.Time{})
-	return func() { setUnusedSince(time.Now()) }
+	return next, found
 }
 
-// Release ends all of who's turns. Every reconcile must end with it, since a turn may
-// have been set aside for a resource that no longer needs it.
-func (l *Lanes) Release(waker wake.Waker) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	held := l.held[waker]
-	delete(l.held, waker)
-	for _, in := range held {
-		delete(in.active, waker)
-		l.callNext(in)
-		if len(in.active) == 0 {
-			delete(l.lanes, in.name)
-		}
+// callFrom sets a turn aside for the next resource in a group's line, and wakes it.
+func (t *Turns) callFrom(g group) {
+	l, position := t.lines[g], 0
+	if l.nextFromBack {
+		position = len(l.wakers) - 1
+	}
+	l.nextFromBack = !l.nextFromBack
+	l.ticket = t.drawTicket()
+
+	waker := l.wakers[position]
+	t.leaveLine(g, position)
+	t.admit(waker, g)
+	waker.Now()
+}
+
+func (t *Turns) drawTicket() int {
+	t.lastTicket++
+	return t.lastTicket
+}
+
+func (t *Turns) leaveLine(g group, position int) {
+	l := t.lines[g]
+	delete(t.waiters, l.wakers[position])
+	l.wakers = slices.Delete(l.wakers, position, position+1)
+	if len(l.wakers) == 0 {
+		delete(t.lines, g)
 	}
 }
 
-// NoteWrite adapts a lane's limit to how long a write took there. Reads do not
-// count, since they stay quick while a lock holds up every write.
-func (l *Lanes) NoteWrite(name string, took time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch in := l.lanes[name]; {
-	case in == nil:
-	case took < quickWrite:
-		in.limit = min(in.limit+l.first, max(l.first, l.workers))
-	default:
-		in.limit = max(in.limit/2, l.first)
-	}
+func (t *Turns) admit(waker wake.Waker, g group) {
+	t.holders[waker] = g
+	t.count(g, +1)
 }
 
-// hasRoom is always true for an empty lane, so a line always has someone ahead of it, whose
-// Release moves it on.
-func (l *Lanes) hasRoom(in *lane, waker wake.Waker) bool {
-	var inTheWay int
-	for other, t := range in.active {
-		if other.Name().Namespace == waker.Name().Namespace || !t.hasLapsed() {
-			inTheWay++
-		}
-	}
-	freeWorkers := l.workers - len(l.held)
-	return inTheWay < max(1, min(in.limit, turnsPerFreeWorker*freeWorkers))
+func (t *Turns) count(g group, change int) {
+	add(t.inGroup, g, change)
+	add(t.inNamespace, g.namespace, change)
+	add(t.atDatabase, g.database, change)
 }
 
-// withRoomIn returns hasRoom for going through a line, where it is the same for all of a namespace.
-func (l *Lanes) withRoomIn(in *lane) func(wake.Waker) bool {
-	byNamespace := map[string]bool{}
-	return func(waker wake.Waker) bool {
-		namespace := waker.Name().Namespace
-		if _, known := byNamespace[namespace]; !known {
-			byNamespace[namespace] = l.hasRoom(in, waker)
-		}
-		return byNamespace[namespace]
+// add changes a count, and keeps no entry for zero.
+func add[K comparable](counts map[K]int, key K, change int) {
+	counts[key] += change
+	if counts[key] == 0 {
+		delete(counts, key)
 	}
-}
-
-func (l *Lanes) admit(waker wake.Waker, in *lane) {
-	in.line = slices.DeleteFunc(in.line, func(w wake.Waker) bool { return w == waker })
-	in.active[waker] = &turn{unusedSince: time.Now()}
-	l.held[waker] = append(l.held[waker], in)
-}
-
-// callNext sets the free turns aside for those in line. A namespace that has no turn
-// goes first, so that it does not wait for all the resources of another.
-func (l *Lanes) callNext(in *lane) {
-	for {
-		served, hasRoom := in.servedNamespaces(), l.withRoomIn(in)
-		i := slices.IndexFunc(in.line, func(waker wake.Waker) bool { return !served[waker.Name().Namespace] && hasRoom(waker) })
-		if i < 0 {
-			i = slices.IndexFunc(in.line, hasRoom)
-		}
-		if i < 0 {
-			l.watchForLapses(in)
-			return
-		}
-		next := in.line[i]
-		l.admit(next, in)
-		next.Now()
-	}
-}
-
-// watchForLapses looks at a line again and again, for as long as someone in it waits for another namespace.
-func (l *Lanes) watchForLapses(in *lane) {
-	if in.recheck != nil {
-		return
-	}
-	served := in.servedNamespaces()
-	waitsForAnother := func(waker wake.Waker) bool { return len(served) > 1 || !served[waker.Name().Namespace] }
-	if !slices.ContainsFunc(in.line, waitsForAnother) {
-		return
-	}
-	in.recheck = time.AfterFunc(lapseAfter/2, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		in.recheck = nil
-		l.callNext(in)
-	})
-}
-
-func (in *lane) servedNamespaces() map[string]bool {
-	served := map[string]bool{}
-	for waker := range in.active {
-		served[waker.Name().Namespace] = true
-	}
-	return served
 }

@@ -1,12 +1,10 @@
 package turns
 
 import (
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
@@ -29,15 +27,15 @@ func (q *queue) AddAfter(req reconcile.Request, _ time.Duration) {
 }
 
 type rig struct {
-	*Lanes
+	*Turns
 	queue
 
 	wakes wake.Queue
 }
 
-func newRig(t *testing.T, lanes *Lanes) *rig {
+func newRig(t *testing.T, workers int) *rig {
 	t.Helper()
-	r := &rig{Lanes: lanes}
+	r := &rig{Turns: New(workers)}
 	if err := r.wakes.Start(t.Context(), &r.queue); err != nil {
 		t.Fatal(err)
 	}
@@ -49,9 +47,9 @@ func (r *rig) waker(namespace string, i int) wake.Waker {
 }
 
 // crowd has n resources of a namespace ask for a turn, and returns how many have one.
-func (r *rig) crowd(lane, namespace string, n int) (admitted int) {
+func (r *rig) crowd(database, namespace string, n int) (admitted int) {
 	for i := range n {
-		if r.Take(r.waker(namespace, i), lane) == nil {
+		if r.Take(r.waker(namespace, i), database) {
 			admitted++
 		}
 	}
@@ -65,90 +63,90 @@ func expect[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-func TestADatabaseEarnsItsTurns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, ForDatabases(100))
-		expect(t, "turns at first", r.crowd("db", "a", 40), 3)
-		expect(t, "turns at another database", r.crowd("other", "b", 1), 1)
-
-		r.NoteWrite("db", time.Millisecond)
-		r.Release(r.waker("a", 0))
-		expect(t, "woken after a quick write", r.woken, []string{"a/3", "a/4", "a/5", "a/6"})
-
-		r.woken = nil
-		r.NoteWrite("db", time.Second)
-		for i := 1; i <= 4; i++ {
-			r.Release(r.waker("a", i))
-		}
-		expect(t, "woken after a slow write", r.woken, []string{"a/7"})
-	})
+func TestSlowNeighboursLeaveTurnsForOthers(t *testing.T) {
+	type crowd struct{ database, namespace string }
+	cases := map[string]struct {
+		crowds []crowd
+		want   []int
+	}{
+		"NamespacesAtOneDatabase":  {[]crowd{{"db", "a"}, {"db", "b"}, {"db", "c"}, {"db", "d"}, {"other", "e"}}, []int{3, 3, 2, 0, 3}},
+		"NamespacesWithNoDatabase": {[]crowd{{"", "a"}, {"", "b"}, {"", "c"}}, []int{50, 25, 13}},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 100)
+			var got []int
+			for _, c := range tc.crowds {
+				got = append(got, r.crowd(c.database, c.namespace, 200))
+			}
+			expect(t, "turns of each crowd", got, tc.want)
+		})
+	}
 }
 
-func TestWhoIsCalledNext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, ForDatabases(100))
-		r.crowd("db", "a", 10)
-		r.crowd("db", "b", 1)
-		expect(t, "an urgent one has to wait too", errors.Is(r.TakeUrgently(r.waker("a", 9), "db"), ErrWaiting), true)
-		for i := range 3 {
-			r.Release(r.waker("a", i))
-		}
-		expect(t, "woken", r.woken, []string{"b/0", "a/9", "a/3"})
-		expect(t, "the turn was set aside", r.Take(r.waker("b", 0), "db") == nil, true)
-	})
+func TestOneNamespaceWithManyDatabasesLeavesHalfOfTheWorkers(t *testing.T) {
+	r := newRig(t, 100)
+	for i := range 200 {
+		r.Take(r.waker("a", i), strconv.Itoa(i))
+	}
+	expect(t, "turns", len(r.holders), 50)
 }
 
-func TestSlowNamespacesLeaveWorkersFree(t *testing.T) {
-	r := newRig(t, ForNamespaces(100))
-	expect(t, "turns", []int{r.crowd("a", "a", 200), r.crowd("b", "b", 200), r.crowd("c", "c", 1)}, []int{75, 19, 1})
+func TestALineIsServedFromBothEnds(t *testing.T) {
+	r := newRig(t, 100)
+	r.crowd("db", "a", 10)
+	for i := range 3 {
+		r.Release(r.waker("a", i))
+	}
+	expect(t, "woken", r.woken, []string{"a/3", "a/9", "a/4"})
+	expect(t, "the turn was set aside", r.Take(r.waker("a", 9), "db"), true)
+}
+
+func TestLinesAreServedInRotation(t *testing.T) {
+	r := newRig(t, 100)
+	r.crowd("db", "a", 10)
+	r.crowd("db", "b", PerNamespaceAtDatabase)
+	r.crowd("db", "c", PerDatabase-2*PerNamespaceAtDatabase)
+	expect(t, "turns at a full database", r.crowd("db", "new", 1), 0)
+	r.Release(r.waker("a", 0))
+	r.Release(r.waker("a", 1))
+	expect(t, "woken", r.woken, []string{"a/3", "new/0"})
+}
+
+func TestAResourceThatIsPointedElsewhereLeavesItsLine(t *testing.T) {
+	r := newRig(t, 100)
+	r.crowd("slow", "a", 4)
+	expect(t, "it has a turn at the other database", r.Take(r.waker("a", 3), "quick"), true)
+	r.Release(r.waker("a", 3))
+	r.Release(r.waker("a", 0))
+	expect(t, "woken", r.woken, nil)
 }
 
 func TestEveryoneInLineGetsATurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		random := rand.New(rand.NewPCG(1, 2))
-		for _, workers := range []int{1, 4, 100} {
-			r := newRig(t, ForDatabases(workers))
-			var running []wake.Waker
-			byName := map[string]wake.Waker{}
-			for i := range 300 {
-				waker := r.waker(strconv.Itoa(random.IntN(3)), i)
-				byName[waker.Name().String()] = waker
-				if r.Take(waker, strconv.Itoa(random.IntN(4))) == nil {
-					running = append(running, waker)
-				}
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, workers := range []int{1, 4, 100} {
+		r := newRig(t, workers)
+		var running []wake.Waker
+		byName := map[string]wake.Waker{}
+		for i := range 300 {
+			waker := r.waker(strconv.Itoa(random.IntN(5)), i)
+			byName[waker.Name().String()] = waker
+			if r.Take(waker, []string{"", "x", "y"}[random.IntN(3)]) {
+				running = append(running, waker)
 			}
-			served := 0
-			for ; len(running) > 0; served++ {
-				i := random.IntN(len(running))
-				r.NoteWrite(strconv.Itoa(random.IntN(4)), time.Duration(random.IntN(1000))*time.Millisecond)
-				r.Release(running[i])
-				running = slices.Delete(running, i, i+1)
-				for _, name := range r.woken {
-					running = append(running, byName[name])
-				}
-				r.woken = nil
+		}
+		served := 0
+		for ; len(running) > 0; served++ {
+			expect(t, "more turns than workers", len(running) > workers, false)
+			i := random.IntN(len(running))
+			r.Release(running[i])
+			running = slices.Delete(running, i, i+1)
+			for _, name := range r.woken {
+				running = append(running, byName[name])
 			}
-			expect(t, "served, and what is left in memory", []int{served, len(r.lanes), len(r.held)}, []int{300, 0, 0})
+			r.woken = nil
 		}
-	})
-}
-
-func TestOnlyAnUnusedTurnLetsOtherNamespacesBy(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, ForDatabases(100))
-		r.crowd("db", "slow", 10)
-		done := r.Use(r.waker("slow", 0), "db")
-		r.crowd("db", "b", 5)
-		wokenAfterALapse := func() []string {
-			time.Sleep(lapseAfter)
-			synctest.Wait()
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			return slices.Clone(r.woken)
-		}
-		expect(t, "woken beside one turn in use", wokenAfterALapse(), []string{"b/0", "b/1"})
-		done()
-		expect(t, "woken beside none", wokenAfterALapse(), []string{"b/0", "b/1", "b/2"})
-		expect(t, "turns of a newcomer, who need not queue", r.crowd("db", "c", 1), 1)
-	})
+		remembered := len(r.holders) + len(r.waiters) + len(r.lines) + len(r.inGroup) + len(r.inNamespace) + len(r.atDatabase)
+		expect(t, "served, and what is left in memory", []int{served, remembered}, []int{300, 0})
+	}
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
 )
@@ -27,7 +27,7 @@ import (
 type Writer struct {
 	// API must not have a cache.
 	API     client.Client
-	Repairs repairs.Limiter
+	Repairs backoff.RepairLimiter
 }
 
 // Write makes the stored Secret match a rendered one.

@@ -1,4 +1,4 @@
-package repairs
+package backoff
 
 import (
 	"testing"
@@ -13,7 +13,7 @@ import (
 
 func TestARepeatedRepairIsSlowedAndReported(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := new(History).For(new(wake.Queue).For(types.NamespacedName{}))
+		l := new(RepairHistory).For(new(wake.Queue).For(types.NamespacedName{}))
 		writesIn := func(span time.Duration, content string) (writes int) {
 			for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 				err := l.Do("it", content, func() error { writes++; return nil })
@@ -24,7 +24,7 @@ func TestARepeatedRepairIsSlowedAndReported(t *testing.T) {
 			return writes
 		}
 
-		if writes := writesIn(time.Second, "a"); writes != 1+Default.Burst || l.Check() == nil {
+		if writes := writesIn(time.Second, "a"); writes != 1+Repairs.Burst || l.Check() == nil {
 			t.Errorf("in the first second: %d writes, and the problem %v", writes, l.Check())
 		}
 		writesIn(time.Minute, "a")
@@ -45,7 +45,7 @@ func TestARepeatedRepairIsSlowedAndReported(t *testing.T) {
 
 func TestRareRepairsAddUpWithinAPacesMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := History{Pace: Pace{Burst: 2, FirstDelay: time.Second, MaxDelay: time.Hour, Memory: time.Hour}}
+		h := RepairHistory{Pace: RepairPace{Burst: 2, Policy: Policy{First: time.Second, Max: time.Hour}, Memory: time.Hour}}
 		l := h.For(new(wake.Queue).For(types.NamespacedName{}))
 		for range 3 {
 			time.Sleep(5 * time.Minute)

@@ -1,8 +1,4 @@
-// Package repairs slows a write that has to be made again and again, because someone
-// undoes it or because admission changes what is written.
-//
-// Each such write wakes its resource, so the controller's back-off never applies.
-package repairs
+package backoff
 
 import (
 	"cmp"
@@ -16,45 +12,34 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
-// A Pace says how often a write may be repeated.
-type Pace struct {
+// A write may have to be made again and again, because someone undoes it or because
+// admission changes what is written. Each such write succeeds and wakes its resource, so
+// the back-off of a failed reconcile never applies. This file slows those writes.
+
+// A RepairPace says how often a write may be repeated.
+type RepairPace struct {
 	// Burst is how many times in a row it is repeated at once.
 	Burst int
-	// After that, the delay doubles from FirstDelay up to MaxDelay.
-	FirstDelay time.Duration
-	MaxDelay   time.Duration
+	// Policy spaces the repeats after those.
+	Policy Policy
 	// Memory is the least time for which a write must last to be forgotten.
 	Memory time.Duration
 	// Advice ends the message of the problem.
 	Advice string
 }
 
-// Default is the pace of a write that costs little, and that readers may be waiting for.
-var Default = Pace{
-	Burst: 10, FirstDelay: time.Second, MaxDelay: 30 * time.Second, Memory: time.Minute,
-	Advice: "look for a controller, a sync or a mutating webhook that changes it",
-}
-
-func (p Pace) delay(s streak) time.Duration {
-	if s.writes <= p.Burst {
-		return 0
-	}
-	doublings := min(s.writes-p.Burst-1, 20)
-	return min(p.FirstDelay<<doublings, p.MaxDelay)
-}
-
 // end returns when the last write will have lasted long enough to be forgotten.
-func (p Pace) end(s streak) time.Time { return s.last.Add(max(p.Memory, 2*p.delay(s))) }
+func (p RepairPace) end(s streak) time.Time { return s.last.Add(max(p.Memory, 2*s.delay)) }
 
-func (p Pace) contested(what string) *problem.Problem {
-	return problem.New(problem.Contested, "%s does not stay as the provider leaves it, so repairs wait up to %s; %s", what, v1alpha1.NewDuration(p.MaxDelay), p.Advice)
+func (p RepairPace) contested(what string) *problem.Problem {
+	return problem.New(problem.Contested, "%s does not stay as the provider leaves it, so repairs wait up to %s; %s", what, v1alpha1.NewDuration(p.Policy.Max), p.Advice)
 }
 
-// History has the recent writes of one controller's resources. The zero value is
+// RepairHistory has the recent writes of one controller's resources. The zero value is
 // ready for use. A restart loses it, which allows another burst.
-type History struct {
-	// Pace is Default if it is zero.
-	Pace Pace
+type RepairHistory struct {
+	// Pace is Repairs if it is zero.
+	Pace RepairPace
 
 	mu      sync.Mutex
 	streaks map[wake.Waker]map[string]streak
@@ -65,17 +50,20 @@ type streak struct {
 	content string
 	writes  int
 	last    time.Time
+	// delay is how long after the last write the next one may be made.
+	delay   time.Duration
+	backoff Backoff
 }
 
-// For returns the Limiter of one resource.
-func (h *History) For(waker wake.Waker) Limiter {
-	return Limiter{history: h, pace: cmp.Or(h.Pace, Default), waker: waker}
+// For returns the RepairLimiter of one resource.
+func (h *RepairHistory) For(waker wake.Waker) RepairLimiter {
+	return RepairLimiter{history: h, pace: cmp.Or(h.Pace, Repairs), waker: waker}
 }
 
-// A Limiter makes the writes of one resource.
-type Limiter struct {
-	history *History
-	pace    Pace
+// A RepairLimiter makes the writes of one resource.
+type RepairLimiter struct {
+	history *RepairHistory
+	pace    RepairPace
 	waker   wake.Waker
 }
 
@@ -84,25 +72,30 @@ type Limiter struct {
 //
 // what names the object for a message. content must change when there is something new
 // to write, such as the next token. New content is never delayed.
-func (l Limiter) Do(what, content string, write func() error) error {
+func (l RepairLimiter) Do(what, content string, write func() error) error {
 	s := l.recent()[what]
 	if s.content != content {
 		s = streak{content: content}
 	}
-	if wait := time.Until(s.last.Add(l.pace.delay(s))); wait > 0 {
+	if wait := time.Until(s.last.Add(s.delay)); wait > 0 {
 		l.waker.After(wait)
 		return l.pace.contested(what)
 	}
 	if err := write(); err != nil {
 		return err
 	}
-	l.store(what, streak{content: content, writes: s.writes + 1, last: time.Now()})
+	s.writes++
+	s.last = time.Now()
+	if s.writes > l.pace.Burst {
+		s.delay = s.backoff.Next(l.pace.Policy)
+	}
+	l.store(what, s)
 	return nil
 }
 
 // Check returns a problem while some write is being slowed, and wakes the resource
 // when that ends. The problem lasts between the writes, so a condition does not flap.
-func (l Limiter) Check() *problem.Problem {
+func (l RepairLimiter) Check() *problem.Problem {
 	streaks := l.recent()
 	for _, what := range slices.Sorted(maps.Keys(streaks)) {
 		if s := streaks[what]; s.writes > l.pace.Burst {
@@ -114,14 +107,14 @@ func (l Limiter) Check() *problem.Problem {
 }
 
 // Forget drops the history of a resource that is gone.
-func (l Limiter) Forget() {
+func (l RepairLimiter) Forget() {
 	l.history.mu.Lock()
 	defer l.history.mu.Unlock()
 	delete(l.history.streaks, l.waker)
 }
 
 // recent drops the resource's streaks that have ended, and returns the others.
-func (l Limiter) recent() map[string]streak {
+func (l RepairLimiter) recent() map[string]streak {
 	l.history.mu.Lock()
 	defer l.history.mu.Unlock()
 	streaks := l.history.streaks[l.waker]
@@ -132,7 +125,7 @@ func (l Limiter) recent() map[string]streak {
 	return maps.Clone(streaks)
 }
 
-func (l Limiter) store(what string, s streak) {
+func (l RepairLimiter) store(what string, s streak) {
 	h := l.history
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -5,18 +5,39 @@ metadata:
   name: provider-coder
 spec:
   groups:
-  - name: provider-coder
+  - name: provider-coder-expiry
+    # A scrape every 15s and an evaluation every 10s delay the alert by up to 25s.
+    interval: 10s
     rules:
     - alert: CoderTokenNearExpiry
-      # Halfway from renewal to expiry, which suits a token of an hour as well as one of a year.
+      # A token is overdue halfway from renewal to expiry, which suits a token of an hour as well as
+      # one of a year. That may be seconds before the expiry, so the rule has no "for".
+      #
+      # The first part starts 25s early to make up for the delay, but gives a renewal at least 10s.
+      # It compares with the time of the scrape, since the token may have been renewed after that.
+      #
+      # A provider that stops takes its series with it, and CoderProviderNotRunning waits for
+      # 5 minutes. Until then, the second part goes by the last values that were scraped.
       expr: |
-        max by (namespace, name) (provider_coder_token_renewal_timestamp_seconds + provider_coder_token_expiry_timestamp_seconds) / 2 < time()
-      for: 2m
+        max by (namespace, name) (
+          provider_coder_token_renewal_timestamp_seconds
+            + clamp_min((provider_coder_token_expiry_timestamp_seconds - provider_coder_token_renewal_timestamp_seconds) / 2 - 25, 10)
+          < timestamp(provider_coder_token_renewal_timestamp_seconds)
+        )
+        or
+        (
+          max by (namespace, name) (
+            last_over_time(provider_coder_token_renewal_timestamp_seconds[6m]) + last_over_time(provider_coder_token_expiry_timestamp_seconds[6m])
+          ) / 2 < time()
+          unless on () provider_coder_running == 1
+        )
       labels:
         severity: critical
       annotations:
         summary: OperatorToken {{ $labels.namespace }}/{{ $labels.name }} is overdue for renewal, and its token will expire.
         runbook: docs/runbooks/alerts.md#codertokennearexpiry
+  - name: provider-coder
+    rules:
     - alert: CoderTokenHoldStuck
       expr: |
         max by (namespace, name) (provider_coder_token_oldest_hold_age_seconds) > 3600
@@ -62,5 +83,5 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: No process of provider-coder is working, so no token is renewed or revoked, and no other alert can fire.
+        summary: No process of provider-coder is working, so no token is renewed or revoked, and the other alerts will fall silent.
         runbook: docs/runbooks/alerts.md#coderprovidernotrunning

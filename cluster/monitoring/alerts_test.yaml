@@ -1,24 +1,109 @@
 # For `promtool test rules`. TestMonitoringAlerts runs it, with the spec of alerts.yaml as rules.yaml.
 rule_files: [rules.yaml]
-evaluation_interval: 1m
+# promtool ignores a group's own interval. This is the shortest in alerts.yaml.
+evaluation_interval: 10s
 tests:
 - name: a token that is not renewed alerts halfway to its expiry, and one that is renewed never does
   interval: 1m
   input_series:
+  - {series: 'provider_coder_running{pod="a"}', values: 1x90}
   - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="late",pod="a"}', values: 1200x90}
   - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="late",pod="a"}', values: 3600x90}
   - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="renewed",pod="a"}', values: 1200x20 9000x69}
   - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="renewed",pod="a"}', values: 3600x20 11400x69}
   alert_rule_test:
-  - {alertname: CoderTokenNearExpiry, eval_time: 40m, exp_alerts: []}
+  - {alertname: CoderTokenNearExpiry, eval_time: 39m, exp_alerts: []}
   - alertname: CoderTokenNearExpiry
-    eval_time: 45m
+    eval_time: 40m
     exp_alerts: &late
     - exp_labels: {severity: critical, namespace: coder, name: late}
       exp_annotations:
         summary: OperatorToken coder/late is overdue for renewal, and its token will expire.
         runbook: docs/runbooks/alerts.md#codertokennearexpiry
   - {alertname: CoderTokenNearExpiry, eval_time: 80m, exp_alerts: *late}
+
+- name: a token with a renewBefore of 3 minutes alerts by the midpoint
+  interval: 15s
+  input_series:
+  - {series: 'provider_coder_running{pod="a"}', values: 1x40}
+  - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="late",pod="a"}', values: 120x40}
+  - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="late",pod="a"}', values: 300x40}
+  alert_rule_test:
+  - {alertname: CoderTokenNearExpiry, eval_time: 180s, exp_alerts: []}
+  - {alertname: CoderTokenNearExpiry, eval_time: 210s, exp_alerts: *late}
+
+# The token is overdue just after the scrape at 120s, and the next scrape just misses an evaluation.
+- name: a token with a renewBefore of 40 seconds alerts before it expires
+  interval: 15s
+  input_series:
+  - {series: 'provider_coder_running{pod="a"}', values: 1x40}
+  - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="late",pod="a"}', values: 110x40}
+  - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="late",pod="a"}', values: 150x40}
+  alert_rule_test:
+  - {alertname: CoderTokenNearExpiry, eval_time: 130s, exp_alerts: []}
+  - {alertname: CoderTokenNearExpiry, eval_time: 140s, exp_alerts: *late}
+
+# The token lives for 30s and is renewed every 20s. Prometheus often has a token that has expired since the scrape.
+- name: a token that is renewed on time never alerts
+  interval: 15s
+  input_series:
+  - {series: 'provider_coder_running{pod="a"}', values: 1x16}
+  - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="brief",pod="a"}', values: 1 21 41 61 61 81 101 121 121 141 161 181 181 201 221 241 241}
+  - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="brief",pod="a"}', values: 11 31 51 71 71 91 111 131 131 151 171 191 191 211 231 251 251}
+  promql_expr_test:
+  - {expr: 'count_over_time(ALERTS{alertname="CoderTokenNearExpiry"}[4m])', eval_time: 4m, exp_samples: []}
+
+- name: a token that is renewed on time never alerts, however seldom it is scraped
+  interval: 1m
+  input_series:
+  - {series: 'provider_coder_running{pod="a"}', values: 1x4}
+  - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="brief",pod="a"}', values: 1 61 121 181 241}
+  - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="brief",pod="a"}', values: 11 71 131 191 251}
+  promql_expr_test:
+  - {expr: 'count_over_time(ALERTS{alertname="CoderTokenNearExpiry"}[4m])', eval_time: 4m, exp_samples: []}
+
+- name: a revoked token that is replaced within seconds does not alert
+  interval: 15s
+  input_series:
+  - {series: 'provider_coder_running{pod="a"}', values: 1x8}
+  - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="lost",pod="a"}', values: 9000x3 58 9900x3}
+  - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="lost",pod="a"}', values: 9500x3 58 10400x3}
+  promql_expr_test:
+  - {expr: 'count_over_time(ALERTS{alertname="CoderTokenNearExpiry"}[2m])', eval_time: 2m, exp_samples: []}
+
+- name: a token alerts before it expires if the provider stops, until CoderProviderNotRunning has taken over
+  interval: 15s
+  input_series:
+  - {series: 'provider_coder_running{pod="a"}', values: 1x6 stale}
+  - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="late",pod="a"}', values: 110x6 stale}
+  - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="late",pod="a"}', values: 150x6 stale}
+  - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="lasting",pod="a"}', values: 9000x6 stale}
+  - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="lasting",pod="a"}', values: 9500x6 stale}
+  alert_rule_test:
+  - {alertname: CoderTokenNearExpiry, eval_time: 120s, exp_alerts: []}
+  - {alertname: CoderTokenNearExpiry, eval_time: 140s, exp_alerts: *late}
+  - {alertname: CoderTokenNearExpiry, eval_time: 410s, exp_alerts: *late}
+  - alertname: CoderProviderNotRunning
+    eval_time: 410s
+    exp_alerts: &stopped
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: No process of provider-coder is working, so no token is renewed or revoked, and the other alerts will fall silent.
+        runbook: docs/runbooks/alerts.md#coderprovidernotrunning
+
+- name: a change of leader does not alert for a token that is renewed on time, nor does a deleted token afterwards
+  interval: 15s
+  input_series:
+  - {series: 'provider_coder_running{pod="a"}', values: 1x6 stale}
+  - {series: 'provider_coder_running{pod="b"}', values: 0x7 1x8}
+  - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="brief",pod="a"}', values: 110x6 stale}
+  - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="brief",pod="a"}', values: 150x6 stale}
+  - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="brief",pod="b"}', values: _x8 250x8}
+  - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="brief",pod="b"}', values: _x8 290x8}
+  - {series: 'provider_coder_token_renewal_timestamp_seconds{namespace="coder",name="deleted",pod="a"}', values: 150x2 stale}
+  - {series: 'provider_coder_token_expiry_timestamp_seconds{namespace="coder",name="deleted",pod="a"}', values: 190x2 stale}
+  promql_expr_test:
+  - {expr: 'count_over_time(ALERTS{alertname="CoderTokenNearExpiry"}[4m])', eval_time: 4m, exp_samples: []}
 
 - name: a hold alerts after an hour, until it is released
   interval: 1m
@@ -94,10 +179,4 @@ tests:
   - {series: 'provider_coder_running{pod="c"}', values: 0x40}
   alert_rule_test:
   - {alertname: CoderProviderNotRunning, eval_time: 16m, exp_alerts: []}
-  - alertname: CoderProviderNotRunning
-    eval_time: 30m
-    exp_alerts:
-    - exp_labels: {severity: critical}
-      exp_annotations:
-        summary: No process of provider-coder is working, so no token is renewed or revoked, and no other alert can fire.
-        runbook: docs/runbooks/alerts.md#coderprovidernotrunning
+  - {alertname: CoderProviderNotRunning, eval_time: 30m, exp_alerts: *stopped}

@@ -8,5 +8,7 @@ spec:
       app.kubernetes.io/name: provider-coder
   podMetricsEndpoints:
   - port: metrics
+    # CoderTokenNearExpiry counts on this to fire before a short-lived token expires.
+    interval: 15s
     # The label namespace is that of the token, and would be replaced by the pod's.
     honorLabels: true

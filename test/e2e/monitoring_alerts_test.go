@@ -28,17 +28,28 @@ func TestMonitoringAlerts(t *testing.T) {
 		t.Errorf("%v\n%s", err, out)
 	}
 
+	type alertRule struct {
+		Alert       string
+		Annotations struct{ Runbook string }
+	}
 	var spec struct {
 		Groups []struct {
-			Rules []struct {
-				Alert       string
-				Annotations struct{ Runbook string }
-			}
+			Interval string
+			Rules    []alertRule
 		}
 	}
 	w.Must(json.Unmarshal(resource.Spec, &spec))
-	w.Must(errors.Join(harness.Equal("groups", len(spec.Groups), 1), harness.Expect(len(spec.Groups[0].Rules) > 0, "there is no rule")))
-	for _, rule := range spec.Groups[0].Rules {
+	var rules []alertRule
+	intervals := map[string]string{}
+	for _, group := range spec.Groups {
+		rules = append(rules, group.Rules...)
+		for _, rule := range group.Rules {
+			intervals[rule.Alert] = group.Interval
+		}
+	}
+	// promtool ignores a group's interval, and takes the one in alerts_test.yaml.
+	w.Must(harness.Equal("the interval of CoderTokenNearExpiry", intervals["CoderTokenNearExpiry"], "10s"))
+	for _, rule := range rules {
 		page, anchor, _ := strings.Cut(rule.Annotations.Runbook, "#")
 		if anchor != strings.ToLower(rule.Alert) || !slices.Contains(monitoringAnchors(w.ReadFile(page)), anchor) {
 			t.Errorf("%s links to %q, which is not its section", rule.Alert, rule.Annotations.Runbook)
@@ -73,6 +84,7 @@ func TestMonitoringPodMonitor(t *testing.T) {
 			Selector            metav1.LabelSelector
 			PodMetricsEndpoints []struct {
 				Port        string
+				Interval    string
 				HonorLabels bool
 			}
 		}
@@ -85,6 +97,7 @@ func TestMonitoringPodMonitor(t *testing.T) {
 	w.Must(errors.Join(
 		harness.Equal("namespace", monitor.Metadata.Namespace, pod.Namespace),
 		harness.Expect(selector.Matches(labels.Set(pod.Labels)), "%s does not select a pod with %v", selector, pod.Labels),
-		harness.Expect(endpoint.HonorLabels, "without honorLabels, every alert would name the provider's namespace"),
+		harness.Equal("honorLabels, without which every alert would name the provider's namespace", endpoint.HonorLabels, true),
+		harness.Equal("the interval, which alerts_test.yaml assumes", endpoint.Interval, "15s"),
 		harness.Expect(strings.Contains(installGet(w, pod, endpoint.Port, "/metrics"), "controller_runtime_reconcile_total"), "port %s has no metrics", endpoint.Port)))
 }

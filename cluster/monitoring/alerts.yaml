@@ -58,8 +58,22 @@ spec:
         runbook: docs/runbooks/alerts.md#codertokenrevocationpending
     - alert: CoderTokenMintedRepeatedly
       # Renewals are left out, since a short-lived token has many.
+      #
+      # increase() misses what a series counted before its first scrape, so a series that began within
+      # the hour counts in full, unless it was reset. It began then if it was not there an hour ago, and
+      # its process was either scraped at that time or had not started. Otherwise it may only be new to Prometheus.
+      #
+      # increase() also extrapolates, and would make 5 mints a little more than 5.
       expr: |
-        sum by (namespace, name) (increase(provider_coder_token_mints_total{cause!="Renewal"}[1h])) > 5
+        round(sum by (namespace, name) (
+          (
+            max_over_time(provider_coder_token_mints_total{cause!="Renewal"}[1h])
+            unless provider_coder_token_mints_total offset 1h
+            and on (job, instance) (provider_coder_running offset 1h or min_over_time(process_start_time_seconds[1h]) > time() - 3600)
+            unless resets(provider_coder_token_mints_total{cause!="Renewal"}[1h]) > 0
+          )
+          or increase(provider_coder_token_mints_total{cause!="Renewal"}[1h])
+        )) > 5
       for: 5m
       labels:
         severity: warning

@@ -148,11 +148,81 @@ tests:
   - {alertname: CoderTokenMintedRepeatedly, eval_time: 20m, exp_alerts: []}
   - alertname: CoderTokenMintedRepeatedly
     eval_time: 68m
-    exp_alerts:
+    exp_alerts: &fight
     - exp_labels: {severity: warning, namespace: coder, name: fight}
       exp_annotations:
         summary: OperatorToken coder/fight keeps minting tokens before they are due.
         runbook: docs/runbooks/alerts.md#codertokenmintedrepeatedly
+
+- name: the mints of a new resource before its first scrape count, for an hour
+  interval: 1m
+  input_series:
+  - {series: 'process_start_time_seconds{instance="a"}', values: -9000x140}
+  - {series: 'provider_coder_running{instance="a"}', values: 1x140}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="fight",cause="Initial",instance="a"}', values: _x70 1x70}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="fight",cause="Lost",instance="a"}', values: _x70 5x70}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="five",cause="Lost",instance="a"}', values: _x70 5x70}
+  alert_rule_test:
+  - {alertname: CoderTokenMintedRepeatedly, eval_time: 76m, exp_alerts: *fight}
+  - {alertname: CoderTokenMintedRepeatedly, eval_time: 131m, exp_alerts: []}
+
+- name: the mints of a new pod before its first scrape count, and add to those of the old pod
+  interval: 1m
+  input_series:
+  - {series: 'process_start_time_seconds{instance="a"}', values: -9000x9 stale}
+  - {series: 'provider_coder_running{instance="a"}', values: 1x9 stale}
+  - {series: 'process_start_time_seconds{instance="b"}', values: _x11 630x9}
+  - {series: 'provider_coder_running{instance="b"}', values: _x11 1x9}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="fight",cause="Lost",instance="a"}', values: 40x4 43x4 stale}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="fight",cause="Lost",instance="b"}', values: _x11 3x9}
+  alert_rule_test:
+  - {alertname: CoderTokenMintedRepeatedly, eval_time: 10m, exp_alerts: []}
+  - {alertname: CoderTokenMintedRepeatedly, eval_time: 17m, exp_alerts: *fight}
+
+- name: the mints of a standby that takes over count before their first scrape
+  interval: 1m
+  input_series:
+  - {series: 'process_start_time_seconds{instance="b"}', values: -9000x80}
+  - {series: 'provider_coder_running{instance="b"}', values: 0x69 1x10}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="fight",cause="Lost",instance="b"}', values: _x70 6x10}
+  alert_rule_test:
+  - {alertname: CoderTokenMintedRepeatedly, eval_time: 76m, exp_alerts: *fight}
+
+- name: the mints of a restarted container before its first scrape count
+  interval: 1m
+  input_series:
+  - {series: 'process_start_time_seconds{instance="a"}', values: -9000x69 stale 4230x9}
+  - {series: 'provider_coder_running{instance="a"}', values: 1x69 stale 1x9}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="fight",cause="Lost",instance="a"}', values: 40x69 stale 6x9}
+  alert_rule_test:
+  - {alertname: CoderTokenMintedRepeatedly, eval_time: 70m, exp_alerts: []}
+  - {alertname: CoderTokenMintedRepeatedly, eval_time: 77m, exp_alerts: *fight}
+
+# Prometheus starts beside a provider with 40 old mints. Scrapes fail from 10m to 20m, the container
+# restarts at 85m, and another pod leads from 100m.
+- name: old mints do not alert in a new Prometheus, or after failed scrapes, a restart or a change of leader
+  interval: 1m
+  input_series:
+  - {series: 'process_start_time_seconds{instance="a"}', values: -9000x9 stale _x9 -9000x64 5090x14 stale}
+  - {series: 'provider_coder_running{instance="a"}', values: 1x9 stale _x9 1x79 stale}
+  - {series: 'process_start_time_seconds{instance="b"}', values: _x100 5990x70}
+  - {series: 'provider_coder_running{instance="b"}', values: _x100 1x70}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="fight",cause="Lost",instance="a"}', values: 40x9 stale _x9 40x64 1x14 stale}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="fight",cause="Lost",instance="b"}', values: _x100 1x70}
+  promql_expr_test:
+  - {expr: 'count_over_time(ALERTS{alertname="CoderTokenMintedRepeatedly"}[170m])', eval_time: 170m, exp_samples: []}
+
+- name: five mints do not alert, although increase() extrapolates them
+  interval: 1m
+  input_series:
+  - {series: 'process_start_time_seconds{instance="a"}', values: -9000x80}
+  - {series: 'provider_coder_running{instance="a"}', values: 1x80}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="fight",cause="Lost",instance="a"}', values: 10x69 15x10}
+  - {series: 'process_start_time_seconds{instance="b"}', values: _x70 4190x1 stale}
+  - {series: 'provider_coder_running{instance="b"}', values: _x70 1x1 stale}
+  - {series: 'provider_coder_token_mints_total{namespace="coder",name="brief-pod",cause="Lost",instance="b"}', values: _x70 1 5 stale}
+  promql_expr_test:
+  - {expr: 'count_over_time(ALERTS{alertname="CoderTokenMintedRepeatedly"}[80m])', eval_time: 80m, exp_samples: []}
 
 - name: a problem alerts when it lasts, also if its reason changes
   interval: 1m

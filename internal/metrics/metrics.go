@@ -30,6 +30,7 @@ var (
 type Metrics struct {
 	mu          sync.Mutex
 	tokens      map[types.NamespacedName]*tokenSeries
+	mintCauses  map[string]bool
 	revocations map[string]float64
 	reachable   map[Resource]bool
 	unhealthy   map[Resource]string
@@ -55,6 +56,7 @@ type TokenState struct {
 type tokenSeries struct {
 	TokenState
 
+	// mints has only the causes that have occurred. Collect adds the zeros.
 	mints map[string]float64
 }
 
@@ -68,8 +70,8 @@ type Resource struct {
 // New returns Metrics with no series.
 func New() *Metrics {
 	return &Metrics{
-		tokens: map[types.NamespacedName]*tokenSeries{}, revocations: map[string]float64{}, reachable: map[Resource]bool{},
-		unhealthy: map[Resource]string{}, unattended: map[types.NamespacedName]Unattended{},
+		tokens: map[types.NamespacedName]*tokenSeries{}, mintCauses: map[string]bool{}, revocations: map[string]float64{},
+		reachable: map[Resource]bool{}, unhealthy: map[Resource]string{}, unattended: map[types.NamespacedName]Unattended{},
 	}
 }
 
@@ -91,8 +93,18 @@ func (m *Metrics) UpdateToken(name types.NamespacedName, update func(*TokenState
 	m.change(func() { update(&m.token(name).TokenState) })
 }
 
+// DeclareMintCause gives every OperatorToken a series for a cause. Prometheus sees
+// the first mint as an increase only if the series was at 0 before.
+func (m *Metrics) DeclareMintCause(cause string) { m.change(func() { m.mintCauses[cause] = true }) }
+
+// DeclareRevocationCause starts the series of a cause at 0, unless it has been counted.
+func (m *Metrics) DeclareRevocationCause(cause string) {
+	m.change(func() { m.revocations[cause] += 0 })
+}
+
 // Minted counts a mint.
 func (m *Metrics) Minted(name types.NamespacedName, cause string) {
+	m.DeclareMintCause(cause)
 	m.change(func() { m.token(name).mints[cause]++ })
 }
 
@@ -161,8 +173,8 @@ func (m *Metrics) Collect(to chan<- prometheus.Metric) {
 			held = max(0, time.Since(t.HeldSince))
 		}
 		gauge(holdAge, held.Seconds(), name.Namespace, name.Name)
-		for cause, n := range t.mints {
-			to <- prometheus.MustNewConstMetric(mints, prometheus.CounterValue, n, name.Namespace, name.Name, cause)
+		for cause := range m.mintCauses {
+			to <- prometheus.MustNewConstMetric(mints, prometheus.CounterValue, t.mints[cause], name.Namespace, name.Name, cause)
 		}
 	}
 	for name, n := range pendingByName {

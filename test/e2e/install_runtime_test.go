@@ -44,10 +44,15 @@ func TestInstallTwoReplicas(t *testing.T) {
 		}
 	}
 	const workers = `controller_runtime_max_concurrent_reconciles{controller="managed/operatortoken.coder.m.crossplane.io"} 3` + "\n"
+	standbyMetrics := strings.Split(installGet(w, standby, "metrics", "/metrics"), "\n")
+	// A standby has the revocation counters at 0, so that its first revocations as the leader show as an increase.
+	standbyMetrics = slices.DeleteFunc(standbyMetrics, func(line string) bool {
+		isUnusedCounter := strings.HasPrefix(line, "provider_coder_token_revocations_total{") && strings.HasSuffix(line, " 0")
+		return isUnusedCounter || !strings.HasPrefix(line, "provider_coder_token") && !strings.HasPrefix(line, "provider_coder_running")
+	})
 	w.Must(errors.Join(db.HasOnly(first),
 		harness.Expect(strings.Contains(installGet(w, leader, "metrics", "/metrics"), workers), "the leader's metrics lack %s", workers),
-		harness.Expect(!strings.Contains(installGet(w, standby, "metrics", "/metrics"), "provider_coder_token"), "the standby has reconciled something"),
-		harness.Expect(strings.Contains(installGet(w, standby, "metrics", "/metrics"), "provider_coder_running 0"), "the standby says that it runs")))
+		harness.Equal("the standby's metrics", standbyMetrics, []string{"provider_coder_running 0"})))
 
 	log, err := os.ReadFile(harness.Getenv("PROVIDER_LOG"))
 	w.Must(errors.Join(err, harness.Expect(strings.Contains(string(log), `"flag": "--enable-changelogs"`), "the log does not name the ignored flag")))

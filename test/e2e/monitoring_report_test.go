@@ -129,6 +129,8 @@ func TestMonitoringMetrics(t *testing.T) {
 	await(is(token.Status.AtProvider.ExpiresAt.Unix()), "provider_coder_token_expiry_timestamp_seconds{", ours, `name="token"`)
 	await(is(token.Status.AtProvider.RenewalTime.Unix()), "provider_coder_token_renewal_timestamp_seconds{", ours)
 	await(is(1), "provider_coder_token_mints_total{", ours, `cause="Initial"`)
+	await(is(0), "provider_coder_token_mints_total{", ours, `cause="RotateAt"`)
+	await(positive, "process_start_time_seconds")
 	await(is(1), "provider_coder_database_reachable{", ours, `kind="ProviderConfig"`)
 	await(is(0), "provider_coder_token_oldest_hold_age_seconds{", ours)
 

@@ -35,6 +35,12 @@ type warning struct {
 const rememberedWarnings = 4096
 
 func newAnnouncer(deps Dependencies) announcer {
+	for _, cause := range plan.MintCauses {
+		deps.Metrics.DeclareMintCause(string(cause))
+	}
+	for _, cause := range plan.RevocationCauses {
+		deps.Metrics.DeclareRevocationCause(string(cause))
+	}
 	return announcer{events: deps.Events, metrics: deps.Metrics, warned: lru.New(rememberedWarnings)}
 }
 

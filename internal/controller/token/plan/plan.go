@@ -88,6 +88,14 @@ const (
 	CauseDeleted        Cause = "Deleted"
 )
 
+// The causes that a mint and a revocation can have. The metrics start each at 0.
+var (
+	MintCauses       = append([]Cause{CauseInitial, CauseRenewal, CauseRotateAt, CauseSpecChanged, CauseSecretDeleted}, deadCauses...)
+	RevocationCauses = append([]Cause{CauseStray, CauseDeleted}, deadCauses...)
+	// A token that is dead is both revoked and replaced, for the cause that whyDead gives.
+	deadCauses = []Cause{CauseLost, CauseExpired, CauseRevokeAt, CauseGrantWithdrawn, CauseReplaced}
+)
+
 // Decide returns what to do about a resource that is not being deleted.
 func Decide(f Facts) Plan {
 	s := newState(f)

@@ -139,7 +139,7 @@ func TestLongestNamesWorkAndDoNotCollide(t *testing.T) {
 
 	other := w.Published(tokens[1].Name)
 	w.Delete(&corev1.Secret{ObjectMeta: w.Meta(tokens[1].Name)})
-	w.Eventually("the Secret comes back", func() error { return harness.Expect(w.Published(tokens[1].Name) == other, "it is missing") })
+	w.Eventually("the Secret comes back", func() error { return harness.SameToken(w.Published(tokens[1].Name), other) })
 	connectionDelete(w, db, tokens[1], other)
 	w.Must(db.Accepts(published))
 

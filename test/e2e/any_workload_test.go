@@ -87,11 +87,13 @@ func TestAnOperatorThatPutsItsTemplateBackIsNotFought(t *testing.T) {
 	token := s.rotate(old)
 	for range 4 {
 		w.Eventually("the template has the new token", func() error {
-			return errors.Join(harness.Refresh(w, app), harness.Expect(slices.Contains(slices.Collect(maps.Values(app.Spec.Template.Annotations)), harness.ID(token)), "it has not"))
+			err := harness.Refresh(w, app)
+			values := slices.Sorted(maps.Values(app.Spec.Template.Annotations))
+			return errors.Join(err, harness.Expect(slices.Contains(values, harness.ID(token)), "the annotations' values are %q, want %s among them", values, harness.ID(token)))
 		})
 		harness.Change(w, app, func() { app.Spec.Template = *template })
 	}
-	w.Must(harness.Expect(time.Since(began) >= 5*time.Second, "the fourth change came after %s", time.Since(began)))
+	w.Must(harness.Expect(time.Since(began) >= 5*time.Second, "the fourth change came after %s, want at least 5s", time.Since(began)))
 	s.awaitHealthy(v1alpha1.ReasonContested, "use podSelector")
 	w.Eventually("there is one warning", func() error { return harness.Equal("warnings", w.Warnings(c), map[string]int{"Contested": 1}) })
 	s.outlivesOverlap(db, old)
@@ -130,7 +132,7 @@ func TestArgoRollouts(t *testing.T) {
 		w.Eventually("the Rollout is told to restart", func() (err error) {
 			fields := w.Kubectl("get", "rollout", c.Name, "--output", "jsonpath={.spec.restartAt} {.metadata.annotations}")
 			restartAt, err = time.Parse(time.RFC3339, strings.Fields(fields)[0])
-			return errors.Join(err, harness.Expect(strings.Contains(fields, harness.ID(token)), "it has %s", fields))
+			return errors.Join(err, harness.Contains("the fields", fields, harness.ID(token)))
 		})
 		w.AwaitTime(restartAt)
 		w.AwaitReconcile(c)

@@ -151,7 +151,7 @@ func TestALockedTableHoldsUpOnlyItsOwnWrites(t *testing.T) {
 	s.change(func(t *settings) { t.RotateAt = harness.Now() })
 	s.awaitHealthy(v1alpha1.ReasonDatabaseError, "lock timeout")
 	w.Delete(s.secret())
-	w.Must(harness.Expect(s.await("") == old, "another token is published"))
+	w.Must(harness.SameToken(s.await(""), old))
 	unlock()
 	s.settlesOn(s.await(old))
 }

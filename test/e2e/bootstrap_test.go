@@ -52,7 +52,7 @@ func TestFromAnEmptyDatabaseToAWorkingCoder(t *testing.T) {
 	w.Must(harness.Equal("the state after a second apply and run", b.state(), before))
 
 	_, err = b.db.CLI(ci, "users", "create", "--username", "someone", "--email", "someone@example.org", "--password", adminPassword)
-	w.Must(harness.Expect(err != nil, "the token for CI created a user"))
+	w.Must(harness.Expect(err != nil, "the token for CI created a user, want a refusal"))
 	b.workspaceKeyEndsWithTheToken(owner, ci)
 }
 
@@ -109,7 +109,7 @@ resource "terraform_data" "workspace" {
 	})
 	harness.Change(b.World, cp, func() { cp.Spec.OperatorAccess.Token.RevokeAt = harness.Now() })
 	b.Eventually("status confirms it", func() error {
-		return errors.Join(harness.Refresh(b.World, cp), harness.Expect(cp.Status.RevokedThrough != nil, "it does not"))
+		return errors.Join(harness.Refresh(b.World, cp), harness.Expect(cp.Status.RevokedThrough != nil, "revokedThrough is not set, want a time; the conditions are %+v", cp.Status.Conditions))
 	})
 	b.Must(errors.Join(b.db.Refuses(string(key)), b.db.Refuses(owner), b.db.Accepts(ci)))
 }

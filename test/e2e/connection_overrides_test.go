@@ -166,5 +166,5 @@ func TestAnOverrideNeverRevealsThePassword(t *testing.T) {
 	// A server that the Secret names may ask, as one does for LDAP.
 	w.PointAt(fmt.Sprintf("postgres://coder:%s@127.0.0.1:%d/coder?sslmode=disable", rand.Text(), server.port))
 	w.Config()
-	w.Eventually("the server hears that password", func() error { return harness.Expect(server.heard.Load() > 0, "it has heard none") })
+	w.Eventually("the server hears that password", func() error { return harness.AtLeast("passwords heard", server.heard.Load(), 1) })
 }

@@ -180,7 +180,8 @@ spec: {policyName: %[1]s, validationActions: [Deny]}
 	s.Must(s.Apply(policy))
 	s.Eventually("the policy is in force", func() error {
 		s.Must(harness.Refresh(s.World, d))
-		return harness.Expect(kerrors.IsInvalid(harness.Kube().Status().Update(s.Context(), d, client.DryRunAll)), "status can still be written")
+		err := harness.Kube().Status().Update(s.Context(), d, client.DryRunAll)
+		return harness.Expect(kerrors.IsInvalid(err), "writing status gives the error %v, want Invalid", err)
 	})
 	return func() {
 		_, err := s.Run(policy, "kubectl", "delete", "--filename", "-")
@@ -203,9 +204,10 @@ func TestAConsumerIsNotReadyBeforeItsHoldIsInPlace(t *testing.T) {
 		return nil
 	})
 	c := s.consume("Deployment", "app")
-	w.Eventually("the hold is tried again", func() error { return harness.Expect(refused.Load() >= 3, "too few attempts") })
+	w.Eventually("the hold is tried again", func() error { return harness.AtLeast("attempts", refused.Load(), 3) })
 	w.Must(errors.Join(harness.Refresh(w, c), harness.Refresh(w, app)))
-	w.Must(harness.Expect(c.Status.GetCondition(xpv2.TypeReady).Status != corev1.ConditionTrue, "the consumer is ready"))
+	ready := c.Status.GetCondition(xpv2.TypeReady)
+	w.Must(harness.Expect(ready.Status != corev1.ConditionTrue, "the consumer has the condition %+v, want it not to be ready", ready))
 	w.Must(harness.Equal("the workload's generation", app.Generation, 1))
 
 	end()

@@ -108,7 +108,7 @@ func TestIdleCostDoesNotGrowWithTokensOrConfigs(t *testing.T) {
 		w.AwaitReconcile(token)
 	}
 	stop()
-	w.Must(harness.Expect(most.Load() <= 4, "%d connections", most.Load()))
+	w.Must(harness.Expect(most.Load() <= 4, "%d connections, want at most 4", most.Load()))
 	w.Must(harness.Expect(len(renewals) > len(tokens)/2, "%d tokens renew in only %d different seconds", len(tokens), len(renewals)))
 
 	var mu sync.Mutex
@@ -126,7 +126,7 @@ func TestIdleCostDoesNotGrowWithTokensOrConfigs(t *testing.T) {
 	})
 	// A reconcile with nothing to do is free too.
 	w.AwaitReconcile(tokens[0])
-	w.Eventually("the database has been polled three times", func() error { return harness.Expect(polls.Load() >= 3, "%d polls", polls.Load()) })
+	w.Eventually("the database has been polled three times", func() error { return harness.AtLeast("polls", polls.Load(), 3) })
 	proxy.Intercept(nil)
 
 	const statementsPerPoll = 7
@@ -135,8 +135,8 @@ func TestIdleCostDoesNotGrowWithTokensOrConfigs(t *testing.T) {
 	mostPolls := int(time.Since(began)/poller.Interval) + 1
 	w.Must(errors.Join(
 		harness.Equal("requests to the API server", end(), nil),
-		harness.Expect(len(statements) > 0 && len(statements) <= mostPolls*statementsPerPoll, "%d statements in at most %d polls", len(statements), mostPolls),
-		harness.Expect(!strings.Contains(strings.Join(statements, "\n"), "READ WRITE"), "a transaction may write")))
+		harness.Expect(len(statements) > 0 && len(statements) <= mostPolls*statementsPerPoll, "%d statements in at most %d polls, want 1 to %d", len(statements), mostPolls, mostPolls*statementsPerPoll),
+		harness.Expect(!strings.Contains(strings.Join(statements, "\n"), "READ WRITE"), "the statements are %q, want none with READ WRITE", statements)))
 
 	w.Must(harness.Kube().DeleteAllOf(w.Context(), &v1alpha1.OperatorToken{}, client.InNamespace(w.Namespace)))
 	w.Eventually("the idle pool closes, although the configs stay", func() error {

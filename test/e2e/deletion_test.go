@@ -127,7 +127,7 @@ func TestPoliciesWithoutDeleteGiveUpOnADeadDatabase(t *testing.T) {
 
 	dead := s.resourceIn(a)
 	w.Eventually("it is terminating", func() error {
-		return errors.Join(harness.Refresh(w, dead), harness.Expect(meta.WasDeleted(dead), "it is not"))
+		return errors.Join(harness.Refresh(w, dead), harness.Expect(meta.WasDeleted(dead), "OperatorToken %q has no deletion time, want one; its conditions are %+v", dead.Name, dead.Status.Conditions))
 	})
 	harness.Change(w, dead, func() { dead.Spec.ManagementPolicies = allButDelete })
 	w.Eventually("it is gone", func() error { return errors.Join(w.Gone(dead), harness.Equal("records", len(w.Records()), 1)) })

@@ -55,7 +55,7 @@ func exampleDeploymentRolls(e *exampleRun) {
 
 	var pods corev1.PodList
 	e.List(&pods)
-	e.Must(harness.Expect(len(pods.Items) > 0, "there is no pod"))
+	e.Must(harness.AtLeast("pods", len(pods.Items), 1))
 	for _, pod := range pods.Items {
 		e.Must(harness.Expect(strings.Contains(fmt.Sprint(pod.Annotations), id), "pod %s outlived its token: %v", pod.Name, pod.Annotations))
 	}

@@ -82,7 +82,7 @@ func exampleFollowsRules(t *testing.T, file, text string) {
 
 func (m exampleManifest) hasURL() error {
 	takesURL := slices.Contains([]string{"ControlPlane", "ProviderConfig", "ClusterProviderConfig"}, m.Kind)
-	return harness.Expect(!takesURL || m.Spec.URL != "", "it has no url, so its Secrets would have no CODER_URL")
+	return harness.Expect(!takesURL || m.Spec.URL != "", "the %s has no url, want one for CODER_URL in its Secrets", m.Kind)
 }
 
 func (m exampleManifest) hasRoles() error {
@@ -97,7 +97,7 @@ func (m exampleManifest) hasRoles() error {
 	}
 	// An empty list is explicit. Only a missing list is nil.
 	missing := slices.ContainsFunc(users, func(u exampleUser) bool { return u.User.Roles == nil })
-	return harness.Expect(!missing, "it leaves out user.roles, which gives an owner without saying so")
+	return harness.Expect(!missing, "the users are %+v, want user.roles in each, since leaving it out gives an owner without saying so", users)
 }
 
 // namesHooks checks that uptest is told to run the same hooks as TestExamples.

@@ -102,7 +102,8 @@ func (s *subject) await(not string) string {
 	s.AwaitPlane(s.plane, s.db, not)
 	// The provider adds this condition a moment later, which is the last write of a creation.
 	s.Eventually("the ControlPlane has the condition Healthy", func() error {
-		return harness.Expect(s.healthy().Status != corev1.ConditionUnknown, "it has none")
+		healthy := s.healthy()
+		return harness.Expect(healthy.Status != corev1.ConditionUnknown, "got %+v, want True or False", healthy)
 	})
 	return s.AwaitPlane(s.plane, s.db, not)
 }
@@ -193,7 +194,11 @@ func (s *subject) awaitResourceIn(db *harness.Database) (t *v1alpha1.OperatorTok
 	s.Helper()
 	s.Eventually("an OperatorToken reports on "+db.Name, func() error {
 		t = s.resourceIn(db)
-		return harness.Expect(t.UID != "", "there is none")
+		var deployments []string
+		for _, other := range s.Tokens() {
+			deployments = append(deployments, other.Status.AtProvider.DeploymentID)
+		}
+		return harness.Expect(t.UID != "", "the OperatorTokens report on the deployments %q, want %s among them", deployments, db.DeploymentID)
 	})
 	return t
 }

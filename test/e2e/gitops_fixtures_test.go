@@ -117,7 +117,7 @@ func (g *gitopsWatch) become(want gitops.Verdict, saying string, objects ...clie
 			versions := g.versionsOf(o)
 			i := slices.IndexFunc(versions, func(j judged) bool { return j.GetResourceVersion() == o.GetResourceVersion() })
 			if i < 0 {
-				return errors.New("the watch is behind")
+				return fmt.Errorf("the watch has seen %v, want version %s among them", versions, o.GetResourceVersion())
 			}
 			return versions[len(versions)-1].check(want, saying)
 		})

@@ -114,7 +114,7 @@ func TestNarrowingAGrantRevokesAndWideningItMintsAgain(t *testing.T) {
 	grantsSet(w, config, grantsFor(w, &v1alpha1.User{Name: w.User(), Roles: []string{"auditor"}}))
 	connectionAwaitToken(w, token, v1alpha1.ReasonNotGranted, "grants this namespace only")
 	w.Eventually("nothing of the token is left", func() error {
-		return errors.Join(db.Refuses(old), harness.Expect(w.Published(token.Name) == "", "it is still published"))
+		return errors.Join(db.Refuses(old), harness.SameToken(w.Published(token.Name), ""))
 	})
 
 	grantsSet(w, config, grantsFor(w, nil))

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -43,7 +44,8 @@ func TestThePublishedSecretComesBackWithTheSameToken(t *testing.T) {
 		isRepaired := func(how string) {
 			damage[how](s, s.secret())
 			w.Eventually("the Secret that was "+how+" is back", func() error {
-				return harness.Expect(maps.EqualFunc(s.secret().Data, want, bytes.Equal), "its data differs")
+				got := s.secret().Data
+				return harness.Expect(maps.EqualFunc(got, want, bytes.Equal), "%s", harness.Redact(fmt.Sprintf("the data is %q, want %q", got, want)))
 			})
 		}
 		for how := range damage {
@@ -61,7 +63,7 @@ func TestAnImmutablePublishedSecretIsReplacedWhenItMustChange(t *testing.T) {
 	forBothKinds(t, withOverlap(shortOverlap), func(s *subject) {
 		token, secret := s.await(""), s.secret()
 		harness.Change(s.World, secret, func() { secret.Immutable, secret.Data = new(true), nil })
-		s.Eventually("the token is back", func() error { return harness.Expect(s.Published(s.secretName()) == token, "it is not") })
+		s.Eventually("the token is back", func() error { return harness.SameToken(s.Published(s.secretName()), token) })
 
 		harness.Change(s.World, secret, func() { secret.Immutable = new(true) })
 		s.change(func(t *settings) { t.RevokeAt = harness.Now() })
@@ -110,11 +112,11 @@ func TestARestartChangesNothing(t *testing.T) {
 	endCounting := providerRequests(w)
 	w.Must(errors.Join(harness.Kill(w.Context(), "PROVIDER"), harness.Kill(w.Context(), "FUNCTION")))
 	commits.Store(0)
-	w.Eventually("the provider has polled several times", func() error { return harness.Expect(commits.Load() >= 4, "it has not") })
+	w.Eventually("the provider has polled several times", func() error { return harness.AtLeast("commits", commits.Load(), 4) })
 	for _, o := range []client.Object{harness.Get[v1alpha1.ProviderConfig](w, harness.PlaneName), s.resource(), &w.Publications()[0], c} {
 		w.AwaitReconcile(o)
 	}
-	w.Must(harness.Expect(s.await("") == token, "another token is published"))
+	w.Must(harness.SameToken(s.await(""), token))
 	w.Must(errors.Join(
 		harness.Equal("the provider's writes", withoutReads(endCounting()), nil),
 		harness.Equal("the Secret's version", s.secret().ResourceVersion, published.ResourceVersion),
@@ -132,7 +134,7 @@ func TestAHarmlessEditMintsNothing(t *testing.T) {
 		s.PutSecret(harness.DatabaseSecret, map[string]string{"url": s.db.URL + "&connect_timeout=3", "note": "x"})
 		s.Eventually("the edit is in force", func() error { return harness.Equal("duration", s.resource().Status.AtProvider.Duration, "720h") })
 		s.Eventually("the new connection is in use", func() error {
-			return harness.Expect(s.resource().Status.AtProvider.ObservedConnection != connection, "it is not")
+			return harness.Expect(s.resource().Status.AtProvider.ObservedConnection != connection, "observedConnection is still %q, want another", connection)
 		})
 		s.await("")
 		s.AwaitReconcile(s.resource())

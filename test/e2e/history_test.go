@@ -111,16 +111,16 @@ func (m *moment) apply(c change) error {
 			m.minted[t.Key] = t.DeploymentID
 		}
 		if _, ok := secrets.Key(o); !ok && o.Labels[v1alpha1.LabelRole] != "" {
-			return errors.New("a Secret of ours has no token")
+			return fmt.Errorf("the Secret with the role %s has no token that can be read, want one", o.Labels[v1alpha1.LabelRole])
 		}
 	case *v1alpha1.OperatorToken:
 		if strings.Contains(o.GetCondition(xpv2.TypeSynced).Message, "cannot determine creation result") {
-			return errors.New("the resource needs a person")
+			return fmt.Errorf("the resource says %q, want it never to need a person", o.GetCondition(xpv2.TypeSynced).Message)
 		}
 		// The provider adds its finalizer before it mints, and the external name after.
 		minting := len(o.Finalizers) > 0 && meta.GetExternalName(o) == "" && o.Annotations[v1alpha1.AnnotationRetire] == "false" && !meta.WasDeleted(o)
 		if minting && status.OperatorAccessReady && status.DeploymentID != o.Spec.ForProvider.DeploymentID {
-			return errors.New("a token is being minted in a new database while access is ready")
+			return fmt.Errorf("a token is being minted in %s while access is ready on %s, want access not to be ready", o.Spec.ForProvider.DeploymentID, status.DeploymentID)
 		}
 	}
 	return nil
@@ -130,7 +130,7 @@ func (m *moment) check() error {
 	status := m.plane.Status
 	ref := status.OperatorTokenSecretRef
 	if ref == nil || m.leaving {
-		return harness.Expect(!status.OperatorAccessReady || m.leaving, "access is ready, and status names no Secret")
+		return harness.Expect(!status.OperatorAccessReady || m.leaving, "access is ready on %s and status names no Secret, want one", status.DeploymentID)
 	}
 	named := m.secrets[ref.Name]
 	if wanted := string(m.plane.Spec.OperatorAccess.GeneratedTokenSecretName); named == nil && wanted != "" {

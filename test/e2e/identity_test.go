@@ -28,9 +28,9 @@ func TestANewPasswordOrHostNameMintsNothing(t *testing.T) {
 			seen := s.resource().Status.AtProvider.ObservedConnection
 			w.PointAt(login("ALTER", host))
 			w.Eventually("the new connection is in use", func() error {
-				return harness.Expect(s.resource().Status.AtProvider.ObservedConnection != seen, "it is not")
+				return harness.Expect(s.resource().Status.AtProvider.ObservedConnection != seen, "observedConnection is still %q, want another", seen)
 			})
-			w.Must(harness.Expect(s.await("") == token, "another token was minted"))
+			w.Must(harness.SameToken(s.await(""), token))
 		}
 		w.Must(db.HasOnly(token))
 
@@ -93,9 +93,9 @@ func TestASwitchBetweenObserveAndDeleteDeletesNothing(t *testing.T) {
 	w.Eventually("the deletion waits", func() error {
 		err := errors.Join(harness.Refresh(w, s.lone), other.HasOnly(token))
 		message := s.lone.GetCondition(v1alpha1.TypeHealthy).Message
-		return errors.Join(err, harness.Expect(strings.Contains(message, other.DeploymentID), "the message is %q", message))
+		return errors.Join(err, harness.Contains("the message", message, other.DeploymentID))
 	})
-	w.Must(errors.Join(harness.Expect(switched.Load(), "nothing was switched"), db.HasOnly(token)))
+	w.Must(errors.Join(harness.Equal("whether the database was switched", switched.Load(), true), db.HasOnly(token)))
 }
 
 func TestAfterAMoveToARestoredDumpTheTokenDiesInBothCopies(t *testing.T) {
@@ -108,7 +108,7 @@ func TestAfterAMoveToARestoredDumpTheTokenDiesInBothCopies(t *testing.T) {
 		w.PointAt(restored.URL)
 		w.Eventually("both addresses are remembered", func() error { return harness.Equal("endpoints", len(w.Records()[0].Endpoints), 2) })
 		s.db = restored
-		w.Must(errors.Join(harness.Expect(s.await("") == old, "another token was minted"), restored.Accepts(old)))
+		w.Must(errors.Join(harness.SameToken(s.await(""), old), restored.Accepts(old)))
 
 		s.settlesOn(s.rotate(old))
 		w.Eventually("the original is cleaned up and forgotten", func() error {
@@ -145,6 +145,6 @@ func TestAnUnavailableEarlierAddressDoesNotHoldUpADeletion(t *testing.T) {
 	w.Delete(s.lone)
 	w.Eventually("it is gone, with a warning", func() error {
 		warnings := strings.Join(w.Events("Abandoned"), "\n")
-		return errors.Join(w.NothingLeft(), harness.Expect(strings.Contains(warnings, harness.ID(token)), "the warnings are %q", warnings))
+		return errors.Join(w.NothingLeft(), harness.Contains("the warnings", warnings, harness.ID(token)))
 	})
 }

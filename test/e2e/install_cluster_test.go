@@ -32,7 +32,7 @@ func TestInstallHasMetadata(t *testing.T) {
 			"meta.crossplane.io/license", "meta.crossplane.io/description", "meta.crossplane.io/readme",
 		} {
 			if !slices.Contains(strings.Fields(annotations), want) {
-				t.Errorf("the %s lacks %s", kind, want)
+				t.Errorf("the %s has the annotations %q, want %s among them", kind, annotations, want)
 			}
 		}
 	}

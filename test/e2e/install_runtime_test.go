@@ -55,20 +55,21 @@ func TestInstallTwoReplicas(t *testing.T) {
 		harness.Equal("the standby's metrics", standbyMetrics, []string{"provider_coder_running 0"})))
 
 	log, err := os.ReadFile(harness.Getenv("PROVIDER_LOG"))
-	w.Must(errors.Join(err, harness.Expect(strings.Contains(string(log), `"flag": "--enable-changelogs"`), "the log does not name the ignored flag")))
+	w.Must(errors.Join(err, harness.Expect(strings.Contains(string(log), `"flag": "--enable-changelogs"`),
+		"the %d bytes in %s have no line about the ignored flag, want one with --enable-changelogs", len(log), harness.Getenv("PROVIDER_LOG"))))
 
 	observer := w.Token("observer", func(t *v1alpha1.OperatorToken) {
 		t.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionObserve}
 	})
 	message := w.AwaitReason(observer, xpv2.TypeSynced, xpv2.ReasonReconcileError)
-	w.Must(harness.Expect(strings.Contains(message, "not enabled"), "with management policies off, the message is %q", message))
+	w.Must(harness.Contains("the message with management policies off", message, "not enabled"))
 
 	// A lease that is not given up keeps the standby waiting for 15 seconds.
 	givenUp := w.FollowLease()
 	w.Delete(&leader)
 	w.Eventually("the leader gives up its lease, and another pod takes over", func() error {
 		now := w.Leader()
-		return errors.Join(harness.Expect(givenUp(), "it has not"), harness.Expect(now != "" && now != leader.Name, "the leader is %q", now))
+		return errors.Join(harness.Equal("whether the lease was seen without a holder", givenUp(), true), harness.Expect(now != "" && now != leader.Name, "the leader is %q, want a pod other than %s", now, leader.Name))
 	})
 	w.Eventually("SIGTERM ends the old leader cleanly", func() error {
 		log, err := os.ReadFile(filepath.Join(harness.Getenv("SANDBOX_DIR"), "kubelet.log"))

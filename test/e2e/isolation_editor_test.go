@@ -25,7 +25,7 @@ import (
 func isolationClaim(w *harness.World, db *harness.Database, name, value string, edits ...func(*v1alpha1.OperatorToken)) *v1alpha1.OperatorToken {
 	w.Helper()
 	key, ok := coder.ParseKey([]byte(value))
-	w.Must(harness.Expect(ok, "the claimed token is malformed"))
+	w.Must(harness.Expect(ok, "the claimed value of %d characters is malformed, want a token", len(value)))
 	owner := publish.OwnerOf(v1alpha1.OperatorTokenKind, new(w.Meta(name)), name)
 	own := owner.RenderToken(secrets.TokenSecret{Key: key, DeploymentID: db.DeploymentID, IssuedAt: time.Now()}, v1alpha1.SecretTemplate{})
 	own.OwnerReferences = nil

@@ -55,7 +55,7 @@ func TestNothingIsMintedUntilNotReadyIsStored(t *testing.T) {
 	for range 3 {
 		before := refused.Load()
 		w.Poke(s.plane)
-		w.Eventually("status is tried again", func() error { return harness.Expect(refused.Load() > before, "it is not") })
+		w.Eventually("status is tried again", func() error { return harness.AtLeast("refused writes", refused.Load(), before+1) })
 	}
 	s.staysValid(a, old)
 	w.Must(errors.Join(b.HasOnly(), harness.Equal("OperatorTokens", len(w.Tokens()), 1)))
@@ -154,7 +154,7 @@ func TestMovingBackTakesUpTheOldToken(t *testing.T) {
 	s.moveTo(b)
 	s.awaitState(a, controlplane.DatabaseRetiring, "revoked after")
 
-	w.Must(harness.Expect(s.moveTo(a) == inA, "another token was minted"))
+	w.Must(harness.SameToken(s.moveTo(a), inA))
 	s.change(withOverlap(shortOverlap))
 	w.Eventually("B's token is revoked", func() error { return b.HasOnly() })
 	s.staysValid(a, inA)
@@ -220,12 +220,12 @@ func TestRenamingTheSecretMintsNothing(t *testing.T) {
 		checkHistory(s.World)
 		token, oldName := s.await(""), s.secretName()
 		s.rename("renamed")
-		s.Eventually("the new name has the token", func() error { return harness.Expect(s.Published("renamed") == token, "it does not") })
+		s.Eventually("the new name has the token", func() error { return harness.SameToken(s.Published("renamed"), token) })
 		s.Must(s.db.HasOnly(token))
 
 		// Readers of the old name are served until its overlap is over.
 		token = s.rotate(token)
-		s.Eventually("the old name follows", func() error { return harness.Expect(s.Published(oldName) == token, "it does not") })
+		s.Eventually("the old name follows", func() error { return harness.SameToken(s.Published(oldName), token) })
 		s.change(withOverlap(shortOverlap))
 		s.Eventually("the old name goes", func() error { return s.Gone(&corev1.Secret{ObjectMeta: s.Meta(oldName)}) })
 		s.settlesOn(token)

@@ -34,11 +34,12 @@ func TestOrphaningAsTheManualSaysAlwaysKeepsTheToken(t *testing.T) {
 		s.orphan()
 		// The garbage collector deletes only what has an owner.
 		for _, o := range []client.Object{s.resource(), &w.Publications()[0]} {
-			w.Must(harness.Expect(o.GetUID() != "" && len(o.GetOwnerReferences()) == 0 && !meta.WasDeleted(o), "round %d: %T is not orphaned", round, o))
+			w.Must(harness.Expect(o.GetUID() != "" && len(o.GetOwnerReferences()) == 0 && !meta.WasDeleted(o),
+				"round %d: %T has the UID %q, the owners %v and the deletion time %v, want it to exist with neither", round, o, o.GetUID(), o.GetOwnerReferences(), o.GetDeletionTimestamp()))
 		}
 
 		s = newPlane(w, db, db.URL, withOverlap(shortOverlap))
-		w.Must(harness.Expect(s.await("") == token, "round %d: another token was minted", round))
+		w.Must(harness.SameToken(s.await(""), token))
 		w.Must(errors.Join(harness.Equal("the UID in status", s.plane.Status.OperatorTokenSecretRef.UID, uid), db.HasOnly(token)))
 	}
 
@@ -58,6 +59,6 @@ func TestAnOrphanedSecretFollowsItsToken(t *testing.T) {
 	harness.Change(w, resource, func() { resource.Spec.ForProvider.RotateAt = harness.Now() })
 	w.Eventually("the Secret has the next token", func() error {
 		token := w.Published(harness.PlaneSecret)
-		return errors.Join(harness.Expect(token != old, "it has the old one"), db.HasOnly(token))
+		return errors.Join(harness.OtherToken(token, old), db.HasOnly(token))
 	})
 }

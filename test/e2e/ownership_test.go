@@ -25,7 +25,7 @@ func TestAReplacedSecretHasAnotherUIDInStatus(t *testing.T) {
 			if s.plane != nil {
 				reported = s.plane.Status.OperatorTokenSecretRef.UID
 			}
-			return errors.Join(harness.Equal("UID", reported, s.secret().UID), harness.Expect(reported != before.UID, "it has the old one"))
+			return errors.Join(harness.Equal("UID", reported, s.secret().UID), harness.Expect(reported != before.UID, "status still has the UID %s, want that of a new Secret", reported))
 		})
 	})
 }
@@ -88,7 +88,7 @@ func TestAnOwnerlessSecretInPlaceOfOursIsNeverTouched(t *testing.T) {
 		s.Must(harness.Equal("its version", s.secret().ResourceVersion, foreign.ResourceVersion))
 
 		s.Delete(foreign)
-		s.Must(harness.Expect(s.await("") == token, "another token was minted"))
+		s.Must(harness.SameToken(s.await(""), token))
 	})
 }
 
@@ -129,7 +129,7 @@ func TestControlPlanesMayShareADatabase(t *testing.T) {
 	s := newPlane(w, db, db.URL, withOverlap(shortOverlap))
 	second := w.Plane(func(cp *controlplane.ControlPlane) { cp.Name = "second" })
 	token, other := s.await(""), w.AwaitPlane(second, db, "")
-	w.Must(errors.Join(harness.Expect(token != other, "they share a token"), db.Accepts(other)))
+	w.Must(errors.Join(harness.OtherToken(token, other), db.Accepts(other)))
 	w.Delete(second)
 	s.settlesOn(token)
 }

@@ -65,7 +65,7 @@ func renewsAndRepairsDuring(w *harness.World, beginOutage func(*subject)) {
 	old := w.Published(harness.PlaneSecret)
 	hasOnlyRenewedToken := func() error {
 		token := w.Published(harness.PlaneSecret)
-		return errors.Join(harness.Expect(token != old, "the old token is published"), db.HasOnly(token), db.Accepts(token))
+		return errors.Join(harness.OtherToken(token, old), db.HasOnly(token), db.Accepts(token))
 	}
 	w.Eventually("the token is renewed", hasOnlyRenewedToken)
 	w.Delete(s.secret())
@@ -97,7 +97,7 @@ func TestNothingIsForgottenWhenTheManifestIsReplaced(t *testing.T) {
 
 	s.replace(func(access *controlplane.OperatorAccess) { access.Consumers = nil })
 	w.Eventually("the consumers are collected", func() error { return errors.Join(w.Gone(c), w.Gone(ofPods)) })
-	w.Must(errors.Join(harness.Expect(s.await("") == token, "another token was minted"), harness.Equal("the Secret's UID", s.secret().UID, uid)))
+	w.Must(errors.Join(harness.SameToken(s.await(""), token), harness.Equal("the Secret's UID", s.secret().UID, uid)))
 
 	s.replace(func(access *controlplane.OperatorAccess) { access.Disabled = true })
 	w.Eventually("everything is revoked", func() error {
@@ -172,7 +172,7 @@ func TestAControlPlaneMayChangeToAnExistingConfig(t *testing.T) {
 	})
 	w.AwaitPlaneReason(s.plane, v1alpha1.ReasonConfigNotFound)
 	w.Config()
-	w.Must(harness.Expect(s.await("") == token, "another token was minted"))
+	w.Must(harness.SameToken(s.await(""), token))
 	w.Eventually("its own config is collected", func() error { return w.Gone(&v1alpha1.ProviderConfig{ObjectMeta: w.Meta(harness.PlaneName)}) })
 }
 

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
@@ -39,7 +41,7 @@ func awaitPublished(w *harness.World, p *v1alpha1.TokenPublication, token string
 	w.Eventually("the publication has token "+harness.ID(token), func() error {
 		err := harness.Refresh(w, p)
 		secret := harness.Get[corev1.Secret](w, string(p.Spec.SecretName))
-		return errors.Join(err, harness.Expect(string(secret.Data[v1alpha1.KeyToken]) == token, "its Secret has another"),
+		return errors.Join(err, harness.SameToken(string(secret.Data[v1alpha1.KeyToken]), token),
 			harness.Equal("tokenID", p.Status.TokenID, harness.ID(token)), harness.Equal("secretUID", p.Status.SecretUID, secret.UID))
 	})
 }
@@ -115,7 +117,7 @@ func TestASecretHasTheShapeOfItsTemplate(t *testing.T) {
 			s.Eventually("the Secret has the credentials", func() error {
 				var got struct{ URL, Token string }
 				err := json.Unmarshal(s.secret().Data["credentials"], &got)
-				return errors.Join(err, harness.Equal("url", got.URL, url), harness.Expect(got.Token == token, "they have another token"))
+				return errors.Join(err, harness.Equal("url", got.URL, url), harness.SameToken(got.Token, token))
 			})
 		}
 		token := s.await("")
@@ -129,7 +131,10 @@ func TestASecretHasTheShapeOfItsTemplate(t *testing.T) {
 		s.settlesOn(token)
 
 		s.setTemplateData(url, nil)
-		s.Eventually("the key is removed", func() error { return harness.Expect(s.secret().Data["credentials"] == nil, "it is there") })
+		s.Eventually("the key is removed", func() error {
+			data := s.secret().Data
+			return harness.Expect(data["credentials"] == nil, "the keys are %v, want no credentials", slices.Sorted(maps.Keys(data)))
+		})
 	})
 }
 
@@ -151,7 +156,8 @@ func TestAPublicationMakesAHeaderValueAndATfvarsFile(t *testing.T) {
 	w.Eventually("the Secret has the tfvars file", func() error {
 		data = harness.Get[corev1.Secret](w, publishedName).Data
 		want := fmt.Sprintf("coder_url = %q\ncoder_token = %q\n", db.CoderURL, token)
-		return harness.Expect(string(data["coder.auto.tfvars"]) == want, "it has another")
+		got := string(data["coder.auto.tfvars"])
+		return harness.Expect(got == want, "got %q, want %q", harness.Redact(got), harness.Redact(want))
 	})
 	req, err := http.NewRequestWithContext(w.Context(), http.MethodGet, db.CoderURL+"/api/v2/users/me", nil)
 	w.Must(err)

@@ -159,7 +159,7 @@ func TestAHangingDatabaseDoesNotDelayOthers(t *testing.T) {
 	}
 	w.Eventually("the provider is waiting for the database", func() error {
 		open, _ := proxy.Connections()
-		return harness.Expect(open > 0, "there is no session")
+		return harness.AtLeast("open sessions", open, 1)
 	})
 
 	other := harness.New(t)
@@ -173,7 +173,7 @@ func TestAHangingDatabaseDoesNotDelayOthers(t *testing.T) {
 	}
 	// A worker that waited for the database would have needed a session.
 	_, accepted := proxy.Connections()
-	w.Must(harness.Expect(accepted < len(waiting)/2, "%d attempts for %d resources", accepted, len(waiting)))
+	w.Must(harness.Expect(accepted < len(waiting)/2, "%d attempts for %d resources, want fewer than half as many", accepted, len(waiting)))
 	for _, token := range waiting[1:] {
 		w.Delete(token)
 	}
@@ -202,7 +202,7 @@ func TestReconciliationPolicySetsTheBackOff(t *testing.T) {
 	// A config without a policy is the clock.
 	w.PutSecret("usual", map[string]string{"url": usual.URL})
 	w.Config(func(pc *v1alpha1.ProviderConfig) { pc.Name, pc.Spec.Database.SecretRef.Name = "usual", "usual" })
-	w.Eventually("the usual back-off has tried three times", func() error { return harness.Expect(attempts(usual) >= 3, "%d attempts", attempts(usual)) })
+	w.Eventually("the usual back-off has tried three times", func() error { return harness.AtLeast("attempts", attempts(usual), 3) })
 	w.Must(harness.Equal("attempts under the policy", attempts(patient), 1))
 
 	patient.PointTo(db)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -41,10 +40,10 @@ func TestAFullQuotaIsNamedAndCostsOneToken(t *testing.T) {
 		s := create(db, db.URL, withOverlap(shortOverlap))
 		s.awaitHealthy(v1alpha1.ReasonKubernetesRefused, "exceeded quota")
 		if s.plane != nil {
-			w.Must(harness.Expect(strings.Contains(w.AwaitPlaneReason(s.plane, v1alpha1.ReasonKubernetesRefused), "exceeded quota"), "access does not name the quota"))
+			w.Must(harness.Contains("the message about access", w.AwaitPlaneReason(s.plane, v1alpha1.ReasonKubernetesRefused), "exceeded quota"))
 		}
 		w.Eventually("the provider has tried again, and has warned once", func() error {
-			return errors.Join(harness.Expect(dryRuns.Load() >= 2, "%d dry runs", dryRuns.Load()),
+			return errors.Join(harness.AtLeast("dry runs", dryRuns.Load(), 2),
 				harness.Equal("warnings", w.Warnings(s.object()), map[string]int{"KubernetesRefused": 1}))
 		})
 		w.Must(errors.Join(harness.Equal("mints", mintEvents(w), 1), db.HasOnly()))
@@ -113,7 +112,7 @@ func TestAWebhookThatMakesSecretsImmutableCostsOneCreationForEachToken(t *testin
 		s := create(db, db.URL, withOverlap(shortOverlap))
 		s.settlesOn(s.rotate(s.await("")))
 		s.AwaitReconcile(s.resource())
-		w.Eventually("the watch has both tokens", func() error { return harness.Expect(writes.Load() >= 2, "it has %d", writes.Load()) })
+		w.Eventually("the watch has both tokens", func() error { return harness.AtLeast("writes", writes.Load(), 2) })
 		w.Must(errors.Join(harness.Equal("writes of the published Secret", writes.Load(), 2), harness.HasReason(s.healthy(), xpv2.ReasonAvailable)))
 	})
 }

@@ -60,7 +60,7 @@ func TestARegularUserWithRealCoder(t *testing.T) {
 		t.Spec.ProviderConfigRef.Name = harness.PlaneName
 		t.Spec.ForProvider.User = v1alpha1.User{Name: lookAlike, Type: v1alpha1.UserTypeRegular, Roles: []string{}}
 	})
-	w.Must(harness.Expect(strings.Contains(w.AwaitReason(fooled, xpv2.TypeReady, v1alpha1.ReasonUserConflict), "did not create it"), "the look-alike was taken for ours"))
+	w.Must(harness.Contains("the message about the look-alike", w.AwaitReason(fooled, xpv2.TypeReady, v1alpha1.ReasonUserConflict), "did not create it"))
 	w.Delete(fooled)
 	w.Eventually("that resource is gone", func() error { return w.Gone(fooled) })
 
@@ -88,7 +88,7 @@ func TestOtherKeysGoWithTheUsersLastResource(t *testing.T) {
 	harness.Change(w, first, func() { first.Spec.ForProvider.RevokeAt = at })
 	w.AwaitToken(first, firsts)
 	w.Eventually("status confirms it", func() error {
-		return errors.Join(harness.Refresh(w, first), harness.Expect(first.Status.AtProvider.RevokedThrough != nil, "it does not"))
+		return errors.Join(harness.Refresh(w, first), harness.Expect(first.Status.AtProvider.RevokedThrough != nil, "revokedThrough is not set, want a time; the conditions are %+v", first.Status.Conditions))
 	})
 	w.Must(errors.Join(db.Refuses(early), db.Accepts(lasts)))
 

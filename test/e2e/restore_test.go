@@ -31,7 +31,7 @@ func TestADatabaseRestoredFromAnOlderDump(t *testing.T) {
 
 		db.Load("DELETE FROM api_keys;\n" + dump)
 		token := s.await(lost)
-		w.Must(harness.Expect(token != revived, "the revived token was published"))
+		w.Must(harness.OtherToken(token, revived))
 		s.settlesOn(token)
 	})
 }
@@ -167,7 +167,7 @@ func TestARestoredControlPlaneStillRevokesInItsOldDatabase(t *testing.T) {
 		restore(s, saved[group])
 	}
 
-	w.Must(errors.Join(harness.Expect(s.await("") == token, "another token was minted"), a.Accepts(old)))
+	w.Must(errors.Join(harness.SameToken(s.await(""), token), a.Accepts(old)))
 	s.change(withOverlap(shortOverlap))
 	w.Eventually("the old token is revoked", func() error { return errors.Join(a.HasOnly(), harness.Equal("databases", len(s.databases()), 1)) })
 	forgetRecords(w, records)
@@ -181,7 +181,9 @@ func TestALeftoverRecordGoesWhenItsTokensHaveExpired(t *testing.T) {
 	loseCluster(s)
 	w.Eventually("the record goes", func() error { return harness.Equal("records", len(w.Records()), 0) })
 	// The token has expired. Its row is still there, so nothing has revoked it.
-	w.Must(errors.Join(db.Refuses(token), harness.Expect(slices.Contains(db.Rows(), harness.ID(token)), "the token was revoked")))
+	w.Must(db.Refuses(token))
+	rows := db.Rows()
+	w.Must(harness.Expect(slices.Contains(rows, harness.ID(token)), "the rows are %v, want %s among them", rows, harness.ID(token)))
 	// Coder would purge the expired row.
 	db.Exec(`DELETE FROM api_keys`)
 }

@@ -125,7 +125,7 @@ func TestMintsAreRateLimited(t *testing.T) {
 	for why, provoke := range map[xpv2.ConditionReason]func(s *subject) (stop func() int){
 		v1alpha1.ReasonRenewsTooOften: func(s *subject) func() int {
 			s.change(func(t *settings) { t.Duration, t.RenewBefore = "1h", "59m59s900ms" })
-			s.Eventually("the burst is used up", func() error { return harness.Expect(len(s.db.Rows()) >= plan.MintBurst, "it is not") })
+			s.Eventually("the burst is used up", func() error { return harness.AtLeast("rows", len(s.db.Rows()), plan.MintBurst) })
 			return func() int { return 0 }
 		},
 		v1alpha1.ReasonMintLimited: func(s *subject) func() int {
@@ -141,7 +141,7 @@ func TestMintsAreRateLimited(t *testing.T) {
 			stop := provoke(s)
 			s.awaitHealthy(why, "")
 			limited := len(db.Rows())
-			w.Eventually("it mints again, at the slower pace", func() error { return harness.Expect(len(db.Rows()) > limited, "it has not") })
+			w.Eventually("it mints again, at the slower pace", func() error { return harness.AtLeast("rows", len(db.Rows()), limited+1) })
 			stop()
 
 			rows, allowed := len(db.Rows()), plan.MintBurst+int(time.Since(began)/plan.MintInterval)
@@ -166,7 +166,7 @@ func TestAFightOverThePublishedSecretIsReportedAndMintsNothing(t *testing.T) {
 			token := s.await("")
 			for range repairs.Default.Burst + 1 {
 				w.Must(damage(s))
-				w.Eventually("the same token is back", func() error { return harness.Expect(w.Published(tokenName) == token, "it is not") })
+				w.Eventually("the same token is back", func() error { return harness.SameToken(w.Published(tokenName), token) })
 			}
 			s.awaitHealthy(v1alpha1.ReasonContested, fmt.Sprintf("Secret %q", tokenName))
 			w.Must(errors.Join(db.HasOnly(token), db.Accepts(token)))

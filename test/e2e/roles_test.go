@@ -136,7 +136,7 @@ func TestChangingATeamsRolesFailsNoRequest(t *testing.T) {
 	w.Eventually("the provider has seen the last grant", func() error {
 		return errors.Join(harness.Refresh(w, resource), harness.Equal("the duration in effect", resource.Status.AtProvider.Duration, "1h"))
 	})
-	w.Must(errors.Join(harness.Expect(stop() > 0, "no request was made"), db.HasOnly(token), db.Accepts(token)))
+	w.Must(errors.Join(harness.AtLeast("requests", stop(), 1), db.HasOnly(token), db.Accepts(token)))
 
 	harness.Change(w, resource, func() { resource.Spec.ForProvider.RotateAt = harness.Now() })
 	w.AwaitToken(resource, token)

@@ -91,10 +91,11 @@ func TestATokenIsRenewedOnTime(t *testing.T) {
 		s.Must(harness.Expect(!second.CreatedAt.Before(first.RenewalTime), "renewed at %s, before %s", second.CreatedAt, first.RenewalTime))
 
 		s.Eventually("the old token is revoked", func() error { return s.db.Refuses(old) })
-		s.Must(harness.Expect(time.Now().After(first.RenewalTime.Add(4*time.Second)), "revoked before the overlap had passed"))
+		revokedAfter := time.Since(first.RenewalTime.Time)
+		s.Must(harness.Expect(revokedAfter > 4*time.Second, "revoked %s after the renewal time, want more than 4s for the overlap", revokedAfter))
 		s.Eventually("it was revoked, and did not expire", func() error {
 			revoked := strings.Join(s.Events("Revoked"), "\n")
-			return harness.Expect(regexp.MustCompile(harness.ID(old)+`.*\(Replaced\)`).MatchString(revoked), "events: %s", revoked)
+			return harness.Expect(regexp.MustCompile(harness.ID(old)+`.*\(Replaced\)`).MatchString(revoked), "the events are %q, want %s with the cause Replaced", revoked, harness.ID(old))
 		})
 	})
 }
@@ -197,7 +198,7 @@ func TestAHoldThatComesAtTheLastMomentCounts(t *testing.T) {
 		return nil
 	})
 	token := s.rotate(old)
-	w.Eventually("the hold is placed", func() error { return harness.Expect(len(held) > 0, "the Secret has not been deleted") })
+	w.Eventually("the hold is placed", func() error { return harness.AtLeast("attempts to delete the Secret", len(held), 1) })
 	w.Must(<-held)
 	s.outlivesOverlap(db, old)
 

@@ -80,7 +80,7 @@ func TestALostStatusIsRepairedAndMintsNothing(t *testing.T) {
 	for _, o := range []client.Object{s.resourceIn(a), s.resourceIn(b), config, &w.Publications()[0], c, s.plane} {
 		w.Must(harness.Kube().Status().Patch(w.Context(), o, client.RawPatch(types.MergePatchType, []byte(`{"status": null}`))))
 	}
-	w.Must(harness.Expect(s.await("") == token, "another token was minted"))
+	w.Must(harness.SameToken(s.await(""), token))
 	s.AwaitApplied(c, token)
 	w.Eventually("the retiring one says the same again", func() error { return harness.Equal("atProvider", s.resourceIn(a).Status.AtProvider, before) })
 	w.Must(errors.Join(a.HasOnly(old), b.HasOnly(token)))
@@ -98,7 +98,7 @@ func TestARotationGoesOnWhileStatusCannotBeWritten(t *testing.T) {
 		s.change(func(t *settings) { t.RotateAt = harness.Now() })
 		s.Eventually("the new token is published, and the old one revoked", func() error {
 			token := s.Published(s.secretName())
-			return errors.Join(harness.Expect(token != old, "the old one is published"), s.db.HasOnly(token))
+			return errors.Join(harness.OtherToken(token, old), s.db.HasOnly(token))
 		})
 	})
 }

@@ -78,7 +78,7 @@ func renameFlow(r *run, token string) func() {
 		old := &corev1.Secret{ObjectMeta: r.Meta(r.secretName())}
 		r.rename("renamed")
 		r.Eventually("only the new name is left", func() error {
-			return errors.Join(r.Gone(old), harness.Expect(r.Published("renamed") == token, "it lacks the token"))
+			return errors.Join(r.Gone(old), harness.SameToken(r.Published("renamed"), token))
 		})
 		r.settlesOn(r.await(""))
 		r.Must(r.a.HasOnly(token))
@@ -145,7 +145,7 @@ func TestCrashSweep(t *testing.T) {
 	struck := len(points) - len(missed)
 	fmt.Printf("the crash sweep struck %d of %d recorded fault points\n", struck, len(points))
 	if struck < leastStruck {
-		t.Errorf("want at least %d", leastStruck)
+		t.Errorf("struck %d fault points, want at least %d", struck, leastStruck)
 	}
 }
 
@@ -189,7 +189,9 @@ func sweep(t *testing.T, points []faultPoint, done func(*run)) {
 				}
 				r.record(flows[point.flow](r))
 				done(r)
-				r.Eventually("the process is back", func() error { return harness.Expect(!r.struck || r.restarted.Load(), "it is not") })
+				r.Eventually("the process is back", func() error {
+					return harness.Expect(!r.struck || r.restarted.Load(), "the fault struck at %s and no restart has ended, want one", point)
+				})
 			})
 		})
 	}

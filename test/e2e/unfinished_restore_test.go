@@ -25,7 +25,7 @@ func TestAnUnfinishedRestoreIsLeftAlone(t *testing.T) {
 	to.Load(from.Dump("--section=data", "--table=users", "--table=api_keys") + from.Dump("--section=post-data"))
 	to.Migrated()
 	s.awaitHealthy(xpv2.ReasonAvailable, "")
-	w.Must(errors.Join(harness.Expect(s.await("") == token, "the restore cost a token"), to.HasOnly(token), from.HasOnly(token)))
+	w.Must(errors.Join(harness.SameToken(s.await(""), token), to.HasOnly(token), from.HasOnly(token)))
 }
 
 func TestAReadOnlyDatabaseKeepsItsTokenUntilItTakesWrites(t *testing.T) {
@@ -40,7 +40,7 @@ func TestAReadOnlyDatabaseKeepsItsTokenUntilItTakesWrites(t *testing.T) {
 	s.change(func(t *settings) { t.RotateAt = at })
 	s.Eventually("the OperatorToken has the field", func() error { return harness.Equal("rotateAt", s.resource().Spec.ForProvider.RotateAt, at) })
 	s.awaitReconcileAfter(at)
-	w.Must(errors.Join(db.HasOnly(old), harness.Expect(s.await("") == old, "another token is published")))
+	w.Must(errors.Join(db.HasOnly(old), harness.SameToken(s.await(""), old)))
 
 	db.SetReadOnly(false)
 	s.settlesOn(s.await(old))

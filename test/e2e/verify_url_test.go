@@ -70,10 +70,10 @@ func TestATokenIsRenewedWhileVerifyURLDoesNotAnswer(t *testing.T) {
 	s.change(func(t *settings) { t.RotateAt = harness.Now() })
 	w.Eventually("another token is published, and the status does not deny it", func() error {
 		token := w.Published(harness.PlaneSecret)
-		err := errors.Join(harness.Refresh(w, s.plane), harness.Expect(token != old, "the old token is published"), db.Accepts(token))
+		err := errors.Join(harness.Refresh(w, s.plane), harness.OtherToken(token, old), db.Accepts(token))
 		access := s.plane.Status.GetCondition(controlplane.TypeOperatorAccess)
 		return errors.Join(err, harness.Equal("operatorTokenID", s.plane.Status.OperatorTokenID, harness.ID(token)),
 			harness.HasReason(access, v1alpha1.ReasonCoderUnreachable),
-			harness.Expect(!strings.Contains(access.Message, "not renewed"), "it says %q", access.Message))
+			harness.Expect(!strings.Contains(access.Message, "not renewed"), "it says %q, want no \"not renewed\" in it", access.Message))
 	})
 }

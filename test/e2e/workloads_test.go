@@ -68,7 +68,11 @@ func (s *subject) consumeBy(name string, ref v1alpha1.WorkloadReference) *v1alph
 		if i >= 0 {
 			c = &list.Items[i]
 		}
-		return harness.Expect(i >= 0, "there is none for %s", name)
+		var specs []v1alpha1.TokenConsumerSpec
+		for _, composed := range list.Items {
+			specs = append(specs, composed.Spec)
+		}
+		return harness.Expect(i >= 0, "the consumers have the specs %+v, want %+v among them", specs, c.Spec)
 	})
 	return c
 }

@@ -65,7 +65,7 @@ func (w *World) AdmitSecrets(admit Admission) (end func()) {
 	w.Eventually("the webhook is in force", func() error {
 		s := &corev1.Secret{ObjectMeta: w.Meta(probe)}
 		s.Labels = map[string]string{v1alpha1.LabelRole: probe}
-		return errors.Join(Kube().Create(w.Context(), s, client.DryRunAll), Expect(inForce.Load(), "it has not been called"))
+		return errors.Join(Kube().Create(w.Context(), s, client.DryRunAll), Equal("whether the webhook has been called", inForce.Load(), true))
 	})
 	end = func() { ended.Store(true) }
 	w.Cleanup(end)
@@ -103,7 +103,7 @@ func (w *World) FillQuota() (free func()) {
 	w.Eventually("the quota is in force", func() error {
 		err := Kube().Create(w.Context(), &corev1.Secret{ObjectMeta: w.Meta("quota-probe")}, client.DryRunAll)
 		// Until the quota controller has counted, a Secret is refused for another reason.
-		return Expect(kerrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"), "a Secret gets %v", err)
+		return Expect(kerrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"), "a Secret gets the error %v, want an exceeded quota", err)
 	})
 	return func() { w.Delete(quota) }
 }

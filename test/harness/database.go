@@ -224,7 +224,7 @@ func (db *Database) Valid(token string) (bool, error) {
 	}
 	if db.CoderURL != "" {
 		status, _, err := db.Call(http.MethodGet, "/api/v2/users/me", token, "")
-		return status == http.StatusOK, errors.Join(err, Expect(status == http.StatusOK || status == http.StatusUnauthorized, "Coder answers %d", status))
+		return status == http.StatusOK, errors.Join(err, Expect(status == http.StatusOK || status == http.StatusUnauthorized, "Coder answers %d, want 200 or 401", status))
 	}
 	err := db.pool.QueryRow(db.w.Context(), `SELECT FROM api_keys WHERE id = $1 AND hashed_secret = decode($2, 'hex') AND expires_at > now()`, key.ID(), key.Hash()).Scan()
 	if errors.Is(err, pgx.ErrNoRows) {

@@ -77,14 +77,17 @@ func (w *World) AwaitReconcile(o client.Object) {
 	poked := must(strconv.Atoi(o.GetResourceVersion()))
 	w.Eventually(fmt.Sprintf("the provider has reconciled %T %s", o, o.GetName()), func() error {
 		seen := reconcilesOf(o).lastVersion
-		return Expect(seen >= poked, "it has seen version %d, and not yet %d", seen, poked)
+		return Expect(seen >= poked, "it has seen version %d, want at least %d", seen, poked)
 	})
 }
 
 // AwaitTime waits until a time has passed. PostgreSQL has the same clock as the test.
 func (w *World) AwaitTime(t time.Time) {
 	w.Helper()
-	w.Eventually("the time has come", func() error { return Expect(time.Now().After(t), "it is not yet %s", t) })
+	w.Eventually("the time has come", func() error {
+		now := time.Now()
+		return Expect(now.After(t), "it is %s, want a time after %s", now, t)
+	})
 }
 
 // AwaitOverlapEnd waits until an OperatorToken has reconciled after the end of a

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
@@ -177,6 +178,24 @@ func (w *World) Published(secret string) string {
 func ID(token string) string {
 	id, _, _ := strings.Cut(token, "-")
 	return id
+}
+
+var tokenInText = regexp.MustCompile(`([0-9A-Za-z]{10})-[0-9A-Za-z]{22}`)
+
+// Redact returns a text without the secret halves of the tokens in it.
+func Redact(text string) string { return tokenInText.ReplaceAllString(text, "$1-...") }
+
+// SameToken returns an error unless got is want. The error has only the tokens' IDs.
+func SameToken(got, want string) error {
+	if got != want && ID(got) == ID(want) {
+		return fmt.Errorf("got token %q with another secret half, want it unchanged", ID(got))
+	}
+	return Expect(got == want, "got token %q, want %q", ID(got), ID(want))
+}
+
+// OtherToken returns an error if got is the unwanted token. The error has only the token's ID.
+func OtherToken(got, unwanted string) error {
+	return Expect(got != unwanted, "got token %q, want another", ID(got))
 }
 
 // TokenSecret returns the Secret of one token of an OperatorToken. It is empty if there is none.

@@ -80,7 +80,9 @@ func Kill(ctx context.Context, which string) error {
 	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 		return fmt.Errorf("cannot kill the %s: %w", which, err)
 	}
-	return Poll(ctx, Patience, func() error { return Expect(PID(which) != pid, "the %s has not restarted", which) })
+	return Poll(ctx, Patience, func() error {
+		return Expect(PID(which) != pid, "the %s still has the process ID %v, want another", which, pid)
+	})
 }
 
 // Metrics are the samples of one scrape, by their names with labels.

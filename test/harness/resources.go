@@ -101,7 +101,7 @@ func (w *World) AwaitToken(t *v1alpha1.OperatorToken, not string) (token string)
 			return err
 		}
 		token = w.Published(string(t.Spec.WriteConnectionSecretToRef.Name))
-		return errors.Join(Expect(token != "" && token != not, "the token is still %s", ID(not)), Equal("status.atProvider.id", t.Status.AtProvider.ID, ID(token)))
+		return errors.Join(Expect(token != "" && token != not, "got token %q, want one that is not %q", ID(token), ID(not)), Equal("status.atProvider.id", t.Status.AtProvider.ID, ID(token)))
 	})
 	return token
 }
@@ -119,7 +119,7 @@ func (w *World) AwaitPlane(cp *controlplane.ControlPlane, db *Database, not stri
 		}
 		token = w.Published(cp.Status.OperatorTokenSecretRef.Name)
 		return errors.Join(Equal("deployment", cp.Status.DeploymentID, db.DeploymentID),
-			Expect(token != not, "the token is still %s", ID(not)), Equal("status.operatorTokenID", cp.Status.OperatorTokenID, ID(token)))
+			OtherToken(token, not), Equal("status.operatorTokenID", cp.Status.OperatorTokenID, ID(token)))
 	})
 	return token
 }

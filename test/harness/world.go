@@ -169,7 +169,17 @@ func Equal[T any](what string, got, want T) error {
 	return nil
 }
 
-// Expect returns an error unless ok.
+// AtLeast returns an error if got is less than least.
+func AtLeast[T ~int | ~int32 | ~int64](what string, got, least T) error {
+	return Expect(got >= least, "%s: got %v, want at least %v", what, got, least)
+}
+
+// Contains returns an error unless a text has a phrase in it.
+func Contains(what, text, phrase string) error {
+	return Expect(strings.Contains(text, phrase), "%s: got %q, want %q in it", what, text, phrase)
+}
+
+// Expect returns an error unless ok. The message must say what was seen, and what was wanted.
 func Expect(ok bool, format string, args ...any) error {
 	if !ok {
 		return fmt.Errorf(format, args...)

@@ -37,7 +37,7 @@ func TestInstall(t *testing.T) {
 		s.useSandboxOutput(next)
 		givenUp := s.FollowLease()
 		s.applyOwnKustomization(next)
-		s.Must(harness.Expect(givenUp(), "the old version has not given up its lease"))
+		s.Must(harness.Equal("whether the old version gave up its lease", givenUp(), true))
 	})
 
 	open, _, _ := strings.Cut(harness.Getenv("SANDBOX_REGISTRY"), "/")

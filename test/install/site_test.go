@@ -96,8 +96,8 @@ func (s *site) applyOwnKustomization(version string) {
 			container := pod.Spec.Containers[0]
 			tolerates := slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == "platform" })
 			errs = append(errs,
-				harness.Expect(strings.HasSuffix(container.Image, ":"+version), "%s runs %s", pod.Name, container.Image),
-				harness.Expect(tolerates, "%s lacks the toleration", pod.Name),
+				harness.Expect(strings.HasSuffix(container.Image, ":"+version), "%s runs %s, want the tag %s", pod.Name, container.Image, version),
+				harness.Expect(tolerates, "%s has the tolerations %+v, want one with the key platform", pod.Name, pod.Spec.Tolerations),
 				harness.Equal("memory limit of "+pod.Name, container.Resources.Limits.Memory().String(), "1Gi"))
 		}
 		return errors.Join(errs...)

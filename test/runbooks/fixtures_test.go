@@ -1,6 +1,7 @@
 package runbooks
 
 import (
+	"errors"
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
@@ -25,7 +26,7 @@ func abandon(w *harness.World, t *v1alpha1.OperatorToken, token string) {
 	w.Delete(t)
 	w.Eventually("the OperatorToken is gone", func() error { return w.Gone(t) })
 	w.Eventually("its Secrets are gone", func() error {
-		return harness.Expect(w.Published(t.Name) == "" && w.TokenSecret(t.Name, token).UID == "", "they are not")
+		return errors.Join(harness.SameToken(w.Published(t.Name), ""), harness.Equal("the UID of the token's Secret", w.TokenSecret(t.Name, token).UID, ""))
 	})
 }
 

@@ -2,6 +2,8 @@ package runbooks
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -29,7 +31,7 @@ func alerts(w *harness.World, r *runbook.Reader) {
 
 func awaitEvent(w *harness.World, reason string) {
 	w.Helper()
-	w.Eventually("there is an event "+reason, func() error { return harness.Expect(len(w.Events(reason)) > 0, "there is none") })
+	w.Eventually("there is an event "+reason, func() error { return harness.AtLeast("events", len(w.Events(reason)), 1) })
 }
 
 func argoCD(w *harness.World, r *runbook.Reader) {
@@ -41,7 +43,8 @@ func argoCD(w *harness.World, r *runbook.Reader) {
 	w.Must(harness.Refresh(w, settings))
 	w.Must(errors.Join(
 		harness.Equal("url", settings.Data["url"], "https://argo.example.org"),
-		harness.Expect(settings.Data["resource.customizations.health.coder.crossplane.io_ControlPlane"] != "", "there is no check for ControlPlanes")))
+		harness.Expect(settings.Data["resource.customizations.health.coder.crossplane.io_ControlPlane"] != "",
+			"the keys are %v, want a health check for ControlPlanes among them", slices.Sorted(maps.Keys(settings.Data)))))
 
 	w.PointAt(w.Database().URL)
 	w.Config()
@@ -66,5 +69,5 @@ func fromCoderK8s(w *harness.World, r *runbook.Reader) {
 	r.Paste("1. Create a ControlPlane")
 	r.Paste("3. See whether the old token is still in use", harness.ID(old))
 	w.Must(errors.Join(db.Accepts(w.Published("coder-api-token")), db.Accepts(old),
-		harness.Expect(w.Published("coder-operator-token") == old, "the Secret of coder-k8s has changed")))
+		harness.SameToken(w.Published("coder-operator-token"), old)))
 }

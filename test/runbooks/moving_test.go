@@ -84,8 +84,8 @@ func (m *move) byDump(from, to *harness.Database) {
 	m.Paste("6. Let go of the old database")
 
 	w.Must(errors.Join(to.Accepts(planeToken), to.Accepts(teamToken), to.Accepts(teamPlaneToken),
-		harness.Expect(w.AwaitPlane(m.plane, to, "") == planeToken, "the ControlPlane has another token"),
-		harness.Expect(team.AwaitToken(m.teamToken, "") == teamToken, "the OperatorToken has another token"),
+		harness.SameToken(w.AwaitPlane(m.plane, to, ""), planeToken),
+		harness.SameToken(team.AwaitToken(m.teamToken, ""), teamToken),
 		harness.Equal("the Secret's other key", string(harness.Get[corev1.Secret](team, harness.DatabaseSecret).Data["note"]), "kept")))
 	next := rotate(team, m.teamToken, teamToken)
 	w.Eventually("the replaced token is revoked in both databases", func() error {

@@ -28,7 +28,7 @@ func restoring(w *harness.World, r *runbook.Reader) {
 	awaitEvent(w, "Adopted")
 	r.Set("RESOURCE", "operatortokens/saved")
 	r.Paste("The cluster", "Adopted", harness.ID(token))
-	w.Must(harness.Expect(w.Published(saved.Name) == token, "another token is published"))
+	w.Must(harness.SameToken(w.Published(saved.Name), token))
 
 	r.Set("DATABASE_URL", db.URL)
 	lists := r.Paste("Tokens that nobody manages")

@@ -78,7 +78,7 @@ func stuckHold(w *harness.World, r *runbook.Reader) {
 	r.Set("HOLDER", "test")
 	r.Paste("A finalizer")
 	finalizers := w.TokenSecret(resource.Name, old).Finalizers
-	w.Must(errors.Join(db.Accepts(old), harness.Expect(slices.Contains(finalizers, v1alpha1.HoldPrefix+"tokenconsumer.app"), "the finalizers are %v", finalizers)))
+	w.Must(errors.Join(db.Accepts(old), harness.Expect(slices.Contains(finalizers, v1alpha1.HoldPrefix+"tokenconsumer.app"), "the finalizers are %v, want the hold of tokenconsumer.app among them", finalizers)))
 
 	harness.Change(w, app, func() { app.Spec.Paused = false })
 	w.Eventually("the old token is revoked", func() error { return db.HasOnly(token) })

@@ -86,13 +86,13 @@ func checkForm(block runbook.Block) error {
 	body, opens := strings.CutPrefix(block.Text, "(\nset -euo pipefail\n")
 	firstLine, _, _ := strings.Cut(body, "\n")
 	errs := []error{
-		harness.Expect(opens && strings.HasSuffix(body, "\n)\n"), "it is not a subshell that starts with set -euo pipefail"),
+		harness.Expect(opens && strings.HasSuffix(body, "\n)\n"), "the block is %q, want a subshell that starts with set -euo pipefail", block.Text),
 		harness.Equal("the command with an ambiguous kind", ambiguousKind.FindString(body), ""),
 	}
 	for _, name := range block.Variables() {
 		errs = append(errs,
 			harness.Expect(strings.Contains(block.Prose, "`"+name+"`"), "the page has not named %s", name),
-			harness.Expect(strings.HasPrefix(firstLine, ": ") && strings.Contains(firstLine, `"${`+name+`:?}"`), "it does not check %s first", name))
+			harness.Expect(strings.HasPrefix(firstLine, ": ") && strings.Contains(firstLine, `"${`+name+`:?}"`), "the first line is %q, want it to check %s", firstLine, name))
 	}
 	return errors.Join(errs...)
 }

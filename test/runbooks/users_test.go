@@ -56,7 +56,7 @@ func changingRoles(w *harness.World, r *runbook.Reader) {
 	}
 	w.Must(harness.Refresh(w, config))
 	w.Must(harness.Equal("grants", len(config.Spec.Grants), 2))
-	w.Must(errors.Join(harness.Expect(stop() > 0, "no request was made"), bothWork(),
+	w.Must(errors.Join(harness.AtLeast("requests", stop(), 1), bothWork(),
 		harness.Equal("roles", db.Roles(w.User()), []string{"template-admin", "user-admin"}),
 		harness.Equal("the grant's roles", config.Spec.Grants[1].User.Roles, []string{"user-admin", "template-admin"}),
 		harness.Equal("the grant's limit", config.Spec.Grants[1].MaxDuration, teamGrant.MaxDuration)))

@@ -81,10 +81,11 @@ func TestARestoreIsNeverSeenHalfDone(t *testing.T) {
 				sawRestore = sawRestore || problem.From(err).Has(problem.Restoring)
 				r.Must(harness.Expect(!problem.From(err).Has(problem.SchemaTooNew), "the restore was taken for a newer Coder: %v", err))
 				if err == nil {
-					r.Must(errors.Join(harness.Equal("rows", idsOf(listing.Rows), []string{harness.ID(token)}), harness.Expect(listing.Accounts[r.User()] != nil, "the user is missing")))
+					r.Must(errors.Join(harness.Equal("rows", idsOf(listing.Rows), []string{harness.ID(token)}),
+						harness.Expect(listing.Accounts[r.User()] != nil, "the accounts are %v, want one for %s", listing.Accounts, r.User())))
 				}
 			}
-			r.Must(harness.Expect(sawRestore, "no read fell into the restore"))
+			r.Must(harness.Equal("whether a read fell into the restore", sawRestore, true))
 			// The server may take a moment to end the restore's sessions.
 			r.Eventually("the database can be read", via.listOnly)
 			to.Migrated()
@@ -148,7 +149,7 @@ func TestAReadOnlyDatabaseIsReadAndNotWritten(t *testing.T) {
 	token := via.mint("a")
 	refusesWrites := func(what string, via *rig) {
 		listing, err := via.list("a")
-		r.Must(errors.Join(err, harness.Expect(listing.ReadOnly, "%s: the listing does not say read-only", what)))
+		r.Must(errors.Join(err, harness.Equal(what+": whether the listing says read-only", listing.ReadOnly, true)))
 		_, mintErr := via.tryMint("a")
 		_, revokeErr := via.revoke("a")
 		r.expect(what+": a mint", mintErr, v1alpha1.ReasonReadOnly)

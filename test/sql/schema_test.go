@@ -56,7 +56,7 @@ func TestCoderUpgradesFromTheOldestSchemaWhileWeWork(t *testing.T) {
 						t.Errorf("while Coder starts: %v", err)
 					}
 				}
-				return errors.Join(revokeErr, harness.Expect(serving.Load(), "Coder has not started"))
+				return errors.Join(revokeErr, harness.Equal("whether Coder serves", serving.Load(), true))
 			})
 		})...)
 	}()
@@ -75,7 +75,7 @@ func TestStalledProviderDoesNotHoldUpAMigration(t *testing.T) {
 	// The migration gets its lock although our commit never arrives.
 	r.db.BeginMigration(newestSchema)()
 	_, err := resume()
-	r.Must(errors.Join(harness.Expect(err != nil, "the stalled mint succeeded"), r.db.HasOnly()))
+	r.Must(errors.Join(harness.Expect(err != nil, "the stalled mint succeeded, want an error"), r.db.HasOnly()))
 }
 
 func TestLaterColumnsDoNoHarm(t *testing.T) {

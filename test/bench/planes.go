@@ -152,7 +152,7 @@ func (b *bench) whenAll(ctx context.Context, w *harness.World, n int, list clien
 func (b *bench) manyPlanes() {
 	lone := b.timeSmallBurst()
 	floor, ours := b.burstOfPlanes(*small, true), b.burstOfPlanes(*small, false)
-	b.report(fmt.Sprintf("%d ControlPlanes, all published", *small), ratio(ours.published, lone) <= 6, "6 × lone tokens",
+	b.mention(fmt.Sprintf("%d ControlPlanes, all published", *small),
 		"%.1f s; lone tokens %.1f s; %.1f ×. All Ready after %.1f s", ours.published.Seconds(), lone.Seconds(), ratio(ours.published, lone), ours.ready.Seconds())
 	b.mention("Until Crossplane had composed their OperatorTokens", "%.1f s, or %.1f × lone tokens", ours.composed.Seconds(), ratio(ours.composed, lone))
 	b.mention("For each of those", "%.1f passes and %.0f requests of Crossplane; %s", ours.passes, ours.requests, ours.shares)

@@ -150,7 +150,7 @@ func (b *bench) replacement() {
 		old := f.Published(name)
 		f.db.Exec(`DELETE FROM api_keys WHERE id = $1`, harness.ID(old))
 		slowest = max(slowest, b.timed(func() error {
-			return harness.Poll(b.Context(), harness.Patience, func() error { return harness.Expect(f.Published(name) != old, "%s is not replaced", name) })
+			return harness.Poll(b.Context(), harness.Patience, func() error { return harness.OtherToken(f.Published(name), old) })
 		}))
 	}
 	b.report(fmt.Sprintf("A token deleted in Coder, among %d, slowest of 5", *large), slowest <= 10*time.Second, "10 s", "replaced in %.1f s", slowest.Seconds())

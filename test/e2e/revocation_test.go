@@ -16,7 +16,7 @@ import (
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/repairs"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -164,7 +164,7 @@ func TestAFightOverThePublishedSecretIsReportedAndMintsNothing(t *testing.T) {
 			db := w.A()
 			s := newLone(w, db, db.URL, withOverlap("1h"))
 			token := s.await("")
-			for range repairs.Default.Burst + 1 {
+			for range backoff.Repairs.Burst + 1 {
 				w.Must(damage(s))
 				w.Eventually("the same token is back", func() error { return harness.SameToken(w.Published(tokenName), token) })
 			}

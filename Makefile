@@ -25,6 +25,7 @@ IN_SANDBOX := exec cluster/sandbox/run.sh
 SANDBOX_TEST := TAP=1 POD_ENV='DEBUG=true POLL_INTERVAL=1h PGSERVICE=absent' $(IN_SANDBOX) \
 	go test -count=1 -p 1 -parallel 12 -timeout 30m
 WITH_RELEASE := SANDBOX_RELEASE=$$(cluster/sandbox/install.sh release) && export SANDBOX_RELEASE &&
+WITH_FIRST_RELEASE := SANDBOX_FIRST_RELEASE=$$(cluster/sandbox/install.sh first-release) && export SANDBOX_FIRST_RELEASE &&
 PACKAGER := _output/tools/packager -registry '$(REGISTRY)' -version '$(VERSION)' \
 	-architectures '$(ARCHITECTURES)' -crossplane-namespace '$(CROSSPLANE_NAMESPACE)' \
 	-pull-secret '$(PULL_SECRET)' -binaries '$(OUTPUT)/bin' -output '$(OUTPUT)'
@@ -50,7 +51,7 @@ generate: ## Regenerate what comes from the API types.
 check-generated: ## Fail if generating would change a file.
 	@cluster/check-generated.sh
 
-check-compatibility: ## Fail if the API has lost or changed anything that the last release offered.
+check-compatibility: ## Fail if the API breaks with the last release, except as CHANGELOG.md declares.
 	@$(WITH_RELEASE) tools=$$(cluster/sandbox/install.sh apidiff) && PATH="$$tools:$$PATH" && set -x && \
 		go test -count=1 ./test/compatibility
 
@@ -73,7 +74,7 @@ unit: ## Run the unit tests, the random histories and a short fuzz. Needs no san
 test: unit sandbox-build ## Run the unit tests, then the SQL, end-to-end, upgrade, runbook and install tests in sandboxes. Takes TESTFLAGS.
 	$(call compile,./test/sql ./test/e2e ./test/upgrade ./test/runbooks ./test/install)
 	$(SANDBOX_TEST) ./test/sql ./test/e2e -skip '$(SWEEP)' $(TESTFLAGS)
-	$(WITH_RELEASE) FIRST_VERSION=v0.0.0 $(SANDBOX_TEST) ./test/upgrade $(TESTFLAGS)
+	$(WITH_RELEASE) $(WITH_FIRST_RELEASE) FIRST_VERSION=v0.0.0-first $(SANDBOX_TEST) ./test/upgrade $(TESTFLAGS)
 	$(foreach arch,amd64 arm64,$(call binaries,$(arch),v0.0.1,_output/sandbox/bin) &&) true
 	$(SANDBOX_TEST) ./test/runbooks ./test/install $(TESTFLAGS)
 

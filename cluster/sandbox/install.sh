@@ -4,6 +4,7 @@
 #   install.sh sandbox | lint | apidiff
 #
 # `install.sh release` builds the last release, and prints the folder with its source and binaries.
+# `install.sh first-release` does the same for the first release.
 # SANDBOX_CODER names a coder binary for the sandbox, which is then not built.
 # SANDBOX_TOOLS=demo leaves out what only tests use.
 set -euo pipefail
@@ -15,7 +16,9 @@ if [ "$(id -u)" = 0 ]; then caches=/var/cache; else caches=${XDG_CACHE_HOME:-$HO
 cache=${SANDBOX_CACHE:-$caches/provider-coder}
 folders=()
 # Compatibility is checked against this commit.
-released_commit=c989d3f
+released_commit=eadcee5
+# The upgrade test opens what this commit stored: format 1 records, and Secrets that Crossplane composed.
+first_released_commit=c989d3f
 # Coder of May 2026, and its checksum as in a go.sum. Only its migrations are used.
 newer_coder=v2.34.0-rc.0.0.20260505083626-1ba7139f2154
 newer_coder_sum=h1:f3/+Fbp1/SPq3g8sI/oTjYEc53Zs54Cbd5byw0TEkEE=
@@ -153,7 +156,7 @@ coder_tool() {
 	cached coder-links "$binary $migrations" link_coder "$binary" "$migrations"
 }
 
-# from_history COMMIT unpacks a commit of this repository, and builds it with its own Makefile.
+# from_history COMMIT VERSION unpacks a commit of this repository, and builds it with its own Makefile.
 from_history() {
 	local repository=$here/../..
 	if ! git -C "$repository" cat-file -e "$1^{commit}" 2>/dev/null; then
@@ -163,7 +166,14 @@ from_history() {
 	say "Building the release, commit $1, into $dir"
 	mkdir "$dir/source"
 	git -C "$repository" archive "$1" | tar -x -C "$dir/source"
-	env -u MAKEFLAGS -u MAKELEVEL make -C "$dir/source" binaries packager VERSION=v0.0.0 PLATFORMS="$(go env GOHOSTARCH)"
+	env -u MAKEFLAGS -u MAKELEVEL make -C "$dir/source" binaries packager VERSION="$2" PLATFORMS="$(go env GOHOSTARCH)"
+}
+
+# release COMMIT VERSION builds a release once, and makes its source the only folder to print.
+release() {
+	need git "It is in the package git."
+	cached release "$*" from_history "$@"
+	folders=("$dir/source")
 }
 
 # from_debian PROGRAM PACKAGE... unpacks the first package that exists, with the libraries that
@@ -219,9 +229,10 @@ apidiff)
 	go_tool apidiff golang.org/x/exp apidiff
 	;;
 release)
-	need git "It is in the package git."
-	cached release "$released_commit" from_history "$released_commit"
-	folders=("$dir/source")
+	release "$released_commit" v0.0.0
+	;;
+first-release)
+	release "$first_released_commit" v0.0.0-first
 	;;
 sandbox)
 	# This comes first, so that a mistake shows before anything is built.
@@ -245,7 +256,7 @@ sandbox)
 	fi
 	;;
 *)
-	echo "usage: $0 sandbox | lint | apidiff | release" >&2
+	echo "usage: $0 sandbox | lint | apidiff | release | first-release" >&2
 	exit 2
 	;;
 esac

@@ -136,7 +136,7 @@ func (s *sandbox) exports() (map[string]string, error) {
 		exports["API_TAP_URL"] = "http://" + tapControlAddress
 	}
 	maps.Copy(exports, quietCoder)
-	for _, name := range []string{"PATH", "CGO_ENABLED", "GOFLAGS", "SANDBOX_DIR", "SANDBOX_CHECKOUT", "SANDBOX_RELEASE", "SANDBOX_ROOTLESS"} {
+	for _, name := range []string{"PATH", "CGO_ENABLED", "GOFLAGS", "SANDBOX_DIR", "SANDBOX_CHECKOUT", "SANDBOX_RELEASE", "SANDBOX_FIRST_RELEASE", "SANDBOX_ROOTLESS"} {
 		exports[name] = os.Getenv(name)
 	}
 	return exports, nil

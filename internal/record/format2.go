@@ -3,9 +3,7 @@ package record
 import "github.com/crossplane-contrib/provider-coder/internal/coder"
 
 // Format 2 is format 1 with additions: the record's user, each token's grantors and type of
-// user, and each endpoint's source and rules for dialling. It changes nothing else, so the first
-// release can read such a record once its version says 1. docs/install.md relies on that for
-// going back.
+// user, and each endpoint's source and rules for dialling. It changes nothing else.
 
 type format2 struct {
 	format1

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"strings"
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
@@ -63,15 +62,6 @@ func TestAMigratedTokenGetsOnlyTheGrantorsOfItsAddresses(t *testing.T) {
 	got := convert(r.Tokens, func(t TokenEntry) []string { return t.Grantors })
 	if diff := gocmp.Diff([][]string{{"first", "second"}, {"second"}, nil}, got); diff != "" {
 		t.Errorf("-want, +got:\n%s", diff)
-	}
-}
-
-func TestFormat2IsFormat1ToTheFirstRelease(t *testing.T) {
-	_, want := stored(t, "v1.json")
-	data, _ := stored(t, "v2.json")
-	got, err := Decode([]byte(strings.Replace(data, `{"version":2,`, `{"version":1,`, 1)))
-	if err != nil || !got.Equal(want) {
-		t.Errorf("got %s, %v", Encode(got), err)
 	}
 }
 

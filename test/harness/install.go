@@ -38,6 +38,9 @@ func PackageName(kind string) string {
 
 // The versions under which the sandbox publishes packages.
 const (
+	// FirstReleaseVersion has the packages of the first release. A sandbox can only start with
+	// them, since the policy that every other version brings refuses their pods.
+	FirstReleaseVersion = "v0.0.0-first"
 	// ReleaseVersion has the packages of the last release, built from git history.
 	ReleaseVersion = "v0.0.0"
 	// BuildVersion has the packages of this checkout.

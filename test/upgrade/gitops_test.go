@@ -19,13 +19,13 @@ func (s *situation) awaitGitOps() {
 	s.Eventually("nothing that is ready looks in progress", func() error {
 		var list unstructured.UnstructuredList
 		s.Must(list.UnmarshalJSON([]byte(s.Kubectl("get", "controlplanes,providerconfigs,operatortokens,tokenconsumers", "--output", "json"))))
-		errs := []error{harness.Expect(len(list.Items) > 0, "there is no resource")}
+		errs := []error{harness.Expect(len(list.Items) > 0, "the namespace has no resource, want at least one")}
 		for _, o := range list.Items {
 			if o.GetDeletionTimestamp() != nil || isNotWell(&o) {
 				continue
 			}
 			got, message, err := judge.Judge(&o)
-			errs = append(errs, err, harness.Expect(got == want, "%s %s is %+v: %s", o.GetKind(), o.GetName(), got, message))
+			errs = append(errs, err, harness.Expect(got == want, "%s %s is %+v, want %+v: %s", o.GetKind(), o.GetName(), got, want, message))
 		}
 		return errors.Join(errs...)
 	})

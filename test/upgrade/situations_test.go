@@ -89,11 +89,12 @@ func controlPlaneInMidMove(t *testing.T) *situation {
 		held := slices.ContainsFunc(cp.Status.Databases, func(db controlplane.DatabaseStatus) bool {
 			return strings.Contains(db.Message, "is held by tokenconsumer.")
 		})
-		return errors.Join(err, harness.HasReason(consumer.Status.GetCondition(xpv2.TypeReady), v1alpha1.ReasonRollingOut), harness.Expect(held, "%+v", cp.Status.Databases))
+		return errors.Join(err, harness.HasReason(consumer.Status.GetCondition(xpv2.TypeReady), v1alpha1.ReasonRollingOut),
+			harness.Expect(held, "the databases are %+v, want one whose token a consumer holds", cp.Status.Databases))
 	})
 
 	return &situation{World: w, inUse: map[string]*harness.Database{inA: a, inB: b}, published: []string{harness.PlaneSecret}, plane: cp, finish: func() {
-		w.Must(harness.Expect(w.AwaitPlane(cp, b, "") == inB, "another token is published"))
+		w.Must(harness.Equal("the published token", harness.ID(w.AwaitPlane(cp, b, "")), harness.ID(inB)))
 		harness.Change(w, app, func() { app.Spec.Paused = false })
 		w.AwaitApplied(consumer, inB)
 		w.Eventually("A's token is revoked", func() error { return errors.Join(a.HasOnly(), harness.Equal("OperatorTokens", len(w.Tokens()), 1)) })

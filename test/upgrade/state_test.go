@@ -63,7 +63,7 @@ func (s *situation) readSecrets() error {
 	var errs []error
 	for _, name := range s.published {
 		token, err := s.ReadToken(name)
-		errs = append(errs, err, harness.Expect(s.inUse[token] != nil, "Secret %s has the unexpected token %q", name, harness.ID(token)))
+		errs = append(errs, err, harness.Expect(s.inUse[token] != nil, "Secret %s has the token %q, want one from before the upgrade", name, harness.ID(token)))
 	}
 	return errors.Join(errs...)
 }
@@ -94,11 +94,15 @@ func (s *situation) awaitCrossplane() {
 	}
 	before := answers()
 	s.Poke(s.plane)
-	s.Eventually("the function has answered", func() error { return harness.Expect(answers() > before, "it has not") })
+	s.Eventually("the function has answered", func() error {
+		now := answers()
+		return harness.Expect(now > before, "Crossplane counts %v answers, want more than %v", now, before)
+	})
 }
 
-// awaitTakeover waits until nothing is left of how the release published a ControlPlane's token.
-func (s *situation) awaitTakeover() {
+// awaitSettled waits until the provider has acted on all that it found, and a ControlPlane's
+// only published Secret is that of its TokenPublication.
+func (s *situation) awaitSettled() {
 	s.Helper()
 	if s.plane != nil {
 		s.Eventually("a TokenPublication has the Secret, and no OperatorToken has one of its own", func() error {
@@ -107,25 +111,12 @@ func (s *situation) awaitTakeover() {
 			return errors.Join(s.checkController(v1alpha1.TokenPublicationKind), harness.Equal("published Secrets", len(published.Items), 1))
 		})
 	}
-	// The provider has now surely acted on all that it found.
 	for _, token := range s.Tokens() {
 		s.AwaitReconcile(&token)
 	}
 }
 
-// awaitComposedSecret waits until the release publishes a ControlPlane's token in its own way.
-func (s *situation) awaitComposedSecret() {
-	s.Helper()
-	if s.plane == nil {
-		return
-	}
-	s.Eventually("Crossplane composes the Secret again", func() error {
-		err := errors.Join(s.checkController(controlplane.ControlPlaneKind), harness.Refresh(s.World, s.plane))
-		ref, uid := s.plane.Status.OperatorTokenSecretRef, harness.Get[corev1.Secret](s.World, harness.PlaneSecret).UID
-		return errors.Join(err, harness.Expect(s.plane.Status.OperatorAccessReady && ref.UID == uid, "access is not ready with it"))
-	})
-}
-
+// checkController returns an error unless a resource of this kind controls the ControlPlane's Secret.
 func (s *situation) checkController(kind string) error {
 	controller := metav1.GetControllerOf(harness.Get[corev1.Secret](s.World, harness.PlaneSecret))
 	return harness.Expect(controller != nil && controller.Kind == kind, "the Secret's controller is %v, want a %s", controller, kind)

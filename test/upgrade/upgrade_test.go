@@ -1,9 +1,10 @@
-// Package upgrade tests the upgrade from the last release. It needs a sandbox of
-// its own, which starts with the release's packages installed.
+// Package upgrade tests the upgrades from the first release and from the last. It needs
+// a sandbox of its own, which starts with the first release's packages installed.
 package upgrade
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
@@ -12,7 +13,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
-// A situation is state that the release created, and that an upgrade must carry on.
+// A situation is state that a release created, and that an upgrade must carry on.
 type situation struct {
 	*harness.World
 
@@ -26,86 +27,106 @@ type situation struct {
 	finish func()
 }
 
-func TestUpgradeFromTheRelease(t *testing.T) {
-	cluster := harness.New(t)
-	cluster.Must(harness.Equal("the installed version", cluster.InstalledVersion(), harness.ReleaseVersion))
-	situations := []*situation{heldTokenInItsOverlap(t), controlPlaneInMidMove(t), tokenUnderAGrant(t), deletionThatWaits(t)}
+// The subtests share one cluster, so they run in turn. Each ends its situations before the
+// next installs a release again, since a release need not read what a later one has stored.
+func TestUpgrade(t *testing.T) {
+	t.Run("FromTheFirstRelease", upgradeFromTheFirstRelease)
 
-	// Going back is how each order comes to start from what the release stores.
-	orders := [][]string{
+	// On their way, these orders pass through all six mixes of old and new packages.
+	for _, order := range [][]string{
 		{"function", "provider", "configuration"},
-		{"provider", "function", "configuration"},
+		{"provider", "configuration", "function"},
 		{"configuration", "function", "provider"},
-	}
-	for i, order := range orders {
-		if i > 0 {
-			goBack(cluster, situations)
-		}
-		upgrade(cluster, situations, order)
-	}
-	for _, s := range situations {
-		s.finish()
+	} {
+		t.Run(strings.Join(order, "-"), func(t *testing.T) { upgradeFromTheLastRelease(t, order) })
 	}
 }
 
-// upgrade moves one package at a time, while the tokens are in use.
-func upgrade(cluster *harness.World, situations []*situation, order []string) {
-	before := make([]state, len(situations))
-	stops := make([]func() int, len(situations))
-	for i, s := range situations {
-		before[i] = s.state()
-		stops[i] = s.KeepCalling(func() error { return errors.Join(s.useTokens(), s.readSecrets()) })
-	}
-	checkUnchanged := func(after string) {
-		for i, s := range situations {
-			s.awaitProvider()
-			s.awaitCrossplane()
-			if diff := gocmp.Diff(before[i], s.state()); diff != "" {
-				s.Fatalf("in %s, after %s of the order %v: -before +after:\n%s", s.Namespace, after, order, diff)
-			}
-		}
-	}
-
-	for _, kind := range order {
-		cluster.InstallOnly(kind, harness.BuildVersion)
-		checkUnchanged("the " + kind)
-	}
-	// The release's pods need a lenient namespace. The sandbox makes it strict before this step.
-	cluster.Install(harness.BuildVersion)
-	cluster.AwaitConfinedPods()
-	for _, s := range situations {
-		s.awaitTakeover()
-		s.awaitGitOps()
-	}
-	checkUnchanged("the takeover")
-	for i, s := range situations {
-		calls := stops[i]()
-		s.Must(harness.Expect(calls >= 20, "the tokens were used only %d times", calls))
-	}
-}
-
-// goBack installs the release again, with the commands of the install page. That replaces a
-// ControlPlane's Secret by another with the same token, and changes nothing else.
-func goBack(cluster *harness.World, situations []*situation) {
-	before := make([]state, len(situations))
-	stops := make([]func() int, len(situations))
-	for i, s := range situations {
-		before[i] = s.state()
-		stops[i] = s.KeepCalling(s.useTokens)
-	}
-	cluster.Install(harness.ReleaseVersion)
-	_, err := cluster.Run(cluster.CodeBlock("docs/install.md", "### Going back", "sh"), "bash", "-euo", "pipefail")
+// upgradeFromTheFirstRelease follows the changelog. It shows that records of format 1, and a
+// Secret that Crossplane composed, still open whole.
+func upgradeFromTheFirstRelease(t *testing.T) {
+	cluster := harness.New(t)
+	cluster.Must(harness.Equal("the installed version", cluster.InstalledVersion(), harness.FirstReleaseVersion))
+	_, err := cluster.Run("", "sandbox-publish", harness.BuildVersion)
 	cluster.Must(err)
-	for i, s := range situations {
-		s.awaitProvider()
-		s.awaitComposedSecret()
-		s.awaitGitOps()
-		after := s.state()
-		delete(before[i].UIDs, harness.PlaneSecret)
-		delete(after.UIDs, harness.PlaneSecret)
-		if diff := gocmp.Diff(before[i], after); diff != "" {
-			s.Fatalf("in %s, after going back: -before +after:\n%s", s.Namespace, diff)
+	commands := cluster.CodeBlock("CHANGELOG.md", "### From c989d3f, upgrade the Provider first", "sh")
+	commands = strings.ReplaceAll(commands, "_output/", `"$SANDBOX_DIR/$VERSION"/`)
+
+	u := beginUpgrade(t, cluster)
+	for _, s := range u.situations {
+		if s.plane != nil {
+			s.Must(s.checkController(controlplane.ControlPlaneKind))
 		}
-		stops[i]()
+	}
+	_, err = cluster.Run(commands, "env", "REGISTRY="+harness.Getenv("SANDBOX_REGISTRY"), "VERSION="+harness.BuildVersion, "bash", "-euo", "pipefail")
+	cluster.Must(err)
+	u.end()
+}
+
+// upgradeFromTheLastRelease moves one package at a time. The last moves with the rest of the upgrade folder.
+func upgradeFromTheLastRelease(t *testing.T, order []string) {
+	t.Helper()
+	cluster := harness.New(t)
+	cluster.Install(harness.ReleaseVersion)
+	u := beginUpgrade(t, cluster)
+	for _, kind := range order[:len(order)-1] {
+		cluster.InstallOnly(kind, harness.BuildVersion)
+		u.checkUnchanged("the " + kind)
+	}
+	u.end()
+}
+
+// An upgrade is under way. The tokens of its situations are in use until it ends.
+type upgrade struct {
+	cluster    *harness.World
+	situations []*situation
+	before     map[*situation]state
+	stopUsing  map[*situation]func() (calls int)
+}
+
+// beginUpgrade sets up every situation under the installed release, and starts to use its tokens.
+func beginUpgrade(t *testing.T, cluster *harness.World) *upgrade {
+	t.Helper()
+	u := &upgrade{
+		cluster:    cluster,
+		situations: []*situation{heldTokenInItsOverlap(t), controlPlaneInMidMove(t), tokenUnderAGrant(t), deletionThatWaits(t)},
+		before:     map[*situation]state{},
+		stopUsing:  map[*situation]func() int{},
+	}
+	for _, s := range u.situations {
+		u.before[s] = s.state()
+		u.stopUsing[s] = s.KeepCalling(func() error { return errors.Join(s.useTokens(), s.readSecrets()) })
+	}
+	return u
+}
+
+// checkUnchanged fails if a situation has changed, once the packages that now run have looked at it.
+func (u *upgrade) checkUnchanged(after string) {
+	for _, s := range u.situations {
+		s.awaitProvider()
+		s.awaitCrossplane()
+		if diff := gocmp.Diff(u.before[s], s.state()); diff != "" {
+			s.Fatalf("in %s, after %s, want no change: -before +after:\n%s", s.Namespace, after, diff)
+		}
+	}
+}
+
+// end applies the rest of the upgrade folder, checks that nothing has changed and that no request
+// has failed, and then finishes every situation.
+func (u *upgrade) end() {
+	u.cluster.Install(harness.BuildVersion)
+	u.cluster.AwaitConfinedPods()
+	for _, s := range u.situations {
+		s.awaitSettled()
+		s.awaitGitOps()
+	}
+	u.checkUnchanged("the whole upgrade")
+	for _, s := range u.situations {
+		const enough = 20
+		calls := u.stopUsing[s]()
+		s.Must(harness.Expect(calls >= enough, "in %s, the tokens were used %d times, want at least %d", s.Namespace, calls, enough))
+	}
+	for _, s := range u.situations {
+		s.finish()
 	}
 }

@@ -106,11 +106,10 @@ func (m *move) operatorToken(db *coderDeployment) *v1alpha1.OperatorToken {
 	t := &v1alpha1.OperatorToken{
 		TypeMeta: typeMeta(v1alpha1.OperatorTokenKind), ObjectMeta: m.meta(db.key()),
 		Spec: v1alpha1.OperatorTokenSpec{
-			ProviderConfigRef:          m.configRef(),
-			WriteConnectionSecretToRef: m.secretRefBeforeTakeover(db),
-			SecretTemplate:             v1alpha1.SecretTemplate{Labels: access.SecretTemplate.Labels},
-			ManagementPolicies:         access.ManagementPolicies,
-			ForProvider:                v1alpha1.OperatorTokenParameters{DeploymentID: db.id, TokenSettings: access.Token},
+			ProviderConfigRef:  m.configRef(),
+			SecretTemplate:     v1alpha1.SecretTemplate{Labels: access.SecretTemplate.Labels},
+			ManagementPolicies: access.ManagementPolicies,
+			ForProvider:        v1alpha1.OperatorTokenParameters{DeploymentID: db.id, TokenSettings: access.Token},
 		},
 	}
 	// The annotation is always applied. One that is merely left out would stay on
@@ -120,7 +119,7 @@ func (m *move) operatorToken(db *coderDeployment) *v1alpha1.OperatorToken {
 }
 
 func (m *move) tokenPublication() *v1alpha1.TokenPublication {
-	return &v1alpha1.TokenPublication{
+	p := &v1alpha1.TokenPublication{
 		TypeMeta: typeMeta(v1alpha1.TokenPublicationKind), ObjectMeta: m.meta(publicationKey),
 		Spec: v1alpha1.TokenPublicationSpec{
 			TokenRef:       v1alpha1.TokenReference{Name: v1alpha1.ObjectName(m.tokenRef)},
@@ -128,6 +127,10 @@ func (m *move) tokenPublication() *v1alpha1.TokenPublication {
 			SecretTemplate: m.xr.Spec.OperatorAccess.SecretTemplate,
 		},
 	}
+	if m.isTakingOver() {
+		p.Annotations[annotationTakingOver] = "true"
+	}
+	return p
 }
 
 // tokenConsumer follows a new name of the Secret only once that Secret exists.

@@ -5,7 +5,7 @@
 // The function does no I/O. observe.go reads the request, move.go decides what
 // happens to each database, compose.go turns that into resources, status.go reports,
 // and respond.go writes the response. names.go gives each resource its key and its
-// name, and takeover.go is for the upgrade from the first release.
+// name, and takeover.go hands over a Secret that the first release had Crossplane compose.
 //
 // # What the function and the provider tell each other
 //
@@ -16,8 +16,6 @@
 //     the last token when its overlap has passed and nothing holds it.
 //   - TokenPublication tokenRef: publish this OperatorToken as soon as it is ready.
 //   - Deleting an OperatorToken: revoke everything now.
-//   - OperatorToken writeConnectionSecretToRef, only during the upgrade from the first
-//     release: keep the Secret that the provider of that release requires.
 //
 // The provider tells the function:
 //

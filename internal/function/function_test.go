@@ -158,32 +158,43 @@ func TestAComposedSecretIsKeptUntilTheProviderHasTakenItOver(t *testing.T) {
 	publication := c.publication()
 	delete(c.objects, publicationKey)
 	c.add(key, &corev1.Secret{ObjectMeta: c.names().meta(key), Data: map[string][]byte{v1alpha1.KeyToken: []byte("value")}})
-	ownSecret := &v1alpha1.SecretReference{Name: v1alpha1.ObjectName(c.token("a").Name)}
+	c.token("a").Spec.WriteConnectionSecretToRef = &v1alpha1.SecretReference{Name: v1alpha1.ObjectName(c.token("a").Name)}
 	c.xr.Status.DeploymentID, c.xr.Status.OperatorTokenID = "a", "token-a"
 	c.xr.Status.OperatorTokenSecretRef = &controlplane.TokenSecretReference{Name: secretName}
 
-	check := func(when string, wantSecret bool, wantRef *v1alpha1.SecretReference) {
+	// pass runs the function, and stores the publication's annotations and the token's spec as Crossplane would.
+	pass := func(when string, wantSecret string) {
 		t.Helper()
 		resources := run(t, c.request()).GetDesired().GetResources()
-		if secret := desiredAs[corev1.Secret](t, resources[key]); (string(secret.Data[v1alpha1.KeyToken]) == "value") != wantSecret {
-			t.Errorf("%s: the desired Secret is %v", when, secret)
+		if got := string(desiredAs[corev1.Secret](t, resources[key]).Data[v1alpha1.KeyToken]); got != wantSecret {
+			t.Errorf("%s: the desired Secret has the token %q, want %q", when, got, wantSecret)
 		}
-		ref := desiredAs[v1alpha1.OperatorToken](t, resources[tokenKeyPrefix+"a"]).Spec.WriteConnectionSecretToRef
-		if diff := gocmp.Diff(wantRef, ref) + gocmp.Diff(outcome{"Available", []string{"a"}, "a", "a"}, c.outcome()); diff != "" {
+		if diff := gocmp.Diff(outcome{"Available", []string{"a"}, "a", "a"}, c.outcome()); diff != "" {
 			t.Errorf("%s: -want +got:\n%s", when, diff)
 		}
+		c.token("a").Spec = desiredAs[v1alpha1.OperatorToken](t, resources[tokenKeyPrefix+"a"]).Spec
+		publication.Annotations = desiredAs[v1alpha1.TokenPublication](t, resources[publicationKey]).Annotations
+		c.add(publicationKey, publication)
 	}
-	check("with an OperatorToken from before going back in Crossplane's cache", true, ownSecret)
-
-	c.token("a").Spec.WriteConnectionSecretToRef = ownSecret
-	check("before the takeover", true, ownSecret)
+	publication.Status = v1alpha1.TokenPublicationStatus{}
+	pass("before there is a publication", "value")
+	if ref := c.token("a").Spec.WriteConnectionSecretToRef; ref != nil {
+		t.Errorf("the OperatorToken publishes the Secret %q, want none of its own", ref.Name)
+	}
+	pass("before the takeover", "value")
 
 	delete(c.objects, key)
-	c.objects[publicationKey], publication.Status = publication, v1alpha1.TokenPublicationStatus{}
-	check("after the takeover", false, ownSecret)
+	pass("after the takeover", "")
+	pass("while the publication's report is still missing", "")
 
 	c.publishes("a")
-	check("after the publication's report", false, nil)
+	pass("after the publication's report", "")
+
+	// The takeover is over, so the composite's status no longer stands in for a missing report.
+	publication.Status = v1alpha1.TokenPublicationStatus{}
+	if diff := gocmp.Diff(outcome{"Creating", []string{"a"}, "a", ""}, c.outcome()); diff != "" {
+		t.Errorf("after the publication has lost its status: -want +got:\n%s", diff)
+	}
 }
 
 func TestRevokedThroughIsWhatEveryDatabaseConfirms(t *testing.T) {

@@ -90,7 +90,7 @@ func planMove(in *input) *move {
 }
 
 func (m *move) findPublished() v1alpha1.TokenPublicationStatus {
-	if m.hasMade(publicationKey) && len(m.publication.Status.Conditions) > 0 {
+	if m.publicationHasReported() {
 		return m.publication.Status
 	}
 	return m.publishedBeforeTakeover()

@@ -152,6 +152,11 @@ func (in *input) observeResources(req *fnv1.RunFunctionRequest) error {
 // hasMade reports whether the resource with a key exists and is usable.
 func (in *input) hasMade(key string) bool { return in.made[key] != nil }
 
+// publicationHasReported reports whether the provider has written the status of the composite's publication.
+func (in *input) publicationHasReported() bool {
+	return in.hasMade(publicationKey) && len(in.publication.Status.Conditions) > 0
+}
+
 // isUsable reports whether an object is the composite's own, and is not on its way
 // out. One that an earlier composite of this name still controls is about to be collected.
 func (in *input) isUsable(o metav1.Object) bool {

@@ -11,7 +11,12 @@ import (
 
 // The first release had Crossplane compose the published Secret. After an upgrade, the
 // TokenPublication takes that Secret over in place, by becoming its controller. From
-// then on Crossplane no longer observes the Secret, and nothing in this file applies.
+// then on Crossplane no longer observes the Secret, and once the publication has reported,
+// nothing in this file applies.
+
+// annotationTakingOver is on the publication from the upgrade until its first report. The composed
+// Secret disappears at the takeover, which can be seconds before Crossplane's cache has that report.
+const annotationTakingOver = "coder.crossplane.io/taking-over"
 
 func isComposedSecret(key string) bool { return strings.HasPrefix(key, secrets.ComposedKeyPrefix) }
 
@@ -21,22 +26,11 @@ func (in *input) awaitsTakeover(key string) bool {
 	return isComposedSecret(key) && !in.xr.Spec.OperatorAccess.Disabled
 }
 
-// isOfFirstRelease reports whether a database's OperatorToken is, or lately was, the first
-// release's. Either sign is enough. The composed Secret disappears at the takeover, and
-// Crossplane's cache of OperatorTokens can be seconds old after a provider has been replaced.
-func (m *move) isOfFirstRelease(db *coderDeployment) bool {
-	hasComposedSecret := slices.ContainsFunc(slices.Collect(maps.Keys(m.referenced)), isComposedSecret)
-	return hasComposedSecret || db.token != nil && db.token.Spec.WriteConnectionSecretToRef != nil
-}
-
-// secretRefBeforeTakeover returns the Secret that an OperatorToken of the first release
-// has of its own, or nil. That release's provider requires one, so it stays until a
-// report on the publication shows that the provider has been upgraded.
-func (m *move) secretRefBeforeTakeover(db *coderDeployment) *v1alpha1.SecretReference {
-	if !m.isOfFirstRelease(db) || m.publicationIsCurrent() {
-		return nil
-	}
-	return &v1alpha1.SecretReference{Name: v1alpha1.ObjectName(m.nameOf(db.key()))}
+// isTakingOver reports whether Crossplane composed the Secret, and the publication has yet to report on it.
+func (in *input) isTakingOver() bool {
+	hasComposedSecret := slices.ContainsFunc(slices.Collect(maps.Keys(in.referenced)), isComposedSecret)
+	isMarked := in.hasMade(publicationKey) && in.publication.Annotations[annotationTakingOver] == "true"
+	return !in.publicationHasReported() && (hasComposedSecret || isMarked)
 }
 
 // publishedBeforeTakeover stands in for the publication's first report, so that the
@@ -44,7 +38,7 @@ func (m *move) secretRefBeforeTakeover(db *coderDeployment) *v1alpha1.SecretRefe
 func (m *move) publishedBeforeTakeover() v1alpha1.TokenPublicationStatus {
 	stored := m.xr.Status
 	db := m.find(func(db *coderDeployment) bool { return db.id == stored.DeploymentID })
-	if db == nil || !m.isOfFirstRelease(db) || stored.OperatorTokenSecretRef == nil {
+	if db == nil || !m.isTakingOver() || stored.OperatorTokenSecretRef == nil {
 		return v1alpha1.TokenPublicationStatus{}
 	}
 	return v1alpha1.TokenPublicationStatus{

@@ -2,68 +2,73 @@ package compatibility
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
-	gocmp "github.com/google/go-cmp/cmp"
 	extv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 )
 
-// harmlessRules are new, and hold for every object that the release accepted.
-var harmlessRules = []string{
-	// The release required database, and had no providerConfigRef.
-	"has(self.database) != has(self.providerConfigRef)",
-	"!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL) && !has(self.verifyCASecretRef)",
-	// The release required a workload's kind and name, and had no podSelector and no Rollout.
-	"has(self.workloadRef) != has(self.podSelector)",
-	"has(self.podSelector) ? !has(self.kind) : has(self.kind) && has(self.name)",
-	"!has(self.kind) || (self.kind == 'Rollout') == (self.apiVersion != 'apps/v1')",
-	// The release asked the same of a time with a pattern and a format, which cannot have a message.
-	"self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && !format.datetime().validate(self).hasValue()",
+// A definition is what CRDs and XRDs have in common.
+type definition struct {
+	Spec struct {
+		Group    string
+		Scope    string
+		Names    extv1.CustomResourceDefinitionNames
+		Versions []extv1.CustomResourceDefinitionVersion
+	}
 }
 
-// unreportedStatus is the one new default. It applies only to an object that has no status yet.
-const unreportedStatus = `{"observedGeneration":-1}`
-
-// breakingChanges lists what a definition has lost, changed or tightened. Tools for
-// this compare neither defaults nor CEL rules, and do not read XRDs.
-func breakingChanges(released, now definition) []string {
-	var changes []string
-	if released.Spec.Group != now.Spec.Group || released.Spec.Scope != now.Spec.Scope || !reflect.DeepEqual(released.Spec.Names, now.Spec.Names) {
-		changes = append(changes, "the group, the scope or the names have changed")
+// definitionBreaks lists what a definition has lost, changed or tightened, in one line each.
+// Tools for this compare neither defaults nor CEL rules, and do not read XRDs.
+func definitionBreaks(released, now definition) []string {
+	var breaks []string
+	kind := released.Spec.Names.Kind
+	compare := func(what string, was, is any) {
+		if asJSON(was) != asJSON(is) {
+			breaks = append(breaks, fmt.Sprintf("%s: %s was %s, and is now %s", kind, what, asJSON(was), asJSON(is)))
+		}
 	}
+	compare("group", released.Spec.Group, now.Spec.Group)
+	compare("scope", released.Spec.Scope, now.Spec.Scope)
+	compare("names", released.Spec.Names, now.Spec.Names)
 	for _, was := range released.Spec.Versions {
 		i := slices.IndexFunc(now.Spec.Versions, func(v extv1.CustomResourceDefinitionVersion) bool { return v.Name == was.Name && v.Served })
 		if i < 0 {
-			changes = append(changes, "version "+was.Name+" is no longer served")
+			breaks = append(breaks, kind+": version "+was.Name+" is no longer served")
 			continue
 		}
 		is := now.Spec.Versions[i]
-		if !reflect.DeepEqual(was.Subresources, is.Subresources) {
-			changes = append(changes, "the subresources have changed")
-		}
+		compare(was.Name+" subresources", was.Subresources, is.Subresources)
 		for _, column := range was.AdditionalPrinterColumns {
-			if !slices.Contains(is.AdditionalPrinterColumns, column) {
-				changes = append(changes, "column "+column.Name+" is gone or has changed")
-			}
+			compare(was.Name+" column "+column.Name, column, findColumn(is, column.Name))
 		}
-		changes = append(changes, schemaChanges("", *was.Schema.OpenAPIV3Schema, *is.Schema.OpenAPIV3Schema)...)
+		breaks = append(breaks, schemaBreaks(kind+"/"+was.Name, *was.Schema.OpenAPIV3Schema, *is.Schema.OpenAPIV3Schema)...)
 	}
-	return changes
+	return breaks
 }
 
-// schemaChanges compares one field, and all the fields below it. It accepts new
-// optional fields, fewer required fields, more enum values, fewer rules, a string that has
-// lost its pattern and format, unreportedStatus, and other descriptions. Any other difference is a breaking change.
-func schemaChanges(path string, was, is extv1.JSONSchemaProps) []string {
-	var changes []string
-	report := func(format string, args ...any) { changes = append(changes, path+": "+fmt.Sprintf(format, args...)) }
+// findColumn returns nil if the version has no such column.
+func findColumn(version extv1.CustomResourceDefinitionVersion, name string) *extv1.CustomResourceColumnDefinition {
+	for _, column := range version.AdditionalPrinterColumns {
+		if column.Name == name {
+			return &column
+		}
+	}
+	return nil
+}
+
+// schemaBreaks compares one field, and all the fields below it. It accepts new optional
+// fields, fewer required fields, more enum values, fewer rules, a string that has lost its
+// pattern and format, and other descriptions. Any other difference is a break.
+func schemaBreaks(path string, was, is extv1.JSONSchemaProps) []string {
+	var breaks []string
+	report := func(format string, args ...any) { breaks = append(breaks, path+": "+fmt.Sprintf(format, args...)) }
 
 	for _, name := range is.Required {
 		if !slices.Contains(was.Required, name) {
@@ -71,38 +76,52 @@ func schemaChanges(path string, was, is extv1.JSONSchemaProps) []string {
 		}
 	}
 	if !acceptsAll(is.Enum, was.Enum) {
-		report("fewer values are allowed")
+		report("enum was %s, and is now %s", asJSON(was.Enum), asJSON(is.Enum))
 	}
 	for _, rule := range is.XValidations {
 		released := slices.ContainsFunc(was.XValidations, func(r extv1.ValidationRule) bool { return r.Rule == rule.Rule })
-		if !released && !slices.Contains(harmlessRules, rule.Rule) && !passesWithoutNewField(rule, was) {
+		if !released && !passesWithoutNewField(rule, was) {
 			report("the rule %q is new", rule.Rule)
 		}
 	}
 	if is.Pattern == "" && is.Format == "" && is.Type == "string" {
 		was.Pattern, was.Format = "", ""
 	}
-	if path == ".status" && was.Default == nil && is.Default != nil && string(is.Default.Raw) == unreportedStatus {
-		is.Default = nil
-	}
-	if diff := gocmp.Diff(remainder(was), remainder(is)); diff != "" {
-		report("-released +now:\n%s", diff)
+	before, after := fixedKeywords(was), fixedKeywords(is)
+	either := maps.Clone(before)
+	maps.Copy(either, after)
+	for _, keyword := range slices.Sorted(maps.Keys(either)) {
+		if !bytes.Equal(before[keyword], after[keyword]) {
+			report("%s was %s, and is now %s", keyword, asJSON(before[keyword]), asJSON(after[keyword]))
+		}
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(was.Properties)) {
 		if field, ok := is.Properties[name]; ok {
-			changes = append(changes, schemaChanges(path+"."+name, was.Properties[name], field)...)
+			breaks = append(breaks, schemaBreaks(path+"."+name, was.Properties[name], field)...)
 		} else {
 			report("%s is gone", name)
 		}
 	}
 	if was.Items != nil && is.Items != nil {
-		changes = append(changes, schemaChanges(path+"[]", *was.Items.Schema, *is.Items.Schema)...)
+		breaks = append(breaks, schemaBreaks(path+"[]", *was.Items.Schema, *is.Items.Schema)...)
 	}
 	if was.AdditionalProperties != nil && is.AdditionalProperties != nil {
-		changes = append(changes, schemaChanges(path+".*", *was.AdditionalProperties.Schema, *is.AdditionalProperties.Schema)...)
+		breaks = append(breaks, schemaBreaks(path+".*", *was.AdditionalProperties.Schema, *is.AdditionalProperties.Schema)...)
 	}
-	return changes
+	return breaks
+}
+
+// asJSON returns a part of a definition in one line, or "unset".
+func asJSON(value any) string {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(fmt.Sprintf("cannot encode what was read from YAML: %v", err))
+	}
+	if string(data) == "null" {
+		return "unset"
+	}
+	return string(data)
 }
 
 // passesWithoutNewField reports whether a rule begins by accepting every object that
@@ -121,47 +140,55 @@ func acceptsAll(enum, other []extv1.JSON) bool {
 	return len(enum) == 0 || len(other) > 0 && !slices.ContainsFunc(other, missing)
 }
 
-// remainder returns the parts of a schema that must not change at all, such as its
+// fixedKeywords returns the parts of a schema that must not change at all, such as its
 // type, default and limits.
-func remainder(s extv1.JSONSchemaProps) extv1.JSONSchemaProps {
-	s.Description = ""
-	s.Required = nil
-	s.Enum = nil
-	s.XValidations = nil
-	s.Properties = nil
-	s.Items = nil
-	s.AdditionalProperties = nil
-	return s
+func fixedKeywords(s extv1.JSONSchemaProps) map[string]json.RawMessage {
+	var keywords map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(asJSON(s)), &keywords); err != nil {
+		panic(fmt.Sprintf("cannot decode a schema that was just encoded: %v", err))
+	}
+	for _, mayChange := range []string{"description", "required", "enum", "x-kubernetes-validations", "properties", "items", "additionalProperties"} {
+		delete(keywords, mayChange)
+	}
+	return keywords
 }
 
-func TestTheComparisonTellsBreakingChangesFromOthers(t *testing.T) {
-	const released = `{required: [a], properties: {a: {type: string, default: x, maxLength: 9, enum: [x, z]}, list: {type: array, items: {type: string}}}}`
-	cases := map[string]struct {
-		from, to string
-		breaks   bool
-	}{
-		"NewField":     {"properties: {", "properties: {b: {type: string}, ", false},
-		"NowOptional":  {"required: [a]", "required: []", false},
-		"MoreValues":   {"[x, z]", "[w, x, z]", false},
-		"Description":  {"maxLength: 9", "maxLength: 9, description: text", false},
-		"FieldRenamed": {"list:", "other:", true},
-		"NowRequired":  {"required: [a]", "required: [a, list]", true},
-		"FewerValues":  {"[x, z]", "[x]", true},
-		"NewEnum":      {"items: {", "items: {enum: [x], ", true},
-		"OtherDefault": {"default: x", "default: z", true},
-		"OtherLimit":   {"maxLength: 9", "maxLength: 8", true},
-		"OtherType":    {"items: {type: string}", "items: {type: integer}", true},
-		"NewRule":      {"maxLength: 9", "maxLength: 9, x-kubernetes-validations: [{rule: 'false'}]", true},
+func TestTheComparisonTellsBreaksFromOtherChanges(t *testing.T) {
+	const released = `{spec: {scope: Namespaced, names: {kind: K}, versions: [{name: v1, served: true, additionalPrinterColumns: [{name: C}],
+  schema: {openAPIV3Schema: {required: [a], properties: {a: {type: string, default: x, maxLength: 9, enum: [x, z]}, list: {type: array, items: {type: string}}}}}}]}}`
+	// want is empty if the change is no break.
+	cases := map[string]struct{ from, to, want string }{
+		"NewField":     {"properties: {", "properties: {b: {type: string}, ", ""},
+		"NowOptional":  {"required: [a]", "required: []", ""},
+		"MoreValues":   {"[x, z]", "[w, x, z]", ""},
+		"Description":  {"maxLength: 9", "maxLength: 9, description: text", ""},
+		"NewColumn":    {"{name: C}", "{name: B}, {name: C}", ""},
+		"FieldRenamed": {"list:", "other:", "K/v1: list is gone"},
+		"NowRequired":  {"required: [a]", "required: [a, list]", "K/v1: list is now required"},
+		"FewerValues":  {"[x, z]", "[x]", `K/v1.a: enum was ["x","z"], and is now ["x"]`},
+		"NewEnum":      {"items: {", "items: {enum: [x], ", `K/v1.list[]: enum was unset, and is now ["x"]`},
+		"OtherDefault": {"default: x", "default: z", `K/v1.a: default was "x", and is now "z"`},
+		"NoDefault":    {"default: x, ", "", `K/v1.a: default was "x", and is now unset`},
+		"OtherLimit":   {"maxLength: 9", "maxLength: 8", "K/v1.a: maxLength was 9, and is now 8"},
+		"NewLimit":     {"type: array", "type: array, maxItems: 1", "K/v1.list: maxItems was unset, and is now 1"},
+		"OtherType":    {"items: {type: string}", "items: {type: integer}", `K/v1.list[]: type was "string", and is now "integer"`},
+		"NewRule":      {"maxLength: 9", "maxLength: 9, x-kubernetes-validations: [{rule: 'false'}]", `K/v1.a: the rule "false" is new`},
+		"OtherScope":   {"Namespaced", "Cluster", `K: scope was "Namespaced", and is now "Cluster"`},
+		"NotServed":    {"served: true", "served: false", "K: version v1 is no longer served"},
+		"ColumnGone":   {"{name: C}", "", `K: v1 column C was {"name":"C","type":"","jsonPath":""}, and is now unset`},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
-			var was, is extv1.JSONSchemaProps
-			edited := strings.Replace(released, tc.from, tc.to, 1)
-			if err := errors.Join(yaml.Unmarshal([]byte(released), &was), yaml.Unmarshal([]byte(edited), &is)); err != nil || edited == released {
-				t.Fatalf("cannot make the schemas: %v", err)
+			if !strings.Contains(released, tc.from) {
+				t.Fatalf("the definition is %s, want it to contain %q", released, tc.from)
 			}
-			if changes := schemaChanges("", was, is); (len(changes) > 0) != tc.breaks {
-				t.Errorf("got %v, want a breaking change: %t", changes, tc.breaks)
+			var was, is definition
+			edited := strings.Replace(released, tc.from, tc.to, 1)
+			if err := errors.Join(yaml.Unmarshal([]byte(released), &was), yaml.Unmarshal([]byte(edited), &is)); err != nil {
+				t.Fatalf("cannot parse the definitions: %v", err)
+			}
+			if got := strings.Join(definitionBreaks(was, is), "\n"); got != tc.want {
+				t.Errorf("got the breaks %q, want %q", got, tc.want)
 			}
 		})
 	}

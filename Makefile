@@ -26,6 +26,11 @@ SANDBOX_TEST := TAP=1 POD_ENV='DEBUG=true POLL_INTERVAL=1h PGSERVICE=absent' $(I
 	go test -count=1 -p 1 -parallel 12 -timeout 30m
 WITH_RELEASE := SANDBOX_RELEASE=$$(cluster/sandbox/install.sh release) && export SANDBOX_RELEASE &&
 WITH_FIRST_RELEASE := SANDBOX_FIRST_RELEASE=$$(cluster/sandbox/install.sh first-release) && export SANDBOX_FIRST_RELEASE &&
+# Both upgrade tests mostly wait for Crossplane, so their sandboxes run side by side.
+UPGRADE_TESTS = $(WITH_RELEASE) $(WITH_FIRST_RELEASE) { \
+	FIRST_VERSION=v0.0.0-first $(SANDBOX_TEST) ./test/upgrade -skip FromTheLastRelease $(TESTFLAGS) & from_first=$$!; \
+	(FIRST_VERSION=v0.0.0 $(SANDBOX_TEST) ./test/upgrade -skip FromTheFirstRelease $(TESTFLAGS)); last_status=$$?; \
+	wait $$from_first && exit $$last_status; }
 PACKAGER := _output/tools/packager -registry '$(REGISTRY)' -version '$(VERSION)' \
 	-architectures '$(ARCHITECTURES)' -crossplane-namespace '$(CROSSPLANE_NAMESPACE)' \
 	-pull-secret '$(PULL_SECRET)' -binaries '$(OUTPUT)/bin' -output '$(OUTPUT)'
@@ -74,7 +79,7 @@ unit: ## Run the unit tests, the random histories and a short fuzz. Needs no san
 test: unit sandbox-build ## Run the unit tests, then the SQL, end-to-end, upgrade, runbook and install tests in sandboxes. Takes TESTFLAGS.
 	$(call compile,./test/sql ./test/e2e ./test/upgrade ./test/runbooks ./test/install)
 	$(SANDBOX_TEST) ./test/sql ./test/e2e -skip '$(SWEEP)' $(TESTFLAGS)
-	$(WITH_RELEASE) $(WITH_FIRST_RELEASE) FIRST_VERSION=v0.0.0-first $(SANDBOX_TEST) ./test/upgrade $(TESTFLAGS)
+	$(UPGRADE_TESTS)
 	$(foreach arch,amd64 arm64,$(call binaries,$(arch),v0.0.1,_output/sandbox/bin) &&) true
 	$(SANDBOX_TEST) ./test/runbooks ./test/install $(TESTFLAGS)
 

@@ -1,5 +1,5 @@
-// Package upgrade tests the upgrades from the first release and from the last. It needs
-// a sandbox of its own, which starts with the first release's packages installed.
+// Package upgrade tests the upgrades from the last release and from the first. Each of the two
+// tests needs a sandbox of its own, which starts with that release's packages installed.
 package upgrade
 
 import (
@@ -27,24 +27,37 @@ type situation struct {
 	finish func()
 }
 
-// The subtests share one cluster, so they run in turn. Each ends its situations before the
-// next installs a release again, since a release need not read what a later one has stored.
-func TestUpgrade(t *testing.T) {
-	t.Run("FromTheFirstRelease", upgradeFromTheFirstRelease)
-
+// The orders share one cluster, so they run in turn. Each finishes its situations before the
+// next installs the release again, since a release need not read what a later one has stored.
+func TestUpgradeFromTheLastRelease(t *testing.T) {
 	// On their way, these orders pass through all six mixes of old and new packages.
 	for _, order := range [][]string{
 		{"function", "provider", "configuration"},
 		{"provider", "configuration", "function"},
 		{"configuration", "function", "provider"},
 	} {
-		t.Run(strings.Join(order, "-"), func(t *testing.T) { upgradeFromTheLastRelease(t, order) })
+		t.Run(strings.Join(order, "-"), func(t *testing.T) { upgradeInOrder(t, order) })
 	}
 }
 
-// upgradeFromTheFirstRelease follows the changelog. It shows that records of format 1, and a
+// upgradeInOrder moves one package at a time. The last moves with the rest of the upgrade folder.
+func upgradeInOrder(t *testing.T, order []string) {
+	t.Helper()
+	cluster := harness.New(t)
+	if cluster.InstalledVersion() != harness.ReleaseVersion {
+		cluster.Install(harness.ReleaseVersion)
+	}
+	u := beginUpgrade(t, cluster)
+	for _, kind := range order[:len(order)-1] {
+		cluster.InstallOnly(kind, harness.BuildVersion)
+		u.checkUnchanged("the " + kind)
+	}
+	u.end()
+}
+
+// This upgrade follows the changelog. It shows that records of format 1, and a
 // Secret that Crossplane composed, still open whole.
-func upgradeFromTheFirstRelease(t *testing.T) {
+func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	cluster := harness.New(t)
 	cluster.Must(harness.Equal("the installed version", cluster.InstalledVersion(), harness.FirstReleaseVersion))
 	_, err := cluster.Run("", "sandbox-publish", harness.BuildVersion)
@@ -60,19 +73,6 @@ func upgradeFromTheFirstRelease(t *testing.T) {
 	}
 	_, err = cluster.Run(commands, "env", "REGISTRY="+harness.Getenv("SANDBOX_REGISTRY"), "VERSION="+harness.BuildVersion, "bash", "-euo", "pipefail")
 	cluster.Must(err)
-	u.end()
-}
-
-// upgradeFromTheLastRelease moves one package at a time. The last moves with the rest of the upgrade folder.
-func upgradeFromTheLastRelease(t *testing.T, order []string) {
-	t.Helper()
-	cluster := harness.New(t)
-	cluster.Install(harness.ReleaseVersion)
-	u := beginUpgrade(t, cluster)
-	for _, kind := range order[:len(order)-1] {
-		cluster.InstallOnly(kind, harness.BuildVersion)
-		u.checkUnchanged("the " + kind)
-	}
 	u.end()
 }
 

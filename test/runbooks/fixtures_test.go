@@ -2,6 +2,7 @@ package runbooks
 
 import (
 	"errors"
+
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	"github.com/crossplane/crossplane-runtime/v2/pkg/ratelimiter"
@@ -17,6 +18,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/plane"
@@ -53,14 +55,13 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 	ownMetrics := metrics.New()
 	crmetrics.Registry.MustRegister(ownMetrics)
 
-	tokenDeps := token.Dependencies{
+	keyCollector := collector.New(collector.Dependencies{
 		Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Database: c.database,
 		Events: c.events, Metrics: ownMetrics, Log: log, Namespace: f.Namespace,
-	}
+	})
 	definitions := append(
-		config.Controllers(config.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Metrics: ownMetrics}),
-		tokenController(tokenDeps, f),
-		token.Janitor(tokenDeps),
+		slices.Concat(keyCollector.Controllers(), config.Controllers(keyCollector)),
+		tokenController(keyCollector, f),
 		publication.Controller(publication.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Log: log, PollInterval: f.Poll}),
 		consumer.Controller(consumer.Dependencies{Cache: mgr.GetCache(), API: c.api, Workloads: workloads, Log: log, PollInterval: f.Poll}),
 	)
@@ -87,7 +88,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 
 // tokenController applies the flags that Crossplane providers have for their
 // managed resources.
-func tokenController(deps token.Dependencies, f flags) reconcile.Definition {
+func tokenController(c *collector.Collector, f flags) reconcile.Definition {
 	timings := managed.NewMRMetricRecorder()
 	crmetrics.Registry.MustRegister(timings)
 	options := []managed.ReconcilerOption{managed.WithPollInterval(f.Poll), managed.WithMetricRecorder(timings)}
@@ -95,7 +96,7 @@ func tokenController(deps token.Dependencies, f flags) reconcile.Definition {
 		options = append(options, managed.WithManagementPolicies())
 	}
 
-	d := token.Controller(deps, options...)
+	d := token.Controller(c, options...)
 	if f.MaxReconcileRate > 0 {
 		d.Reconciler = ratelimiter.NewReconciler(d.Name, d.Reconciler, ratelimiter.NewGlobal(f.MaxReconcileRate))
 	}

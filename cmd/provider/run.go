@@ -25,6 +25,7 @@ import (
 	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/events"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
@@ -108,7 +109,7 @@ func newManager(ctx context.Context, cfg *rest.Config, f flags) (manager.Manager
 		Cache: cache.Options{
 			SyncPeriod:       &f.Sync,
 			DefaultTransform: cache.TransformStripManagedFields(),
-			ByObject:         map[client.Object]cache.ByObject{&corev1.Secret{}: cachedSecrets},
+			ByObject:         map[client.Object]cache.ByObject{&corev1.Secret{}: cachedSecrets, &corev1.ConfigMap{}: recordstore.LedgerCacheOptions(f.Namespace)},
 		},
 		LeaderElection: f.LeaderElection, LeaderElectionID: leaseName, LeaderElectionNamespace: f.Namespace,
 		LeaderElectionResourceLockInterface: lease, RenewDeadline: new(renewDeadline),

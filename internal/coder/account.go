@@ -13,9 +13,11 @@ import (
 type Account struct {
 	User
 
-	ID                string
-	CreatedByProvider bool
-	Suspended         bool
+	ID string
+	// CreatedAs is the name, in lower case, under which the provider created the account. It
+	// is empty for anyone else's account, and differs from Name after a rename.
+	CreatedAs string
+	Suspended bool
 	// SchemaVersion is the last migration that the account has been through.
 	SchemaVersion int64
 
@@ -25,10 +27,16 @@ type Account struct {
 	OldestOtherKey time.Time
 }
 
+// IsUnderItsOwnName reports whether the provider created the account, and nobody has renamed it.
+// Only such an account gets tokens. The keys of a renamed one are still revoked.
+func (a *Account) IsUnderItsOwnName() bool {
+	return a.CreatedAs != "" && strings.EqualFold(a.Name, a.CreatedAs)
+}
+
 // IsProviderUser reports whether the provider created the account, and it has
 // this name. a may be nil.
 func (a *Account) IsProviderUser(name string) bool {
-	return a != nil && a.CreatedByProvider && strings.EqualFold(a.Name, name)
+	return a != nil && a.IsUnderItsOwnName() && strings.EqualFold(a.Name, name)
 }
 
 // Matches reports whether the account is the provider's, and is as described. a may be nil.
@@ -65,7 +73,7 @@ func (a *Account) CheckMintable(want User) *problem.Problem {
 	switch {
 	case a == nil:
 		return nil
-	case !a.CreatedByProvider:
+	case !a.IsUnderItsOwnName():
 		return problem.New(problem.UserConflict, "user %q exists, and the provider did not create it; choose another user.name", want.Name)
 	case a.Suspended:
 		return problem.New(problem.UserSuspended, "user %q is suspended, so Coder refuses its tokens; activate it, or choose another user.name", want.Name)
@@ -106,12 +114,4 @@ type UserChange struct {
 	// From is what the account must still be.
 	From User
 	To   User
-}
-
-// OtherKeys picks keys of a user that no OperatorToken minted.
-type OtherKeys struct {
-	User string
-	// CreatedBefore picks the keys from before a time. If it is zero, all keys are picked,
-	// provided that no OperatorToken has a live token of the user.
-	CreatedBefore time.Time
 }

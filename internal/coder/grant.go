@@ -2,6 +2,7 @@ package coder
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -45,6 +46,23 @@ func (grants Grants) MaxDuration(namespace string, user User) time.Duration {
 		longest = max(longest, g.MaxDuration)
 	}
 	return longest
+}
+
+// AllowName reports whether a namespace may have tokens of the user of this name, with some roles or other.
+func (grants Grants) AllowName(namespace, name string) bool {
+	return grants.AllowAnyUser(namespace) || grants.For(namespace).Name(name)
+}
+
+// Name reports whether any grant, for any namespace, names a user.
+func (grants Grants) Name(name string) bool {
+	return slices.ContainsFunc(grants, func(g Grant) bool { return g.User != nil && strings.EqualFold(g.User.Name, name) })
+}
+
+// Cover reports whether some grant allows a namespace all the roles that an account has.
+func (grants Grants) Cover(namespace string, a *Account) bool {
+	return slices.ContainsFunc(grants.For(namespace), func(g Grant) bool {
+		return g.User == nil || strings.EqualFold(g.User.Name, a.CreatedAs) && a.LimitedTo(*g.User).Equal(a.User)
+	})
 }
 
 // AllowAnyUser reports whether a namespace may have tokens of every user.

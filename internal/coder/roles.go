@@ -76,3 +76,21 @@ func (l roleLevel) after(actual, from, to []string) []string {
 	}
 	return to
 }
+
+// within returns those of the actual roles that are allowed, or that a migration may have given.
+func (l roleLevel) within(actual, allowed []string) []string {
+	return slices.DeleteFunc(slices.Clone(actual), func(role string) bool {
+		wasGiven := role == AgentsAccess && l.mayBeGiven
+		return !wasGiven && !slices.Contains(allowed, role)
+	})
+}
+
+// LimitedTo describes the account without the roles that another description lacks.
+func (a *Account) LimitedTo(allowed User) User {
+	limited := User{Name: a.Name, Regular: a.Regular, Roles: a.siteLevel().within(a.SiteRoles(), allowed.SiteRoles())}
+	for _, m := range a.Organizations {
+		m.Roles = a.organizationLevel().within(m.StoredRoles(), allowed.RolesIn(m))
+		limited.Organizations = append(limited.Organizations, m)
+	}
+	return limited
+}

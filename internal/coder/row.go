@@ -13,7 +13,7 @@ const RowNamePrefix = "crossplane-"
 // restore, and how it tells them from the rows of other resources.
 func RowName(owner, id string) string { return RowNamePrefix + owner + "-" + id }
 
-// A Row is a token as Coder's table api_keys has it.
+// A Row is a key as Coder's table api_keys has it.
 type Row struct {
 	ID   string
 	Name string
@@ -21,8 +21,10 @@ type Row struct {
 	Hash      string
 	CreatedAt time.Time
 	ExpiresAt time.Time
-	Scopes    []string
-	AllowList []string
+	// LastUsedAt is zero if the key has never been used.
+	LastUsedAt time.Time
+	Scopes     []string
+	AllowList  []string
 	// User is nil if the user has been deleted.
 	User *Account
 }
@@ -47,6 +49,30 @@ func (r Row) Owner() string {
 	return owner
 }
 
+// IsOfOurUser reports whether the provider created the row's user.
+func (r Row) IsOfOurUser() bool { return r.User != nil && r.User.CreatedAs != "" }
+
+// IsWorkspaceKey reports whether Coder made the key for a running workspace. Its API accepts
+// no such name for a token, so a user cannot pass another key off as one.
+func (r Row) IsWorkspaceKey() bool { return strings.HasSuffix(r.Name, "_session_token") }
+
+// IDsOf returns the IDs of some rows.
+func IDsOf(rows []Row) []string {
+	ids := make([]string, len(rows))
+	for i, r := range rows {
+		ids[i] = r.ID
+	}
+	return ids
+}
+
+// Revoked is the result of a revocation.
+type Revoked struct {
+	// Rows are those that were deleted.
+	Rows []Row
+	// Account is the user in Query.KeysOf as it is afterwards, or nil if there is none.
+	Account *Account
+}
+
 // A NewRow describes a row to insert. The database gets only the hash of the
 // token's secret half.
 type NewRow struct {
@@ -67,13 +93,22 @@ type Query struct {
 	Owner string
 	// AllOwners asks for the rows that any OperatorToken minted.
 	AllOwners bool
+	// OtherKeys asks for the valid keys of the provider's users that no OperatorToken minted.
+	// Of each user, only the oldest MaxOtherKeysListed are listed.
+	OtherKeys bool
+	// KeysOf asks for every valid key of the user that the provider created under this name.
+	KeysOf string
 	// IDs asks for these rows too, whoever minted them.
 	IDs []string
 	// Users asks for the accounts with these names.
 	Users []string
 }
 
-// A Listing answers a Query. It may have more than was asked for.
+// MaxOtherKeysListed keeps a user that makes keys without end from slowing every poll.
+const MaxOtherKeysListed = 1000
+
+// A Listing answers a Query. It may have more than was asked for, and has every account
+// that the provider created.
 type Listing struct {
 	Identity
 
@@ -82,4 +117,14 @@ type Listing struct {
 	Rows []Row
 	// Accounts are keyed by lower-case name.
 	Accounts map[string]*Account
+}
+
+// AccountCreatedAs returns the account that the provider created under a name, or nil.
+func (l Listing) AccountCreatedAs(name string) *Account {
+	for _, a := range l.Accounts {
+		if a.CreatedAs != "" && strings.EqualFold(a.CreatedAs, name) {
+			return a
+		}
+	}
+	return nil
 }

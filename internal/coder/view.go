@@ -61,6 +61,18 @@ type View struct {
 	Rows []Row
 	// User is the account with the name in the resource's spec, or nil.
 	User *Account
+	// Accounts are further accounts of the provider's that were asked for, in order of ID.
+	Accounts []*Account
+}
+
+// AccountCreatedAs returns the view's account that the provider created under a name, or nil.
+func (v View) AccountCreatedAs(name string) *Account {
+	for _, a := range append([]*Account{v.User}, v.Accounts...) {
+		if a != nil && a.CreatedAs != "" && strings.EqualFold(a.CreatedAs, name) {
+			return a
+		}
+	}
+	return nil
 }
 
 // Row returns the row with this ID, or nil. v may be nil.
@@ -89,19 +101,27 @@ func (v View) WithRow(r Row) View {
 
 // WithUser returns the view after an account has changed.
 func (v View) WithUser(a *Account) View {
-	v.User = a
-	v.Rows = slices.Clone(v.Rows)
-	for i, row := range v.Rows {
-		if row.User != nil && row.User.ID == a.ID {
-			v.Rows[i].User = a
+	updated := func(old *Account) *Account {
+		if old != nil && old.ID == a.ID {
+			return a
 		}
+		return old
+	}
+	v.User = updated(v.User)
+	v.Rows, v.Accounts = slices.Clone(v.Rows), slices.Clone(v.Accounts)
+	for i, row := range v.Rows {
+		v.Rows[i].User = updated(row.User)
+	}
+	for i, old := range v.Accounts {
+		v.Accounts[i] = updated(old)
 	}
 	return v
 }
 
 // WithoutRows returns the view after some rows have been deleted.
-func (v View) WithoutRows(deleted func(Row) bool) View {
-	v.Rows = slices.DeleteFunc(slices.Clone(v.Rows), deleted)
+func (v View) WithoutRows(deleted []Row) View {
+	ids := IDsOf(deleted)
+	v.Rows = slices.DeleteFunc(slices.Clone(v.Rows), func(r Row) bool { return slices.Contains(ids, r.ID) })
 	return v
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -28,8 +29,13 @@ func compose(m *move) output {
 		out.resources[configKey] = m.providerConfig()
 	}
 	for _, db := range m.databases {
-		if db.state != controlplane.DatabaseRevoking {
+		switch {
+		case db.state != controlplane.DatabaseRevoking:
 			out.resources[db.key()] = m.operatorToken(db)
+		case m.isUsable(db.token) && !db.token.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete):
+			// Deleting it now would leave its tokens valid. It goes once it has been given that policy.
+			out.resources[db.key()] = m.operatorToken(db)
+			out.hasNextStep = true
 		}
 	}
 	if m.tokenRef != "" && (m.publication == nil || m.hasMade(publicationKey)) {
@@ -114,7 +120,12 @@ func (m *move) operatorToken(db *coderDeployment) *v1alpha1.OperatorToken {
 	}
 	// The annotation is always applied. One that is merely left out would stay on
 	// a restored resource, where Crossplane does not own it.
-	t.Annotations[v1alpha1.AnnotationRetire] = strconv.FormatBool(db.state == controlplane.DatabaseRetiring)
+	t.Annotations[v1alpha1.AnnotationRetire] = strconv.FormatBool(!db.isActive())
+	// Management policies spare tokens only when the composite itself is deleted.
+	cannotRetire := db.state == controlplane.DatabaseRetiring && !access.ManagementPolicies.Allow(xpv2.ManagementActionUpdate)
+	if cannotRetire || db.state == controlplane.DatabaseRevoking {
+		t.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
+	}
 	return t
 }
 

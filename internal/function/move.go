@@ -184,12 +184,8 @@ func (m *move) publicationIsCurrent() bool {
 		p.Status.GetCondition(xpv2.TypeReady).ObservedGeneration == p.Generation
 }
 
-// hasRetired reports whether deleting an OperatorToken can fail no request. Policies
-// without Delete revoke nothing, so they have nothing to wait for.
+// hasRetired reports whether deleting an OperatorToken can fail no request.
 func hasRetired(token *v1alpha1.OperatorToken) bool {
-	if policies := token.Spec.ManagementPolicies; len(policies) > 0 && !policies.Allow(xpv2.ManagementActionDelete) {
-		return true
-	}
 	retiring := token.GetCondition(xpv2.TypeReady).Reason == problem.Retiring
 	return retiring && meta.GetExternalName(token) == "" && token.Status.AtProvider.ID == ""
 }

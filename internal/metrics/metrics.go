@@ -34,12 +34,12 @@ type Metrics struct {
 	revocations map[string]float64
 	reachable   map[Resource]bool
 	unhealthy   map[Resource]string
-	// unattended counts the pending revocations of resources that are paused or gone.
+	// unattended counts the pending revocations that no OperatorToken reports.
 	unattended map[types.NamespacedName]Unattended
 	running    bool
 }
 
-// Unattended are the tokens of one revocation record that the janitor cannot revoke.
+// Unattended are the keys that the collector cannot revoke for a resource that is gone, or for a config.
 type Unattended struct {
 	Token   types.NamespacedName
 	Pending int
@@ -130,7 +130,7 @@ func (m *Metrics) SetUnhealthy(r Resource, reason string) {
 	})
 }
 
-// SetUnattended notes what the janitor could not revoke for the record in a Secret.
+// SetUnattended notes what the collector could not revoke for a record or a config.
 func (m *Metrics) SetUnattended(record types.NamespacedName, u Unattended) {
 	m.change(func() {
 		delete(m.unattended, record)
@@ -162,7 +162,7 @@ func (m *Metrics) Collect(to chan<- prometheus.Metric) {
 		pendingByName[u.Token] += u.Pending
 	}
 	for name, t := range m.tokens {
-		// A resource that is being deleted counts the same tokens as the janitor does.
+		// A resource that is being deleted counts the same tokens as its record does.
 		pendingByName[name] = max(pendingByName[name], t.Pending)
 		if !t.ExpiresAt.IsZero() {
 			gauge(expiry, float64(t.ExpiresAt.Unix()), name.Namespace, name.Name)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // A Reason names a kind of problem to users. To add one, declare it in apis/ and run
@@ -79,3 +80,43 @@ func (p *Problem) WithCause(cause Cause) *Problem {
 
 // HasCause reports whether p is a problem with this cause. p may be nil.
 func (p *Problem) HasCause(cause Cause) bool { return p != nil && p.Cause == cause }
+
+// Join returns one problem that has the reason of the worst, and the messages of all. So a worse
+// problem is never hidden by a lesser one. Any may be nil, and the result is nil if all are.
+func Join(problems ...*Problem) *Problem {
+	problems = WorstFirst(problems...)
+	if len(problems) == 0 {
+		return nil
+	}
+	joined := *problems[0]
+	for _, p := range problems[1:] {
+		// A problem often quotes the one that caused it.
+		if !strings.Contains(joined.Message, p.Message) {
+			joined.Message += "; also, " + p.Message
+		}
+		if p.Cause != joined.Cause {
+			joined.Cause = 0
+		}
+	}
+	return &joined
+}
+
+// IsMinor reports whether p fails no request by itself, and keeps no key valid. p may be nil.
+func (p *Problem) IsMinor() bool { return p.Has(RenewsTooOften, InvalidTemplate, InUse) }
+
+// WorstFirst sorts problems, and leaves out those that are nil. A key that is valid and should
+// not be comes first, and a minor problem last. Otherwise the order stays.
+func WorstFirst(problems ...*Problem) []*Problem {
+	rank := func(p *Problem) int {
+		switch {
+		case p.Has(RevocationPending):
+			return 0
+		case p.IsMinor():
+			return 2
+		}
+		return 1
+	}
+	problems = slices.DeleteFunc(slices.Clone(problems), func(p *Problem) bool { return p == nil })
+	slices.SortStableFunc(problems, func(a, b *Problem) int { return rank(a) - rank(b) })
+	return problems
+}

@@ -2,9 +2,13 @@ package providerconfig
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -50,6 +54,30 @@ func (c *Config) CheckGranted(namespace string, user coder.User) *problem.Proble
 	}
 	return problem.New(problem.NotGranted, "the spec asks for %s, but ClusterProviderConfig %q grants this namespace only %s; ask for exactly what is granted",
 		user.Describe(), c.Object.GetName(), strings.Join(granted, ", or "))
+}
+
+// Kind returns the config's kind.
+func (c *Config) Kind() string {
+	if c.Grantor() == "" {
+		return v1alpha1.ProviderConfigKind
+	}
+	return v1alpha1.ClusterProviderConfigKind
+}
+
+// RevokeKeys returns the IDs of the keys that the config asks to have revoked.
+func (c *Config) RevokeKeys() []string { return slices.Clone(ptr.Deref(c.Spec.RevokeKeys, nil)) }
+
+// IsNamedByAnyGrant reports whether a grant names a user, in the config grantor or in any other
+// ClusterProviderConfig that may lead to the same Coder deployment. Only administrators write those.
+func IsNamedByAnyGrant(ctx context.Context, from client.Reader, grantor, deploymentID, user string) (bool, error) {
+	var all v1alpha1.ClusterProviderConfigList
+	if err := from.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		return false, fmt.Errorf("cannot list ClusterProviderConfigs: %w", err)
+	}
+	return slices.ContainsFunc(all.Items, func(c v1alpha1.ClusterProviderConfig) bool {
+		mayLeadThere := c.Name == grantor || c.Status.DeploymentID == "" || c.Status.DeploymentID == deploymentID
+		return mayLeadThere && (&Config{Spec: c.Spec}).Grants().Name(user)
+	}), nil
 }
 
 // Grantors are ClusterProviderConfigs, by name.

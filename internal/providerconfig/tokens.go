@@ -5,7 +5,13 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
 
 // TokenIndex is the name of the cache's index that finds OperatorTokens by their
@@ -32,12 +38,44 @@ func TokensUsing(ctx context.Context, cache client.Reader, kind string, config c
 // ForToken returns an OperatorToken's config. If that is missing or does not grant
 // the token, the error is a problem.
 func ForToken(ctx context.Context, from client.Reader, t *v1alpha1.OperatorToken) (*Config, error) {
-	config, err := Get(ctx, from, t.Namespace, t.Spec.ProviderConfigRef)
+	return Granting(ctx, from, t.Namespace, t.Spec.ProviderConfigRef, User(t.Spec.ForProvider.User))
+}
+
+// Granting is ForToken for a resource that may be gone.
+func Granting(ctx context.Context, from client.Reader, namespace string, ref v1alpha1.ConfigReference, user coder.User) (*Config, error) {
+	if ref.Name == "" {
+		// A record of an earlier release does not name its config.
+		return nil, NotFound(ref)
+	}
+	config, err := Get(ctx, from, namespace, ref)
 	if err != nil {
 		return nil, err
 	}
-	if p := config.CheckGranted(t.Namespace, User(t.Spec.ForProvider.User)); p != nil {
+	if p := config.CheckGranted(namespace, user); p != nil {
 		return nil, p
 	}
 	return config, nil
+}
+
+// UnlessOnlyKeysChanged filters the changes of a config for those who use it. What its
+// status says of keys changes with every rotation in the database, and is nothing to them.
+var UnlessOnlyKeysChanged = []predicate.Predicate{predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	before, after := e.ObjectOld, e.ObjectNew
+	isSameSpec := before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration()
+	return !isSameSpec || !equality.Semantic.DeepEqual(statusOfConnection(before), statusOfConnection(after))
+}}}
+
+func statusOfConnection(o client.Object) v1alpha1.ProviderConfigStatus {
+	status := StatusOf(o)
+	status.KeyCounts, status.Keys = nil, nil
+	status.Conditions = []xpv2.Condition{status.GetCondition(xpv2.TypeReady)}
+	return status
+}
+
+// StatusOf returns the status of a config of either kind.
+func StatusOf(o client.Object) v1alpha1.ProviderConfigStatus {
+	if config, ok := o.(*v1alpha1.ProviderConfig); ok {
+		return config.Status
+	}
+	return o.(*v1alpha1.ClusterProviderConfig).Status //nolint:forcetypeassert // There are two kinds of config.
 }

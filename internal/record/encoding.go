@@ -9,14 +9,14 @@ import (
 
 // Format is the format that this provider writes. It reads every format up to
 // this one, and leaves a record of a later format untouched.
-const Format = 2
+const Format = 3
 
 // ErrDamaged is the error for data that is not a record.
 var ErrDamaged = errors.New("is damaged; restore it, or delete it to have it rebuilt from the current database")
 
 // Encode returns a record as it is stored.
 func Encode(r Record) []byte {
-	data, _ := json.Marshal(toFormat2(r)) // Every field encodes, and times are clamped when they are read from a database.
+	data, _ := json.Marshal(toFormat3(r)) // Every field encodes, and times are clamped when they are read from a database.
 	return data
 }
 
@@ -35,10 +35,13 @@ func Decode(data []byte) (Record, error) {
 
 	var r Record
 	var err error
-	if header.Version == 1 {
+	switch header.Version {
+	case 1:
 		r, err = decodeAs(data, fromFormat1)
-	} else {
+	case 2:
 		r, err = decodeAs(data, fromFormat2)
+	default:
+		r, err = decodeAs(data, fromFormat3)
 	}
 	if err != nil || slices.ContainsFunc(r.Endpoints, func(e Endpoint) bool { return len(e.Connection.Hosts) == 0 }) {
 		return Record{}, ErrDamaged

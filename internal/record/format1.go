@@ -130,16 +130,21 @@ func toToken1(t TokenEntry) token1 {
 	return token1{
 		ID: t.ID, Hash: t.Hash, User: toUser1(t.User),
 		IssuedAt: t.IssuedAt, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt, ReplacedAt: t.ReplacedAt,
-		Addresses: t.Addresses, Adopted: t.Adopted, Delivered: t.Delivered, Revoked: t.Revoked,
+		Addresses: t.Addresses, Adopted: t.Adopted, Delivered: t.Delivered,
 	}
 }
 
 func fromToken1(t token1) TokenEntry {
-	return TokenEntry{
+	entry := TokenEntry{
 		ID: t.ID, Hash: t.Hash, User: fromUser1(t.User),
 		IssuedAt: t.IssuedAt, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt, ReplacedAt: t.ReplacedAt,
-		Addresses: t.Addresses, Adopted: t.Adopted, Delivered: t.Delivered, Revoked: t.Revoked,
+		Addresses: t.Addresses, Adopted: t.Adopted, Delivered: t.Delivered,
 	}
+	if t.Revoked {
+		// Before format 3, a record did not say why.
+		entry.Owed = CauseLost
+	}
+	return entry
 }
 
 func toUser1(u coder.User) user1 {

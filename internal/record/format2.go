@@ -60,11 +60,10 @@ type user2 struct {
 func toFormat2(r Record) format2 {
 	return format2{
 		format1: format1{
-			Version: 2, Namespace: r.Namespace, Name: r.Name, UID: r.UID, DeploymentID: r.DeploymentID,
+			Namespace: r.Namespace, Name: r.Name, UID: r.UID, DeploymentID: r.DeploymentID,
 			RevokeAt: r.RevokeAt, RevokedThrough: r.RevokedThrough, RetiredAt: r.RetiredAt, RateLimitResetsAt: r.RateLimitResetsAt,
 		},
 		Endpoints: convert(r.Endpoints, toEndpoint2),
-		Tokens:    convert(r.Tokens, toToken2),
 		User:      user2{user1: toUser1(r.User), Regular: r.User.Regular},
 	}
 }

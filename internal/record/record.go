@@ -1,5 +1,6 @@
-// Package record defines the revocation record: what an OperatorToken needs to
-// revoke its tokens when its config, its Secrets and its status are all gone.
+// Package record defines the revocation record: what the collector needs to revoke an
+// OperatorToken's keys when the resource, its config and its Secrets are all gone. It also
+// defines the ledger, which remembers those keys after the record.
 //
 // This package does no I/O. Package recordstore keeps records in the provider's
 // namespace, where the resource's editors cannot reach them.
@@ -8,6 +9,7 @@ package record
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -39,7 +41,60 @@ type Record struct {
 	RetiredAt time.Time
 	// RateLimitResetsAt is when the limit on mints allows a full burst again.
 	RateLimitResetsAt time.Time
+
+	// SecretUID is the UID of the Secret that the record was written to while its resource
+	// existed. A record that was restored from a backup is in another Secret. It is empty in a
+	// record of format 1 or 2, and until the record's second write.
+	SecretUID string
+	// Settings are those of the resource, for when it is gone.
+	Settings Settings
+	// End says how the resource ended, and is empty while it lives. EndedAt is when that was seen.
+	End     End
+	EndedAt time.Time
+
+	// Cutoffs are the other keys that are owed. One for revokeAt stays after it has been confirmed.
+	Cutoffs []Cutoff
+	// GrantedUsers are those that a withdrawal could offboard.
+	GrantedUsers []GrantedUser
+	// Ceded has the IDs of tokens that the resource minted, and that a successor has adopted.
+	Ceded []string
+	// LastExpiry is the latest expiry of any token that the resource has had.
+	LastExpiry time.Time
+	// SawOtherKeys is set if the resource's user had other keys when it was last seen.
+	SawOtherKeys bool
+	// LostItsGrant is set from a withdrawal until the resource has a token again.
+	LostItsGrant bool
 }
+
+// Settings are the part of a resource's spec that matters after the resource is gone.
+type Settings struct {
+	ConfigKind, ConfigName string
+	Overlap                time.Duration
+	OtherKeys              OtherKeysPolicy
+	// SparedOnDeletion is set under management policies without Delete.
+	SparedOnDeletion bool
+}
+
+// An OtherKeysPolicy is the spec's otherKeys. It is empty for the default.
+type OtherKeysPolicy string
+
+// The policies that a spec can name.
+const (
+	KeepOtherKeys   OtherKeysPolicy = "Keep"
+	RevokeOtherKeys OtherKeysPolicy = "Revoke"
+)
+
+// An End is how a resource ended.
+type End string
+
+const (
+	// Deleted is a deletion that revokes.
+	Deleted End = "Deleted"
+	// Left is a deletion under management policies without Delete.
+	Left End = "Left"
+	// Vanished is a resource that went without its finalizer having run.
+	Vanished End = "Vanished"
+)
 
 // A Resource identifies the OperatorToken that a record is for.
 type Resource struct {
@@ -85,20 +140,55 @@ type TokenEntry struct {
 
 	// Adopted is set if another resource minted the token.
 	Adopted bool
-	// Delivered is set if someone may have the token's value. To save a write, it
-	// is set only when the token is about to be replaced. Until then the token's
-	// Secrets show that it was delivered.
+	// Delivered is set if someone may have the token's value. Before format 3 it was not set
+	// for the current token.
 	Delivered bool
-	// Revoked is set once the token's row was seen to be gone or dead, or its grant
-	// to be withdrawn. If a database restore brings the row back, it is deleted again.
-	Revoked bool
+	// AdoptedAt says which of two records has the authority over an adopted token: the later one.
+	AdoptedAt time.Time
+	// Owed is set once the token should be revoked, and is never unset. If a database restore
+	// brings the row back, it is deleted again.
+	Owed Cause
 }
 
-// Owns reports whether the resource minted or adopted a row. Any server can
-// claim any ID, so an adopted row must also have the hash that was adopted.
+// A Cutoff ends keys of one user that are not the resource's own tokens.
+type Cutoff struct {
+	// Cause is RevokeAt, Deleted or Offboarded. It decides which keys end.
+	Cause Cause
+	// User is the name under which the provider created the user.
+	User string
+	// Time is the end of the second that revokeAt names, or when the deletion or the withdrawal was seen.
+	Time time.Time
+	// SparesWorkspaces is set if the keys of running workspaces stay.
+	SparesWorkspaces bool
+
+	// Addresses are the endpoints that have not confirmed that the keys are gone.
+	Addresses []string
+	// Insists is set if the user is known to have had such keys, or the spec asks for their
+	// revocation. Only then is an address waited for after its tokens have expired.
+	Insists bool
+}
+
+// A GrantedUser is a user that a ClusterProviderConfig has let the resource have tokens of.
+type GrantedUser struct {
+	Grantor string
+	// Name is in lower case.
+	Name string
+}
+
+// Owns reports whether the resource minted or adopted a row, and has not ceded it. Any
+// server can claim any ID, so an adopted row must also have the hash that was adopted.
 func (r Record) Owns(row coder.Row) bool {
-	adopted := func(t TokenEntry) bool { return t.Adopted && t.ID == row.ID && t.Hash == row.Hash }
-	return row.Owner() == r.UID || slices.ContainsFunc(r.Tokens, adopted)
+	entry := r.Token(row.ID)
+	isAdopted := entry != nil && entry.Adopted && entry.Hash == row.Hash
+	return isAdopted || row.Owner() == r.UID && !slices.Contains(r.Ceded, row.ID)
+}
+
+// Token returns the entry with this ID, or nil.
+func (r Record) Token(id string) *TokenEntry {
+	if i := slices.IndexFunc(r.Tokens, func(t TokenEntry) bool { return t.ID == id }); i >= 0 {
+		return &r.Tokens[i]
+	}
+	return nil
 }
 
 // TokenIDs returns the IDs of the tokens.
@@ -110,24 +200,42 @@ func (r Record) TokenIDs() []string {
 	return ids
 }
 
-// Grantors returns the ClusterProviderConfigs that granted the tokens.
+// Grantors returns every ClusterProviderConfig that the record mentions.
 func (r Record) Grantors() []string {
 	var names []string
 	for _, t := range r.Tokens {
 		names = append(names, t.Grantors...)
 	}
-	return coder.SortedSet(names)
+	for _, e := range r.Endpoints {
+		names = append(names, e.Grantor)
+	}
+	for _, u := range r.GrantedUsers {
+		names = append(names, u.Grantor)
+	}
+	return slices.DeleteFunc(coder.SortedSet(names), func(name string) bool { return name == "" })
 }
 
-// LastExpiry returns when the last of the tokens expires.
-func (r Record) LastExpiry() time.Time {
-	var last time.Time
-	for _, t := range r.Tokens {
-		if t.ExpiresAt.After(last) {
-			last = t.ExpiresAt
+// maxGrantedUsers bounds a record whose resource keeps changing its user.
+const maxGrantedUsers = 32
+
+// WithGrantedUserOf returns the record with a token's user among its granted users.
+func (r Record) WithGrantedUserOf(t TokenEntry) Record {
+	for _, grantor := range t.Grantors {
+		granted := GrantedUser{Grantor: grantor, Name: strings.ToLower(t.User.Name)}
+		if !slices.Contains(r.GrantedUsers, granted) {
+			latest := r.GrantedUsers[max(0, len(r.GrantedUsers)+1-maxGrantedUsers):]
+			r.GrantedUsers = append(slices.Clone(latest), granted)
 		}
 	}
-	return last
+	return r
+}
+
+// LastPoolName returns the pool name of the last endpoint, or "" if there is none.
+func (r Record) LastPoolName() string {
+	if len(r.Endpoints) == 0 {
+		return ""
+	}
+	return r.Endpoints[len(r.Endpoints)-1].Connection.PoolName()
 }
 
 // Equal reports whether two records would be stored alike.

@@ -128,9 +128,14 @@ type ConfigOptions struct {
 	// write 24h and not 1d.
 	// +optional
 	ReconciliationPolicy *upjet.ReconciliationPolicy `json:"reconciliationPolicy,omitempty"`
+
+	// IDs of keys to revoke. Each may be any key of one of the provider's users, whether or
+	// not a resource has it. A person's key is never revoked. Removing an ID undoes nothing.
+	// +optional
+	RevokeKeys *KeyIDs `json:"revokeKeys,omitempty"`
 }
 
-// ProviderConfigStatus says which database a config points to.
+// ProviderConfigStatus says which database a config points to, and which keys are valid there.
 type ProviderConfigStatus struct {
 	xpv2.ConditionedStatus `json:",inline"`
 
@@ -144,6 +149,12 @@ type ProviderConfigStatus struct {
 	// A fingerprint of the database connection that this status describes. It changes when
 	// the Secret does, and cannot be used to guess the password.
 	ObservedConnection string `json:"observedConnection,omitempty"`
+
+	// How many valid keys the provider's users have in the database, by state.
+	KeyCounts *KeyCounts `json:"keyCounts,omitempty"`
+	// The valid keys that no resource shows, owed ones first. At most 100 are listed.
+	// +listType=atomic
+	Keys []Key `json:"keys,omitempty"`
 }
 
 // ProviderConfigList is a list of ProviderConfigs.

@@ -4,7 +4,7 @@ import xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 
 // TypeHealthy is false on an OperatorToken, a TokenPublication or a ControlPlane while
 // something blocks a mint, a revocation or the writing of a Secret, even if the
-// published token still works.
+// published token still works. On a config, it is about the keys that no resource shows.
 const TypeHealthy xpv2.ConditionType = "Healthy"
 
 // Reasons why a database cannot be used.
@@ -51,6 +51,7 @@ const (
 	ReasonTokenNotFound       xpv2.ConditionReason = "TokenNotFound"
 	ReasonRetiring            xpv2.ConditionReason = "Retiring"
 	ReasonRevocationPending   xpv2.ConditionReason = "RevocationPending"
+	ReasonResourceVanished    xpv2.ConditionReason = "ResourceVanished"
 	ReasonRecordUnreadable    xpv2.ConditionReason = "RecordUnreadable"
 	ReasonInvalidTemplate     xpv2.ConditionReason = "InvalidTemplate"
 )
@@ -60,6 +61,12 @@ const (
 	ReasonKubernetesRefused xpv2.ConditionReason = "KubernetesRefused"
 	ReasonKubernetesError   xpv2.ConditionReason = "KubernetesError"
 	ReasonContested         xpv2.ConditionReason = "Contested"
+)
+
+// Reasons that only a config gives.
+const (
+	ReasonInUse     xpv2.ConditionReason = "InUse"
+	ReasonNotOurKey xpv2.ConditionReason = "NotOurKey"
 )
 
 // Reasons that only a TokenPublication gives.

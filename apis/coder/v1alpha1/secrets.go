@@ -29,6 +29,8 @@ const (
 	RolePublished = "published"
 	// RoleRecord is a revocation record, in the provider's namespace.
 	RoleRecord = "record"
+	// RoleLedger is on the ConfigMaps in the provider's namespace that remember revoked keys.
+	RoleLedger = "ledger"
 )
 
 // Annotations that the provider and the function write.

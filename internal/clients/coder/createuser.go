@@ -27,9 +27,10 @@ const (
 
 	// hasRegularIDSQL is about a row u of users. It is a range, so that it can use the index.
 	hasRegularIDSQL = `u.id BETWEEN '` + regularIDPrefix + `000-0000-000000000000' AND '` + regularIDPrefix + `fff-ffff-ffffffffffff'`
-	// isOurUserSQL is about the same row.
-	isOurUserSQL = `(CASE WHEN u.is_system THEN u.login_type = 'none' ELSE ` + hasRegularIDSQL + ` END
-	                 AND lower(u.email) = lower(u.username) || '` + emailDomain + `')`
+	// hasOurMarksSQL is about the same row. It stays true if the user is renamed.
+	hasOurMarksSQL = `((u.is_system AND u.login_type = 'none' OR NOT u.is_system AND ` + hasRegularIDSQL + `) AND lower(u.email) LIKE '%` + emailDomain + `')`
+	// createdAsSQL is the name under which a user with those marks was created.
+	createdAsSQL = `split_part(lower(u.email), '@', 1)`
 )
 
 const insertUserSQL = `

@@ -80,6 +80,9 @@ func explainServerError(e *pgconn.PgError, conn coder.Connection, id coder.Ident
 	case says("no such database"):
 		// The database may well exist behind the pooler.
 		return problem.New(problem.DatabaseNotFound, "the pooler knows no database at %s; add it there, or set database.name to the one that Coder uses", conn)
+	case e.Code == "42501" && e.Routine == "check_enable_rls":
+		return problem.New(problem.MissingPrivilege,
+			"row-level security applies to the database role at %s, so it could not confirm that a key is gone: %s; give it the attribute BYPASSRLS", conn, said)
 	case e.Code == "42501" && id.MissingPrivileges != "":
 		return id.CheckPrivileges()
 	case e.Code == "42501":

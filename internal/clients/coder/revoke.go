@@ -2,76 +2,63 @@ package coderdb
 
 import (
 	"context"
-	"time"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
-// Revoke lists what q asks for, deletes by ID the rows that pick chooses, and
-// returns them. Listing and deleting share a transaction, so pick sees exactly
-// the rows that are deleted.
+// lockCreatedUserSQL keeps out new tokens of a user while its keys are judged. It goes by
+// the email address, since whoever has a token of the user can rename it.
+const lockCreatedUserSQL = `SELECT FROM users u WHERE ` + hasOurMarksSQL + ` AND ` + createdAsSQL + ` = lower($1) AND NOT u.deleted FOR NO KEY UPDATE`
+
+// Revoke lists what q asks for, and deletes the rows that pick chooses from the listing.
+// Listing and deleting share a transaction, so pick sees exactly the rows that are deleted.
 //
 // It deletes a row rather than expiring it, because a request that Coder is
 // serving at that moment can write the old expiry back.
-func (c *Client) Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) ([]coder.Row, error) {
-	var picked []coder.Row
+func (c *Client) Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Listing) []coder.Row) (coder.Revoked, error) {
+	var revoked coder.Revoked
 	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) error {
-		l, err := t.list(ctx, lockOwner(q.Owner), q, withoutCounts)
+		locks := lockOwner(q.Owner)
+		if q.KeysOf != "" {
+			locks.Queue(lockCreatedUserSQL, q.KeysOf)
+		}
+		l, err := t.list(ctx, locks, q, withoutCounts)
 		if err != nil {
 			return err
 		}
-		var ids []string
-		for _, r := range l.Rows {
-			if pick(r) {
-				picked = append(picked, r)
-				ids = append(ids, r.ID)
-			}
+		revoked.Rows = pick(l)
+		if err := t.deleteRows(ctx, conn, coder.IDsOf(revoked.Rows)); err != nil || q.KeysOf == "" {
+			return err
 		}
-		if len(ids) == 0 {
-			return nil
-		}
-		_, err = t.Exec(ctx, `DELETE FROM api_keys WHERE id = ANY ($1::text[])`, ids)
+		after, err := t.list(ctx, &pgx.Batch{}, coder.Query{}, withCounts)
+		revoked.Account = after.AccountCreatedAs(q.KeysOf)
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return coder.Revoked{}, err
 	}
-	return picked, nil
+	return revoked, nil
 }
 
-const revokeOtherKeysSQL = `
-DELETE FROM api_keys k
-WHERE k.user_id = $1::uuid AND NOT ` + isOurRowSQL + ` AND ($2::timestamptz IS NULL OR k.created_at < $2)
-RETURNING k.id`
-
-// RevokeOtherKeys deletes keys of a user that the provider created. It never deletes a row
-// that an OperatorToken minted. It returns the keys' IDs, and the account as it is
-// afterwards, which is nil if the provider has no such user.
-func (c *Client) RevokeOtherKeys(ctx context.Context, conn coder.Connection, deploymentID string, keys coder.OtherKeys) (ids []string, account *coder.Account, err error) {
-	err = c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) (err error) {
-		var tokens []coder.Row
-		if account, tokens, err = t.lockOwnAccount(ctx, keys.User); err != nil || account == nil {
-			return err
-		}
-		var before *time.Time
-		if !keys.CreatedBefore.IsZero() {
-			before = &keys.CreatedBefore
-		} else if len(tokens) > 0 {
-			return nil
-		}
-
-		// CollectRows returns the query's error too.
-		rows, _ := t.Query(ctx, revokeOtherKeysSQL, account.ID, before)
-		if ids, err = pgx.CollectRows(rows, pgx.RowTo[string]); err != nil {
-			return err
-		}
-		account, err = t.lockAccount(ctx, &pgx.Batch{}, keys.User, withCounts)
-		return err
-	})
-	if err != nil {
-		return nil, nil, err
+// deleteRows looks for the rows again afterwards. A rule or a trigger can make a DELETE
+// do nothing, without an error.
+func (t *tx) deleteRows(ctx context.Context, conn coder.Connection, ids []string) error {
+	if len(ids) == 0 {
+		return nil
 	}
-	return ids, account, nil
+	var left []string
+	batch := &pgx.Batch{}
+	batch.Queue(`DELETE FROM api_keys WHERE id = ANY ($1::text[])`, ids)
+	batch.Queue(`SELECT ARRAY(SELECT id FROM api_keys WHERE id = ANY ($1::text[]) ORDER BY id LIMIT 10)`, ids).QueryRow(func(r pgx.Row) error {
+		return r.Scan(&left)
+	})
+	if err := t.SendBatch(ctx, batch).Close(); err != nil || len(left) == 0 {
+		return err
+	}
+	return problem.New(problem.DatabaseError, "the database at %s still has key %s after deleting it; look for a rule or a trigger on api_keys",
+		conn, quote(strings.Join(left, ", "), conn))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -34,32 +33,29 @@ func (t *tx) lockAccount(ctx context.Context, batch *pgx.Batch, name string, cou
 }
 
 // lockOwnAccount is lockAccount for a user that the provider created. It also returns the
-// user's live tokens, whichever OperatorToken minted them. The lock keeps out new ones.
+// user's valid keys. The lock keeps out new tokens.
 func (t *tx) lockOwnAccount(ctx context.Context, name string) (*coder.Account, []coder.Row, error) {
 	account, err := t.lockAccount(ctx, &pgx.Batch{}, name, withCounts)
 	if err != nil || !account.IsProviderUser(name) {
 		return nil, nil, err
 	}
-	l, err := t.list(ctx, &pgx.Batch{}, coder.Query{AllOwners: true}, withoutCounts)
-	now := time.Now().Add(t.skew)
-	return account, slices.DeleteFunc(l.Rows, func(r coder.Row) bool {
-		return r.User == nil || r.User.ID != account.ID || r.Owner() == "" || !r.ExpiresAt.After(now)
-	}), err
+	l, err := t.list(ctx, &pgx.Batch{}, coder.Query{KeysOf: name}, withoutCounts)
+	return account, l.Rows, err
 }
 
 // ChangeUser gives a user that the provider created other roles or organizations, and returns
-// the account. approve sees the user's live tokens first, and may refuse with a problem.
+// the account. approve sees all the user's valid keys first, and may refuse with a problem.
 func (c *Client) ChangeUser(ctx context.Context, conn coder.Connection, deploymentID string, change coder.UserChange, approve func([]coder.Row) *problem.Problem) (*coder.Account, error) {
 	var changed *coder.Account
 	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) error {
-		account, tokens, err := t.lockOwnAccount(ctx, change.To.Name)
+		account, keys, err := t.lockOwnAccount(ctx, change.To.Name)
 		if err != nil {
 			return err
 		}
 		if !account.Matches(change.From) {
 			return problem.New(problem.UserConflict, "user %q has just been changed by someone else", change.To.Name)
 		}
-		if p := approve(tokens); p != nil {
+		if p := approve(keys); p != nil {
 			return p
 		}
 		if err := t.applyChange(ctx, account, change); err != nil {

@@ -1,8 +1,3 @@
-// Package config reconciles ProviderConfigs and ClusterProviderConfigs: it
-// reports in their status which Coder deployment they point to.
-//
-// A config has no finalizer and no ProviderConfigUsages. A token is revoked
-// through its revocation record, so a config can be deleted at any time.
 package config
 
 import (
@@ -10,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -18,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
@@ -28,60 +22,14 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
-// Dependencies are what the controllers of both kinds of config use.
-type Dependencies struct {
-	Cache   client.Reader
-	API     client.StatusClient
-	Secrets reconcile.SecretTracker
-	Poller  Poller
-	Metrics *metrics.Metrics
-}
-
-// A Poller reads Coder's databases. See package poller.
-type Poller interface {
-	Get(ctx context.Context, waker wake.Waker, req poller.Request) coder.View
-	Unsubscribe(waker wake.Waker)
-	UnsubscribeExcept(waker wake.Waker, conns ...coder.Connection)
-}
-
-// Controllers returns a controller for each kind of config.
-func Controllers(deps Dependencies) []reconcile.Definition {
-	return []reconcile.Definition{
-		define(deps, v1alpha1.ProviderConfigKind, &v1alpha1.ProviderConfig{}),
-		define(deps, v1alpha1.ClusterProviderConfigKind, &v1alpha1.ClusterProviderConfig{}),
-	}
-}
-
-func define(deps Dependencies, kind string, empty client.Object) reconcile.Definition {
-	r := &reconciler{Dependencies: deps, kind: kind, wakes: &wake.Queue{}, verifier: &verifier{}}
-	return reconcile.Definition{
-		Name:          strings.ToLower(kind),
-		Kind:          empty,
-		Reconciler:    r,
-		StoredProblem: storedProblem,
-		Scheduling:    r.scheduling,
-		Watches:       []reconcile.Watch{reconcile.WatchItself(empty)},
-		Wakes:         r.wakes,
-	}
-}
-
-func storedProblem(o client.Object) *problem.Problem {
-	var status v1alpha1.ProviderConfigStatus
-	switch config := o.(type) {
-	case *v1alpha1.ProviderConfig:
-		status = config.Status
-	case *v1alpha1.ClusterProviderConfig:
-		status = config.Status
-	}
-	return conditions.IfFalse(status.GetCondition(xpv2.TypeReady)).Unless(problem.Connecting)
-}
-
 type reconciler struct {
-	Dependencies
+	collector.Dependencies
 
-	kind     string
-	wakes    *wake.Queue
-	verifier *verifier
+	Collector *collector.Collector
+	kind      string
+	wakes     *wake.Queue
+	verifier  *verifier
+	censuses  censuses
 }
 
 func (r *reconciler) get(ctx context.Context, name types.NamespacedName) (*providerconfig.Config, error) {
@@ -96,82 +44,130 @@ func (r *reconciler) scheduling(ctx context.Context, o client.Object) reconcile.
 	return reconcile.Scheduling{Database: config.PoolName(ctx, r.Secrets)}
 }
 
+// seriesName tells the config's count of pending keys from that of a record or another kind of config.
+func (r *reconciler) seriesName(waker wake.Waker) types.NamespacedName {
+	return types.NamespacedName{Namespace: waker.Name().Namespace, Name: r.kind + "/" + waker.Name().Name}
+}
+
+func (r *reconciler) forget(waker wake.Waker) {
+	r.Collector.Unsubscribe(waker)
+	r.verifier.forget(waker)
+	r.censuses.byConfig.Delete(waker)
+	r.Metrics.ForgetConfig(metrics.Resource{Kind: r.kind, NamespacedName: waker.Name()})
+	r.Metrics.SetUnattended(r.seriesName(waker), metrics.Unattended{})
+}
+
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	waker := r.wakes.For(req.NamespacedName)
-	series := metrics.Resource{Kind: r.kind, NamespacedName: req.NamespacedName}
-
 	config, err := r.get(ctx, req.NamespacedName)
 	if problem.From(err).Has(problem.ProviderConfigNotFound) {
-		r.Secrets.Untrack(waker)
-		r.Poller.Unsubscribe(waker)
-		r.verifier.forget(waker)
-		r.Metrics.ForgetConfig(series)
+		r.forget(waker)
 		return reconcile.Result{}, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	finalizerErr := r.addFinalizer(ctx, config)
+	if conditions.IsRace(finalizerErr) {
+		return reconcile.Result{}, finalizerErr
+	}
 
-	view, fingerprint, err := r.readDatabase(ctx, waker, config)
+	next, isKnown, err := r.observe(ctx, waker, config)
+	if !isKnown {
+		return reconcile.Result{}, errors.Join(err, finalizerErr)
+	}
+	isGone, waiting, finalizeErr := r.finalize(ctx, config)
+	if finalizerErr = errors.Join(finalizerErr, finalizeErr); isGone || conditions.IsRace(finalizerErr) {
+		return reconcile.Result{}, finalizerErr
+	}
+	failure := conditions.Explain(finalizerErr)
+	unhealthy := problem.Join(next.unhealthy, r.Collector.Orphans.Of(req.NamespacedName), failure, waiting)
+	next.unhealthy = conditions.SteadyFor(config.Status.GetCondition(v1alpha1.TypeHealthy), unhealthy, failure)
+	return reconcile.Result{}, errors.Join(err, finalizerErr, r.updateStatus(ctx, config, next))
+}
+
+// An observation is a status, with problems in the place of its conditions.
+type observation struct {
+	status              v1alpha1.ProviderConfigStatus
+	notReady, unhealthy *problem.Problem
+}
+
+// observe looks at a config's database and its verifyURL. It returns false if there is nothing
+// to report yet. The config is then woken when there is.
+func (r *reconciler) observe(ctx context.Context, waker wake.Waker, config *providerconfig.Config) (observation, bool, error) {
+	survey, fingerprint, err := r.readDatabase(ctx, waker, config)
 	if err != nil {
 		// What was known of the database still holds, but nothing confirms it.
 		failure := conditions.Steady(config.Status.GetCondition(xpv2.TypeReady), conditions.Explain(err))
-		return reconcile.Result{}, errors.Join(err, r.updateStatus(ctx, config, *config.Status, failure))
+		return observation{status: *config.Status, notReady: failure, unhealthy: conditions.IfFalse(config.Status.GetCondition(v1alpha1.TypeHealthy))}, true, err
 	}
+	view := survey.View
 	if view.Problem.Has(problem.Connecting) && fingerprint == config.Status.ObservedConnection {
 		// The provider has just started, and knows nothing newer than the status.
-		// The poller wakes the config when the database has answered.
-		return reconcile.Result{}, nil
+		return observation{}, false, nil
 	}
-	r.Metrics.SetReachable(series, view.Problem == nil)
+	r.Metrics.SetReachable(metrics.Resource{Kind: r.kind, NamespacedName: waker.Name()}, view.Problem == nil)
+	found := r.census(ctx, waker, survey, fingerprint)
 
 	authorities, err := config.VerifyCA(ctx, r.Secrets)
 	if err != nil && problem.From(err) == nil {
-		return reconcile.Result{}, err
+		return observation{}, false, err
 	}
 	notReady := cmp.Or(view.Problem, view.CheckPrivileges(), problem.From(err))
 	if notReady == nil && config.Spec.VerifyURL != "" {
 		asked := question{url: config.Spec.VerifyURL, deploymentID: view.DeploymentID, fingerprint: fingerprint, authorities: authorities}
 		var answered bool
 		if notReady, answered = r.verifier.lastAnswer(ctx, waker, asked, config.Backoff().First); !answered {
-			return reconcile.Result{}, nil
+			return observation{}, false, nil
 		}
 	} else {
 		r.verifier.forget(waker)
 	}
 
-	next := v1alpha1.ProviderConfigStatus{DeploymentID: view.DeploymentID, SchemaVersion: view.SchemaVersion, ObservedConnection: fingerprint}
-	return reconcile.Result{}, r.updateStatus(ctx, config, next, notReady)
+	status := v1alpha1.ProviderConfigStatus{
+		DeploymentID: view.DeploymentID, SchemaVersion: view.SchemaVersion, ObservedConnection: fingerprint, KeyCounts: found.counts, Keys: found.keys,
+	}
+	return observation{status: status, notReady: notReady, unhealthy: found.problem}, true, nil
 }
 
-// readDatabase returns the identity of the config's database, and the fingerprint
-// of the connection. It subscribes the config to changes of both.
-func (r *reconciler) readDatabase(ctx context.Context, waker wake.Waker, config *providerconfig.Config) (coder.View, string, error) {
+// readDatabase returns the identity and the keys of the config's database, and the fingerprint
+// of the connection. It subscribes the config to changes of all these.
+func (r *reconciler) readDatabase(ctx context.Context, waker wake.Waker, config *providerconfig.Config) (collector.Survey, string, error) {
+	requests, err := r.Collector.RequestsOf(ctx, config)
+	survey := collector.Survey{Config: config, Requests: requests}
+	if err != nil {
+		return survey, "", err
+	}
+
 	r.Secrets.Track(waker, config.AllSecretNames()...)
 	conn, fingerprint, err := config.Connection(ctx, r.Secrets)
 	if p := problem.From(err); p != nil {
 		r.Poller.Unsubscribe(waker)
-		return coder.View{Problem: p}, fingerprint, nil //nolint:nilerr // The view has the problem.
+		survey.View.Problem = p
+		return survey, fingerprint, nil //nolint:nilerr // The view has the problem.
 	}
 	if err != nil {
-		return coder.View{}, "", err
+		return survey, "", err
 	}
 
-	// An edit of the Secret often means that the database has just been replaced,
-	// perhaps at the same address. The last poll may be from before that.
-	edited := fingerprint != config.Status.ObservedConnection
-	view := r.Poller.Get(ctx, waker, poller.Request{Connection: conn, Backoff: config.Backoff(), Fresh: edited})
+	// An edit of the Secret often means that the database has just been replaced, perhaps at
+	// the same address. And a key in revokeKeys may be newer than the last poll.
+	edited := fingerprint != config.Status.ObservedConnection || len(requests.IDs) > 0 && config.Object.GetGeneration() != config.Status.ObservedGeneration
+	survey.Connection = conn
+	survey.View = r.Poller.Get(ctx, waker, poller.Request{Connection: conn, AllKeys: true, IDs: requests.IDs, Backoff: config.Backoff(), Fresh: edited})
 	r.Poller.UnsubscribeExcept(waker, conn)
-	return view, fingerprint, nil
+	return survey, fingerprint, nil
 }
 
-// updateStatus stores a status with a Ready condition, unless nothing has changed.
-func (r *reconciler) updateStatus(ctx context.Context, config *providerconfig.Config, next v1alpha1.ProviderConfigStatus, notReady *problem.Problem) error {
-	before := config.Status.DeepCopy()
-	next.ConditionedStatus = config.Status.ConditionedStatus
-	next.ObservedGeneration = config.Object.GetGeneration()
-	*config.Status = next
-	conditions.Set(&config.Status.ConditionedStatus, xpv2.TypeReady, notReady, config.Object.GetGeneration())
+// updateStatus stores a status, unless nothing has changed.
+func (r *reconciler) updateStatus(ctx context.Context, config *providerconfig.Config, next observation) error {
+	before, generation := config.Status.DeepCopy(), config.Object.GetGeneration()
+	next.status.ConditionedStatus = config.Status.ConditionedStatus
+	next.status.ObservedGeneration = generation
+	// The client decodes the answer into the object, and the last census keeps its keys.
+	*config.Status = *next.status.DeepCopy()
+	conditions.Set(&config.Status.ConditionedStatus, xpv2.TypeReady, next.notReady, generation)
+	conditions.Set(&config.Status.ConditionedStatus, v1alpha1.TypeHealthy, next.unhealthy, generation)
 	if equality.Semantic.DeepEqual(before, config.Status) {
 		return nil
 	}

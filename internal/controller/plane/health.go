@@ -39,16 +39,24 @@ type health struct {
 	recheckAfter time.Duration
 }
 
-// judge returns the first problem of a ControlPlane or its parts. Those of the parts come
+// judge returns the worst problem of a ControlPlane or its parts. Those of the parts come
 // first, since the ControlPlane's own status is stale while Crossplane is not running it.
 func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
+	ofParts := made.worstProblem()
+	if ofParts != nil && !ofParts.IsMinor() {
+		return health{problem: ofParts}
+	}
+	h := judgeProgress(cp, made, now)
+	h.problem = problem.Join(h.problem, ofParts)
+	return h
+}
+
+// judgeProgress returns what keeps the ControlPlane itself from being ready, unless that is about to pass.
+func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) health {
 	access := cp.Status.GetCondition(controlplane.TypeOperatorAccess)
 	noAccess := conditions.IfFalse(access).Unless(problem.Disabled)
 	isUnderWay := noAccess.Has(problem.Creating, problem.Moving, problem.Connecting)
 	isBlocked := noAccess != nil && !isUnderWay
-	if p := made.firstProblem(); p != nil {
-		return health{problem: p}
-	}
 
 	// The last three cases are ordinary for a moment, and trouble if they last.
 	var since time.Time
@@ -79,13 +87,13 @@ func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
 	return health{problem: stalled}
 }
 
-func (made parts) firstProblem() *problem.Problem {
+func (made parts) worstProblem() *problem.Problem {
 	var found []*problem.Problem
 	for _, t := range made.tokens {
 		// A move begins with DeploymentMismatch. See leftBehind.
 		p := conditions.IfFalse(t.GetCondition(v1alpha1.TypeHealthy)).Unless(problem.Connecting, problem.DeploymentMismatch)
 		if meta.IsPaused(t) || !meta.WasDeleted(t) && !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionUpdate) {
-			p = problem.New(problem.Paused, "it is paused or only observes, so it neither renews nor revokes")
+			p = problem.Join(problem.New(problem.Paused, "it is paused or only observes, so it does not renew"), p)
 		}
 		found = append(found, cmp.Or(p, blockedRetirement(t)).Of(v1alpha1.OperatorTokenKind, t.Name))
 	}
@@ -103,7 +111,7 @@ func (made parts) firstProblem() *problem.Problem {
 		}
 		found = append(found, p.Of(v1alpha1.TokenConsumerKind, c.Name))
 	}
-	return cmp.Or(found...)
+	return cmp.Or(problem.WorstFirst(found...)...)
 }
 
 // blockedRetirement returns the problem of a retiring OperatorToken whose own address now

@@ -64,7 +64,7 @@ func decide(f facts) decision {
 		// Without a token there may be no config, and so no URL for the template.
 		badTemplate = f.secrets.CheckTemplate(d.content)
 	}
-	d.unhealthy = cmp.Or(published.CheckConflict(), badTemplate, f.wanted.whyUnhealthy())
+	d.unhealthy = problem.Join(published.CheckConflict(), badTemplate, f.wanted.whyUnhealthy())
 
 	times := published.OverlapEnds(from.overlap())
 	quietUntil := f.publication.CreationTimestamp.Add(quietStart)

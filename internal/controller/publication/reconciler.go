@@ -1,7 +1,6 @@
 package publication
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,8 +57,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		// nobody. The limit on repairs keeps this from becoming a loop.
 		waker.Now()
 	}
-	d = d.withFailure(conditions.Steady(f.publication.Status.GetCondition(v1alpha1.TypeHealthy), conditions.Explain(failure)))
-	d.unhealthy = cmp.Or(writer.Repairs.Check(), d.unhealthy)
+	d = d.withFailure(f.publication.Status, conditions.Explain(failure))
+	d.unhealthy = problem.Join(writer.Repairs.Check(), d.unhealthy)
 	if err := errors.Join(failure, r.updateStatus(ctx, f.publication, d)); err != nil {
 		return reconcile.Result{}, err
 	}
@@ -125,14 +124,14 @@ func write(ctx context.Context, writer publish.Writer, f facts, d decision) (fac
 
 // withFailure returns the decision with the problem that kept it from being carried
 // out. failure is nil if there was none.
-func (d decision) withFailure(failure *problem.Problem) decision {
+func (d decision) withFailure(stored v1alpha1.TokenPublicationStatus, failure *problem.Problem) decision {
 	if failure == nil {
 		return d
 	}
 	d.quiet = false
-	d.unhealthy = failure
+	d.unhealthy = conditions.SteadyFor(stored.GetCondition(v1alpha1.TypeHealthy), problem.Join(failure, d.unhealthy), failure)
 	if d.notReady.Has(problem.Creating) {
-		d.notReady = failure
+		d.notReady = conditions.Steady(stored.GetCondition(xpv2.TypeReady), failure)
 	}
 	return d
 }

@@ -12,11 +12,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
-	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 )
 
@@ -27,14 +27,9 @@ const maxRounds = 4
 // the plan again, with a snapshot that includes what the action did.
 type executor struct {
 	gatherer    gatherer
-	records     recordstore.Store
+	collector   *collector.Collector
 	secrets     publish.Writer
-	database    DatabaseWriter
 	failedMints *failedMints
-	revoker     revoker
-	announcer   announcer
-	poller      Poller
-	waker       wake.Waker
 
 	// storeExternalName differs between Create and Update, so each supplies its own.
 	storeExternalName func(ctx context.Context, name string) error
@@ -56,11 +51,11 @@ var actions = []action{
 	{func(_ snapshot, p plan.Plan) bool { return p.CheckAccess }, executor.checkAccess},
 	{func(_ snapshot, p plan.Plan) bool { return p.Mint != nil }, executor.mint},
 	{func(_ snapshot, p plan.Plan) bool { return len(p.Published.Write) > 0 }, executor.publish},
-	{func(s snapshot, p plan.Plan) bool { return p.ExternalName != s.base.Spec.ExternalName }, executor.setExternalName},
+	{func(s snapshot, p plan.Plan) bool { return p.ExternalName != s.Facts.Spec.ExternalName }, executor.setExternalName},
 	{func(_ snapshot, p plan.Plan) bool { return p.ConfirmCopies }, executor.confirmCopies},
 	{func(_ snapshot, p plan.Plan) bool { return p.SaveRecord }, executor.saveNextRecord},
 	{func(_ snapshot, p plan.Plan) bool { return len(p.DeleteTokenSecrets) > 0 }, executor.deleteTokenSecrets},
-	{func(_ snapshot, p plan.Plan) bool { return len(p.Revocations) > 0 }, executor.revoke},
+	{func(_ snapshot, p plan.Plan) bool { return p.ChangesDatabase() }, executor.revoke},
 	{func(_ snapshot, p plan.Plan) bool { return len(p.Published.Delete) > 0 }, executor.unpublish},
 }
 
@@ -99,7 +94,7 @@ func (e executor) execute(ctx context.Context, d decision) (decision, error) {
 	if err == nil && d.needsAction() && !d.plan.NeedsDatabase() {
 		// Admission changes what is written. Such a write may change nothing, and so wake
 		// nobody. The limit on repairs keeps this from becoming a loop.
-		e.waker.Now()
+		d.snapshot.Waker.Now()
 	}
 	return d, err
 }
@@ -123,8 +118,9 @@ func (e executor) runRound(ctx context.Context, d decision) (decision, error) {
 var dryRunKey, _ = coder.ParseKey([]byte("0000000000-0000000000000000000000"))
 
 func (e executor) checkSecret(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	err := e.secrets.CheckCreate(ctx, s.renderTokenSecret(plan.TokenSecret{Key: dryRunKey, DeploymentID: p.Record.DeploymentID, IssuedAt: time.Now()}))
-	return s.withSecretCheck(plan.Check{Problem: conditions.Explain(err)}), nil
+	err := e.secrets.CheckCreate(ctx, s.renderTokenSecret(keys.TokenSecret{Key: dryRunKey, DeploymentID: p.Record.DeploymentID, IssuedAt: time.Now()}))
+	s.attempts.SecretCheck = &plan.Check{Problem: conditions.Explain(err)}
+	return s, nil
 }
 
 func (e executor) checkAccess(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
@@ -136,48 +132,35 @@ func (e executor) confirmCopies(ctx context.Context, s snapshot, _ plan.Plan) (s
 }
 
 func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	conn := s.base.Configured.Connection
+	conn := s.Facts.Configured.Connection
 	steps := p.Mint.Steps(coder.GenerateKey())
 	s, err := e.saveRecord(ctx, s, steps.Record, p.Abandoned)
 	if err != nil {
 		return s, err
 	}
 
-	minted, err := e.database.Mint(ctx, conn, steps.Record.DeploymentID, steps.Row)
+	minted, err := e.collector.Database.Mint(ctx, conn, steps.Record.DeploymentID, steps.Row)
 	if err != nil {
 		// The commit may have happened all the same. A later plan finds the row then.
-		return s.withFailedMint(e.failedMints.add(s, err, false)), err
+		s.failedMint = e.failedMints.add(s, err, false)
+		return s, err
 	}
-	s = e.updateView(s, conn, s.base.Configured.WithRow(minted.Row))
-	e.announcer.minted(steps.Record.Resource, minted, p.Mint.Cause)
+	s.Dossier = e.collector.WithView(s.Dossier, conn, func(v coder.View) coder.View { return v.WithRow(minted.Row) })
+	e.collector.Announce.Minted(steps.Record.Resource, minted, p.Mint.Cause)
 
-	s, err = e.writeTokenSecret(ctx, s, steps.Secret)
-	if err != nil {
-		return s.withUndeliverable(minted.ID).withFailedMint(e.failedMints.add(s, err, true)), err
+	if s, err = e.writeTokenSecret(ctx, s, steps.Secret); err != nil {
+		s.Facts.Undeliverable = append(slices.Clone(s.Facts.Undeliverable), minted.ID)
+		s.failedMint = e.failedMints.add(s, err, true)
+		return s, err
 	}
 	e.failedMints.forget(client.ObjectKeyFromObject(s.resource))
-	return s.withFailedMint(failedMint{}), nil
+	s.failedMint = failedMint{}
+	return s, nil
 }
 
-func (e executor) revoke(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	return forEach(s, p.Revocations, func(s snapshot, r plan.Revocation) (snapshot, error) {
-		account, err := e.revoker.revoke(ctx, r)
-		if err != nil {
-			return s, err
-		}
-		view := s.view(r.Connection).WithoutRows(r.Deletes)
-		if account != nil {
-			view = view.WithUser(account)
-		}
-		return e.updateView(s, r.Connection, view), nil
-	})
-}
-
-// updateView shows a write both to the rest of this reconcile and to the next one,
-// which would otherwise go by the poller's last poll.
-func (e executor) updateView(s snapshot, conn coder.Connection, view coder.View) snapshot {
-	e.poller.Update(e.waker, conn, view)
-	return s.withView(conn, view)
+func (e executor) revoke(ctx context.Context, s snapshot, _ plan.Plan) (snapshot, error) {
+	d, err := e.collector.Revoke(ctx, s.Dossier)
+	return s.withDossier(d), err
 }
 
 func (e executor) saveNextRecord(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
@@ -189,21 +172,9 @@ func (e executor) saveNextRecord(ctx context.Context, s snapshot, p plan.Plan) (
 	return s, err
 }
 
-func (e executor) saveRecord(ctx context.Context, s snapshot, r record.Record, abandoned []plan.Abandoned) (snapshot, error) {
-	for _, given := range abandoned {
-		e.announcer.abandoned(r.Resource, given)
-	}
-	saved, err := e.records.Save(ctx, s.record, r)
-	if err != nil {
-		return s, err
-	}
-	for _, t := range r.Tokens {
-		wasSaved := s.record != nil && slices.Contains(s.record.TokenIDs(), t.ID)
-		if t.Adopted && !wasSaved {
-			e.announcer.adopted(r.Resource, t.ID)
-		}
-	}
-	return s.withRecord(saved), nil
+func (e executor) saveRecord(ctx context.Context, s snapshot, r record.Record, abandoned []keys.Abandoned) (snapshot, error) {
+	d, err := e.collector.SaveRecord(ctx, s.Dossier, r, abandoned)
+	return s.withDossier(d), err
 }
 
 func (e executor) setExternalName(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
@@ -213,16 +184,19 @@ func (e executor) setExternalName(ctx context.Context, s snapshot, p plan.Plan) 
 	if err != nil {
 		return s, err
 	}
-	return s.withExternalName(p.ExternalName), nil
+	s.Facts.Spec.ExternalName = p.ExternalName
+	return s, nil
 }
 
 func (e executor) writeTokenSecrets(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	return forEach(s, p.WriteTokenSecrets, func(s snapshot, t plan.TokenSecret) (snapshot, error) {
-		return e.writeTokenSecret(ctx, s, t)
-	})
+	errs := make([]error, len(p.WriteTokenSecrets))
+	for i, t := range p.WriteTokenSecrets {
+		s, errs[i] = e.writeTokenSecret(ctx, s, t)
+	}
+	return s, errors.Join(errs...)
 }
 
-func (e executor) writeTokenSecret(ctx context.Context, s snapshot, t plan.TokenSecret) (snapshot, error) {
+func (e executor) writeTokenSecret(ctx context.Context, s snapshot, t keys.TokenSecret) (snapshot, error) {
 	owned, err := e.secrets.Write(ctx, s.secrets, s.renderTokenSecret(t))
 	return s.withSecrets(owned), err
 }
@@ -243,14 +217,4 @@ func (e executor) unpublish(ctx context.Context, s snapshot, p plan.Plan) (snaps
 func (e executor) deleteSecrets(ctx context.Context, s snapshot, names []string) (snapshot, error) {
 	owned, err := e.secrets.Delete(ctx, s.secrets, names)
 	return s.withSecrets(owned), err
-}
-
-// forEach passes the snapshot through do for each item, whether or not earlier
-// items failed.
-func forEach[T any](s snapshot, items []T, do func(snapshot, T) (snapshot, error)) (snapshot, error) {
-	errs := make([]error, len(items))
-	for i, item := range items {
-		s, errs[i] = do(s, item)
-	}
-	return s, errors.Join(errs...)
 }

@@ -48,7 +48,7 @@ func (f *failedMints) get(t *v1alpha1.OperatorToken) failedMint {
 // add notes a failure, and when the next mint may be tried.
 func (f *failedMints) add(s snapshot, cause error, lostItsSecret bool) failedMint {
 	next := f.get(s.resource)
-	delay := next.retries.Next(backoff.Mint(s.config.Backoff(), lostItsSecret))
+	delay := next.retries.Next(backoff.Mint(s.Config.Backoff(), lostItsSecret))
 	next.FailedMint = plan.FailedMint{Problem: conditions.Explain(cause), RetryAt: time.Now().Add(delay), LostItsSecret: lostItsSecret}
 	f.byName.Store(client.ObjectKeyFromObject(s.resource), next)
 	return next

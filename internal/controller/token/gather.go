@@ -15,11 +15,11 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
@@ -41,29 +41,74 @@ const (
 // A gatherer reads what one OperatorToken's plan depends on. It writes nothing,
 // but it does subscribe the resource to changes of what it reads.
 type gatherer struct {
-	cache       client.Reader
-	api         client.Reader
-	records     recordstore.Store
-	tracker     reconcile.SecretTracker
-	poller      Poller
-	database    DatabaseWriter
+	collector   *collector.Collector
 	failedMints *failedMints
 	waker       wake.Waker
 }
 
 // gather returns a snapshot of a resource.
-//
-// Secrets are read before rows. A mint writes the row first, so a Secret without a
-// row then means that the row was deleted, not that a mint is in progress.
 func (g gatherer) gather(ctx context.Context, resource *v1alpha1.OperatorToken, f freshness) (snapshot, error) {
-	s, err := newSnapshot(resource)
+	s, err := g.gatherRecord(ctx, resource, f)
 	if err != nil {
 		return snapshot{}, err
 	}
-	s = s.withFailedMint(g.failedMints.get(resource))
-	for _, read := range []func(context.Context, snapshot, freshness) (snapshot, error){
-		g.readRecord, g.readSecrets, g.readEarlierRecords, g.readConfig, g.readDatabases, g.readCopies, g.readOtherRecords, g.readGrants,
-	} {
+	return g.gatherRest(ctx, s, f)
+}
+
+// gatherRecord returns a snapshot with only the resource's spec and record.
+func (g gatherer) gatherRecord(ctx context.Context, resource *v1alpha1.OperatorToken, f freshness) (snapshot, error) {
+	get := g.collector.Records.GetCached
+	// No finalizer means no record, so the request to the API server can be skipped.
+	if f == fresh && meta.FinalizerExists(resource, managed.FinalizerName) {
+		get = g.collector.Records.Get
+	}
+	saved, err := get(ctx, recordstore.SecretName(string(resource.UID)))
+	if err != nil {
+		return snapshot{}, err
+	}
+
+	d := collector.Dossier{Waker: g.waker, Facts: keys.Facts{Record: record.Record{Resource: collector.IdentityOf(resource)}}}
+	if saved != nil {
+		d = d.WithRecord(saved)
+	}
+	d.Facts.Standing = collector.StandingOf(resource, d.Facts.Record)
+	// Bad timings must not hold up a revocation.
+	if d.Facts.Spec, err = specOf(resource); err != nil && d.Facts.Standing == keys.Attended {
+		return snapshot{}, problem.New(problem.InvalidSpec, "cannot use spec.forProvider: %v", err)
+	}
+
+	var secretName string
+	if ref := resource.Spec.WriteConnectionSecretToRef; ref != nil {
+		secretName = string(ref.Name)
+	}
+	owned := publish.Owned{Owner: publish.OwnerOf(v1alpha1.OperatorTokenKind, resource, secretName)}
+	return snapshot{Dossier: d, resource: resource, secrets: owned, failedMint: g.failedMints.get(resource)}, nil
+}
+
+func specOf(resource *v1alpha1.OperatorToken) (keys.Spec, error) {
+	params := resource.Spec.ForProvider
+	timings, err := providerconfig.Timings(params.TokenSettings)
+	return keys.Spec{
+		Access:           coder.Access{User: providerconfig.User(params.User), Scopes: params.Scopes, AllowList: params.AllowList},
+		Timings:          timings,
+		ConfigKind:       resource.Spec.ProviderConfigRef.Kind,
+		ConfigName:       string(resource.Spec.ProviderConfigRef.Name),
+		DeploymentID:     params.DeploymentID,
+		ExternalName:     meta.GetExternalName(resource),
+		OtherKeys:        record.OtherKeysPolicy(params.OtherKeys),
+		SparedOnDeletion: !resource.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete),
+		Retire:           resource.Annotations[v1alpha1.AnnotationRetire] == "true",
+		CreatedAt:        resource.CreationTimestamp.Time,
+	}, err
+}
+
+// gatherRest completes a snapshot from gatherRecord.
+//
+// Secrets are read before rows. A mint writes the row first, so a Secret without a
+// row then means that the row was deleted, not that a mint is in progress.
+func (g gatherer) gatherRest(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
+	for _, read := range []func(context.Context, snapshot, freshness) (snapshot, error){g.readSecrets, g.readEarlierRecords, g.readDatabases, g.readCopies} {
+		var err error
 		if s, err = read(ctx, s, f); err != nil {
 			return snapshot{}, err
 		}
@@ -71,117 +116,48 @@ func (g gatherer) gather(ctx context.Context, resource *v1alpha1.OperatorToken, 
 	return s, nil
 }
 
-// gatherObserveOnly returns a snapshot of a resource that may only observe. It has
-// the row in the external name, and no Secrets and no record.
-func (g gatherer) gatherObserveOnly(ctx context.Context, resource *v1alpha1.OperatorToken) (snapshot, error) {
-	s, err := newSnapshot(resource)
-	if err != nil {
-		return snapshot{}, err
-	}
-	if s, err = g.readConfig(ctx, s, cached); err != nil {
-		return snapshot{}, err
-	}
-	views := g.views(s, poller.Request{})
-	if s.base.Configured.Problem == nil {
-		s.base.Configured.View = views.get(ctx, s.base.Configured.Connection)
-	}
-	views.finish()
-	return s, nil
-}
-
-// newSnapshot returns a snapshot with only the resource's spec.
-func newSnapshot(resource *v1alpha1.OperatorToken) (snapshot, error) {
-	params := resource.Spec.ForProvider
-	timings, err := providerconfig.Timings(params.TokenSettings)
-	// A deletion needs no timings, so bad ones must not hold it up.
-	if err != nil && !meta.WasDeleted(resource) {
-		return snapshot{}, problem.New(problem.InvalidSpec, "cannot use spec.forProvider: %v", err)
-	}
-	spec := plan.Spec{
-		Access:          coder.Access{User: providerconfig.User(params.User), Scopes: params.Scopes, AllowList: params.AllowList},
-		Timings:         timings,
-		DeploymentID:    params.DeploymentID,
-		ExternalName:    meta.GetExternalName(resource),
-		RevokeOtherKeys: params.OtherKeys == v1alpha1.OtherKeysRevoke,
-		// Under policies without Delete, the last token is meant to outlive the resource.
-		Retire:    resource.Annotations[v1alpha1.AnnotationRetire] == "true" && resource.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete),
-		CreatedAt: resource.CreationTimestamp.Time,
-	}
-	var secretName string
-	if ref := resource.Spec.WriteConnectionSecretToRef; ref != nil {
-		secretName = string(ref.Name)
-	}
-	return snapshot{
-		resource: resource,
-		base:     plan.Facts{Spec: spec, Record: record.Record{Resource: identityOf(resource)}},
-		secrets:  publish.Owned{Owner: publish.OwnerOf(v1alpha1.OperatorTokenKind, resource, secretName)},
-	}, nil
-}
-
-func (g gatherer) readRecord(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
-	get := g.records.GetCached
-	// No finalizer means no record, so the request to the API server can be skipped.
-	if f == fresh && meta.FinalizerExists(s.resource, managed.FinalizerName) {
-		get = g.records.Get
-	}
-	saved, err := get(ctx, recordstore.SecretName(string(s.resource.UID)))
-	if saved == nil {
-		return s, err
-	}
-	return s.withRecord(saved), nil
+// gatherObserved completes the snapshot of a resource that only observes, and has no record.
+// It has the row in the external name, and no Secrets.
+func (g gatherer) gatherObserved(ctx context.Context, s snapshot) (snapshot, error) {
+	d, err := g.collector.Read(ctx, s.Dossier, collector.Reading{IDs: s.tokenIDs(), OnlyIDs: true})
+	return s.withDossier(d), err
 }
 
 func (g gatherer) readSecrets(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
-	owned, err := publish.ReadCached(ctx, g.cache, s.secrets.Owner)
-	if err != nil || f == cached {
-		return s.withSecrets(owned), err
+	owned, err := publish.ReadCached(ctx, g.collector.Cache, s.secrets.Owner)
+	s.secrets = owned
+	if err == nil && f == fresh {
+		owned, err = owned.Refresh(ctx, g.collector.API, s.tokenSecretNames(s.tokenIDs())...)
 	}
-	owned, err = owned.Refresh(ctx, g.api, s.tokenSecretNames(s.withSecrets(owned).tokenIDs())...)
-	return s.withSecrets(owned), err
+	s.secrets = owned
+	return s, err
 }
 
 // readEarlierRecords looks for a predecessor's record, if the resource has none of
 // its own. That must happen before the databases are read, since it can add endpoints.
 func (g gatherer) readEarlierRecords(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
-	if s.record != nil {
+	if s.Saved != nil {
 		return s, nil
 	}
-	earlier, err := g.recordsOfOthers(ctx, s, s.tokenIDs())
+	earlier, err := g.collector.RecordsOfOthers(ctx, s.Facts.Record.Resource, s.tokenIDs())
 	if err != nil {
 		return s, err
 	}
-	f := plan.RecoverMissingRecord(s.facts(), earlier)
-	s.base.Spec = f.Spec
-	s.base.Record = f.Record
+	f := keys.RecoverMissingRecord(s.withSecrets(s.secrets).Now(), earlier)
+	s.Facts.Spec, s.Facts.Record = f.Spec, f.Record
 	return s, nil
 }
 
-// readConfig reads the config and its connection. A config that cannot be used is
-// a fact, and not an error: the recorded endpoints still allow revoking.
-func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
-	config, err := providerconfig.ForToken(ctx, g.cache, s.resource)
-
-	tracked := s.secrets.Conflicting()
-	if config != nil {
-		tracked = append(tracked, providerconfig.SecretNames(config.Source())...)
+func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (snapshot, error) {
+	knownIDs := s.tokenIDs()
+	d, err := g.collector.Read(ctx, s.Dossier, collector.Reading{Fresh: f == fresh, IDs: knownIDs, Track: s.secrets.Conflicting()})
+	s.Dossier = d
+	if err == nil && f == fresh {
+		// A row that nothing else mentioned may have a Secret that the cache lacks.
+		newIDs := slices.DeleteFunc(s.tokenIDs(), func(id string) bool { return slices.Contains(knownIDs, id) })
+		s.secrets, err = s.secrets.Read(ctx, g.collector.API, s.tokenSecretNames(newIDs))
 	}
-	for _, e := range s.base.Record.Endpoints {
-		tracked = append(tracked, providerconfig.SecretNames(e.Source)...)
-	}
-	g.tracker.Track(g.waker, tracked...)
-
-	if config != nil {
-		s.config = config
-		s.base.Configured.Grantor = config.Grantor()
-		s.base.Configured.Source = config.Source()
-		s.base.RetiredAddresses = config.RetiredAddresses()
-		s.base.Configured.Connection, s.fingerprint, err = config.Connection(ctx, g.tracker)
-	}
-	if p := problem.From(err); p != nil {
-		s.base.Configured.Problem = p
-		return s, nil //nolint:nilerr // A config that cannot be used is a fact.
-	}
-	return s, err
+	return s.withSecrets(s.secrets), err
 }
 
 // readCopies always reads from the cache. The plan asks for confirmCopies when it
@@ -189,7 +165,7 @@ func (g gatherer) readConfig(ctx context.Context, s snapshot, _ freshness) (snap
 func (g gatherer) readCopies(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
 	var labelled []corev1.Secret
 	for _, id := range s.tokenIDs() {
-		found, err := secretcache.WithTokenID(ctx, g.cache, s.resource.Namespace, id)
+		found, err := secretcache.WithTokenID(ctx, g.collector.Cache, s.resource.Namespace, id)
 		if err != nil {
 			return s, err
 		}
@@ -206,7 +182,7 @@ func (g gatherer) confirmCopies(ctx context.Context, s snapshot) (snapshot, erro
 	}
 	var labelled corev1.SecretList
 	selector := client.MatchingLabelsSelector{Selector: labels.NewSelector().Add(*hasTokenID)}
-	if err := g.api.List(ctx, &labelled, client.InNamespace(s.resource.Namespace), selector); err != nil {
+	if err := g.collector.API.List(ctx, &labelled, client.InNamespace(s.resource.Namespace), selector); err != nil {
 		return s, fmt.Errorf("cannot list the Secrets that may hold a token: %w", err)
 	}
 	return s.withCopies(labelled.Items, true), nil
@@ -214,54 +190,7 @@ func (g gatherer) confirmCopies(ctx context.Context, s snapshot) (snapshot, erro
 
 // checkAccess asks the configured database about the access of the next token.
 func (g gatherer) checkAccess(ctx context.Context, s snapshot, p plan.Plan) snapshot {
-	err := g.database.Check(ctx, s.base.Configured.Connection, p.Record.DeploymentID, p.Access)
-	return s.withAccessCheck(plan.Check{Problem: problem.From(err)})
-}
-
-// readOtherRecords finds out which of the rows that the resource does not own
-// belong to another resource that still exists.
-func (g gatherer) readOtherRecords(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
-	var foreignIDs []string
-	for _, row := range s.base.Configured.Rows {
-		if !s.base.Record.Owns(row) {
-			foreignIDs = append(foreignIDs, row.ID)
-		}
-	}
-	others, err := g.recordsOfOthers(ctx, s, foreignIDs)
-	if err != nil {
-		return s, err
-	}
-	for _, r := range others {
-		owner, err := resourceOf(ctx, g.cache, r.Resource)
-		if err != nil {
-			return s, err
-		}
-		if owner != nil {
-			s.base.OtherRecords = append(s.base.OtherRecords, r)
-		}
-	}
-	return s, nil
-}
-
-// recordsOfOthers returns the records of other resources that list any of the tokens.
-func (g gatherer) recordsOfOthers(ctx context.Context, s snapshot, ids []string) ([]record.Record, error) {
-	var others []record.Record
-	for _, id := range ids {
-		found, err := g.records.WithToken(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		others = append(others, found...)
-	}
-	return slices.DeleteFunc(others, func(r record.Record) bool { return r.UID == string(s.resource.UID) }), nil
-}
-
-func (g gatherer) readGrants(ctx context.Context, s snapshot, _ freshness) (snapshot, error) {
-	grantors := append(s.base.Record.Grantors(), s.base.Configured.Grantor)
-	for _, e := range s.base.Record.Endpoints {
-		grantors = append(grantors, e.Grantor)
-	}
-	configs, err := providerconfig.GetGrantors(ctx, g.cache, slices.DeleteFunc(coder.SortedSet(grantors), func(name string) bool { return name == "" }))
-	s.base.Grants, s.base.RetiredByGrantor = configs.Grants(), configs.RetiredAddresses()
-	return s, err
+	err := g.collector.Database.Check(ctx, s.Facts.Configured.Connection, p.Record.DeploymentID, p.Access)
+	s.attempts.AccessCheck = &plan.Check{Problem: problem.From(err)}
+	return s
 }

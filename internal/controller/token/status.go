@@ -2,21 +2,18 @@ package token
 
 import (
 	"cmp"
-	"time"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/backoff"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
 // A reporter sums up a reconcile in the resource's status and metrics, and sets the
@@ -26,22 +23,30 @@ type reporter struct {
 	resource *v1alpha1.OperatorToken
 	metrics  *metrics.Metrics
 	repairs  backoff.RepairLimiter
-	waker    wake.Waker
+	// storedHealthy is the condition from before this reconcile.
+	storedHealthy xpv2.Condition
 }
 
-// report reports a decision. failure is the problem that kept its plan from being
-// carried out, if there was one.
-func (r reporter) report(d decision, failure *problem.Problem) {
+// report reports a decision. failure is the problem that kept its plan from being carried out,
+// if there was one. It returns the problem to retry after, or nil.
+func (r reporter) report(d decision, failure *problem.Problem) *problem.Problem {
 	report := d.plan.Report
 	notReady := report.NotReady
 	if failure != nil && notReady.Has(problem.Creating) {
 		notReady = failure
 	}
+	unhealthy := problem.Join(d.plan.Pending.Problem(failure), report.Unhealthy)
 	r.setCondition(xpv2.TypeReady, notReady)
-	r.setCondition(v1alpha1.TypeHealthy, cmp.Or(failure, report.Unhealthy, r.repairs.Check()))
+	r.setHealthy(cmp.Or(unhealthy, r.repairs.Check()), failure)
 	r.resource.Status.AtProvider = observation(d, r.resource.Status.AtProvider)
 	measure(r.metrics, r.resource, report)
-	r.wakeAt(d.snapshot, d.plan.Wake)
+	d.snapshot.WakeAt(d.plan.Wake)
+	return unhealthy
+}
+
+// setHealthy sets a problem that may quote a failure.
+func (r reporter) setHealthy(p, failure *problem.Problem) {
+	r.setCondition(v1alpha1.TypeHealthy, conditions.SteadyFor(r.storedHealthy, p, failure))
 }
 
 // reportGatherFailure reports that not even the facts could be read. A request to
@@ -51,41 +56,38 @@ func (r reporter) reportGatherFailure(failure *problem.Problem) {
 	if !wasReady || !failure.Has(problem.KubernetesRefused, problem.KubernetesError) {
 		r.setCondition(xpv2.TypeReady, failure)
 	}
-	r.setCondition(v1alpha1.TypeHealthy, failure)
+	// A key that was owed has not been revoked by this failure.
+	if r.storedHealthy.Reason != v1alpha1.ReasonRevocationPending {
+		r.setCondition(v1alpha1.TypeHealthy, failure)
+	}
 	measureByStatus(r.metrics, r.resource)
 }
 
-// reportDeletion reports a deletion whose revocations have been tried.
-func (r reporter) reportDeletion(s snapshot, d plan.Deletion) {
-	r.setCondition(v1alpha1.TypeHealthy, d.Pending)
-	var state metrics.TokenState
-	if d.Pending != nil {
-		state.Pending = d.LiveTokens
-	} else {
-		// The tokens are gone. Someone's finalizer may keep the resource on show for long.
-		last := r.resource.Status.AtProvider
-		r.resource.Status.AtProvider = v1alpha1.OperatorTokenObservation{DeploymentID: last.DeploymentID, RevokedThrough: last.RevokedThrough}
-	}
-	r.metrics.UpdateToken(client.ObjectKeyFromObject(r.resource), func(m *metrics.TokenState) { *m = state })
-	r.wakeAt(s, d.Wake)
+// reportWaitingDeletion reports, and returns, what a deletion waits for.
+func (r reporter) reportWaitingDeletion(s snapshot, v keys.Verdict, failure *problem.Problem) *problem.Problem {
+	waiting := v.Pending.Problem(failure)
+	r.setHealthy(waiting, failure)
+	r.metrics.UpdateToken(client.ObjectKeyFromObject(r.resource), func(m *metrics.TokenState) { *m = metrics.TokenState{Pending: v.Pending.Count} })
+	s.WakeAt(v.Wake)
+	return waiting
+}
+
+// reportFinishedDeletion takes the tokens out of the status. Someone's finalizer may keep the resource on show for long.
+func (r reporter) reportFinishedDeletion() {
+	r.setCondition(v1alpha1.TypeHealthy, nil)
+	last := r.resource.Status.AtProvider
+	r.resource.Status.AtProvider = v1alpha1.OperatorTokenObservation{DeploymentID: last.DeploymentID, RevokedThrough: last.RevokedThrough}
+	r.metrics.UpdateToken(client.ObjectKeyFromObject(r.resource), func(m *metrics.TokenState) { *m = metrics.TokenState{} })
 }
 
 func (r reporter) setCondition(conditionType xpv2.ConditionType, p *problem.Problem) {
 	conditions.Set(&r.resource.Status.ConditionedStatus, conditionType, p, r.resource.Generation)
 }
 
-// wakeAt sets a timer for a time by the database's clock. Unlike a reconcile's
-// result, the timer also holds if the reconcile fails and backs off.
-func (r reporter) wakeAt(s snapshot, at time.Time) {
-	if !at.IsZero() {
-		r.waker.After(time.Until(at) - s.skew())
-	}
-}
-
 // reportedTokens returns the tokens that a resource's status lists.
-func reportedTokens(t *v1alpha1.OperatorToken) plan.Reported {
+func reportedTokens(t *v1alpha1.OperatorToken) keys.Reported {
 	at := t.Status.AtProvider
-	var reported plan.Reported
+	var reported keys.Reported
 	for _, retiring := range at.Retiring {
 		reported.IDs = append(reported.IDs, retiring.ID)
 	}
@@ -101,8 +103,8 @@ func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.Op
 	report := d.plan.Report
 	o := v1alpha1.OperatorTokenObservation{
 		DeploymentID:       report.DeploymentID,
-		RevokedThrough:     statusTime(report.RevokedThrough),
-		ObservedConnection: d.snapshot.fingerprint,
+		RevokedThrough:     conditions.StatusTime(report.RevokedThrough),
+		ObservedConnection: d.snapshot.Fingerprint,
 		Duration:           string(v1alpha1.NewDuration(report.Timings.Duration)),
 		RenewBefore:        string(v1alpha1.NewDuration(report.Timings.RenewBefore)),
 		Overlap:            string(v1alpha1.NewDuration(report.Timings.Overlap)),
@@ -111,7 +113,7 @@ func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.Op
 		o.SecretUID = published.UID
 	}
 	for _, t := range report.Retiring {
-		o.Retiring = append(o.Retiring, v1alpha1.RetiringToken{ID: t.ID, RevokeAfter: statusTime(t.RevokeAfter), HeldBy: t.HeldBy})
+		o.Retiring = append(o.Retiring, v1alpha1.RetiringToken{ID: t.ID, RevokeAfter: conditions.StatusTime(t.RevokeAfter), HeldBy: t.HeldBy})
 	}
 
 	current := report.Current
@@ -120,15 +122,15 @@ func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.Op
 	}
 	o.ID = current.ID
 	o.HeldBy = current.HeldBy
-	o.CreatedAt = statusTime(current.CreatedAt)
-	o.ExpiresAt = statusTime(current.ExpiresAt)
-	o.RenewalTime = statusTime(current.RenewsAt)
+	o.CreatedAt = conditions.StatusTime(current.CreatedAt)
+	o.ExpiresAt = conditions.StatusTime(current.ExpiresAt)
+	o.RenewalTime = conditions.StatusTime(current.RenewsAt)
 
 	if row := current.Row; row != nil && row.User != nil {
 		o.UserID = row.User.ID
 		o.User = &v1alpha1.ObservedUser{Name: row.User.Name, Roles: row.User.Roles}
 		o.Scopes = row.Scopes
-		if row.User.CreatedByProvider {
+		if row.User.IsUnderItsOwnName() {
 			o.OtherKeys = new(row.User.OtherKeys)
 		}
 		o.AllowList = row.AllowList
@@ -141,13 +143,4 @@ func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.Op
 		o.AllowList = last.AllowList
 	}
 	return o
-}
-
-// statusTime cuts a time to the precision that is stored. Otherwise an unchanged
-// status would never compare equal to the stored one.
-func statusTime(t time.Time) *metav1.Time {
-	if t.IsZero() {
-		return nil
-	}
-	return &metav1.Time{Time: t.Truncate(time.Second)}
 }

@@ -73,7 +73,7 @@ func (w statusWriter) Update(ctx context.Context, o client.Object, opts ...clien
 		return client.IgnoreNotFound(err)
 	}
 
-	restoreReady(ctx, t)
+	applyStatusEdits(ctx, t)
 	reportOwnFailure(t)
 	keepSteady(stored, t)
 	t.Status.ObservedGeneration = t.Generation
@@ -110,24 +110,38 @@ func keepSteady(stored, t *v1alpha1.OperatorToken) {
 // Observe to correct that. But a token is ready when Create returns. The detour
 // would cost a status write, and a pass of Crossplane over the ControlPlane.
 //
-// So Create keeps its Ready condition, and the status writer puts it back. The
-// context is the only thing that the managed reconciler passes to both.
-func withKeptReady(ctx context.Context) context.Context {
-	return context.WithValue(ctx, keptReadyKey{}, &xpv2.Condition{})
+// So Create leaves an edit that puts its Ready condition back, and the status writer applies it.
+// The context is the only thing that the managed reconciler passes to both. The report on a
+// paused resource reaches the status writer in the same way.
+type statusEdits []func(*v1alpha1.OperatorToken)
+
+type statusEditsKey struct{}
+
+func withStatusEdits(ctx context.Context) context.Context {
+	return context.WithValue(ctx, statusEditsKey{}, &statusEdits{})
 }
 
-type keptReadyKey struct{}
+func editStatus(ctx context.Context, edit func(*v1alpha1.OperatorToken)) {
+	if edits, ok := ctx.Value(statusEditsKey{}).(*statusEdits); ok {
+		*edits = append(*edits, edit)
+	}
+}
+
+func applyStatusEdits(ctx context.Context, t *v1alpha1.OperatorToken) {
+	if edits, ok := ctx.Value(statusEditsKey{}).(*statusEdits); ok {
+		for _, edit := range *edits {
+			edit(t)
+		}
+	}
+}
 
 func keepReady(ctx context.Context, t *v1alpha1.OperatorToken) {
-	if kept, ok := ctx.Value(keptReadyKey{}).(*xpv2.Condition); ok {
-		*kept = t.GetCondition(xpv2.TypeReady)
-	}
-}
-
-func restoreReady(ctx context.Context, t *v1alpha1.OperatorToken) {
-	if kept, ok := ctx.Value(keptReadyKey{}).(*xpv2.Condition); ok && kept.Type != "" {
-		t.SetConditions(*kept)
-	}
+	ready := t.GetCondition(xpv2.TypeReady)
+	editStatus(ctx, func(stored *v1alpha1.OperatorToken) {
+		if ready.Status != corev1.ConditionUnknown {
+			stored.SetConditions(ready)
+		}
+	})
 }
 
 // createAnnotationUpdater stores the annotations that the managed reconciler sets

@@ -3,6 +3,7 @@ package conditions
 
 import (
 	"cmp"
+	"time"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -42,4 +43,13 @@ func IfFalse(c xpv2.Condition) *problem.Problem {
 		return nil
 	}
 	return ToProblem(c)
+}
+
+// StatusTime cuts a time to the precision that is stored. Otherwise an unchanged
+// status would never compare equal to the stored one. It returns nil for the zero time.
+func StatusTime(t time.Time) *metav1.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return &metav1.Time{Time: t.Truncate(time.Second)}
 }

@@ -52,12 +52,17 @@ func IsRace(err error) bool {
 // Each new status wakes the resource, so storing them all would retry in a loop, and not
 // with a back-off.
 func Steady(stored xpv2.Condition, failure *problem.Problem) *problem.Problem {
+	return SteadyFor(stored, failure, failure)
+}
+
+// SteadyFor is Steady for a problem that quotes a failure, under whatever reason.
+func SteadyFor(stored xpv2.Condition, p, failure *problem.Problem) *problem.Problem {
 	last := IfFalse(stored)
 	isRecent := time.Since(stored.LastTransitionTime.Time) < steadyFor
-	if failure.Has(problem.KubernetesRefused, problem.KubernetesError) && last.Has(failure.Reason) && isRecent {
+	if failure.Has(problem.KubernetesRefused, problem.KubernetesError) && last.Has(p.Reason) && isRecent {
 		return last
 	}
-	return failure
+	return p
 }
 
 // Set sets a condition in a status to a problem, which may be nil.

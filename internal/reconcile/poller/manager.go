@@ -34,6 +34,11 @@ type Request struct {
 	Owner string
 	IDs   []string
 	User  string
+	// OtherUsers asks for the accounts that the provider created under these names.
+	OtherUsers []string
+	// AllKeys asks for the keys and accounts of all the provider's users. It is for a
+	// config's status, which is no reason to poll often.
+	AllKeys bool
 
 	// Backoff spaces the attempts while the database fails. If it is zero, backoff.Database does.
 	Backoff backoff.Policy
@@ -80,7 +85,9 @@ func (m *Manager) Get(ctx context.Context, waker wake.Waker, req Request) coder.
 		return v
 	}
 
-	listing, err := m.lister.List(ctx, req.Connection, coder.Query{Owner: req.Owner, IDs: req.IDs, Users: []string{req.User}})
+	listing, err := m.lister.List(ctx, req.Connection, coder.Query{
+		Owner: req.Owner, AllOwners: req.AllKeys, OtherKeys: req.AllKeys, IDs: req.IDs, Users: []string{req.User},
+	})
 	if err != nil {
 		// If only the caller ran out of time, the database may be fine. Do not
 		// report a failure to the other subscribers then.

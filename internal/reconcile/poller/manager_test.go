@@ -54,7 +54,7 @@ func TestPollSchedule(t *testing.T) {
 		span    time.Duration
 		want    []int
 	}{
-		"OnlyAConfig":      {span: time.Minute, want: []int{0, 30, 60}},
+		"OnlyAConfig":      {span: 80 * time.Second, want: []int{0, 35, 70}},
 		"AwaitingGrant":    {missing: "DELETE ON api_keys", span: 7 * time.Second, want: []int{0, 3, 6}},
 		"DefaultBackoff":   {down: true, span: 40 * time.Second, want: []int{0, 1, 3, 7, 15, 25, 35}},
 		"Policy":           {down: true, backoff: backoff.Policy{First: 20 * time.Second, Max: time.Minute}, span: 3 * time.Minute, want: []int{0, 20, 60, 120, 180}},

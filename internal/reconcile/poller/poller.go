@@ -17,7 +17,7 @@ const (
 	Interval = 3 * time.Second
 	// A database without tokens is polled only for the status of its configs.
 	// The interval is long enough for the idle session to close in between.
-	identityInterval = 30 * time.Second
+	identityInterval = 35 * time.Second
 )
 
 // A poller reads one database, with one set of credentials, for all its subscribers.
@@ -38,7 +38,9 @@ type poller struct {
 	// retries counts the polls that have failed in a row, and retryDelay follows the last of them.
 	retries    backoff.Backoff
 	retryDelay time.Duration
-	skew       time.Duration
+	// allKeys is the view that most configs share, so that it is kept and compared only once.
+	allKeys *coder.View
+	skew    time.Duration
 	// last is when the last poll ended, or a subscriber's own query failed.
 	last time.Time
 }
@@ -148,7 +150,7 @@ func (p *poller) due() time.Time {
 		return p.last.Add(min(p.retryDelay, p.retryPolicy().Max))
 	}
 	for _, s := range p.subscribers {
-		hasTokens := s.request.Owner != "" || len(s.request.IDs) > 0
+		hasTokens := s.request.Owner != "" || len(s.request.IDs) > 0 && !s.request.AllKeys
 		awaitsGrant := s.view != nil && s.view.MissingPrivileges != ""
 		if hasTokens || awaitsGrant {
 			return p.last.Add(Interval)
@@ -184,6 +186,11 @@ func (p *poller) poll(ctx context.Context) {
 	all := indexed(listing)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if q.OtherKeys {
+		if v := all.viewOfAllKeys(nil); p.allKeys == nil || !sameView(*p.allKeys, v) {
+			p.allKeys = &v
+		}
+	}
 	p.setAnswered()
 	p.problem = nil
 	p.retries = backoff.Backoff{}
@@ -194,6 +201,13 @@ func (p *poller) poll(ctx context.Context) {
 			if s.view == nil {
 				waker.Now()
 			}
+			continue
+		}
+		if s.request.AllKeys && len(s.request.IDs) == 0 && q.OtherKeys {
+			if s.view != p.allKeys && (s.view == nil || !sameView(*s.view, *p.allKeys)) {
+				waker.Now()
+			}
+			s.view = p.allKeys
 			continue
 		}
 		if v := all.viewFor(s.request); s.view == nil || !sameView(*s.view, v) {

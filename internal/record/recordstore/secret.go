@@ -21,6 +21,9 @@ const (
 // SecretName returns the name of the Secret with the record of the resource with this UID.
 func SecretName(uid string) string { return namePrefix + uid }
 
+// UIDOf is the inverse of SecretName.
+func UIDOf(secretName string) string { return strings.TrimPrefix(secretName, namePrefix) }
+
 func isRecord(s client.Object) bool { return s.GetLabels()[v1alpha1.LabelRole] == v1alpha1.RoleRecord }
 
 // ToSecret returns a record as it is stored.

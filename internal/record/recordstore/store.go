@@ -1,16 +1,19 @@
-// Package recordstore keeps revocation records as Secrets in the provider's namespace.
+// Package recordstore keeps revocation records as Secrets in the provider's namespace, and the ledger as ConfigMaps there.
 package recordstore
 
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"k8s.io/utils/lru"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
@@ -18,29 +21,55 @@ import (
 // Index is the name of the cache's index of records. IndexValues computes it.
 const Index = "recordMention"
 
-// IndexValues lets the cache find a record by each token and each grantor in it.
+// IndexValues lets the cache find a record by each token and each config in it.
 func IndexValues(o client.Object) []string {
 	s, ok := o.(*corev1.Secret)
 	if !ok || !isRecord(s) {
 		return nil
 	}
-	// A record that cannot be read is not indexed. Its own resource reports it.
+	// A record that cannot be read is not indexed. Its own resource, or the collector, reports it.
 	r, _ := FromSecret(s)
 	values := r.TokenIDs()
-	for _, grantor := range r.Grantors() {
-		values = append(values, grantorValue(grantor))
+	for _, config := range ConfigsOf(r) {
+		values = append(values, config.String())
+		if config.Namespace == "" {
+			values = append(values, types.NamespacedName{Name: AnyGrantor}.String())
+		}
 	}
 	return values
 }
 
-func grantorValue(name string) string { return "grantor/" + name }
+// AnyGrantor stands for the name of every ClusterProviderConfig.
+const AnyGrantor = "*"
 
-// A Store reads and writes records.
+// ConfigName returns the name of a config that a resource refers to. That of a ClusterProviderConfig has no namespace.
+func ConfigName(kind, namespace, name string) types.NamespacedName {
+	if kind == v1alpha1.ClusterProviderConfigKind {
+		namespace = ""
+	}
+	return types.NamespacedName{Namespace: namespace, Name: name}
+}
+
+// ConfigsOf returns the config of a record's resource, and those that have granted it.
+func ConfigsOf(r record.Record) []types.NamespacedName {
+	var configs []types.NamespacedName
+	for _, grantor := range r.Grantors() {
+		configs = append(configs, types.NamespacedName{Name: grantor})
+	}
+	if own := ConfigName(r.Settings.ConfigKind, r.Namespace, r.Settings.ConfigName); own.Name != "" && !slices.Contains(configs, own) {
+		configs = append(configs, own)
+	}
+	return configs
+}
+
+// A Store reads and writes records and the ledger.
 type Store struct {
 	// Namespace is the provider's own.
 	Namespace string
 	Cache     client.Reader
 	API       client.Client
+	// Decoded keeps the records that were decoded last, by the versions of their Secrets.
+	Decoded *lru.Cache
 }
 
 // Contains reports whether a Secret is one of the store's records. A look-alike
@@ -56,8 +85,8 @@ type Saved struct {
 	secret *corev1.Secret
 }
 
-// IsTerminating reports whether the record has been deleted, and someone's finalizer keeps it.
-func (s *Saved) IsTerminating() bool { return meta.WasDeleted(s.secret) }
+// SecretUIDNow returns the UID of the Secret that the record is in, whatever the record says.
+func (s *Saved) SecretUIDNow() string { return string(s.secret.UID) }
 
 // Get reads the record in the Secret of this name from the API server. It returns
 // nil if there is none.
@@ -66,7 +95,7 @@ func (s Store) Get(ctx context.Context, name string) (*Saved, error) {
 	if secret == nil {
 		return nil, err
 	}
-	return open(secret)
+	return s.Open(secret)
 }
 
 // GetCached is Get from the cache. The cache keeps no data of a record that has
@@ -76,36 +105,40 @@ func (s Store) GetCached(ctx context.Context, name string) (*Saved, error) {
 	if secret == nil || !isRecord(secret) {
 		return nil, err
 	}
-	return open(secret)
+	return s.Open(secret)
 }
 
-func open(secret *corev1.Secret) (*Saved, error) {
+// Open returns the record in a Secret. The caller must not change it.
+func (s Store) Open(secret *corev1.Secret) (*Saved, error) {
+	version := [2]string{string(secret.UID), secret.ResourceVersion}
+	if decoded, ok := s.Decoded.Get(version); ok {
+		return &Saved{Record: decoded.(record.Record), secret: secret}, nil //nolint:forcetypeassert // The cache has one type.
+	}
 	r, err := FromSecret(secret)
 	if err != nil {
 		return nil, err
 	}
+	s.Decoded.Add(version, r)
 	return &Saved{Record: r, secret: secret}, nil
 }
 
 // WithToken returns the cached records that list a token.
-func (s Store) WithToken(ctx context.Context, id string) ([]record.Record, error) {
-	return s.list(ctx, id)
+func (s Store) WithToken(ctx context.Context, id string) ([]*Saved, error) { return s.list(ctx, id) }
+
+// OfConfig returns the cached records that have a config among their ConfigsOf.
+func (s Store) OfConfig(ctx context.Context, config types.NamespacedName) ([]*Saved, error) {
+	return s.list(ctx, config.String())
 }
 
-// WithGrantor returns the cached records that have a token that a ClusterProviderConfig granted.
-func (s Store) WithGrantor(ctx context.Context, name string) ([]record.Record, error) {
-	return s.list(ctx, grantorValue(name))
-}
-
-func (s Store) list(ctx context.Context, value string) ([]record.Record, error) {
+func (s Store) list(ctx context.Context, value string) ([]*Saved, error) {
 	var found corev1.SecretList
 	if err := s.Cache.List(ctx, &found, client.InNamespace(s.Namespace), client.MatchingFields{Index: value}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("cannot list revocation records: %w", err)
 	}
-	records := make([]record.Record, len(found.Items))
+	records := make([]*Saved, len(found.Items))
 	for i := range found.Items {
 		// Only records that can be read are in the index.
-		records[i], _ = FromSecret(&found.Items[i])
+		records[i], _ = s.Open(&found.Items[i])
 	}
 	return records, nil
 }
@@ -130,15 +163,6 @@ func (s Store) Save(ctx context.Context, previous *Saved, r record.Record) (*Sav
 		return nil, fmt.Errorf("cannot save the revocation record: %w", err)
 	}
 	return &Saved{Record: r, secret: secret}, nil
-}
-
-// Delete deletes the record of the resource with this UID, if there is one.
-func (s Store) Delete(ctx context.Context, uid string) error {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: SecretName(uid)}}
-	if err := s.API.Delete(ctx, secret); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("cannot delete the revocation record: %w", err)
-	}
-	return nil
 }
 
 // DeleteUnchanged deletes a record, unless it has changed since it was read.

@@ -123,8 +123,9 @@ spec:
                   otherKeys:
                     description: |-
                       What happens to the user's keys that no OperatorToken minted, such as sessions and
-                      workspaces' keys. The default is Keep. With Revoke, revokeAt also deletes the keys
-                      created up to its time, and deleting the user's last OperatorToken deletes them all.
+                      workspaces' keys. By default, revokeAt also revokes those created up to its time, and
+                      deleting the user's last OperatorToken revokes all but those of running workspaces.
+                      Revoke ends those too, and makes a deletion wait for it. Keep leaves them all.
                     enum:
                     - Keep
                     - Revoke

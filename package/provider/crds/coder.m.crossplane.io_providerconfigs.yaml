@@ -208,6 +208,20 @@ spec:
                       rule: '!has(self.maxDelay) || !has(self.baseDelay) || duration(self.maxDelay)
                         >= duration(self.baseDelay)'
                 type: object
+              revokeKeys:
+                description: |-
+                  IDs of keys to revoke. Each may be any key of one of the provider's users, whether or
+                  not a resource has it. A person's key is never revoked. Removing an ID undoes nothing.
+                items:
+                  maxLength: 64
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a key's ID, which is the ten characters before
+                      its hyphen
+                    rule: self.matches('^[0-9A-Za-z]{10}$')
+                maxItems: 128
+                type: array
+                x-kubernetes-list-type: atomic
               url:
                 description: |-
                   The URL at which clients reach Coder. It is published beside the token. The
@@ -255,7 +269,7 @@ spec:
             default:
               observedGeneration: -1
             description: ProviderConfigStatus says which database a config points
-              to.
+              to, and which keys are valid there.
             properties:
               conditions:
                 description: Conditions of the resource.
@@ -307,6 +321,90 @@ spec:
               deploymentID:
                 description: The ID of the Coder deployment in the database.
                 type: string
+              keyCounts:
+                description: How many valid keys the provider's users have in the
+                  database, by state.
+                properties:
+                  kept:
+                    description: Tokens whose resource is paused, only observes, or
+                      was deleted without Delete.
+                    format: int64
+                    type: integer
+                  other:
+                    description: Sessions, workspaces' keys, and tokens that the users
+                      made.
+                    format: int64
+                    type: integer
+                  owed:
+                    description: Keys that should be revoked, and are not confirmed
+                      to be.
+                    format: int64
+                    type: integer
+                  unmanaged:
+                    description: 'Tokens that nothing in this cluster knows: another
+                      cluster''s, or a lost cluster''s.'
+                    format: int64
+                    type: integer
+                  wanted:
+                    description: Tokens that a resource has as current, in their overlap
+                      or held.
+                    format: int64
+                    type: integer
+                required:
+                - kept
+                - other
+                - owed
+                - unmanaged
+                - wanted
+                type: object
+              keys:
+                description: The valid keys that no resource shows, owed ones first.
+                  At most 100 are listed.
+                items:
+                  description: A Key is a valid API key of one of the provider's users.
+                  properties:
+                    createdAt:
+                      description: When the key was created.
+                      format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    expiresAt:
+                      description: When the key expires.
+                      format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    id:
+                      description: The key's ID.
+                      type: string
+                    lastUsedAt:
+                      description: When the key was last used. Coder updates this
+                        at most once an hour.
+                      format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    resource:
+                      description: |-
+                        The OperatorToken that had the key, as namespace/name. A ProviderConfig names only
+                        those of its own namespace.
+                      type: string
+                    state:
+                      description: Why the key is valid.
+                      enum:
+                      - Wanted
+                      - Kept
+                      - Owed
+                      - Unmanaged
+                      - Other
+                      type: string
+                    user:
+                      description: The name of the key's user.
+                      type: string
+                  required:
+                  - id
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedConnection:
                 description: |-
                   A fingerprint of the database connection that this status describes. It changes when

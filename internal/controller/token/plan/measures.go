@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 )
 
 // Measures are what the metrics say. They follow what readers have, which is not
@@ -22,23 +24,20 @@ type Measures struct {
 	PendingRevocations int
 }
 
-func (s *state) measure(pending []*token) Measures {
-	m := Measures{PendingRevocations: len(pending) + s.countUnrevokableWithoutRecord()}
-	if slices.ContainsFunc(s.endpoints, s.owesOtherKeys) {
-		m.PendingRevocations++
-	}
-	published := s.publishedIDs()
+func (r reporter) measure() Measures {
+	m := Measures{PendingRevocations: r.verdict.Pending.Count + r.countUnrevokableWithoutRecord()}
+	published := r.publishedIDs()
 	for _, id := range published {
-		t := s.token(id)
-		m.PublishesDeadToken = m.PublishesDeadToken || t == nil && s.knowsAllTokens() || t != nil && t.deadCause != ""
+		t := r.tokens.Token(id)
+		m.PublishesDeadToken = m.PublishesDeadToken || t == nil && r.tokens.KnowsAllTokens() || t != nil && t.Owed != ""
 	}
-	for _, t := range s.tokens {
-		if slices.Contains(published, t.ID) || t == s.current && !s.Spec.Retire {
-			m.ExpiresAt = earlier(m.ExpiresAt, t.expiry())
-			m.RenewsAt = earlier(m.RenewsAt, s.replacementTime(t))
+	for _, t := range r.tokens.Tokens {
+		if slices.Contains(published, t.ID) || t == r.tokens.Current && !r.facts.Spec.Retire {
+			m.ExpiresAt = earlier(m.ExpiresAt, t.Expiry())
+			m.RenewsAt = earlier(m.RenewsAt, r.minter.replacementTime(t))
 		}
-		if len(t.heldBy) > 0 && t.revokeCause == "" {
-			m.HeldSince = earlier(m.HeldSince, s.dueButForHolds(t))
+		if len(t.HeldBy) > 0 && t.Due == "" {
+			m.HeldSince = earlier(m.HeldSince, r.dueButForHolds(t))
 		}
 	}
 	return m
@@ -46,12 +45,12 @@ func (s *state) measure(pending []*token) Measures {
 
 // publishedIDs returns the tokens in the resource's published Secrets, and in those of
 // its TokenPublications.
-func (s *state) publishedIDs() []string {
+func (r reporter) publishedIDs() []string {
 	var ids []string
-	for _, secret := range s.Published.Existing {
+	for _, secret := range r.facts.Published.Existing {
 		ids = append(ids, secret.Key.ID())
 	}
-	for _, c := range s.Copies {
+	for _, c := range r.facts.Copies {
 		if c.Follows {
 			ids = append(ids, c.TokenID)
 		}
@@ -60,29 +59,37 @@ func (s *state) publishedIDs() []string {
 }
 
 // dueButForHolds returns when a token would be revoked if nothing held it, or zero.
-func (s *state) dueButForHolds(t *token) time.Time {
-	if end := s.overlapEnd(t); !end.IsZero() {
+func (r reporter) dueButForHolds(t *keys.Token) time.Time {
+	if end := t.OverlapEnd; !end.IsZero() {
 		return end
 	}
 	// A published Secret that does not follow keeps the overlap from even starting.
-	successor := find(s.tokens, func(other *token) bool { return other.IssuedAt.After(t.IssuedAt) && s.isDelivered(other) })
-	if successor == nil {
+	successors := r.tokens.TokensWhere(func(other *keys.Token) bool { return other.IssuedAt.After(t.IssuedAt) && other.Delivered })
+	if len(successors) == 0 {
 		return time.Time{}
 	}
-	return successor.CreatedAt.Add(s.Spec.Overlap)
+	return successors[0].CreatedAt.Add(r.facts.Spec.Overlap)
 }
 
 // countUnrevokableWithoutRecord counts the unwanted tokens that are known only from their
 // Secrets, because the record is lost and the configured database does not show them.
-func (s *state) countUnrevokableWithoutRecord() int {
-	if s.knowsAllTokens() {
+func (r reporter) countUnrevokableWithoutRecord() int {
+	if r.tokens.KnowsAllTokens() {
 		return 0
 	}
 	count := 0
-	for _, secret := range s.unmatchedSecrets {
-		if s.mustEndWithoutToken() || secret.IssuedAt.Before(endOfSecond(s.revokeAt)) {
+	for _, secret := range r.tokens.UnmatchedSecrets {
+		if r.tokens.MustEndWithoutToken() || secret.IssuedAt.Before(keys.EndOfSecond(r.verdict.Record.RevokeAt)) {
 			count++
 		}
 	}
 	return count
+}
+
+// earlier takes the zero time for "never".
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
 )
 
 // MaxLiveTokens is the most tokens that one resource may have alive at once.
@@ -24,7 +26,7 @@ const (
 // crash between them leaves at most a row that the record knows of, and whose
 // value nobody has.
 type Mint struct {
-	Cause Cause
+	Cause record.Cause
 
 	access coder.Access
 	record record.Record
@@ -35,65 +37,103 @@ type Mint struct {
 type MintSteps struct {
 	Record record.Record
 	Row    coder.NewRow
-	Secret TokenSecret
+	Secret keys.TokenSecret
 }
 
 // Steps returns the steps that make key the new token. The caller generates the
 // key, so that the plan depends on the facts alone.
-func (m *Mint) Steps(key coder.Key) MintSteps {
-	t := m.token
+func (mint *Mint) Steps(key coder.Key) MintSteps {
+	t := mint.token
 	t.ID = key.ID()
 	t.Hash = key.Hash()
-	r := m.record
+	r := mint.record
 	r.Tokens = append(slices.Clone(r.Tokens), t)
+	r = r.WithGrantedUserOf(t)
+	r.LastExpiry = keys.Later(r.LastExpiry, t.ExpiresAt)
 	return MintSteps{
 		Record: r,
-		Row:    coder.NewRow{Access: m.access, Owner: r.UID, ID: t.ID, Hash: t.Hash, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt},
-		Secret: TokenSecret{Key: key, DeploymentID: r.DeploymentID, IssuedAt: t.IssuedAt},
+		Row:    coder.NewRow{Access: mint.access, Owner: r.UID, ID: t.ID, Hash: t.Hash, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt},
+		Secret: keys.TokenSecret{Key: key, DeploymentID: r.DeploymentID, IssuedAt: t.IssuedAt},
 	}
+}
+
+// A minter decides when a token is minted.
+type minter struct {
+	tokens *keys.Inventory
+	spec   keys.Spec
+	now    time.Time
+	// db is the configured database.
+	db keys.EndpointView
+	// record is as it should be before the mint.
+	record    record.Record
+	published naming.Secrets
+	attempts  Attempts
+	restore   restoreWait
+}
+
+// reached reports whether a time has come. A rule that asks about a time must
+// also list it in times, or nothing makes the provider decide again then.
+func (m minter) reached(t time.Time) bool { return !t.After(m.now) }
+
+// times returns those at which a rule may give another answer.
+func (m minter) times() []time.Time {
+	times := []time.Time{keys.EndOfSecond(m.spec.RotateAt)}
+	if current := m.tokens.Current; current != nil {
+		times = append(times, m.renewalTime(current))
+	}
+	if m.restore.isOn() {
+		times = append(times, m.restore.deadline)
+	}
+	if cause := m.whyMint(); cause != "" {
+		times = append(times, m.mintAllowedAt(cause))
+	}
+	if failed := m.attempts.FailedMint; failed != nil {
+		times = append(times, failed.RetryAt)
+	}
+	return times
 }
 
 // whyMint says why a new token is needed, or returns "" if the current one will
 // do. Editing a published Secret is not among the causes, nor is losing status.
-func (s *state) whyMint() Cause {
-	t := s.newestDelivered
+func (m minter) whyMint() record.Cause {
+	t := m.tokens.NewestDelivered
 	switch {
 	case t == nil:
-		return CauseInitial
-	case t.deadCause != "":
-		return t.deadCause
-	case s.current == nil, t.secret == nil, t.secret.Terminating, t.secret.Key != *t.key:
-		return CauseSecretDeleted
-	case s.configProblem != nil:
+		return record.CauseInitial
+	case t.Owed != "":
+		return t.Owed
+	case m.tokens.Current == nil, t.Secret == nil, t.Secret.Terminating, t.Secret.Key != *t.Key:
+		return record.CauseSecretDeleted
+	case m.tokens.ConfigProblem != nil:
 		// The remaining causes need the token's row, and nothing could be minted anyway.
 		return ""
-	case t.row == nil:
+	case t.Row == nil:
 		// The config now points to a copy of the database from before this token.
-		return CauseLost
-	case !s.hasAccessOfSpec(t.row):
-		return CauseSpecChanged
-	case t.isCoveredBy(s.Spec.RotateAt) && s.isDue(s.Spec.RotateAt):
-		return CauseRotateAt
-	case s.reached(s.renewalTime(t)):
-		return CauseRenewal
+		return record.CauseLost
+	case !m.hasAccessOfSpec(t.Row):
+		return record.CauseSpecChanged
+	case t.IsCoveredBy(m.spec.RotateAt) && m.reached(keys.EndOfSecond(m.spec.RotateAt)):
+		return record.CauseRotateAt
+	case m.reached(m.renewalTime(t)):
+		return record.CauseRenewal
 	}
 	return ""
 }
 
-func (s *state) hasAccessOfSpec(row *coder.Row) bool {
+func (m minter) hasAccessOfSpec(row *coder.Row) bool {
 	sameSet := func(a, b []string) bool { return slices.Equal(coder.SortedSet(a), coder.SortedSet(b)) }
-	return row.User.IsProviderUser(s.Spec.User.Name) && sameSet(row.Scopes, s.Spec.Scopes) && sameSet(row.AllowList, s.Spec.AllowList)
+	return row.User.IsProviderUser(m.spec.User.Name) && sameSet(row.Scopes, m.spec.Scopes) && sameSet(row.AllowList, m.spec.AllowList)
 }
 
-func (s *state) renewalTime(t *token) time.Time {
-	return s.Spec.RenewalTime(t.ID, t.CreatedAt, t.expiry())
+func (m minter) renewalTime(t *keys.Token) time.Time {
+	return m.spec.RenewalTime(t.ID, t.CreatedAt, t.Expiry())
 }
 
 // replacementTime is the renewal time, or an earlier rotateAt or revokeAt.
-func (s *state) replacementTime(t *token) time.Time {
-	at := s.renewalTime(t)
-	for _, second := range []time.Time{s.Spec.RotateAt, s.Spec.RevokeAt} {
-		if t.isCoveredBy(second) {
+func (m minter) replacementTime(t *keys.Token) time.Time {
+	at := m.renewalTime(t)
+	for _, second := range []time.Time{m.spec.RotateAt, m.spec.RevokeAt} {
+		if t.IsCoveredBy(second) {
 			at = earlier(at, second)
 		}
 	}
@@ -101,83 +141,90 @@ func (s *state) replacementTime(t *token) time.Time {
 }
 
 // needsMint reports whether minting is the way to a current token now.
-func (s *state) needsMint() bool {
-	return !s.Spec.Retire && s.whyMint() != "" && s.recoverableToken() == nil
+func (m minter) needsMint() bool {
+	return !m.spec.Retire && m.whyMint() != "" && m.tokens.RecoverableToken() == nil
 }
 
-func (s *state) planMint(p *Plan) {
-	if !s.needsMint() || s.whyMintIsBlocked() != nil {
+func (m minter) plan(p *Plan) {
+	if !m.needsMint() || m.whyMintIsBlocked() != nil {
 		return
 	}
 	// A quota or a policy that refused the last token's Secret may do so for days. Ask
 	// with a dry run, so that no token is minted only to be revoked.
-	if s.FailedMint != nil && s.FailedMint.LostItsSecret && s.SecretCheck == nil {
+	if m.attempts.FailedMint != nil && m.attempts.FailedMint.LostItsSecret && m.attempts.SecretCheck == nil {
 		p.CheckSecret = true
 		return
 	}
 	// Ask the database about the spec before the record is saved, so that a spec
 	// that cannot be met changes nothing.
-	access := s.Spec.Access
-	access.User = s.userToMintFor()
-	if s.AccessCheck == nil {
+	access := m.spec.Access
+	access.User = m.tokens.UserToMintFor()
+	if m.attempts.AccessCheck == nil {
 		p.CheckAccess = true
 		p.Access = access
 		return
 	}
 
-	cause := s.whyMint()
-	next := p.Record
+	cause := m.whyMint()
+	next := m.record
 	next.User = access.User
-	next.RateLimitResetsAt = s.rateLimitAfterMint(cause)
-	p.Mint = &Mint{Cause: cause, access: access, record: next, token: s.newToken()}
+	next.RateLimitResetsAt = m.rateLimitAfterMint(cause)
+	p.Mint = &Mint{Cause: cause, access: access, record: next, token: m.newToken()}
 }
 
-func (s *state) newToken() record.TokenEntry {
+func (m minter) newToken() record.TokenEntry {
 	// PostgreSQL keeps whole microseconds.
-	now := s.Now.Truncate(time.Microsecond)
+	now := m.now.Truncate(time.Microsecond)
 	t := record.TokenEntry{
-		User:      s.userToMintFor(),
+		User:      m.tokens.UserToMintFor(),
 		IssuedAt:  now,
 		CreatedAt: now,
-		ExpiresAt: now.Add(s.Spec.ForNewTokens().Duration).Truncate(time.Microsecond),
-		Addresses: []string{s.activeEndpoint().address},
-		Grantors:  withGrantor(nil, s.Configured.Grantor),
+		ExpiresAt: now.Add(m.spec.ForNewTokens().Duration).Truncate(time.Microsecond),
+		Addresses: []string{m.db.Address()},
+		Grantors:  keys.WithGrantor(nil, m.db.Grantor),
 	}
 	// The clock may have gone back. The new token must still sort last.
-	if n := len(s.tokens); n > 0 {
-		t.IssuedAt = later(now, s.tokens[n-1].IssuedAt.Add(time.Microsecond))
+	if all := m.tokens.Tokens; len(all) > 0 {
+		t.IssuedAt = keys.Later(now, all[len(all)-1].IssuedAt.Add(time.Microsecond))
 	}
 	return t
+}
+
+// awaitsRestoredSecret reports whether a Secret may yet come that would let the
+// resource adopt the token in its external name.
+func (m minter) awaitsRestoredSecret() bool {
+	row := m.db.Row(m.spec.ExternalName)
+	return m.restore.isOn() && row != nil && m.tokens.IsAdoptable(row)
 }
 
 // whyMintIsBlocked says what blocks a mint, or returns nil. A problem with the
 // database or the user is returned even when no mint is needed yet, because it
 // will block the renewal.
-func (s *state) whyMintIsBlocked() *problem.Problem {
-	db := s.Configured
-	if p := cmp.Or(s.configProblem, db.CheckPrivileges(), db.CheckWritable(db.Connection), db.User.CheckMintable(s.userToMintFor())); p != nil {
+func (m minter) whyMintIsBlocked() *problem.Problem {
+	db := m.db
+	if p := cmp.Or(m.tokens.ConfigProblem, db.CheckPrivileges(), db.CheckWritable(db.Connection), db.User.CheckMintable(m.tokens.UserToMintFor())); p != nil {
 		return p
 	}
 	switch {
-	case !s.needsMint():
+	case !m.needsMint():
 		return nil
-	case s.Published.Conflict && len(s.Published.Existing) == 0:
+	case m.published.Conflict && len(m.published.Existing) == 0:
 		// If a Secret is published under an earlier name, its readers still need renewals.
-		return s.Published.CheckConflict()
-	case s.FailedMint != nil && !s.reached(s.FailedMint.RetryAt):
-		return s.FailedMint.Problem
-	case s.SecretCheck != nil && s.SecretCheck.Problem != nil:
-		return s.SecretCheck.Problem
-	case s.AccessCheck != nil && s.AccessCheck.Problem != nil:
-		return s.AccessCheck.Problem
-	case s.awaitsRestoredSecret():
+		return m.published.CheckConflict()
+	case m.attempts.FailedMint != nil && !m.reached(m.attempts.FailedMint.RetryAt):
+		return m.attempts.FailedMint.Problem
+	case m.attempts.SecretCheck != nil && m.attempts.SecretCheck.Problem != nil:
+		return m.attempts.SecretCheck.Problem
+	case m.attempts.AccessCheck != nil && m.attempts.AccessCheck.Problem != nil:
+		return m.attempts.AccessCheck.Problem
+	case m.awaitsRestoredSecret():
 		return problem.New(problem.AwaitingSecret, "waiting until %s for a Secret with token %s, in case this resource is being restored",
-			s.restoreDeadline().UTC().Format(time.RFC3339), s.Spec.ExternalName)
-	case len(s.tokensWhere(func(t *token) bool { return t.row != nil && t.deadCause == "" })) >= MaxLiveTokens:
-		return cmp.Or(s.checkTimings(),
+			m.restore.deadline.UTC().Format(time.RFC3339), m.spec.ExternalName)
+	case len(m.tokens.TokensWhere(func(t *keys.Token) bool { return t.Row != nil && t.Owed == "" })) >= MaxLiveTokens:
+		return cmp.Or(m.checkTimings(),
 			problem.New(problem.MintLimited, "%d tokens are live, which is the limit; release their holds, shorten overlap, or set revokeAt", MaxLiveTokens))
-	case !s.reached(s.mintAllowedAt(s.whyMint())):
-		return cmp.Or(s.checkTimings(),
+	case !m.reached(m.mintAllowedAt(m.whyMint())):
+		return cmp.Or(m.checkTimings(),
 			problem.New(problem.MintLimited, "too many tokens were minted in the last minute, so the next mint waits a few seconds; see the events for their causes"))
 	}
 	return nil
@@ -186,8 +233,8 @@ func (s *state) whyMintIsBlocked() *problem.Problem {
 // checkTimings returns a problem if the timings make the resource renew all the time:
 // before a twentieth of a token's life has passed, or faster than the rate limit allows.
 // An overlap is no longer than a life, so other timings never reach MaxLiveTokens.
-func (s *state) checkTimings() *problem.Problem {
-	timings := s.Spec.ForNewTokens()
+func (m minter) checkTimings() *problem.Problem {
+	timings := m.spec.ForNewTokens()
 	period := timings.Duration - timings.RenewBefore
 	if period >= max(timings.Duration/20, MintInterval) {
 		return nil
@@ -200,22 +247,22 @@ func (s *state) checkTimings() *problem.Problem {
 // mint moves that time on, and must wait if it would move it more than a burst ahead.
 const burstWindow = MintBurst * MintInterval
 
-func (s *state) mintAllowedAt(cause Cause) time.Time {
-	return s.rateLimitAfterMint(cause).Add(-burstWindow)
+func (m minter) mintAllowedAt(cause record.Cause) time.Time {
+	return m.rateLimitAfterMint(cause).Add(-burstWindow)
 }
 
-func (s *state) rateLimitAfterMint(cause Cause) time.Time {
+func (m minter) rateLimitAfterMint(cause record.Cause) time.Time {
 	cost := MintInterval
-	if cause == CauseLost || cause == CauseSecretDeleted {
+	if cause == record.CauseLost || cause == record.CauseSecretDeleted {
 		// Someone else is deleting tokens, and may never stop. Count these mints
 		// double, so that the limit slows the loop sooner.
 		cost *= 2
 	}
-	resetsAt := s.Record.RateLimitResetsAt
+	resetsAt := m.record.RateLimitResetsAt
 	// No mint can have put the time this far ahead, so the clock has gone back.
-	clockWentBack := resetsAt.Sub(s.Now) >= 2*burstWindow
-	if clockWentBack || s.reached(resetsAt) {
-		return s.Now.Add(cost)
+	clockWentBack := resetsAt.Sub(m.now) >= 2*burstWindow
+	if clockWentBack || m.reached(resetsAt) {
+		return m.now.Add(cost)
 	}
 	return resetsAt.Add(cost)
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
@@ -9,12 +10,17 @@ import (
 //
 // A namespace that is granted one user must not learn of other users' tokens. So
 // unless anyUser is set, such a token is reported like one that does not exist.
-func ObserveOnly(f Facts, anyUser bool) Plan {
-	failed := func(p *problem.Problem) Plan {
-		return Plan{Report: Report{Timings: f.Spec.Timings, NotReady: p, Unhealthy: p, Connecting: p.Has(problem.Connecting)}}
+//
+// own is the plan for the tokens that the resource had before it only observed. It is empty if it had none.
+func ObserveOnly(f Facts, anyUser bool, own Plan) Plan {
+	p := Plan{Verdict: keys.Verdict{Pending: own.Pending, Wake: own.Wake}}
+	p.Report = Report{Timings: f.Spec.Timings, Retiring: own.Report.Retiring, RevokedThrough: own.Report.RevokedThrough, Measures: own.Report.Measures}
+	failed := func(why *problem.Problem) Plan {
+		p.Report.NotReady, p.Report.Unhealthy, p.Report.Connecting = why, why, why.Has(problem.Connecting)
+		return p
 	}
-	if p := f.Configured.WhyUnavailable(f.Spec.DeploymentID); p != nil {
-		return failed(p)
+	if why := f.Configured.WhyUnavailable(f.Spec.DeploymentID); why != nil {
+		return failed(why)
 	}
 	row := f.Configured.Row(f.Spec.ExternalName)
 	live := row != nil && row.User != nil && row.ExpiresAt.After(f.Now)
@@ -24,11 +30,9 @@ func ObserveOnly(f Facts, anyUser bool) Plan {
 			"the database has no live token with the ID in the external name; set the external name to the ten characters before a token's hyphen"))
 	}
 
-	p := Plan{Wake: row.ExpiresAt, Report: Report{
-		Timings:      f.Spec.Timings,
-		DeploymentID: f.Configured.DeploymentID,
-		Current:      &Current{ID: row.ID, CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt, Row: row},
-	}}
+	p.Wake = keys.FirstAfter(f.Now, p.Wake, row.ExpiresAt)
+	p.Report.DeploymentID = f.Configured.DeploymentID
+	p.Report.Current = &Current{ID: row.ID, CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt, Row: row}
 	if row.User.Suspended {
 		p.Report.NotReady = problem.New(problem.UserSuspended, "user %q is suspended, so Coder refuses its tokens", row.User.Name)
 	}

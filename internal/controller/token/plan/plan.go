@@ -1,120 +1,114 @@
-// Package plan holds every rule about an OperatorToken's tokens. It does no I/O
-// and has no clock: Decide turns Facts into a Plan.
+// Package plan holds the rules about what an OperatorToken wants: a token, its user and its
+// Secrets. It does no I/O and has no clock: Decide turns Facts into a Plan.
 //
-//   - revoke.go: when a token is revoked, and what must happen first
 //   - mint.go: when a token is minted, and what blocks a mint
 //   - user.go: when the user's roles are changed
-//   - otherkeys.go: when the user's other keys are revoked
 //   - publish.go: which Secrets are written and deleted
-//   - adopt.go: what a restored resource takes over
-//   - nextrecord.go: what the revocation record keeps
-//   - deletion.go: what the deletion of a resource waits for
-//   - unattended.go: where a withdrawn grant is enforced for a paused or absent resource
 //   - report.go, measures.go: what status and the metrics say
-//   - wake.go: when to decide again
 //
-// state.go and endpoints.go sort the facts by token and by address, and define the
-// terms that the rules use.
+// Each has a type with only the facts that it needs. What is revoked is up to package keys,
+// whose verdict is part of the plan.
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
 )
+
+// Facts are everything that a plan rests on.
+type Facts struct {
+	keys.Facts
+	Attempts
+
+	// TemplateProblem says why some key of secretTemplate.data cannot be rendered, if so.
+	TemplateProblem *problem.Problem
+}
+
+// Attempts are what is known from trying, or from asking whether something would work.
+type Attempts struct {
+	// AccessCheck is nil until the configured database has been asked whether it
+	// knows the scopes, roles and organizations in the spec.
+	AccessCheck *Check
+	// RefusedUserChange is nil unless this reconcile has tried to change the user, and could not.
+	RefusedUserChange *problem.Problem
+	// FailedMint is nil unless the last mint failed.
+	FailedMint *FailedMint
+	// SecretCheck is nil until Kubernetes has been asked whether it would accept a
+	// new token's Secret.
+	SecretCheck *Check
+}
+
+// A Check is the answer to a question that is asked before a mint.
+type Check struct {
+	// Problem is nil if the mint can go ahead.
+	Problem *problem.Problem
+}
+
+// A FailedMint is a mint that failed after its first write. That write wakes the
+// resource, so the back-off of a failed reconcile would not delay the next try.
+type FailedMint struct {
+	Problem *problem.Problem
+	// RetryAt is when the next mint may be tried.
+	RetryAt time.Time
+	// LostItsSecret is set if the row was inserted, and the Secret could not be written.
+	LostItsSecret bool
+}
 
 // A Plan is what to do now. Each action rests on the facts alone, so any action
 // may fail without making another one wrong. An action that must come after
 // another is not in the plan until the facts show that the other is done.
 type Plan struct {
-	// CheckSecret asks for Facts.SecretCheck, CheckAccess for Facts.AccessCheck, and
-	// ConfirmCopies for Facts.CopiesConfirmed.
-	CheckSecret   bool
-	CheckAccess   bool
-	ConfirmCopies bool
+	// Verdict has the record and the revocations. Its Wake is that of the whole plan.
+	keys.Verdict
+
+	// CheckSecret asks for Attempts.SecretCheck, and CheckAccess for Attempts.AccessCheck.
+	CheckSecret bool
+	CheckAccess bool
 	// Access is what CheckAccess is to ask about.
 	Access coder.Access
-	// deletionAwaitsCopies is set if ConfirmCopies is for more than the start of an overlap.
-	deletionAwaitsCopies bool
-
-	// Record is what the record should say, and SaveRecord is set if it does not.
-	Record     record.Record
-	SaveRecord bool
-	// Abandoned are the tokens that Record gives up on, at retired addresses.
-	Abandoned []Abandoned
 
 	ChangeUser *UserChange
 	Mint       *Mint
 	// WriteTokenSecrets are token Secrets to create or repair.
-	WriteTokenSecrets []TokenSecret
-	// DeleteTokenSecrets are the IDs of the tokens whose Secrets are to be deleted.
-	DeleteTokenSecrets []string
-	Revocations        []Revocation
-
+	WriteTokenSecrets []keys.TokenSecret
 	// Published are the changes to the published Secrets.
 	Published naming.Changes
-
 	// ExternalName is what the resource's external name should be.
 	ExternalName string
-	// Wake is the next time at which the plan may change with no other cause, or zero.
-	Wake   time.Time
+
 	Report Report
 }
 
 // NeedsDatabase reports whether the plan is on its way to a write in a database.
 func (p Plan) NeedsDatabase() bool {
-	return p.CheckAccess || p.deletionAwaitsCopies || p.ChangeUser != nil || p.Mint != nil || len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
+	return p.CheckAccess || p.ChangeUser != nil || p.Mint != nil || len(p.DeleteTokenSecrets) > 0 || p.ChangesDatabase()
 }
 
-// A Cause says why a token is minted or revoked. Events and metrics carry it, so
-// the values cannot change.
-type Cause string
-
-// Why tokens are minted or revoked. docs/monitoring.md explains each.
-const (
-	CauseInitial        Cause = "Initial"
-	CauseRenewal        Cause = "Renewal"
-	CauseRotateAt       Cause = "RotateAt"
-	CauseSpecChanged    Cause = "SpecChanged"
-	CauseSecretDeleted  Cause = "SecretDeleted"
-	CauseLost           Cause = "Lost"
-	CauseExpired        Cause = "Expired"
-	CauseRevokeAt       Cause = "RevokeAt"
-	CauseGrantWithdrawn Cause = "GrantWithdrawn"
-	CauseReplaced       Cause = "Replaced"
-	CauseStray          Cause = "Stray"
-	CauseDeleted        Cause = "Deleted"
-)
-
-// The causes that a mint and a revocation can have. The metrics start each at 0.
-var (
-	MintCauses       = append([]Cause{CauseInitial, CauseRenewal, CauseRotateAt, CauseSpecChanged, CauseSecretDeleted}, deadCauses...)
-	RevocationCauses = append([]Cause{CauseStray, CauseDeleted}, deadCauses...)
-	// A token that is dead is both revoked and replaced, for the cause that whyDead gives.
-	deadCauses = []Cause{CauseLost, CauseExpired, CauseRevokeAt, CauseGrantWithdrawn, CauseReplaced}
-)
-
-// Decide returns what to do about a resource that is not being deleted.
+// Decide returns what to do about a resource. One that is not attended mints and publishes nothing.
 func Decide(f Facts) Plan {
-	s := newState(f)
-	s.startOverlaps()
-	s.findTokensToRevoke()
-	s.rememberDeliveries()
+	verdict, tokens := keys.Judge(f.Facts)
+	spec := f.Spec
+	spec.MaxDuration = f.Grants[f.Configured.Grantor].MaxDuration(f.Record.Namespace, tokens.UserToMintFor())
+	restore := restoreWait{tokens: tokens, externalName: spec.ExternalName, deadline: spec.CreatedAt.Add(RestoreWait), now: f.Now}
 
-	p := Plan{Record: s.nextRecord(), Abandoned: s.abandoned}
-	// Until there is a token there is nothing to revoke, and no reason to store a password.
-	p.SaveRecord = !p.Record.Equal(f.Record)
-	if !f.RecordIsSaved {
-		p.SaveRecord = len(p.Record.Tokens) > 0
+	minter := minter{tokens: tokens, spec: spec, now: f.Now, db: f.Configured, record: verdict.Record, published: f.Published, attempts: f.Attempts, restore: restore}
+	publisher := publisher{tokens: tokens, spec: spec, now: f.Now, published: f.Published, restore: restore}
+	user := userChanger{tokens: tokens, asked: spec.User, account: f.Configured.User, record: verdict.Record}
+
+	p := Plan{Verdict: verdict, ExternalName: spec.ExternalName}
+	if f.Standing == keys.Attended {
+		publisher.plan(&p)
+		if !spec.Retire && f.RefusedUserChange == nil {
+			p.ChangeUser = user.change()
+		}
+		minter.plan(&p)
+		p.Wake = keys.FirstAfter(f.Now, slices.Concat([]time.Time{verdict.Wake}, minter.times(), f.Published.OverlapEnds(spec.Overlap))...)
 	}
-	s.planSecrets(&p)
-	s.planUserChange(&p)
-	s.planMint(&p)
-	s.planRevocations(&p)
-
-	p.Report = s.report(p.Record)
-	p.Wake = s.nextWake()
+	p.Report = reporter{facts: f, tokens: tokens, verdict: verdict, minter: minter}.report()
 	return p
 }

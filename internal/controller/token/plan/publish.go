@@ -2,53 +2,53 @@ package plan
 
 import (
 	"slices"
+	"time"
 
-	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
 )
 
-// planSecrets decides which Secrets to write, and the external name. It needs no
+// A publisher decides which Secrets to write, and the external name. It sees no
 // database, so a Secret is repaired while the database is down.
-func (s *state) planSecrets(p *Plan) {
-	for _, t := range s.tokens {
-		if t.secret != nil && !t.secret.UpToDate && !t.secret.Terminating {
-			p.WriteTokenSecrets = append(p.WriteTokenSecrets, *t.secret)
+type publisher struct {
+	tokens    *keys.Inventory
+	spec      keys.Spec
+	now       time.Time
+	published naming.Secrets
+	restore   restoreWait
+}
+
+func (pub publisher) plan(p *Plan) {
+	for _, t := range pub.tokens.Tokens {
+		if t.Secret != nil && !t.Secret.UpToDate && !t.Secret.Terminating {
+			p.WriteTokenSecrets = append(p.WriteTokenSecrets, *t.Secret)
 		}
 	}
-	if recovered := s.recoverableToken(); recovered != nil && !s.Spec.Retire {
+	if recovered := pub.tokens.RecoverableToken(); recovered != nil && !pub.spec.Retire {
 		p.WriteTokenSecrets = append(p.WriteTokenSecrets, *recovered)
 	}
 
-	if s.hasNoTokenLeft() {
+	if pub.hasNoTokenLeft() {
 		// The empty external name is how a ControlPlane learns that it can delete
 		// the resource.
 		p.ExternalName = ""
-		p.Published = s.Published.Unpublish()
+		p.Published = pub.published.Unpublish()
 		return
 	}
 
-	p.ExternalName = s.Spec.ExternalName
-	if s.isCurrentPublished() {
-		p.ExternalName = s.current.ID
+	current := pub.tokens.Current
+	if pub.tokens.IsCurrentPublished() {
+		// The external name tells TokenPublications to follow.
+		p.ExternalName = current.ID
 	}
-	if s.current != nil {
-		p.Published = s.Published.Publish(*s.current.key, s.Now, s.Spec.Overlap)
+	if current != nil {
+		p.Published = pub.published.Publish(*current.Key, pub.now, pub.spec.Overlap)
 	}
-}
-
-// isCurrentPublished reports whether the resource's own published Secrets all have
-// the current token. The external name then tells TokenPublications to follow.
-func (s *state) isCurrentPublished() bool {
-	return s.current != nil && s.Published.AllHave(*s.current.key)
-}
-
-// mustEndWithoutToken reports whether the resource is retiring, or has lost its grant.
-func (s *state) mustEndWithoutToken() bool {
-	return s.Spec.Retire || s.configProblem.Has(problem.NotGranted)
 }
 
 // hasNoTokenLeft reports whether a resource that must end without a token has
 // none left that anyone may use.
-func (s *state) hasNoTokenLeft() bool {
-	inUse := func(t *token) bool { return s.isDelivered(t) && t.revokeCause == "" }
-	return s.mustEndWithoutToken() && !slices.ContainsFunc(s.tokens, inUse) && len(s.obsoleteTokenSecrets()) == 0 && !s.mayBeRestoring()
+func (pub publisher) hasNoTokenLeft() bool {
+	inUse := slices.ContainsFunc(pub.tokens.Tokens, func(t *keys.Token) bool { return t.Delivered && t.Due == "" })
+	return pub.tokens.MustEndWithoutToken() && !inUse && len(pub.tokens.ObsoleteTokenSecrets()) == 0 && !pub.restore.isOn()
 }

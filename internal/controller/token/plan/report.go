@@ -2,21 +2,19 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // A Report says how things stand before the plan is carried out.
 type Report struct {
 	// NotReady is nil if the published Secret matches a live row of the intended database.
 	NotReady *problem.Problem
-	// Unhealthy is nil if nothing blocks a mint or a revocation.
+	// Unhealthy is nil if nothing blocks a mint, or the writing of a Secret.
 	Unhealthy *problem.Problem
 	// Connecting is set while the first answer about the configured database is awaited.
 	Connecting bool
@@ -51,67 +49,76 @@ type Retiring struct {
 	HeldBy      []string
 }
 
-func (s *state) report(next record.Record) Report {
-	pending := s.tokensWhere(func(t *token) bool { return t.revokeCause != "" && t.mayExist() })
+// A reporter sums up. It is the one part of the plan that sees everything, and it changes nothing.
+type reporter struct {
+	facts   Facts
+	tokens  *keys.Inventory
+	verdict keys.Verdict
+	minter  minter
+}
+
+func (r reporter) report() Report {
 	return Report{
-		Timings:        s.Spec.ForNewTokens(),
-		NotReady:       s.whyNotReady(),
-		Unhealthy:      s.whyUnhealthy(pending),
-		Connecting:     s.configProblem.Has(problem.Connecting),
-		DeploymentID:   next.DeploymentID,
-		Current:        s.reportCurrent(),
-		Retiring:       s.reportRetiring(),
-		RevokedThrough: next.RevokedThrough,
-		Measures:       s.measure(pending),
+		Timings:        r.minter.spec.ForNewTokens(),
+		NotReady:       r.whyNotReady(),
+		Unhealthy:      r.whyUnhealthy(),
+		Connecting:     r.tokens.ConfigProblem.Has(problem.Connecting),
+		DeploymentID:   r.verdict.Record.DeploymentID,
+		Current:        r.reportCurrent(),
+		Retiring:       r.reportRetiring(),
+		RevokedThrough: r.verdict.Record.RevokedThrough,
+		Measures:       r.measure(),
 	}
 }
 
-func (s *state) reportCurrent() *Current {
-	t := s.current
-	if t == nil || t.revokeCause != "" {
+func (r reporter) reportCurrent() *Current {
+	t := r.tokens.Current
+	if t == nil || t.Due != "" {
 		return nil
 	}
 	// Published Secrets normally have the current token, so leave them out of heldBy.
 	isPublishedCopy := func(holder string) bool {
-		return slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Follows && c.holderName() == holder })
+		return slices.ContainsFunc(r.facts.Copies, func(c keys.Copy) bool { return c.Follows && c.HolderName() == holder })
 	}
-	current := &Current{ID: t.ID, CreatedAt: t.CreatedAt, ExpiresAt: t.expiry(), HeldBy: slices.DeleteFunc(slices.Clone(t.heldBy), isPublishedCopy), Row: t.row}
-	if !s.Spec.Retire {
-		current.RenewsAt = s.replacementTime(t)
+	current := &Current{ID: t.ID, CreatedAt: t.CreatedAt, ExpiresAt: t.Expiry(), HeldBy: slices.DeleteFunc(slices.Clone(t.HeldBy), isPublishedCopy), Row: t.Row}
+	if !r.facts.Spec.Retire {
+		current.RenewsAt = r.minter.replacementTime(t)
 	}
 	return current
 }
 
-func (s *state) reportRetiring() []Retiring {
+func (r reporter) reportRetiring() []Retiring {
 	var retiring []Retiring
-	for _, t := range s.tokens {
+	for _, t := range r.tokens.Tokens {
 		switch {
-		case !t.mayExist():
-		case t.revokeCause != "":
-			retiring = append(retiring, Retiring{ID: t.ID, RevokeAfter: s.overlapEnd(t)})
-		case t == s.current && !s.Spec.Retire:
-		case s.isDelivered(t):
-			retiring = append(retiring, Retiring{ID: t.ID, RevokeAfter: s.overlapEnd(t), HeldBy: t.heldBy})
+		case !t.MayExist():
+		case t.Due != "":
+			retiring = append(retiring, Retiring{ID: t.ID, RevokeAfter: t.OverlapEnd})
+		case t == r.tokens.Current && !r.facts.Spec.Retire:
+		case t.Delivered:
+			retiring = append(retiring, Retiring{ID: t.ID, RevokeAfter: t.OverlapEnd, HeldBy: t.HeldBy})
 		}
 	}
 	return retiring
 }
 
-func (s *state) whyNotReady() *problem.Problem {
-	switch t := s.current; {
-	case s.Spec.Retire:
+func (r reporter) whyNotReady() *problem.Problem {
+	switch t := r.tokens.Current; {
+	case r.facts.Spec.Retire:
 		return problem.New(problem.Retiring, "this resource mints no more, and revokes its last token when the overlap has passed and nothing holds it")
-	case s.configProblem != nil:
-		return s.configProblem
-	case t == nil, t.row == nil:
-		return cmp.Or(s.whyMintIsBlocked(), problem.New(problem.Creating, "a token is being minted"))
-	case t.row.User == nil:
+	case r.tokens.ConfigProblem != nil:
+		return r.tokens.ConfigProblem
+	case (t == nil || t.Row == nil) && r.facts.Standing != keys.Attended:
+		return problem.New(problem.Paused, "the resource has no valid token, and mints none while it is paused or only observes")
+	case t == nil, t.Row == nil:
+		return cmp.Or(r.minter.whyMintIsBlocked(), problem.New(problem.Creating, "a token is being minted"))
+	case t.Row.User == nil:
 		return problem.New(problem.UserConflict, "the user of token %s has been deleted", t.ID)
-	case t.row.User.Suspended:
-		return t.row.User.CheckMintable(t.User)
-	case s.Published.Conflict:
-		return s.Published.CheckConflict()
-	case s.Published.WantedName != "" && !s.wantedSecretHasLiveToken():
+	case t.Row.User.Suspended:
+		return t.Row.User.CheckMintable(t.User)
+	case r.facts.Published.Conflict:
+		return r.facts.Published.CheckConflict()
+	case r.facts.Published.WantedName != "" && !r.wantedSecretHasLiveToken():
 		return problem.New(problem.Creating, "token %s is being published", t.ID)
 	}
 	return nil
@@ -119,71 +126,29 @@ func (s *state) whyNotReady() *problem.Problem {
 
 // wantedSecretHasLiveToken accepts a token from before the current one too.
 // Readers lose nothing if the switch to the current token is late.
-func (s *state) wantedSecretHasLiveToken() bool {
-	secret := s.Published.Wanted()
+func (r reporter) wantedSecretHasLiveToken() bool {
+	secret := r.facts.Published.Wanted()
 	if secret == nil {
 		return false
 	}
-	t := s.token(secret.Key.ID())
-	return t != nil && t.deadCause == "" && t.row != nil && t.Hash == secret.Key.Hash()
+	t := r.tokens.Token(secret.Key.ID())
+	return t != nil && t.Owed == "" && t.Row != nil && t.Hash == secret.Key.Hash()
 }
 
-func (s *state) whyUnhealthy(pending []*token) *problem.Problem {
-	var revocationPending *problem.Problem
-	for _, e := range s.endpoints {
-		revocationPending = cmp.Or(revocationPending, s.whyRevocationIsPending(e, pending), s.whyOtherKeysArePending(e))
+// whyUnhealthy leaves out the keys that are pending, which the verdict has.
+func (r reporter) whyUnhealthy() *problem.Problem {
+	if r.facts.Spec.Retire {
+		return r.whyRetirementIsBlocked()
 	}
-	if s.Spec.Retire {
-		return cmp.Or(revocationPending, s.whyRetirementIsBlocked())
-	}
-	return cmp.Or(s.RefusedUserChange, s.whyMintIsBlocked(), s.Published.CheckConflict(), revocationPending, s.TemplateProblem, s.checkTimings())
+	return problem.Join(r.facts.RefusedUserChange, r.minter.whyMintIsBlocked(), r.facts.Published.CheckConflict(), r.facts.TemplateProblem, r.minter.checkTimings())
 }
 
 // whyRetirementIsBlocked ignores the configured database. After a move it belongs
 // to another Coder deployment, and that is as it should be.
-func (s *state) whyRetirementIsBlocked() *problem.Problem {
-	if active := s.activeEndpoint(); active != nil {
-		return active.unavailable
-	}
-	if len(s.unmatchedSecrets) > 0 && !s.knowsAllTokens() {
+func (r reporter) whyRetirementIsBlocked() *problem.Problem {
+	if len(r.tokens.UnmatchedSecrets) > 0 && !r.tokens.KnowsAllTokens() {
 		return problem.New(problem.RevocationPending,
-			"the revocation record is lost, so there is no connection to Coder deployment %s; revoke the tokens there by hand, and delete this resource", s.deploymentID)
+			"the revocation record is lost, so there is no connection to Coder deployment %s; revoke the tokens there by hand, and delete this resource", r.tokens.DeploymentID)
 	}
-	return nil
-}
-
-// whyRevocationIsPending returns a problem if an endpoint is unavailable, and may
-// have some of the tokens.
-func (s *state) whyRevocationIsPending(e *endpoint, tokens []*token) *problem.Problem {
-	stuck := tokensAt(e, tokens)
-	if e.unavailable == nil || len(stuck) == 0 {
-		return nil
-	}
-	var lastExpiry time.Time
-	for _, t := range stuck {
-		lastExpiry = later(lastExpiry, t.ExpiresAt)
-	}
-	p := cannotRevoke(idsOf(stuck), lastExpiry, e.unavailable)
-	if s.Configured.Problem == nil && e.address != s.Configured.Address() {
-		p.Message += fmt.Sprintf("; if that server is gone for good, add %q to database.retiredAddresses", e.address)
-	}
-	return p
-}
-
-func cannotRevoke(ids []string, lastExpiry time.Time, cause *problem.Problem) *problem.Problem {
-	return problem.New(problem.RevocationPending, "cannot revoke token %s, and will keep trying until it expires at %s: %s",
-		strings.Join(ids, ", "), lastExpiry.UTC().Format(time.RFC3339), cause.Message)
-}
-
-// tokensAt returns those of the tokens that may have a row at an endpoint.
-func tokensAt(e *endpoint, tokens []*token) []*token {
-	return slices.DeleteFunc(slices.Clone(tokens), func(t *token) bool { return !slices.Contains(t.Addresses, e.address) })
-}
-
-func idsOf(tokens []*token) []string {
-	ids := make([]string, len(tokens))
-	for i, t := range tokens {
-		ids[i] = t.ID
-	}
-	return ids
+	return r.tokens.ActiveProblem()
 }

@@ -1,4 +1,4 @@
-package token
+package collector
 
 import (
 	"os"
@@ -23,7 +23,7 @@ type countsByCause map[string]map[string]float64
 
 func TestEveryCauseHasASeriesBeforeItIsCounted(t *testing.T) {
 	all := metrics.New()
-	newAnnouncer(Dependencies{Metrics: all})
+	newAnnouncer(nil, all)
 	name := types.NamespacedName{Namespace: "coder", Name: "token"}
 	want := documentedCauses(t)
 	check := func(when string, want countsByCause) {
@@ -37,11 +37,10 @@ func TestEveryCauseHasASeriesBeforeItIsCounted(t *testing.T) {
 	all.UpdateToken(name, func(*metrics.TokenState) {})
 	check("of a resource that has not minted", want)
 
-	// The janitor has an announcer too. A cause that was never declared must still count.
+	// A cause that was never declared must still count.
 	all.Minted(name, "Lost")
 	all.Minted(name, "Undeclared")
 	all.Revoked("Lost")
-	newAnnouncer(Dependencies{Metrics: all})
 	want[mintsTotal]["Lost"] = 1
 	want[mintsTotal]["Undeclared"] = 1
 	want[revocationsTotal]["Lost"] = 1
@@ -51,10 +50,10 @@ func TestEveryCauseHasASeriesBeforeItIsCounted(t *testing.T) {
 	check("after the resource is gone", countsByCause{revocationsTotal: want[revocationsTotal]})
 }
 
-// With the test above, this notices a cause that is missing from the plan's lists.
+// With the test above, this notices a cause that is missing from the lists in package record.
 func TestEveryCauseIsDocumented(t *testing.T) {
 	var declared, documented []string
-	for _, constant := range findInFile(t, "plan/plan.go", `\bCause = "(\w+)"`) {
+	for _, constant := range findInFile(t, "../../record/cause.go", `\bCause = "(\w+)"`) {
 		declared = append(declared, constant[1])
 	}
 	for _, counts := range documentedCauses(t) {
@@ -65,7 +64,7 @@ func TestEveryCauseIsDocumented(t *testing.T) {
 	slices.Sort(declared)
 	slices.Sort(documented)
 	if diff := cmp.Diff(declared, slices.Compact(documented)); diff != "" {
-		t.Errorf("the causes: -plan.go +docs/monitoring.md:\n%s", diff)
+		t.Errorf("the causes: -cause.go +docs/monitoring.md:\n%s", diff)
 	}
 }
 

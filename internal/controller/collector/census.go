@@ -1,0 +1,208 @@
+package collector
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+)
+
+// A census asks a config's database which keys are valid, and demands a reason for each. What is
+// owed there, it revokes through that config's own credentials.
+
+// A Survey is what a census starts from.
+type Survey struct {
+	Config *providerconfig.Config
+	// Connection is zero, and View has a problem, if the config's Secret cannot be used.
+	Connection coder.Connection
+	// View has all the keys of the provider's users, and the rows in Requests.
+	View     coder.View
+	Requests Requests
+}
+
+// A Census is the result.
+type Census struct {
+	// Keys are the valid keys. Of each user's other keys, Unlisted may be missing.
+	Keys     []CountedKey
+	Unlisted int64
+	// Pending counts the keys that the census has found owed, and could not revoke.
+	Pending int
+	// Problem says why, and what else keeps a key valid that should not be.
+	Problem *problem.Problem
+	// NextExpiry is how long it is until the first of the keys expires, or zero.
+	NextExpiry time.Duration
+}
+
+// A CountedKey is a valid key with its state.
+type CountedKey struct {
+	coder.Row
+	keys.Finding
+}
+
+// TakeCensus classifies the keys in a survey, and revokes those that are owed. The error is for
+// a retry. The census is complete all the same, unless it is nil.
+func (c *Collector) TakeCensus(ctx context.Context, waker wake.Waker, s Survey) (*Census, error) {
+	if s.View.Problem != nil {
+		return c.deferRequests(ctx, s)
+	}
+	census, err := c.count(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+
+	owed := slices.DeleteFunc(slices.Clone(census.Keys), func(k CountedKey) bool { return k.Cause == "" })
+	rememberErr := c.rememberRequested(ctx, s, owed)
+	revokeErr := c.revokeOwed(ctx, s, owed)
+	if revokeErr == nil {
+		census.Keys = slices.DeleteFunc(census.Keys, func(k CountedKey) bool { return k.Cause != "" })
+		if len(owed) > 0 {
+			c.Poller.Update(waker, s.Connection, s.View.WithoutRows(rowsOf(owed)))
+		}
+		if rememberErr == nil {
+			rememberErr = c.settleRequests(ctx, s)
+		}
+	} else {
+		census.Pending = len(owed)
+		census.Problem = problem.New(problem.RevocationPending, "cannot revoke key %s: %v", someOf(coder.IDsOf(rowsOf(owed))), revokeErr)
+	}
+
+	offboardErr := c.offboardFormerUsers(ctx, s)
+	if offboardErr != nil {
+		census.Pending++
+	}
+	census.Problem = problem.Join(census.Problem, conditions.Explain(offboardErr), conditions.Explain(rememberErr), checkRequestsAreOurs(s))
+	return census, errors.Join(revokeErr, offboardErr, rememberErr)
+}
+
+func (c *Collector) count(ctx context.Context, s Survey) (*Census, error) {
+	census := &Census{}
+	for _, account := range s.View.Accounts {
+		census.Unlisted += max(0, account.OtherKeys-coder.MaxOtherKeysListed)
+	}
+	now := time.Now().Add(s.View.Skew)
+	var expiries []time.Time
+	for _, row := range s.View.Rows {
+		if !row.IsOfOurUser() || !row.ExpiresAt.After(now) {
+			continue
+		}
+		k, err := c.knowledgeOf(ctx, row)
+		if err != nil {
+			return nil, err
+		}
+		k.IsListed = slices.Contains(s.Requests.IDs, row.ID)
+		if k.IsForgotten, err = c.isForgottenBy(ctx, k.Owner, row, now); err != nil {
+			return nil, err
+		}
+		census.Keys = append(census.Keys, CountedKey{Row: row, Finding: keys.Classify(row, k)})
+		expiries = append(expiries, row.ExpiresAt)
+	}
+	if next := keys.FirstAfter(now, expiries...); !next.IsZero() {
+		census.NextExpiry = next.Sub(now)
+	}
+	return census, nil
+}
+
+func (c *Collector) revokeOwed(ctx context.Context, s Survey, owed []CountedKey) error {
+	if len(owed) == 0 {
+		return nil
+	}
+	byID := map[string]CountedKey{}
+	for _, k := range owed {
+		byID[k.ID] = k
+	}
+	query := coder.Query{IDs: slices.Sorted(maps.Keys(byID))}
+	revoked, err := c.Database.Revoke(ctx, s.Connection, s.View.DeploymentID, query, func(l coder.Listing) []coder.Row {
+		return slices.DeleteFunc(slices.Clone(l.Rows), func(row coder.Row) bool {
+			judged, isOwed := byID[row.ID]
+			return !isOwed || row.Hash != judged.Hash || !row.IsOfOurUser()
+		})
+	})
+	for _, row := range revoked.Rows {
+		ref, k := refTo(s.Config), byID[row.ID]
+		if k.Cause != record.CauseRevokeKeys && k.Resource.UID != "" {
+			ref = about(k.Resource)
+		}
+		c.Announce.revokedToken(ref, row.ID, s.Connection, k.Cause)
+	}
+	return err
+}
+
+// offboardFormerUsers offboards the users that a ClusterProviderConfig has granted to resources
+// which are gone, once it has withdrawn them. A record does the same for its own resource.
+func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey) error {
+	withdrawn, err := c.withdrawnUsersOf(ctx, s.Config, s.View.DeploymentID)
+	errs := []error{err}
+	for _, m := range withdrawn {
+		cutoff := record.Cutoff{Cause: record.CauseOffboarded, User: m.User, Time: time.Now().Add(s.View.Skew)}
+		if _, err := c.sweepUser(ctx, subject{resource: m.Resource, ref: refTo(s.Config)}, s.View.DeploymentID, keys.Sweep{Cutoff: cutoff, Connection: s.Connection}); err != nil {
+			errs = append(errs, problem.New(problem.RevocationPending, "cannot offboard user %q: %s", m.User, conditions.Explain(err).Message))
+			continue
+		}
+		errs = append(errs, c.Records.Forget(ctx, m))
+	}
+	return errors.Join(errs...)
+}
+
+// withdrawnUsersOf returns the ledger's entries for the users that a config has yet to offboard.
+func (c *Collector) withdrawnUsersOf(ctx context.Context, config *providerconfig.Config, deploymentID string) ([]record.Memory, error) {
+	grantor := config.Grantor()
+	if grantor == "" {
+		return nil, nil
+	}
+	memories, err := c.Records.RecallOfConfig(ctx, grantor)
+	if err != nil {
+		return nil, err
+	}
+	var withdrawn []record.Memory
+	for _, m := range memories {
+		// Another config of this name, or another database, may have a user of the same name.
+		if m.User == "" || m.DeploymentID != deploymentID || config.Grants().AllowName(m.Resource.Namespace, m.User) {
+			continue
+		}
+		isNamed, err := providerconfig.IsNamedByAnyGrant(ctx, c.Cache, grantor, deploymentID, m.User)
+		if err != nil {
+			return nil, err
+		}
+		if !isNamed {
+			withdrawn = append(withdrawn, m)
+		}
+	}
+	return withdrawn, nil
+}
+
+func refTo(config *providerconfig.Config) *corev1.ObjectReference {
+	o := config.Object
+	return &corev1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: config.Kind(), Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID()}
+}
+
+func rowsOf(counted []CountedKey) []coder.Row {
+	rows := make([]coder.Row, len(counted))
+	for i, k := range counted {
+		rows[i] = k.Row
+	}
+	return rows
+}
+
+// namesInAMessage keeps a condition short, however many things it is about.
+const namesInAMessage = 10
+
+// someOf joins names for a message.
+func someOf(names []string) string {
+	if len(names) > namesInAMessage {
+		return strings.Join(names[:namesInAMessage], ", ") + " and others"
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,259 @@
+package keys
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+)
+
+// What was made with a token ends with it. The provider does not know a user's other keys one
+// by one. So the record has a cutoff, which says whose keys are owed, and a sweep applies that
+// cutoff at one address.
+
+// findOwedOtherKeys adds the cutoffs that have come due, and drops those that are done.
+func (j *judge) findOwedOtherKeys() {
+	if active := j.activeEndpoint(); active != nil && active.unavailable == nil {
+		account := active.AccountCreatedAs(j.AgreedUser.Name)
+		j.next.SawOtherKeys = account != nil && account.OtherKeys > 0
+	}
+
+	// Naming a user in a spec gives no right to its keys.
+	hasHadTokens := j.facts.RecordUID != "" || len(j.Tokens) > 0
+	if hasHadTokens && j.facts.Standing != Restored {
+		if j.facts.Spec.OtherKeys != record.KeepOtherKeys {
+			j.cutOffForRevokeAt()
+			j.cutOffForDeletion()
+		}
+		j.cutOffForOffboarding()
+	}
+
+	var cutoffs []record.Cutoff
+	for _, c := range j.next.Cutoffs {
+		c.Addresses = slices.DeleteFunc(slices.Clone(c.Addresses), func(address string) bool { return j.isDoneAt(address, c) })
+		// The latest revokeAt stays, in case the config is pointed at a copy from before it.
+		isLatestRevokeAt := c.Cause == record.CauseRevokeAt && c.Time.Equal(EndOfSecond(j.next.RevokeAt))
+		if len(c.Addresses) > 0 || isLatestRevokeAt {
+			cutoffs = append(cutoffs, c)
+		}
+	}
+	j.next.Cutoffs = cutoffs
+}
+
+func (j *judge) cutOffForRevokeAt() {
+	f, revokeAt := j.facts, j.next.RevokeAt
+	// A manifest that is applied again may still have the revokeAt of an incident long past.
+	if revokeAt.IsZero() || !f.Spec.resourceExists() || revokeAt.Before(f.Spec.CreatedAt) {
+		return
+	}
+	cutoff := record.Cutoff{Cause: record.CauseRevokeAt, Time: EndOfSecond(revokeAt)}
+	isNew, isConfirmed := revokeAt.After(f.Record.RevokeAt), !revokeAt.After(f.Record.RevokedThrough)
+	if !isConfirmed {
+		j.cutOffUsersOfTokens(cutoff, record.CauseRevokeAt)
+	}
+	hasCutoff := slices.ContainsFunc(j.next.Cutoffs, func(c record.Cutoff) bool { return c.Cause == record.CauseRevokeAt })
+	switch {
+	case isNew:
+		j.cutOffAgreedUser(cutoff, j.endpoints)
+	case f.Spec.OtherKeys == record.RevokeOtherKeys && !hasCutoff:
+		// Revoke was set after revokeAt. Only the keys that an endpoint shows are owed then.
+		j.cutOffAgreedUser(cutoff, nil)
+	}
+}
+
+func (j *judge) cutOffForDeletion() {
+	f := j.facts
+	cutoff := record.Cutoff{Cause: record.CauseDeleted, Time: f.Now, SparesWorkspaces: f.Spec.OtherKeys != record.RevokeOtherKeys}
+	j.cutOffUsersOfTokens(cutoff, record.CauseVanished)
+	if f.Standing == Deleted && f.Record.End != record.Deleted {
+		j.cutOffUsersOfTokens(cutoff, record.CauseDeleted)
+		j.cutOffAgreedUser(cutoff, j.endpoints)
+	}
+}
+
+// cutOffForOffboarding ends all keys of each user that a withdrawal has left without a grant.
+func (j *judge) cutOffForOffboarding() {
+	f := j.facts
+	for _, granted := range j.next.GrantedUsers {
+		grants, exists := f.Grants[granted.Grantor]
+		isOffboarded := exists && !grants.AllowName(f.Record.Namespace, granted.Name) && !slices.Contains(f.StillNamed, granted.Name)
+		// The resource may have left the grantor's database, and is then offboarded when that is in reach.
+		if isOffboarded && slices.ContainsFunc(j.endpoints, func(e *endpoint) bool { return e.Grantor == granted.Grantor }) {
+			j.cutOff(record.Cutoff{Cause: record.CauseOffboarded, Time: f.Now}, granted.Name, j.endpoints)
+			j.next.LostItsGrant = true
+			j.next.GrantedUsers = slices.DeleteFunc(slices.Clone(j.next.GrantedUsers), func(u record.GrantedUser) bool { return u == granted })
+		}
+	}
+}
+
+// cutOffUsersOfTokens adds a cutoff for the user of each token that has just become owed for a cause.
+func (j *judge) cutOffUsersOfTokens(cutoff record.Cutoff, cause record.Cause) {
+	for _, t := range j.Tokens {
+		if t.becameOwed && t.Owed == cause {
+			j.cutOff(cutoff, t.User.Name, j.endpoints)
+		}
+	}
+}
+
+// cutOffAgreedUser adds a cutoff for the resource's user, although it may have no valid token
+// just now. Once its grant is withdrawn it does not, since the user may be another team's by then.
+func (j *judge) cutOffAgreedUser(cutoff record.Cutoff, at []*endpoint) {
+	f, name := j.facts, j.lastAgreedUser().Name
+	isLost := slices.ContainsFunc(j.next.GrantedUsers, func(u record.GrantedUser) bool {
+		grants, exists := f.Grants[u.Grantor]
+		return strings.EqualFold(u.Name, name) && exists && !grants.AllowName(f.Record.Namespace, name)
+	})
+	if name != "" && !isLost {
+		j.cutOff(cutoff, name, at)
+	}
+}
+
+// cutOff adds a cutoff for a user at some endpoints. It takes the place of an earlier one for the same cause.
+func (j *judge) cutOff(c record.Cutoff, user string, at []*endpoint) {
+	c.User = strings.ToLower(user)
+	c.Insists = j.next.SawOtherKeys || j.facts.Spec.OtherKeys == record.RevokeOtherKeys
+	for _, e := range at {
+		if j.mayActFor(c.User, e) {
+			c.Addresses = append(c.Addresses, e.address)
+		}
+	}
+	j.next.Cutoffs = slices.DeleteFunc(slices.Clone(j.next.Cutoffs), func(earlier record.Cutoff) bool {
+		isSame := earlier.Cause == c.Cause && earlier.User == c.User
+		if isSame {
+			c.Addresses, c.Insists = slices.Concat(c.Addresses, earlier.Addresses), c.Insists || earlier.Insists
+		}
+		return isSame
+	})
+	c.Addresses = coder.SortedSet(c.Addresses)
+	j.next.Cutoffs = append(j.next.Cutoffs, c)
+}
+
+// mayActFor reports whether the resource may end a user's keys through an endpoint. With its own
+// credentials a namespace can do anything. A ClusterProviderConfig's are only for the users that it granted.
+func (j *judge) mayActFor(user string, e *endpoint) bool {
+	return e.Grantor == "" || slices.Contains(j.next.GrantedUsers, record.GrantedUser{Grantor: e.Grantor, Name: user})
+}
+
+// isDoneAt reports whether nothing is left to do about a cutoff at an address.
+//
+// An address that has failed is waited for as long as a token may be valid there. After that
+// it is waited for only if the cutoff insists, and the database may yet come back.
+func (j *judge) isDoneAt(address string, c record.Cutoff) bool {
+	e := j.endpointAt(address)
+	if e == nil || slices.Contains(j.facts.Swept, SweepID{Address: address, Cause: c.Cause, User: c.User}) {
+		return true
+	}
+	hasValidToken := slices.ContainsFunc(j.Tokens, func(t *Token) bool { return t.mayBeAt(e) && j.mayBeValid(t) })
+	switch {
+	case !e.hasFailed(), hasValidToken:
+		return false
+	case c.Insists && e.unavailable.Has(problem.DeploymentMismatch):
+		j.abandoned = append(j.abandoned, Abandoned{Address: address, OtherKeysOf: c.User})
+		return true
+	}
+	return !c.Insists
+}
+
+// A Sweep applies a cutoff at one endpoint.
+type Sweep struct {
+	record.Cutoff
+
+	Connection coder.Connection
+	// IncludesUnmanaged is set for a revokeAt that the endpoint has not confirmed yet. Later on, a
+	// token can look unmanaged only because the cluster is being restored.
+	IncludesUnmanaged bool
+}
+
+// A SweepID tells sweeps apart.
+type SweepID struct {
+	Address string
+	Cause   record.Cause
+	User    string
+}
+
+// ID returns what tells the sweep from others.
+func (s Sweep) ID() SweepID {
+	return SweepID{Address: s.Connection.Address(), Cause: s.Cause, User: s.User}
+}
+
+func (j *judge) sweeps() []Sweep {
+	var sweeps []Sweep
+	for _, e := range j.endpoints {
+		// A token that is still valid could make another key after the sweep.
+		hasOwedToken := slices.ContainsFunc(j.Tokens, func(t *Token) bool { return t.Owed != "" && t.mayBeAt(e) })
+		for _, c := range j.next.Cutoffs {
+			if e.unavailable == nil && !hasOwedToken && j.owesOtherKeys(c, e) {
+				isUnconfirmed := slices.Contains(c.Addresses, e.address)
+				sweeps = append(sweeps, Sweep{Cutoff: c, Connection: e.Connection, IncludesUnmanaged: isUnconfirmed && c.Cause == record.CauseRevokeAt})
+			}
+		}
+	}
+	return sweeps
+}
+
+// owesOtherKeys reports whether an endpoint has yet to confirm a cutoff, or shows keys that a
+// revokeAt has ended elsewhere or before a restore.
+func (j *judge) owesOtherKeys(c record.Cutoff, e *endpoint) bool {
+	if slices.Contains(c.Addresses, e.address) {
+		return true
+	}
+	account := e.AccountCreatedAs(c.User)
+	showsKeys := e.unavailable == nil && account != nil && account.OtherKeys > 0 && account.OldestOtherKey.Before(c.Time)
+	isSwept := slices.Contains(j.facts.Swept, SweepID{Address: e.address, Cause: c.Cause, User: c.User})
+	return c.Cause == record.CauseRevokeAt && showsKeys && !isSwept && j.mayActFor(c.User, e)
+}
+
+// A Choice is what a sweep makes of a user's valid keys.
+type Choice struct {
+	// Revoke are the keys to delete.
+	Revoke []coder.Row
+	// InUse is set if the user has a token that stays. Its roles then stay too.
+	InUse bool
+	// Spared counts the other keys that stay because of such a token.
+	Spared int
+	// Unmanaged has the IDs of the tokens that stay, if nothing in this cluster knows any of them.
+	Unmanaged []string
+}
+
+// Choose applies the cutoff to all the valid keys of its user. isManaged reports whether
+// anything in this cluster knows a token.
+func (s Sweep) Choose(valid []coder.Row, isManaged func(coder.Row) bool) Choice {
+	var tokens, others []coder.Row
+	for _, row := range valid {
+		switch {
+		case row.Owner() != "":
+			tokens = append(tokens, row)
+		case !s.SparesWorkspaces || !row.IsWorkspaceKey():
+			others = append(others, row)
+		}
+	}
+
+	if s.Cause == record.CauseRevokeAt {
+		choice := Choice{Revoke: createdBefore(others, s.Time), InUse: true}
+		if s.IncludesUnmanaged {
+			choice.Revoke = append(choice.Revoke, slices.DeleteFunc(createdBefore(tokens, s.Time), isManaged)...)
+		}
+		return choice
+	}
+
+	if len(tokens) == 0 {
+		return Choice{Revoke: others}
+	}
+	firstToken := slices.MinFunc(tokens, func(a, b coder.Row) int { return a.CreatedAt.Compare(b.CreatedAt) }).CreatedAt
+	if firstToken.After(s.Time) {
+		// The user had no token left when its keys became owed, and has been taken up again since.
+		return Choice{Revoke: createdBefore(others, firstToken), InUse: true}
+	}
+	choice := Choice{InUse: true, Spared: len(others)}
+	if !slices.ContainsFunc(tokens, isManaged) {
+		choice.Unmanaged = coder.IDsOf(tokens)
+	}
+	return choice
+}
+
+func createdBefore(rows []coder.Row, t time.Time) []coder.Row {
+	return slices.DeleteFunc(slices.Clone(rows), func(r coder.Row) bool { return !r.CreatedAt.Before(t) })
+}

@@ -1,0 +1,148 @@
+package keys
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+)
+
+// Pending is what should be revoked, and may still be valid.
+type Pending struct {
+	// Count is the number of such tokens, and one more for each user with such other keys.
+	Count int
+	// HoldsUpDeletion is set if some of it is at the address that Coder is using.
+	HoldsUpDeletion bool
+
+	// unreachable explains the part that is at an endpoint which does not answer.
+	unreachable *problem.Problem
+	// inReach names the part that the verdict is about to revoke.
+	inReach string
+}
+
+// Problem returns the problem to report, or nil. failure is why the verdict could not be
+// carried out, and is nil if it has not been tried.
+func (p Pending) Problem(failure *problem.Problem) *problem.Problem {
+	if failure == nil || p.inReach == "" {
+		return problem.Join(p.unreachable, failure)
+	}
+	return problem.Join(problem.New(problem.RevocationPending, "cannot revoke %s: %s", p.inReach, failure.Message), p.unreachable)
+}
+
+// Abandoned are keys that may stay valid, and that the provider no longer tries to revoke.
+type Abandoned struct {
+	// Address is empty if it was lost with the record.
+	Address string
+	IDs     []string
+	// OtherKeysOf names a user, instead of IDs, whose other keys stay valid.
+	OtherKeysOf string
+}
+
+func (j *judge) pending() Pending {
+	due := j.TokensWhere(func(t *Token) bool { return t.Due != "" && j.mayBeValid(t) })
+	p := Pending{Count: len(due)}
+	for _, c := range j.next.Cutoffs {
+		if slices.ContainsFunc(j.endpoints, func(e *endpoint) bool { return j.owesOtherKeys(c, e) }) {
+			p.Count++
+		}
+	}
+
+	var inReach []string
+	for _, e := range j.endpoints {
+		tokens := slices.DeleteFunc(slices.Clone(due), func(t *Token) bool { return !t.mayBeAt(e) })
+		cutoffs := slices.DeleteFunc(slices.Clone(j.next.Cutoffs), func(c record.Cutoff) bool { return !j.owesOtherKeys(c, e) })
+		if len(tokens)+len(cutoffs) == 0 {
+			continue
+		}
+		if j.isCurrent(e) && (len(tokens) > 0 || j.waitsForOtherKeysAt(e)) {
+			p.HoldsUpDeletion = true
+		}
+		if e.unavailable == nil {
+			inReach = append(inReach, describe(tokens, cutoffs))
+		} else {
+			// The current address is the one to hear of first, and the last in the list.
+			p.unreachable = problem.Join(j.whyUnreachable(e, tokens, cutoffs), p.unreachable)
+		}
+	}
+	p.inReach = strings.Join(slices.Compact(inReach), ", and ")
+
+	// The config may have been pointed at a copy of the database a moment ago.
+	if connecting := j.facts.Configured.Problem; j.facts.Standing == Deleted && connecting.Has(problem.Connecting) {
+		p.HoldsUpDeletion, p.unreachable = true, cmp.Or(p.unreachable, connecting)
+	}
+	return p
+}
+
+// waitsForOtherKeysAt reports whether a deletion waits for the other keys at an endpoint. They may
+// never expire, so it does only if the spec asks for that, and not where the database has been replaced.
+func (j *judge) waitsForOtherKeysAt(e *endpoint) bool {
+	isReplaced := e.unavailable.Has(problem.DeploymentMismatch) || e.unavailable.HasCause(problem.DatabaseDropped)
+	return j.facts.Spec.OtherKeys == record.RevokeOtherKeys && !isReplaced
+}
+
+func (j *judge) whyUnreachable(e *endpoint, tokens []*Token, cutoffs []record.Cutoff) *problem.Problem {
+	var lastExpiry time.Time
+	for _, t := range tokens {
+		lastExpiry = Later(lastExpiry, t.ExpiresAt)
+	}
+	p := cannotRevoke(describe(tokens, cutoffs), lastExpiry, e.unavailable)
+	if configured := j.facts.Configured; configured.Problem == nil && e.address != configured.Address() {
+		p.Message += fmt.Sprintf("; if that server is gone for good, add %q to database.retiredAddresses", e.address)
+	}
+	return p
+}
+
+// describe names tokens, and the other keys of users if there are no tokens to name or those are known to exist.
+func describe(tokens []*Token, cutoffs []record.Cutoff) string {
+	var parts []string
+	if len(tokens) > 0 {
+		parts = append(parts, "token "+strings.Join(idsOf(tokens), ", "))
+	}
+	for _, c := range cutoffs {
+		if part := fmt.Sprintf("the other keys of user %q", c.User); (c.Insists || len(tokens) == 0) && !slices.Contains(parts, part) {
+			parts = append(parts, part)
+		}
+	}
+	return strings.Join(parts, " and ")
+}
+
+// cannotRevoke says that some keys are pending. lastExpiry is zero if they include no token.
+func cannotRevoke(what string, lastExpiry time.Time, cause *problem.Problem) *problem.Problem {
+	var until string
+	if !lastExpiry.IsZero() {
+		until = " until it expires at " + lastExpiry.UTC().Format(time.RFC3339)
+	}
+	return problem.New(problem.RevocationPending, "cannot revoke %s, and will keep trying%s: %s", what, until, cause.Message)
+}
+
+// Reported are the tokens that a resource's status lists. They are the last trace of
+// its tokens if the record is lost.
+type Reported struct {
+	IDs       []string
+	ExpiresAt time.Time
+}
+
+// JudgeWithoutRecord is for the deletion of a resource whose record is lost, and whose config does not
+// show its database. It waits if that database may yet answer. If the config is gone, or leads
+// to another Coder deployment, nothing ever will.
+func JudgeWithoutRecord(f Facts, reported Reported) Verdict {
+	if len(reported.IDs) == 0 || !reported.ExpiresAt.After(f.Now) {
+		return Verdict{Record: f.Record}
+	}
+	if mayAnswer := len(f.Configured.Connection.Hosts) > 0 && f.Configured.Problem != nil; mayAnswer {
+		waiting := cannotRevoke("token "+strings.Join(reported.IDs, ", "), reported.ExpiresAt, f.Configured.Problem)
+		return Verdict{Record: f.Record, Pending: Pending{Count: len(reported.IDs), HoldsUpDeletion: true, unreachable: waiting}, Wake: reported.ExpiresAt}
+	}
+
+	// If some config comes to show the tokens, the ledger has them revoked.
+	v := Verdict{Record: f.Record, Abandoned: []Abandoned{{IDs: reported.IDs}}, Close: true}
+	v.Memories = []record.Memory{record.MemoryOfResource(f.Record.Resource, reported.ExpiresAt, nil)}
+	if f.Spec.OtherKeys == record.RevokeOtherKeys {
+		v.Abandoned = append(v.Abandoned, Abandoned{OtherKeysOf: f.Spec.User.Name})
+	}
+	return v
+}

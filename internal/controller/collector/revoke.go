@@ -1,0 +1,131 @@
+package collector
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+)
+
+// Revoke makes the verdict's changes in the databases. One that fails does not stop the others.
+// It returns the dossier with whatever succeeded, also on an error.
+func (c *Collector) Revoke(ctx context.Context, d Dossier) (Dossier, error) {
+	var errs []error
+	note := func(next Dossier, err error) { d, errs = next, append(errs, err) }
+	for _, demotion := range d.Verdict().Demotions {
+		note(c.demote(ctx, d, demotion))
+	}
+	for _, revocation := range d.Verdict().Revocations {
+		note(c.revokeTokens(ctx, d, revocation))
+	}
+	v := d.Verdict()
+	for _, sweep := range v.Sweeps {
+		note(c.sweep(ctx, d, v.Record, sweep))
+	}
+	return d, errors.Join(errs...)
+}
+
+func (c *Collector) demote(ctx context.Context, d Dossier, demotion keys.Demotion) (Dossier, error) {
+	r := d.Verdict().Record
+	account, err := c.Database.ChangeUser(ctx, demotion.Connection, r.DeploymentID, demotion.UserChange, func([]coder.Row) *problem.Problem { return nil })
+	switch p := problem.From(err); {
+	case p.Has(problem.MissingPrivilege):
+		d.Facts.CannotDemote = append(slices.Clone(d.Facts.CannotDemote), demotion.Account.ID)
+		return d, nil
+	case err != nil:
+		return d, problem.New(problem.RevocationPending, "user %q has roles beyond its grant, which cannot be taken away: %v", demotion.Account.Name, err)
+	}
+	c.Announce.ChangedUser(r.Resource, demotion.UserChange, account)
+	return c.WithView(d, demotion.Connection, func(v coder.View) coder.View { return v.WithUser(account) }), nil
+}
+
+func (c *Collector) revokeTokens(ctx context.Context, d Dossier, r keys.Revocation) (Dossier, error) {
+	revoked, err := c.Database.Revoke(ctx, r.Connection, r.Record.DeploymentID, r.Query(), r.Pick)
+	if err != nil {
+		return d, err
+	}
+	for _, row := range revoked.Rows {
+		c.Announce.revokedToken(about(r.Record.Resource), row.ID, r.Connection, r.Causes[row.ID])
+	}
+	d.Facts.RevokedAt = append(slices.Clone(d.Facts.RevokedAt), r.Connection.Address())
+	// A row that the view had, and that the revocation did not find, is gone too.
+	return c.WithView(d, r.Connection, func(v coder.View) coder.View { return v.WithoutRows(r.Pick(coder.Listing{Rows: v.Rows})) }), nil
+}
+
+func (c *Collector) sweep(ctx context.Context, d Dossier, r record.Record, s keys.Sweep) (Dossier, error) {
+	account, err := c.sweepUser(ctx, subject{resource: r.Resource, ref: about(r.Resource)}, r.DeploymentID, s)
+	if account != nil {
+		d = c.WithView(d, s.Connection, func(v coder.View) coder.View { return v.WithUser(account) })
+	}
+	if err == nil {
+		d.Facts.Swept = append(slices.Clone(d.Facts.Swept), s.ID())
+	}
+	return d, err
+}
+
+// sweepUser applies a cutoff, and returns the account as it is afterwards, or nil.
+func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID string, s keys.Sweep) (*coder.Account, error) {
+	var choice keys.Choice
+	var lookupErr error
+	revoked, err := c.Database.Revoke(ctx, s.Connection, deploymentID, coder.Query{KeysOf: s.User}, func(l coder.Listing) []coder.Row {
+		choice = s.Choose(l.Rows, func(token coder.Row) bool {
+			isManaged, err := c.isManaged(ctx, token)
+			lookupErr = errors.Join(lookupErr, err)
+			return isManaged || err != nil
+		})
+		return choice.Revoke
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.Announce.swept(of.ref, s, choice)
+
+	account := revoked.Account
+	err = errors.Join(lookupErr, c.rememberRevoked(ctx, of.resource, revoked.Rows))
+	if s.Cause == record.CauseOffboarded && !choice.InUse && account.IsProviderUser(s.User) {
+		var rolesErr error
+		account, rolesErr = c.takeRoles(ctx, of, deploymentID, s.Connection, account)
+		err = errors.Join(err, rolesErr)
+	}
+	return account, err
+}
+
+// takeRoles takes every role from a user that has been offboarded. It returns the account as it is afterwards.
+func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID string, conn coder.Connection, account *coder.Account) (*coder.Account, error) {
+	change := coder.UserChange{From: account.User, To: account.LimitedTo(coder.User{})}
+	if change.To.Equal(change.From) {
+		return account, nil
+	}
+	changed, err := c.Database.ChangeUser(ctx, conn, deploymentID, change, func(validKeys []coder.Row) *problem.Problem {
+		if len(validKeys) > 0 {
+			return problem.New(problem.UserShared, "user %q has a key again", account.Name)
+		}
+		return nil
+	})
+	switch p := problem.From(err); {
+	case p.Has(problem.MissingPrivilege):
+		// The user has no key left, so its roles are of no use to anyone until it is granted again.
+		c.Announce.keptRoles(of.ref, account, p)
+		return account, nil
+	case err != nil:
+		return account, err
+	}
+	c.Announce.changedUser(of.ref, change, changed)
+	return changed, nil
+}
+
+// rememberRevoked puts keys in the ledger that no record lists.
+func (c *Collector) rememberRevoked(ctx context.Context, of record.Resource, rows []coder.Row) error {
+	var memories []record.Memory
+	for _, row := range rows {
+		if row.ExpiresAt.After(time.Now()) {
+			memories = append(memories, record.MemoryOfKey(row.ID, row.Hash, row.ExpiresAt, false).Of(of))
+		}
+	}
+	return c.Records.Remember(ctx, of.Namespace, memories...)
+}

@@ -1,0 +1,127 @@
+package token
+
+import (
+	"context"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
+	"github.com/crossplane/crossplane-runtime/v2/pkg/resource"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
+)
+
+// A deletion hands the resource's keys to the collector, and waits for two things: that the
+// record says how the resource ended, and that the address which Coder is using has confirmed.
+// What is owed anywhere else stays in the record, which outlives the resource.
+
+// observeDeleted says that the resource exists for as long as the deletion has to wait.
+func (e *external) observeDeleted(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalObservation, error) {
+	hideOtherFinalizers(resource)
+	s, err := e.gatherer.gather(ctx, resource, fresh)
+	if err != nil {
+		return managed.ExternalObservation{}, e.fail(err)
+	}
+	v, tokens := keys.Judge(s.Now())
+	if !tokens.KnowsAllTokens() {
+		if v, err = e.judgeWithoutRecord(ctx, s); err != nil {
+			return managed.ExternalObservation{}, e.fail(err)
+		}
+	}
+	e.observed = decision{snapshot: s, plan: plan.Plan{Verdict: v}}
+	return managed.ExternalObservation{ResourceExists: v.Pending.HoldsUpDeletion || !hasEndedOnRecord(s)}, nil
+}
+
+// judgeWithoutRecord is for a resource that has no record, and no way to its database. Usually
+// the deletion has just closed the record, and the config has gone at the same time.
+func (e *external) judgeWithoutRecord(ctx context.Context, s snapshot) (keys.Verdict, error) {
+	v := keys.JudgeWithoutRecord(s.Now(), reportedTokens(s.resource))
+	if !v.Close && !v.Pending.HoldsUpDeletion {
+		return v, nil
+	}
+	wasClosed, err := e.collector.Records.Remembers(ctx, s.resource.Namespace, record.NameOfResource(string(s.resource.UID)))
+	if wasClosed || err != nil {
+		return keys.Verdict{}, err
+	}
+	if v.Close {
+		_, err = e.collector.Close(ctx, s.Dossier, v)
+	}
+	return v, err
+}
+
+// hasEndedOnRecord reports whether the record, if there is one, says how its resource ended.
+// Otherwise the resource would seem to have vanished.
+func hasEndedOnRecord(s snapshot) bool {
+	if s.Saved == nil || s.IsClosed {
+		return true
+	}
+	return s.Saved.End == record.Deleted || s.Saved.End == record.Left && s.Facts.Standing == keys.Left
+}
+
+// Delete has the collector revoke every token. The Secrets are left to the garbage collector.
+func (e *external) Delete(ctx context.Context, _ *v1alpha1.OperatorToken) (managed.ExternalDelete, error) {
+	s, v := e.observed.snapshot, e.observed.plan.Verdict
+	var failure *problem.Problem
+	if _, tokens := keys.Judge(s.Now()); tokens.KnowsAllTokens() {
+		dossier, err := e.collector.Collect(ctx, s.Dossier)
+		s, failure = s.withDossier(dossier), conditions.Explain(err)
+		v = s.Verdict()
+	}
+
+	if v.Pending.HoldsUpDeletion || !hasEndedOnRecord(s) {
+		if waiting := e.reporter.reportWaitingDeletion(s, v, failure); waiting != nil {
+			return managed.ExternalDelete{}, waiting
+		}
+		return managed.ExternalDelete{}, nil
+	}
+	e.reporter.reportFinishedDeletion()
+	// The finalizer goes in the next reconcile, which would come only after a back-off.
+	e.waker.Now()
+	return managed.ExternalDelete{}, nil
+}
+
+// A finalizer is the managed reconciler's. Under management policies without Delete, that calls
+// neither Observe nor Delete, so this is where the collector learns that the tokens are left.
+type finalizer struct {
+	resource.Finalizer
+
+	reconciler *reconciler
+}
+
+func (f finalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
+	t := o.(*v1alpha1.OperatorToken) //nolint:forcetypeassert // The controller has one kind.
+	if !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete) {
+		if err := f.reconciler.newExternal(t).leaveTokens(ctx, t); err != nil {
+			return err
+		}
+	}
+	if err := showOtherFinalizers(ctx, f.reconciler.collector.Cache, o); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	return f.Finalizer.RemoveFinalizer(ctx, o)
+}
+
+// leaveTokens waits for no database. What is owed already stays in the record.
+func (e *external) leaveTokens(ctx context.Context, resource *v1alpha1.OperatorToken) error {
+	s, err := e.gatherer.gatherRecord(ctx, resource, fresh)
+	if problem.From(err).Has(problem.RecordUnreadable) {
+		// Nothing says that its tokens need no grant. It stays, and the collector reports it.
+		return nil
+	}
+	if err != nil || hasEndedOnRecord(s) {
+		return err
+	}
+	if s, err = e.gatherer.gatherRest(ctx, s, fresh); err != nil {
+		return err
+	}
+	dossier, err := e.collector.Collect(ctx, s.Dossier)
+	if hasEndedOnRecord(s.withDossier(dossier)) {
+		return nil
+	}
+	return err
+}

@@ -60,7 +60,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 		Events: c.events, Metrics: ownMetrics, Log: log, Namespace: f.Namespace,
 	})
 	definitions := append(
-		slices.Concat(keyCollector.Controllers(), config.Controllers(keyCollector)),
+		slices.Concat(keyCollector.Controllers(), config.Controllers(keyCollector, config.AskCoder)),
 		tokenController(keyCollector, f),
 		publication.Controller(publication.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Log: log, PollInterval: f.Poll}),
 		consumer.Controller(consumer.Dependencies{Cache: mgr.GetCache(), API: c.api, Workloads: workloads, Log: log, PollInterval: f.Poll}),

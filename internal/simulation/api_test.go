@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -14,6 +13,8 @@ import (
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
@@ -36,7 +37,10 @@ type memoryAPI struct {
 
 	objects map[objectKey]client.Object
 	indexes map[string]client.IndexerFunc
+	// indexed has what the indexes have said of each object.
+	indexed map[indexedObject][]string
 	version int
+	nextUID func() types.UID
 
 	// attempt decides the fate of each write, and stored sees each that happened.
 	attempt func(write func() error) error
@@ -47,13 +51,18 @@ type memoryAPI struct {
 	requests []string
 }
 
-func newMemoryAPI(attempt func(func() error) error, stored func(client.Object)) *memoryAPI {
-	return &memoryAPI{objects: map[objectKey]client.Object{}, indexes: map[string]client.IndexerFunc{}, attempt: attempt, stored: stored}
+type indexedObject struct {
+	index  string
+	object client.Object
+}
+
+func newMemoryAPI() *memoryAPI {
+	return &memoryAPI{objects: map[objectKey]client.Object{}, indexes: map[string]client.IndexerFunc{}, indexed: map[indexedObject][]string{}}
 }
 
 var scheme = sync.OnceValue(func() *kruntime.Scheme {
 	s := kruntime.NewScheme()
-	if err := errors.Join(v1alpha1.AddToScheme(s), controlplane.AddToScheme(s), corev1.AddToScheme(s)); err != nil {
+	if err := errors.Join(v1alpha1.AddToScheme(s), controlplane.AddToScheme(s), corev1.AddToScheme(s), appsv1.AddToScheme(s)); err != nil {
 		panic(err)
 	}
 	return s
@@ -95,26 +104,44 @@ func all[T client.Object](m *memoryAPI) []T {
 			found = append(found, typed)
 		}
 	}
-	slices.SortFunc(found, func(a, b T) int { return strings.Compare(string(a.GetUID()), string(b.GetUID())) })
+	slices.SortFunc(found, byUID)
 	return found
 }
 
-func (m *memoryAPI) Get(_ context.Context, name client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+func byUID[T client.Object](a, b T) int { return cmp.Compare(a.GetUID(), b.GetUID()) }
+
+// named returns a stored object, or nil.
+func named[T client.Object](m *memoryAPI, namespace, name string) T {
+	found, _ := m.objects[objectKey{reflect.TypeFor[T](), types.NamespacedName{Namespace: namespace, Name: name}}].(T)
+	return found
+}
+
+func (m *memoryAPI) Get(_ context.Context, name client.ObjectKey, into client.Object, opts ...client.GetOption) error {
 	o := m.objects[objectKey{reflect.TypeOf(into), name}]
 	if o == nil {
 		return kerrors.NewNotFound(schema.GroupResource{}, name.Name)
 	}
-	assign(into, o)
+	if (&client.GetOptions{}).ApplyOptions(opts).UnsafeDisableDeepCopy == nil {
+		o = copyOf(o)
+	}
+	reflect.ValueOf(into).Elem().Set(reflect.ValueOf(o).Elem())
 	return nil
 }
 
 func (m *memoryAPI) List(_ context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	options := (&client.ListOptions{LabelSelector: labels.Everything()}).ApplyOptions(opts)
 	kind := strings.TrimSuffix(reflect.TypeOf(list).Elem().Name(), "List")
-	var items []kruntime.Object
-	for _, o := range all[client.Object](m) {
-		if kindOf(o) == kind && m.matches(o, options) {
-			items = append(items, copyOf(o))
+	var found []client.Object
+	for key, o := range m.objects {
+		if key.kind.Elem().Name() == kind && m.matches(o, options) {
+			found = append(found, o)
+		}
+	}
+	slices.SortFunc(found, byUID)
+	items := make([]kruntime.Object, len(found))
+	for i, o := range found {
+		if items[i] = o; options.UnsafeDisableDeepCopy == nil {
+			items[i] = copyOf(o)
 		}
 	}
 	return apimeta.SetList(list, items)
@@ -128,7 +155,12 @@ func (m *memoryAPI) matches(o client.Object, options *client.ListOptions) bool {
 		return true
 	}
 	field := options.FieldSelector.Requirements()[0]
-	return slices.Contains(m.indexes[field.Field](o), field.Value)
+	values, isIndexed := m.indexed[indexedObject{field.Field, o}]
+	if !isIndexed {
+		values = m.indexes[field.Field](o)
+		m.indexed[indexedObject{field.Field, o}] = values
+	}
+	return slices.Contains(values, field.Value)
 }
 
 func (m *memoryAPI) put(o client.Object) {
@@ -158,8 +190,8 @@ func (m *memoryAPI) Create(_ context.Context, o client.Object, opts ...client.Cr
 		if have != nil {
 			return nil, kerrors.NewAlreadyExists(schema.GroupResource{}, o.GetName())
 		}
-		sent.SetUID(types.UID(fmt.Sprintf("uid-%08d", m.version)))
-		sent.SetCreationTimestamp(metav1.NewTime(time.Now()))
+		sent.SetUID(m.nextUID())
+		sent.SetCreationTimestamp(metav1.NewTime(time.Now().Truncate(time.Second)))
 		return sent, nil
 	})
 }
@@ -223,20 +255,31 @@ func (m *memoryAPI) Update(_ context.Context, o client.Object, _ ...client.Updat
 	return m.edit("update", o, o.GetResourceVersion(), withStatusOf)
 }
 
-// Patch knows the one patch that the provider sends.
+// Patch knows only merge patches.
 func (m *memoryAPI) Patch(_ context.Context, o client.Object, patch client.Patch, _ ...client.PatchOption) error {
-	var sent metav1.PartialObjectMetadata
 	data, err := patch.Data(o)
-	if err := errors.Join(err, json.Unmarshal(data, &sent)); err != nil {
+	if err != nil {
 		return err
 	}
-	if have := m.objects[keyOf(o)]; have != nil && have.GetUID() != sent.UID {
-		return kerrors.NewBadRequest("the UID cannot change")
-	}
-	return m.edit("patch", o, "", func(_, have client.Object) client.Object {
-		meta.AddAnnotations(have, sent.Annotations)
-		return have
+	return m.write("patch", o, func(_, have client.Object) (client.Object, error) {
+		if have == nil {
+			return nil, kerrors.NewNotFound(schema.GroupResource{}, o.GetName())
+		}
+		before, encodeErr := json.Marshal(have)
+		after, mergeErr := jsonpatch.MergePatch(before, data)
+		patched := emptyLike(have)
+		if err := errors.Join(encodeErr, mergeErr, json.Unmarshal(after, patched)); err != nil {
+			return nil, err
+		}
+		if patched.GetUID() != have.GetUID() {
+			return nil, kerrors.NewBadRequest("the UID cannot change")
+		}
+		return withStatusOf(patched, copyOf(have)), nil
 	})
+}
+
+func emptyLike(o client.Object) client.Object {
+	return reflect.New(reflect.TypeOf(o).Elem()).Interface().(client.Object) //nolint:forcetypeassert // It has the type of o.
 }
 
 func (m *memoryAPI) Delete(_ context.Context, o client.Object, opts ...client.DeleteOption) error {

@@ -95,6 +95,7 @@ func (s *simulation) objectOf(r *fnv1.Resource) client.Object {
 		v1alpha1.ProviderConfigKind:   &v1alpha1.ProviderConfig{},
 		v1alpha1.OperatorTokenKind:    &v1alpha1.OperatorToken{},
 		v1alpha1.TokenPublicationKind: &v1alpha1.TokenPublication{},
+		v1alpha1.TokenConsumerKind:    &v1alpha1.TokenConsumer{},
 		"":                            &controlplane.ControlPlane{},
 	}[r.GetResource().GetFields()["kind"].GetStringValue()]
 	data, err := json.Marshal(r.GetResource().AsMap())
@@ -179,7 +180,7 @@ func (s *simulation) compose(cp *controlplane.ControlPlane) error {
 	if err := s.api.Status().Update(ctx, cp); err != nil {
 		return err
 	}
-	s.judgeStatus(cp.Status)
+	s.judgeStatus(cp)
 	s.crossplane.wakeAfter(rsp.GetMeta().GetTtl().AsDuration())
 	if hiddenFor := time.Until(s.crossplane.broken.until); hiddenFor > 0 {
 		s.crossplane.wakeAfter(hiddenFor)
@@ -211,6 +212,9 @@ func (s *simulation) apply(cp *controlplane.ControlPlane, want client.Object) er
 // dueInGarbageCollector deletes each object whose controller is gone.
 func (s *simulation) dueInGarbageCollector() []action {
 	var due []action
+	if s.garbageCollectedAt == s.writes {
+		return nil
+	}
 	objects := all[client.Object](s.api)
 	for _, o := range objects {
 		owner := metav1.GetControllerOf(o)
@@ -221,6 +225,9 @@ func (s *simulation) dueInGarbageCollector() []action {
 		due = append(due, action{"collect " + o.GetName(), func() {
 			_ = s.api.Delete(s.t.Context(), o, client.Preconditions{ResourceVersion: new(o.GetResourceVersion())})
 		}})
+	}
+	if len(due) == 0 {
+		s.garbageCollectedAt = s.writes
 	}
 	return due
 }

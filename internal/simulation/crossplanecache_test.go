@@ -21,9 +21,9 @@ func (w brokenWatch) hides(o client.Object) bool {
 	return kindOf(o) == w.kind && time.Now().Before(w.until)
 }
 
-func (s *simulation) breakWatch() {
+func (s *simulation) breakWatch() bool {
 	if time.Now().Before(s.crossplane.broken.until) {
-		return
+		return false
 	}
 	config := v1alpha1.ProviderConfigKind
 	if s.usesGrant {
@@ -33,11 +33,16 @@ func (s *simulation) breakWatch() {
 	span := pickOne(s, []time.Duration{2 * time.Second, 10 * time.Second, time.Minute})
 	s.note("  of %ss, for %s", kind, span)
 	s.crossplane.broken = brokenWatch{kind: kind, objects: maps.Clone(s.api.objects), until: time.Now().Add(span)}
+	return true
 }
 
 // crossplaneCache returns the objects as Crossplane's cache has them.
 func (s *simulation) crossplaneCache() *memoryAPI {
-	broken, objects := s.crossplane.broken, maps.Clone(s.api.objects)
+	broken := s.crossplane.broken
+	if !time.Now().Before(broken.until) {
+		return s.api
+	}
+	objects := maps.Clone(s.api.objects)
 	maps.DeleteFunc(objects, func(_ objectKey, o client.Object) bool { return broken.hides(o) })
 	for key, o := range broken.objects {
 		if broken.hides(o) {

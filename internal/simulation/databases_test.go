@@ -5,61 +5,138 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
+	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
 )
+
+// This file stands in for package coderdb, and for the servers behind it.
 
 // A server is a Coder database at one address of the simulation.
 type server struct {
-	deploymentID string
-	down         bool
-	readOnly     bool
+	host, deploymentID string
+	password           string
+	// acceptsAnyLogin is set once every earlier password works again.
+	acceptsAnyLogin bool
+
+	down, readOnly bool
 	// restoring is set while the rows are being loaded again.
 	restoring bool
-	rows      map[string]coder.Row
-	// dump is an earlier state of the rows.
-	dump map[string]coder.Row
-	// unknown has rows that a restore put there, and that the provider is not
-	// promised to find: it may never look at this address again.
-	unknown map[string]bool
+	// hasRowSecurity is set while a policy would hide keys from the provider's database role.
+	hasRowSecurity bool
+	// cannotEditUsers is set while that role lacks the privileges to change roles.
+	cannotEditUsers bool
+
+	content
+	// dump is an earlier content.
+	dump content
 }
+
+// content is what a dump has. A row's User says only which of the users it belongs to.
+type content struct {
+	rows map[string]coder.Row
+	// users are by their IDs.
+	users map[string]coder.Account
+}
+
+func (c content) clone() content {
+	return content{rows: maps.Clone(c.rows), users: maps.Clone(c.users)}
+}
+
+func userID(createdAs string) string { return "id-of-" + createdAs }
 
 const (
-	// foreignID is a row of someone else's, which every server has.
-	foreignID = "Foreign000"
+	// personsKeyID is the key of a person, which every server has.
+	personsKeyID  = "Person0000"
+	firstPassword = "first"
 	// Each server has a Coder deployment of its own, except that this one has a
 	// copy of the first.
-	copyHost = "copy.test"
+	copyHost = "copy.db.test"
 )
 
-var (
-	hosts    = []string{"a.test", "b.test", "c.test", copyHost}
-	operator = &coder.Account{ID: "user", CreatedByProvider: true, User: coder.User{Name: "operator"}}
-)
+var hosts = []string{"a.db.test", "b.db.test", "c.db.test", copyHost}
 
-func newServers() map[string]*server {
-	servers := map[string]*server{}
+func (w *world) addServers() {
+	w.servers = map[string]*server{}
+	person := coder.Account{ID: userID("alice"), User: coder.User{Name: "alice", Regular: true}}
+	row := coder.Row{ID: personsKeyID, Name: coder.RowName("forged", personsKeyID), ExpiresAt: time.Now().AddDate(1, 0, 0), User: &person}
+	w.keys[row.ID] = newKey(row, personsKey, person.Name)
 	for _, host := range hosts {
-		rows := map[string]coder.Row{foreignID: {ID: foreignID, Name: coder.RowName("another", foreignID), User: operator}}
-		servers[host] = &server{deploymentID: "of-" + host, rows: rows, dump: maps.Clone(rows), unknown: map[string]bool{}}
+		start := content{rows: map[string]coder.Row{row.ID: row}, users: map[string]coder.Account{person.ID: person}}
+		w.servers[host] = &server{host: host, deploymentID: "of-" + host, password: firstPassword, content: start, dump: start.clone()}
 	}
-	servers[copyHost].deploymentID = servers[hosts[0]].deploymentID
-	return servers
+	w.servers[copyHost].deploymentID = w.servers[hosts[0]].deploymentID
 }
 
-func (s *simulation) server(conn coder.Connection) *server { return s.servers[conn.Hosts[0].Name] }
+func (db *server) identity() coder.Identity {
+	return coder.Identity{DeploymentID: db.deploymentID, ReadOnly: db.readOnly}
+}
+
+func (db *server) accepts(password string) bool {
+	return password == db.password || db.acceptsAnyLogin && password != ""
+}
+
+func (db *server) canBeRead() bool   { return !db.down && !db.restoring && !db.hasRowSecurity }
+func (db *server) takesWrites() bool { return db.canBeRead() && !db.readOnly }
+
+func (db *server) hasValid(id string) bool { return db.rows[id].ExpiresAt.After(time.Now()) }
+
+// rowsOf returns the rows that one OperatorToken minted.
+func (db *server) rowsOf(owner string) []coder.Row { return db.list(coder.Query{Owner: owner}).Rows }
+
+func (db *server) list(q coder.Query) coder.Listing {
+	l, now := coder.Listing{Identity: db.identity(), Accounts: map[string]*coder.Account{}}, time.Now()
+	byID := map[string]*coder.Account{}
+	for id, account := range db.users {
+		byID[id], l.Accounts[account.Name] = &account, &account
+	}
+	for _, row := range db.rows {
+		row.User = byID[row.User.ID]
+		owner, isValid := row.Owner(), row.ExpiresAt.After(now)
+		isOtherKey := row.IsOfOurUser() && owner == "" && isValid
+		if isOtherKey {
+			if row.User.OtherKeys++; row.User.OtherKeys == 1 || row.CreatedAt.Before(row.User.OldestOtherKey) {
+				row.User.OldestOtherKey = row.CreatedAt
+			}
+		}
+		isAskedToken := row.IsOfOurUser() && owner != "" && (q.AllOwners || owner == q.Owner)
+		isOfAskedUser := row.IsOfOurUser() && isValid && row.User.CreatedAs == q.KeysOf
+		if isAskedToken || isOfAskedUser || isOtherKey && q.OtherKeys || slices.Contains(q.IDs, row.ID) {
+			l.Rows = append(l.Rows, row)
+		}
+	}
+	coder.SortRows(l.Rows)
+	return l
+}
+
+// account returns the user that the provider created under a name, or nil.
+func (db *server) account(createdAs string) *coder.Account {
+	return db.list(coder.Query{}).AccountCreatedAs(createdAs)
+}
+
+func (db *server) setUser(createdAs string, u coder.User) {
+	account := db.users[userID(createdAs)]
+	account.ID, account.CreatedAs, account.User = userID(createdAs), createdAs, u
+	account.Organizations = slices.Clone(u.Organizations)
+	for i := range account.Organizations {
+		account.Organizations[i].Default = account.Organizations[i].Name == coder.DefaultOrganization
+	}
+	db.users[account.ID] = account
+}
 
 func (s *simulation) reach(conn coder.Connection, deploymentID string) (*server, error) {
-	db := s.server(conn)
-	if db.down {
+	db := s.servers[conn.Hosts[0].Name]
+	switch {
+	case db.down:
 		return nil, problem.New(problem.Unreachable, "%s is down", conn)
-	}
-	if db.restoring {
+	case !db.accepts(string(conn.Password)):
+		return nil, problem.New(problem.AuthenticationFailed, "%s refuses the login", conn)
+	case db.restoring:
 		return nil, problem.New(problem.Restoring, "a restore has not finished at %s", conn)
+	case db.hasRowSecurity:
+		return nil, problem.New(problem.MissingPrivilege, "row-level security is on at %s", conn)
 	}
 	if p := db.identity().CheckDeployment(deploymentID, conn); p != nil {
 		return nil, p
@@ -67,30 +144,12 @@ func (s *simulation) reach(conn coder.Connection, deploymentID string) (*server,
 	return db, nil
 }
 
-func (db *server) identity() coder.Identity {
-	return coder.Identity{DeploymentID: db.deploymentID, ReadOnly: db.readOnly}
-}
-
-func (db *server) takesWrites() bool { return !db.down && !db.restoring && !db.readOnly }
-
-func (db *server) list(owner string, ids []string) []coder.Row {
-	var rows []coder.Row
-	for _, row := range db.rows {
-		if row.Owner() == owner || slices.Contains(ids, row.ID) {
-			rows = append(rows, row)
-		}
-	}
-	coder.SortRows(rows)
-	return rows
-}
-
-// view returns what a poll would find now.
-func (s *simulation) view(req poller.Request) coder.View {
-	db, err := s.reach(req.Connection, "")
+func (s *simulation) List(_ context.Context, conn coder.Connection, q coder.Query) (coder.Listing, error) {
+	db, err := s.reach(conn, "")
 	if err != nil {
-		return coder.View{Problem: problem.From(err)}
+		return coder.Listing{}, err
 	}
-	return coder.View{Identity: db.identity(), Rows: db.list(req.Owner, req.IDs), User: operator}
+	return db.list(q), nil
 }
 
 func (s *simulation) Check(_ context.Context, conn coder.Connection, deploymentID string, _ coder.Access) error {
@@ -100,41 +159,70 @@ func (s *simulation) Check(_ context.Context, conn coder.Connection, deploymentI
 
 func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID string, m coder.NewRow) (coder.Minted, error) {
 	row := coder.Row{
-		ID: m.ID, Name: coder.RowName(m.Owner, m.ID), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt,
-		Scopes: m.Scopes, AllowList: m.AllowList, User: operator,
+		ID: m.ID, Name: coder.RowName(m.Owner, m.ID), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt, Scopes: m.Scopes, AllowList: m.AllowList,
 	}
-	return coder.Minted{Row: row}, s.transact(conn, deploymentID, func(db *server) {
-		s.judgeMint(db, row)
-		db.rows[row.ID] = row
-	})
-}
-
-func (s *simulation) Revoke(_ context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Row) bool) (picked []coder.Row, err error) {
-	err = s.transact(conn, deploymentID, func(db *server) {
-		for _, row := range db.list(q.Owner, q.IDs) {
-			if pick(row) {
-				s.judgeRevocation(db, row)
-				delete(db.rows, row.ID)
-				picked = append(picked, row)
-			}
+	err := s.transact(conn, deploymentID, func(db *server) *problem.Problem {
+		if db.account(m.User.Name) == nil {
+			db.setUser(m.User.Name, m.User)
 		}
+		row.User = db.account(m.User.Name)
+		if p := row.User.CheckMintable(m.User); p != nil {
+			return p
+		}
+		s.judgeMint(db, row)
+		s.noteMint(db, row, m.User)
+		db.rows[row.ID] = row
+		s.writes++
+		return nil
 	})
-	return picked, err
+	return coder.Minted{Row: row}, err
 }
 
-// The simulated user edits no roles, and has no other keys. Real databases test both.
-
-func (s *simulation) ChangeUser(context.Context, coder.Connection, string, coder.UserChange, func([]coder.Row) *problem.Problem) (*coder.Account, error) {
-	s.fail("the user was changed")
-	return operator, nil
+func (s *simulation) Revoke(_ context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Listing) []coder.Row) (coder.Revoked, error) {
+	var revoked coder.Revoked
+	err := s.transact(conn, deploymentID, func(db *server) *problem.Problem {
+		revoked.Rows = pick(db.list(q))
+		for _, row := range revoked.Rows {
+			s.judgeRevocation(db, s.keys[row.ID])
+		}
+		for _, row := range revoked.Rows {
+			s.noteRevocation(db, s.keys[row.ID])
+			delete(db.rows, row.ID)
+			s.writes++
+		}
+		revoked.Account = db.account(q.KeysOf)
+		return nil
+	})
+	if err != nil {
+		return coder.Revoked{}, err
+	}
+	return revoked, nil
 }
 
-func (s *simulation) RevokeOtherKeys(context.Context, coder.Connection, string, coder.OtherKeys) ([]string, *coder.Account, error) {
-	s.fail("other keys were revoked")
-	return nil, operator, nil
+func (s *simulation) ChangeUser(_ context.Context, conn coder.Connection, deploymentID string, change coder.UserChange, approve func([]coder.Row) *problem.Problem) (*coder.Account, error) {
+	var changed *coder.Account
+	err := s.transact(conn, deploymentID, func(db *server) *problem.Problem {
+		name := change.To.Name
+		if account := db.account(name); !account.IsProviderUser(name) || !account.Matches(change.From) {
+			return problem.New(problem.UserConflict, "user %q has just been changed by someone else", name)
+		}
+		if p := approve(db.list(coder.Query{KeysOf: name}).Rows); p != nil {
+			return p
+		}
+		if db.cannotEditUsers {
+			return problem.New(problem.MissingPrivilege, "the database role may not change user %q", name)
+		}
+		s.judgeUserChange(db, change.To)
+		db.setUser(name, change.To)
+		s.noteRolesBeyondGrants()
+		s.writes++
+		changed = db.account(name)
+		return nil
+	})
+	return changed, err
 }
 
-func (s *simulation) transact(conn coder.Connection, deploymentID string, work func(*server)) error {
+func (s *simulation) transact(conn coder.Connection, deploymentID string, work func(*server) *problem.Problem) error {
 	s.providerWrites++
 	err := s.attempt(func() error {
 		db, err := s.reach(conn, deploymentID)
@@ -144,8 +232,9 @@ func (s *simulation) transact(conn coder.Connection, deploymentID string, work f
 		if p := db.identity().CheckWritable(conn); p != nil {
 			return p
 		}
-		s.writes++
-		work(db)
+		if p := work(db); p != nil {
+			return p
+		}
 		return nil
 	})
 	if err != nil && problem.From(err) == nil {
@@ -154,29 +243,25 @@ func (s *simulation) transact(conn coder.Connection, deploymentID string, work f
 	return err
 }
 
-// restore puts an earlier state of the rows, or another server's, in place.
-func (s *simulation) restore(db *server, rows map[string]coder.Row) {
+// restore puts an earlier content, or another server's, in place.
+func (s *simulation) restore(db *server, restored content) {
 	for id := range db.rows {
-		if _, kept := rows[id]; !kept && s.tokens[id] != nil {
-			s.tokens[id].killed = true
+		if _, stays := restored.rows[id]; !stays {
+			s.noteLoss(db, s.keys[id])
 		}
 	}
-	for id := range rows {
-		if _, had := db.rows[id]; !had {
-			db.unknown[id] = true
-		}
-	}
-	db.rows = maps.Clone(rows)
+	s.noteRestore(db)
+	db.content = restored.clone()
 }
 
-// Event notes the rows that the provider has said it leaves behind.
-func (s *simulation) Event(about *corev1.ObjectReference, _, eventReason, message string) {
-	s.note("  event %s on %s %s: %s", eventReason, about.Kind, about.Name, message)
-	for host, db := range s.servers {
-		for id := range db.rows {
-			if eventReason == "Abandoned" && strings.Contains(message, host) && strings.Contains(message, id) {
-				db.unknown[id] = true
-			}
-		}
+func coderURL(host string) string { return "https://coder." + host }
+
+// askCoder answers for the Coder that runs on a server.
+func (s *simulation) askCoder(_ context.Context, q config.Question) *problem.Problem {
+	// The answer takes time, so that it does not race with the reconcile that asked.
+	time.Sleep(time.Millisecond / 2)
+	if db := s.servers[strings.TrimPrefix(string(q.URL), coderURL(""))]; db.deploymentID != q.DeploymentID {
+		return problem.New(problem.CoderMismatch, "the Coder at verifyURL runs on another Coder deployment")
 	}
+	return nil
 }

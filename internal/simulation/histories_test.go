@@ -7,32 +7,40 @@ import (
 	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
-
-	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 )
+
+const defaultSeeds = 150
 
 var (
 	onlySeed  = flag.Uint64("seed", 0, "replay only the history with this seed")
-	seeds     = flag.Uint64("seeds", 60, "how many histories TestRandomHistories tries")
+	seeds     = flag.Uint64("seeds", defaultSeeds, "how many histories TestRandomHistories tries")
+	firstSeed = flag.Uint64("first-seed", 1, "the first of those seeds")
 	keepGoing = flag.Bool("keep-going", false, "go on after a history has failed")
 	steps     = flag.Int("steps", 150, "how many steps each history has")
 )
 
-// TestRandomHistories runs a ControlPlane through random sequences of user actions,
-// faults and time. judge_test.go has what must hold.
+// TestRandomHistories runs a ControlPlane, lone OperatorTokens and their configs through random
+// sequences of user actions, faults and time. The files judge_*_test.go have what must hold.
 func TestRandomHistories(t *testing.T) {
-	first, last := uint64(1), *seeds
+	first, last := *firstSeed, *firstSeed+*seeds-1
 	if *onlySeed != 0 {
 		first, last = *onlySeed, *onlySeed
 	}
+	reached := newCoverage()
 	for seed := first; seed <= last && (!t.Failed() || *keepGoing); seed++ {
-		runHistory(t, seed)
+		_, covered := runHistory(t, seed)
+		reached.add(covered)
+	}
+	if !t.Failed() && last-first+1 >= defaultSeeds {
+		t.Run("EveryPairOfActions", reached.checkPairs)
+		t.Run("EveryField", reached.checkFields)
 	}
 }
 
 func TestASeedReplaysItsHistoryExactly(t *testing.T) {
 	for seed := uint64(1); seed <= 5; seed++ {
-		first, second := runHistory(t, seed), runHistory(t, seed)
+		first, _ := runHistory(t, seed)
+		second, _ := runHistory(t, seed)
 		if diff := gocmp.Diff(first, second); diff != "" {
 			t.Fatalf("seed %d: -first run +second run:\n%s", seed, diff)
 		}
@@ -42,14 +50,18 @@ func TestASeedReplaysItsHistoryExactly(t *testing.T) {
 	}
 }
 
-// runHistory returns the history's log.
-func runHistory(t *testing.T, seed uint64) (log []string) {
+// runHistory returns the history's log, and what it has covered.
+func runHistory(t *testing.T, seed uint64) (log []string, covered coverage) {
 	t.Helper()
 	simulate(t, seed, func(s *simulation) {
-		if seed%3 == 0 {
-			s.asUser(s.useGrant)
-		}
-		s.asUser(s.createPlane)
+		s.usesGrant = seed%3 == 0
+		s.asUser(func() {
+			s.createPlane()
+			s.createOwnConfig()
+			s.createLoneToken()
+			s.createLoneToken()
+			s.createSharedConfig()
+		})
 		s.faulty = true
 		for range *steps {
 			s.randomStep()
@@ -60,37 +72,33 @@ func runHistory(t *testing.T, seed uint64) (log []string) {
 		s.judgeRest()
 		// Only the provider's timers can carry the token through its renewals.
 		s.crossplane.paused = true
-		s.runCalmly(2 * tokenLifetime)
+		s.runCalmly(tokenLifetime)
 		s.judgePublishedTokenWorks()
-		s.comeToRest()
-		s.judgeRest()
 
-		s.asUser(s.addForeignFinalizer)
-		s.asUser(s.deletePlane)
+		s.asUser(func() {
+			s.addForeignFinalizer()
+			s.deleteEverything()
+		})
 		s.letObstaclesLast()
-		s.comeToRest()
-		s.judgeRest()
-		log = s.log
+		s.outliveEveryToken()
+		s.judgeNothingIsLeft()
+		log, covered = s.log, s.coverage
 	})
-	return log
+	return log, covered
 }
 
 func (s *simulation) randomStep() {
-	switch n := s.rand.IntN(46); {
-	case n >= 43:
-		s.run(action{"break one of Crossplane's watches", s.breakWatch})
-	case n == 42:
+	switch n := s.rand.IntN(100); {
+	case n < 30:
+		s.doRandomUserAction()
+	case n < 34:
 		s.letObstaclesLast()
-	case n >= 40:
-		s.asUser(func() { s.run(pickOne(s, s.obstacles())) })
-	case n < 6:
-		s.asUser(func() { s.run(pickOne(s, s.userActions())) })
-	case n < 12:
-		// The controllers are busy, or down, while this time passes.
-		s.pass(pickOne(s, []time.Duration{time.Second, 2 * time.Second, 20 * time.Second, overlap, overlap, 40 * time.Minute}))
-	case n < 13:
-		s.runCalmly(pickOne(s, []time.Duration{2 * time.Second, 30 * time.Second, 2 * overlap}))
-	case n < 19:
+	case n < 44:
+		// The controllers are busy while this time passes.
+		s.pass(pickOne(s, []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 20 * time.Second, overlap}))
+	case n < 52:
+		s.runCalmly(pickOne(s, []time.Duration{2 * time.Second, 5 * time.Second, 30 * time.Second}))
+	case n < 72:
 		for _, a := range s.dueWork() {
 			s.run(a)
 		}
@@ -99,26 +107,4 @@ func (s *simulation) randomStep() {
 			s.run(pickOne(s, due))
 		}
 	}
-}
-
-// comeToRest ends every fault and hold, and lets the controllers finish.
-func (s *simulation) comeToRest() {
-	s.note("coming to rest")
-	s.faulty = false
-	s.crossplane.paused = false
-	s.asUser(func() {
-		s.removeObstacles()
-		s.releaseHolds()
-		s.change(func(access *controlplane.OperatorAccess) { access.Disabled = false })
-	})
-	// This is the longest back-off of a mint.
-	s.runCalmly(5 * time.Minute)
-	// A renewal may fall into this time. Its overlap is then waited for too.
-	for range 5 {
-		before := s.writes
-		if s.runCalmly(3 * overlap); s.writes == before {
-			return
-		}
-	}
-	s.fail("the controllers do not come to rest")
 }

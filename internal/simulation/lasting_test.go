@@ -8,6 +8,7 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -20,7 +21,7 @@ import (
 // settling is longer than any back-off, and than a step may take before it is reported.
 var settling = plane.StalledAfter + 2*backoff.OperatorToken.Max
 
-// maxWritesPerMinute allows a renewal beside the retries of a few resources. It counts
+// maxWritesPerMinute allows one resource a renewal beside its retries. It counts
 // refused writes too. A mint and a revocation at the rate limit would come to more.
 const maxWritesPerMinute = 60
 
@@ -30,30 +31,11 @@ func (s *simulation) letObstaclesLast() {
 	s.runCalmly(settling)
 	before := s.providerWrites
 	s.runCalmly(time.Minute)
-	if writes := s.providerWrites - before; writes > maxWritesPerMinute {
+	if writes := s.providerWrites - before; writes > maxWritesPerMinute*len(all[*v1alpha1.OperatorToken](s.api))+maxWritesPerMinute {
 		s.fail("the provider tried %d writes in a minute", writes)
 	}
-	s.judgeUnwantedTokensAreGone()
+	s.judgeKeys()
 	s.judgeTroubleIsShown()
-}
-
-// judgeUnwantedTokensAreGone holds whatever Kubernetes refuses, and whatever finalizers there are.
-func (s *simulation) judgeUnwantedTokensAreGone() {
-	deleted := map[string]bool{}
-	for _, t := range all[*v1alpha1.OperatorToken](s.api) {
-		deleted[string(t.UID)] = meta.WasDeleted(t) || s.plane() == nil || meta.WasDeleted(s.plane())
-	}
-	for host, db := range s.servers {
-		for id, row := range db.rows {
-			unwanted := id != foreignID && (deleted[row.Owner()] || s.isGrantWithdrawn())
-			// A resource that has lost its grant still follows the config to a copy of its database.
-			isDeleted, exists := deleted[row.Owner()]
-			canBeFound := !db.unknown[id] || host == s.configured && exists && !isDeleted
-			if unwanted && db.takesWrites() && canBeFound && row.ExpiresAt.After(time.Now()) {
-				s.fail("token %s is unwanted, and still valid at %s", id, host)
-			}
-		}
-	}
 }
 
 // judgeTroubleIsShown checks that the ControlPlane says why, if readers are heading for failure.
@@ -67,7 +49,7 @@ func (s *simulation) judgeTroubleIsShown() {
 		return
 	}
 	// A ControlPlane that Crossplane has not composed has nothing that could report.
-	if s.crossplane.paused && len(all[*v1alpha1.TokenPublication](s.api)) == 0 {
+	if s.crossplane.paused && !slices.ContainsFunc(all[*v1alpha1.TokenPublication](s.api), func(p *v1alpha1.TokenPublication) bool { return metav1.IsControlledBy(p, cp) }) {
 		return
 	}
 	for _, c := range cp.Status.Conditions {
@@ -81,7 +63,7 @@ func (s *simulation) judgeTroubleIsShown() {
 
 // dangerToReaders says why requests fail or are going to, or returns "".
 func (s *simulation) dangerToReaders() string {
-	here, ids := s.servers[s.configured], s.publishedIDs()
+	here, ids := s.planeServer(), s.planeTokenIDs()
 	if len(ids) == 0 {
 		return "no token is published"
 	}
@@ -100,19 +82,35 @@ func (s *simulation) dangerToReaders() string {
 
 // wordsOfCauses has the words for each obstacle that is there.
 func (s *simulation) wordsOfCauses() []string {
+	access, shared := s.plane().Spec.OperatorAccess, sharedConfig(s.api)
+	asked := access.Token.User
+	_, password := s.leadsTo(s.planeConfig())
+	isAttended := (&resource{OperatorToken: &v1alpha1.OperatorToken{Spec: v1alpha1.OperatorTokenSpec{ManagementPolicies: access.ManagementPolicies}}}).isAttended()
 	causes := map[string]bool{
-		s.policy.words:    s.policy.words != "",
-		"has no grant":    s.isGrantWithdrawn(),
-		"Crossplane runs": s.crossplane.paused,
+		s.policy.words:          s.policy.words != "",
+		"ClusterProviderConfig": s.usesGrant && (shared == nil || !grantsExactly(shared, namespace, identityInSpec(asked))),
+		"Crossplane runs":       s.crossplane.paused,
+		"refuses the login":     !s.planeServer().accepts(password) || !s.isUnhindered(),
+		"verifyURL":             s.plane().Spec.VerifyURL != "",
+		"user ":                 !s.planeServer().canMintFor(asked),
+		"paused":                !isAttended,
+		"no live token":         !isAttended,
 		// A webhook that passed the dry run is remembered until the next try.
 		refuseAfterDryRun.words: true,
 	}
 	for _, db := range s.servers {
 		causes["is down"] = causes["is down"] || db.down
 		causes["a restore"] = causes["a restore"] || db.restoring
+		causes["row-level security"] = causes["row-level security"] || db.hasRowSecurity
 		causes["read-only"] = causes["read-only"] || db.readOnly
 	}
 	causes["finalizers"] = slices.ContainsFunc(all[client.Object](s.api), func(o client.Object) bool { return meta.FinalizerExists(o, foreignFinalizer) })
 	maps.DeleteFunc(causes, func(_ string, isThere bool) bool { return !isThere })
 	return slices.Sorted(maps.Keys(causes))
+}
+
+// canMintFor reports whether a user is as a spec asks, or is yet to be created.
+func (db *server) canMintFor(asked v1alpha1.User) bool {
+	account, exists := db.users[userID(asked.Name)]
+	return !exists || !account.Suspended && identityInCoder(account.User) == identityInSpec(asked)
 }

@@ -4,26 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	corev1 "k8s.io/api/core/v1"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 )
 
-// These are the obstacles that last: admission policies, other controllers' finalizers,
-// withdrawn grants, and databases that take no writes.
+// These are the obstacles that last: admission policies, other controllers' finalizers, and
+// databases that take no writes.
 
-const (
-	foreignFinalizer  = "example.org/backup"
-	clusterConfigName = "shared"
-)
+const foreignFinalizer = "example.org/backup"
 
 // A policy is what admission does to the provider's writes. The zero value does nothing.
 type policy struct {
@@ -31,6 +25,8 @@ type policy struct {
 	// words must be in the condition that reports the policy's effect.
 	words string
 	admit func(verb string, sent client.Object) error
+	// freezesMemory is set if it refuses writes of the records or the ledger.
+	freezesMemory bool
 }
 
 func refusal(o client.Object, words string) error {
@@ -39,7 +35,7 @@ func refusal(o client.Object, words string) error {
 
 // refusing returns a policy that refuses some verbs on one kind in one namespace.
 func refusing(words, inNamespace, kind string, verbs ...string) policy {
-	return policy{name: words, words: words, admit: func(verb string, sent client.Object) error {
+	return policy{name: words, words: words, freezesMemory: inNamespace == providerNamespace, admit: func(verb string, sent client.Object) error {
 		if kindOf(sent) == kind && sent.GetNamespace() == inNamespace && slices.Contains(verbs, verb) {
 			return refusal(sent, words)
 		}
@@ -76,70 +72,58 @@ func (s *simulation) policies() []policy {
 		refusing("updates are frozen", namespace, "Secret", "update"),
 		refusing("deletions are frozen", namespace, "Secret", "delete"),
 		refusing("records are frozen", providerNamespace, "Secret", "create", "update", "delete"),
+		refusing("the ledger is frozen", providerNamespace, "ConfigMap", "create", "patch", "delete"),
 		mutating("make published Secrets immutable", func(secret *corev1.Secret) { secret.Immutable = new(true) }),
 		mutating("add a key to published Secrets", func(secret *corev1.Secret) { secret.Data["injected"] = []byte("x") }),
 	}
 }
 
-func (s *simulation) obstacles() []action {
-	here := s.servers[s.configured]
-	enforce := action{"enforce a policy", func() {
+var obstacleActions = []userAction{
+	{"enforce a policy", 2, func(s *simulation) bool {
 		s.policy = pickOne(s, s.policies())
 		s.note("  %s", s.policy.name)
-	}}
-	return []action{
-		enforce, enforce,
-		{"lift the policy", func() { s.policy = policy{} }},
-		{"add another controller's finalizer", s.addForeignFinalizer},
-		{"withdraw or restore the grant", func() { s.setGrant(s.isGrantWithdrawn() || s.rand.IntN(2) == 0) }},
-		{"begin to restore the database", func() { here.restoring = true }},
-		{"set the database read-only", func() { here.readOnly = true }},
+		return true
+	}},
+	{"lift the policy", 3, func(s *simulation) bool {
+		s.policy = policy{}
+		return true
+	}},
+	{"add another controller's finalizer", 1, (*simulation).addForeignFinalizer},
+	{"take a database down", 2, withServer(func(_ *simulation, db *server) { db.down = true })},
+	{"begin to restore a database", 1, withServer(func(_ *simulation, db *server) { db.restoring = true })},
+	{"set a database read-only", 1, withServer(func(_ *simulation, db *server) { db.readOnly = true })},
+	{"turn row-level security on", 1, withServer(func(_ *simulation, db *server) { db.hasRowSecurity = true })},
+	{"take the privilege to edit users", 1, withServer(func(s *simulation, db *server) {
+		db.cannotEditUsers = true
+		s.breakPromises(func(p *promise) bool { return p.takesRoles })
+	})},
+	{"bring every database up", 8, func(s *simulation) bool {
+		s.bringDatabasesUp()
+		return true
+	}},
+}
+
+func (s *simulation) bringDatabasesUp() {
+	for _, db := range s.servers {
+		if db.cannotEditUsers {
+			s.breakPromises(func(p *promise) bool { return p.takesRoles })
+		}
+		db.down, db.restoring, db.readOnly, db.hasRowSecurity, db.cannotEditUsers = false, false, false, false, false
 	}
 }
 
 func (s *simulation) removeObstacles() {
 	s.policy = policy{}
-	s.setGrant(true)
 	s.bringDatabasesUp()
 	for _, o := range all[client.Object](s.api) {
-		if o = copyOf(o); controllerutil.RemoveFinalizer(o, foreignFinalizer) {
-			s.must(s.api.Update(s.t.Context(), o))
+		if meta.FinalizerExists(o, foreignFinalizer) {
+			update(s, o, func(o client.Object) { meta.RemoveFinalizer(o, foreignFinalizer) })
 		}
 	}
 }
 
-func (s *simulation) addForeignFinalizer() {
-	o := copyOf(pickOne(s, all[client.Object](s.api)))
-	if !meta.WasDeleted(o) {
-		s.note("  to %s %s", kindOf(o), o.GetName())
-		meta.AddFinalizer(o, foreignFinalizer)
-		s.must(s.api.Update(s.t.Context(), o))
-	}
-}
-
-// useGrant makes the ControlPlane that is about to be created name a ClusterProviderConfig.
-func (s *simulation) useGrant() {
-	s.usesGrant = true
-	config := &v1alpha1.ClusterProviderConfig{ObjectMeta: metav1.ObjectMeta{Name: clusterConfigName}}
-	config.Spec.Database.SecretRef.Namespace = namespace
-	config.Spec.Database.SecretRef.Name = databaseSecret
-	s.must(s.api.Create(s.t.Context(), config))
-	s.setGrant(true)
-}
-
-func (s *simulation) setGrant(granted bool) {
-	if !s.usesGrant || granted != s.isGrantWithdrawn() {
-		return
-	}
-	config := copyOf(all[*v1alpha1.ClusterProviderConfig](s.api)[0])
-	config.Spec.Grants = nil
-	if granted {
-		config.Spec.Grants = []v1alpha1.Grant{{Namespaces: []string{namespace}}}
-	}
-	s.grantChangedAt = time.Now()
-	s.must(s.api.Update(s.t.Context(), config))
-}
-
-func (s *simulation) isGrantWithdrawn() bool {
-	return s.usesGrant && len(all[*v1alpha1.ClusterProviderConfig](s.api)[0].Spec.Grants) == 0
+func (s *simulation) addForeignFinalizer() bool {
+	return withOne(s, func(o client.Object) bool { return isLive(o) && kindOf(o) != "Pod" }, func(o client.Object) {
+		update(s, o, func(o client.Object) { meta.AddFinalizer(o, foreignFinalizer) })
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"testing/synctest"
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
@@ -19,7 +20,9 @@ import (
 
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/plane"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
@@ -31,13 +34,17 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
-// A provider is one process of the real controllers, with a cache of its own.
+// A provider is one process of the real controllers and the real poller, with a cache of its own.
 type provider struct {
-	s       *simulation
-	cache   *memoryAPI
-	secrets *secretTracker
-	poller  *simulatedPoller
-	workers []*worker
+	s    *simulation
+	stop context.CancelFunc
+
+	cache *memoryAPI
+	// syncedAt is the API's version when the cache was last brought up to date.
+	syncedAt           int
+	secrets, workloads *tracker
+	metrics            *metrics.Metrics
+	workers            []*worker
 }
 
 // A worker is one controller and its work queue.
@@ -46,6 +53,7 @@ type worker struct {
 	// Of the queue's methods, package wake calls only AddAfter.
 	workqueue.TypedRateLimitingInterface[reconcile.Request]
 
+	world *world
 	// supervised is the reconciler to run.
 	supervised reconcile.Reconciler
 	// failed has the resources whose last reconcile asked for a retry.
@@ -63,37 +71,46 @@ func (w *worker) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 }
 
 func (w *worker) AddAfter(req reconcile.Request, d time.Duration) {
+	w.world.queues.Lock()
+	defer w.world.queues.Unlock()
 	at := time.Now().Add(d)
 	if earlier, ok := w.due[req]; !ok || at.Before(earlier) {
 		w.due[req] = at
+	}
+	select {
+	case w.world.woken <- struct{}{}:
+	default:
 	}
 }
 
 // startProvider starts a new process, which remembers nothing of the last one.
 func (s *simulation) startProvider() {
+	if s.provider != nil {
+		s.provider.stop()
+	}
+	ctx, stop := context.WithCancel(s.t.Context())
 	p := &provider{
-		s:       s,
-		cache:   newMemoryAPI(nil, nil),
-		secrets: &secretTracker{api: s.api, tracked: map[wake.Waker][]types.NamespacedName{}},
-		poller:  &simulatedPoller{s: s, subscriptions: map[subscriptionKey]subscription{}},
+		s: s, stop: stop, cache: newMemoryAPI(), syncedAt: -1, metrics: metrics.New(),
+		secrets: newTracker(s.api, "Secret"), workloads: newTracker(s.api, "Deployment"),
 	}
 	maps.Copy(p.cache.indexes, secretcache.Indexes)
-	api := reconcile.NewClient(s.api)
-	deps := token.Dependencies{
-		Cache: p.cache, API: api, Secrets: p.secrets, Poller: p.poller, Database: s, Events: s,
-		Metrics: metrics.New(), Log: logging.NewNopLogger(), Namespace: providerNamespace,
-	}
+	api, log := reconcile.NewClient(s.api), logging.NewNopLogger()
+	keyCollector := collector.New(collector.Dependencies{
+		Cache: p.cache, API: api, Secrets: p.secrets, Poller: orderlyPoller{poller.NewManager(ctx, s)}, Database: s, Events: s,
+		Metrics: p.metrics, Log: log, Namespace: providerNamespace,
+	})
 	definitions := append(
-		config.Controllers(config.Dependencies{Cache: p.cache, API: api, Secrets: p.secrets, Poller: p.poller, Metrics: deps.Metrics}),
+		config.Controllers(keyCollector, s.askCoder),
 		// The poll is so rare that it cannot stand in for a missing timer.
-		token.Controller(deps, managed.WithManagementPolicies(), managed.WithPollInterval(1000*time.Hour)),
-		token.Janitor(deps),
-		publication.Controller(publication.Dependencies{Cache: p.cache, API: api, Secrets: p.secrets, Log: deps.Log}),
+		token.Controller(keyCollector, managed.WithManagementPolicies(), managed.WithPollInterval(1000*time.Hour)),
+		publication.Controller(publication.Dependencies{Cache: p.cache, API: api, Secrets: p.secrets, Log: log}),
+		consumer.Controller(consumer.Dependencies{Cache: p.cache, API: api, Workloads: map[string]reconcile.Tracker{"Deployment": p.workloads}, Log: log}),
 		plane.Controller(plane.Dependencies{Cache: p.cache, API: api, Kind: &controlplane.ControlPlane{}}),
 	)
-	supervisor := reconcile.Supervisor{Cache: p.cache, API: api, Events: s, Metrics: deps.Metrics, Log: deps.Log, Workers: 1}
+	definitions = append(definitions, keyCollector.Controllers()...)
+	supervisor := reconcile.Supervisor{Cache: p.cache, API: api, Events: s, Metrics: p.metrics, Log: log, Workers: 1}
 	for _, d := range definitions {
-		w := &worker{Definition: d, failed: map[reconcile.Request]bool{}, due: map[reconcile.Request]time.Time{}}
+		w := &worker{Definition: d, world: s.world, failed: map[reconcile.Request]bool{}, due: map[reconcile.Request]time.Time{}}
 		d.Reconciler = w
 		w.supervised = supervisor.Supervise(d)
 		s.must(d.Wakes.Start(s.t.Context(), w))
@@ -108,6 +125,10 @@ func (s *simulation) startProvider() {
 
 // syncCache brings the cache up to date, and tells the watches what has changed.
 func (p *provider) syncCache() {
+	if p.syncedAt == p.s.api.version {
+		return
+	}
+	p.syncedAt = p.s.api.version
 	before := p.cache.objects
 	p.cache.objects = maps.Clone(p.s.api.objects)
 	maps.DeleteFunc(p.cache.objects, func(_ objectKey, o client.Object) bool {
@@ -167,6 +188,7 @@ func (s *simulation) reconcile(w *worker, req reconcile.Request) {
 	requests := len(s.api.requests)
 	s.api.admit = s.policy.admit
 	result, err := w.supervised.Reconcile(s.t.Context(), req)
+	synctest.Wait()
 	s.api.admit = nil
 	s.providerWrites += len(s.api.requests) - requests
 	s.must(err)
@@ -195,79 +217,39 @@ func (p *provider) nextTimer(limit time.Time) time.Time {
 	return limit
 }
 
-// A secretTracker reads users' Secrets from the API, and wakes those who track them.
-type secretTracker struct {
+// A tracker reads the objects of one kind from the API, and wakes those who track them.
+type tracker struct {
 	api     client.Reader
+	kind    string
 	tracked map[wake.Waker][]types.NamespacedName
 }
 
-func (t *secretTracker) Track(waker wake.Waker, names ...types.NamespacedName) {
-	t.tracked[waker] = names
+func newTracker(api client.Reader, kind string) *tracker {
+	return &tracker{api: api, kind: kind, tracked: map[wake.Waker][]types.NamespacedName{}}
 }
-func (t *secretTracker) Untrack(waker wake.Waker) { delete(t.tracked, waker) }
 
-func (t *secretTracker) Get(ctx context.Context, name types.NamespacedName) (*corev1.Secret, error) {
+func (t *tracker) Track(waker wake.Waker, names ...types.NamespacedName) { t.tracked[waker] = names }
+func (t *tracker) Untrack(waker wake.Waker)                              { delete(t.tracked, waker) }
+
+func (t *tracker) Get(ctx context.Context, name types.NamespacedName) (*corev1.Secret, error) {
 	return secrets.Get(ctx, t.api, name)
 }
 
-func (t *secretTracker) changed(o client.Object) {
-	_, isSecret := o.(*corev1.Secret)
+func (t *tracker) changed(o client.Object) {
 	for waker, names := range t.tracked {
-		if isSecret && slices.Contains(names, client.ObjectKeyFromObject(o)) {
+		if kindOf(o) == t.kind && slices.Contains(names, client.ObjectKeyFromObject(o)) {
 			waker.Now()
 		}
 	}
 }
 
-// A simulatedPoller answers from its last poll, unless it is asked for a fresh view.
-// The real one would poll thousands of times in each history.
-type simulatedPoller struct {
-	s             *simulation
-	subscriptions map[subscriptionKey]subscription
+// An orderlyPoller lets a poll that Get has started finish before the reconcile goes on. The
+// two would otherwise race, and a seed would not always give the same history.
+type orderlyPoller struct {
+	*poller.Manager
 }
 
-type subscriptionKey struct {
-	waker   wake.Waker
-	address string
-}
-
-type subscription struct {
-	request poller.Request
-	view    coder.View
-}
-
-func (p *simulatedPoller) Get(_ context.Context, waker wake.Waker, req poller.Request) coder.View {
-	key := subscriptionKey{waker, req.Connection.Address()}
-	last, subscribed := p.subscriptions[key]
-	view := last.view
-	if !subscribed || req.Fresh || req.Owner != last.request.Owner || !slices.Equal(req.IDs, last.request.IDs) {
-		view = p.s.view(req)
-	}
-	p.subscriptions[key] = subscription{req, view}
-	return view
-}
-
-func (p *simulatedPoller) Update(waker wake.Waker, conn coder.Connection, view coder.View) {
-	key := subscriptionKey{waker, conn.Address()}
-	if last, subscribed := p.subscriptions[key]; subscribed {
-		p.subscriptions[key] = subscription{last.request, view}
-	}
-}
-
-func (p *simulatedPoller) Unsubscribe(waker wake.Waker) { p.UnsubscribeExcept(waker) }
-
-func (p *simulatedPoller) UnsubscribeExcept(waker wake.Waker, conns ...coder.Connection) {
-	maps.DeleteFunc(p.subscriptions, func(key subscriptionKey, _ subscription) bool {
-		return key.waker == waker && !slices.ContainsFunc(conns, func(c coder.Connection) bool { return c.Address() == key.address })
-	})
-}
-
-// poll wakes the subscribers whose views have changed.
-func (p *simulatedPoller) poll() {
-	for key, last := range p.subscriptions {
-		if view := p.s.view(last.request); !reflect.DeepEqual(view, last.view) {
-			p.subscriptions[key] = subscription{last.request, view}
-			key.waker.Now()
-		}
-	}
+func (p orderlyPoller) Get(ctx context.Context, waker wake.Waker, req poller.Request) coder.View {
+	defer synctest.Wait()
+	return p.Manager.Get(ctx, waker, req)
 }

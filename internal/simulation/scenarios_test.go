@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
@@ -33,7 +33,7 @@ func TestADeletionAfterAnInterruptedMintBacksOff(t *testing.T) {
 			}
 		}
 
-		db, token := s.servers[s.configured], copyOf(s.loneToken())
+		db, token := s.planeServer(), copyOf(s.loneToken())
 		token.Spec.ForProvider.Scopes = []string{"user:read"}
 		s.must(s.api.Update(s.t.Context(), token))
 		s.policy.admit = func(_ string, o client.Object) error {
@@ -46,10 +46,10 @@ func TestADeletionAfterAnInterruptedMintBacksOff(t *testing.T) {
 		}
 
 		s.policy, db.down = policy{}, false
-		s.deletedOwners[string(token.UID)] = true
+		s.noteDeletion(token)
 		s.must(s.api.Delete(s.t.Context(), token))
 		before := s.providerWrites
-		s.runCalmly(2 * plan.Grace)
+		s.runCalmly(2 * keys.Grace)
 		if writes, left := s.providerWrites-before, all[*v1alpha1.OperatorToken](s.api); writes > maxWritesPerMinute || len(left) > 0 {
 			s.fail("the provider tried %d writes, and %d OperatorTokens are left", writes, len(left))
 		}
@@ -60,7 +60,7 @@ func TestADeletionAfterAnInterruptedMintBacksOff(t *testing.T) {
 func TestGivingUpOnATokenIsAnnouncedOnceWhateverHappensToTheRecord(t *testing.T) {
 	waysToGiveUp := map[string]func(*simulation){
 		"Deletion": func(s *simulation) {
-			s.deletedOwners[string(s.loneToken().UID)] = true
+			s.noteDeletion(s.loneToken())
 			s.must(s.api.Delete(s.t.Context(), s.loneToken()))
 		},
 		"RetiredAddress": func(s *simulation) {
@@ -85,8 +85,8 @@ func TestGivingUpOnATokenIsAnnouncedOnceWhateverHappensToTheRecord(t *testing.T)
 			t.Run(way+"/"+fault, func(t *testing.T) {
 				withLoneToken(t, func(s *simulation) {
 					s.runCalmly(time.Minute)
-					s.restore(s.servers[copyHost], s.servers[hosts[0]].rows)
-					s.pointAt(copyHost)
+					s.restore(s.servers[copyHost], s.servers[hosts[0]].content)
+					s.writeDatabaseSecret(ownDatabase, copyHost)
 					s.runCalmly(time.Minute)
 					s.servers[hosts[0]].down = true
 
@@ -132,7 +132,7 @@ func TestAPublicationThatIsCreatedDuringARotationGetsItsOverlap(t *testing.T) {
 				s.startProvider()
 				publish(s)
 				s.runCalmly(overlap - time.Second)
-				if id := read.Labels[v1alpha1.LabelTokenID]; s.servers[s.configured].rows[id].ID != id {
+				if id := read.Labels[v1alpha1.LabelTokenID]; s.planeServer().rows[id].ID != id {
 					s.fail("token %s was revoked within an overlap of being read", id)
 				}
 			})

@@ -7,36 +7,39 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/cryptotest"
 	"testing/synctest"
 	"time"
 
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
-	namespace         = "team"
+	namespace = "team"
+	// otherNamespace has tokens only through a grant.
+	otherNamespace    = "guests"
 	providerNamespace = "provider"
 	planeName         = "coder"
 	overlap           = time.Minute
-	tokenLifetime     = 3 * time.Hour
+	tokenLifetime     = 30 * time.Minute
 )
 
-// A simulation is a cluster and four databases.
-type simulation struct {
+// A world has what all clusters share: the databases, the dice, and the judge's model.
+type world struct {
 	t    *testing.T
 	seed uint64
 	rand *rand.Rand
 	log  []string
 
-	api        *memoryAPI
-	provider   *provider
-	crossplane crossplane
-	servers    map[string]*server
-	// configured is the host that the database's Secret points to.
-	configured string
+	servers map[string]*server
+	// clusters has the one that the user works in, and after it any that shares its databases.
+	clusters []*simulation
+	// createdObjects makes each UID unique in the world.
+	createdObjects int
 
 	// faulty is set while writes may fail and caches may lag. crashed is set once
 	// the controller that is running can write no more.
@@ -45,15 +48,34 @@ type simulation struct {
 	losesNextAnswer bool
 	// writes counts the changes to objects and rows.
 	writes int
-	// providerWrites counts the provider's attempts to change them.
+	// providerWrites counts the providers' attempts to change them.
 	providerWrites int
+
+	// Pollers run in goroutines of their own, but only while the simulation waits. They all
+	// use the work queues, and then tell the simulation through woken.
+	queues sync.Mutex
+	woken  chan struct{}
+
+	model
+	coverage
+}
+
+// A simulation is one cluster in a world.
+type simulation struct {
+	*world
+
+	api        *memoryAPI
+	provider   *provider
+	crossplane crossplane
 
 	// policy is what admission does to the provider's writes.
 	policy policy
 	// usesGrant is set if the ControlPlane names a ClusterProviderConfig.
 	usesGrant bool
-
-	books
+	// garbageCollectedAt is the count of writes when there was last nothing to collect.
+	garbageCollectedAt int
+	// backup has the cluster's objects as they once were.
+	backup *backup
 }
 
 // simulate runs a test on a simulated clock. Everything in it that is random, token
@@ -63,16 +85,46 @@ func simulate(t *testing.T, seed uint64, test func(*simulation)) {
 	t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 		cryptotest.SetGlobalRandom(t, seed)
 		synctest.Test(t, func(t *testing.T) {
-			s := &simulation{t: t, seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), servers: newServers(), books: newBooks()}
-			s.api = newMemoryAPI(s.attempt, s.stored)
-			s.startProvider()
-			s.asUser(s.createDatabaseSecret)
-			test(s)
+			w := &world{t: t, seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), woken: make(chan struct{}, 1), model: newModel(), coverage: newCoverage()}
+			w.addServers()
+			defer w.end()
+			test(w.addCluster())
 		})
 	})
 }
 
+// addCluster returns a cluster with a provider, and a Secret that leads to the first database.
+func (w *world) addCluster() *simulation {
+	s := &simulation{world: w}
+	w.clusters = append(w.clusters, s)
+	s.api = s.newAPI()
+	s.startProvider()
+	s.asUser(func() { s.writeDatabaseSecret(ownDatabase, hosts[0]) })
+	return s
+}
+
+func (s *simulation) newAPI() *memoryAPI {
+	api := newMemoryAPI()
+	api.attempt, api.stored = s.attempt, s.stored
+	api.nextUID = func() types.UID {
+		s.createdObjects++
+		return types.UID(fmt.Sprintf("uid-%08d", s.createdObjects))
+	}
+	return api
+}
+
+// end lets the providers' goroutines finish.
+func (w *world) end() {
+	for _, s := range w.clusters {
+		s.provider.stop()
+	}
+	time.Sleep(time.Second)
+}
+
 func (s *simulation) note(format string, args ...any) {
+	if s != s.clusters[0] {
+		format = "(other cluster) " + format
+	}
 	s.log = append(s.log, time.Now().UTC().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
 }
 
@@ -117,15 +169,34 @@ func (s *simulation) attempt(write func() error) error {
 // stored is called after each change to an object.
 func (s *simulation) stored(o client.Object) {
 	s.writes++
+	s.noteFieldsOf(o)
 	s.noteStored(o)
+	s.judgeStored(o)
 	s.provider.secrets.changed(o)
+	s.provider.workloads.changed(o)
 	s.crossplane.changed(o)
 }
 
 // pass moves the clock.
 func (s *simulation) pass(d time.Duration) {
 	time.Sleep(d)
+	synctest.Wait()
 	s.notePublished()
+}
+
+// passUnlessWoken moves the clock to a time, or to the first poll before that which wakes a resource.
+func (s *simulation) passUnlessWoken(until time.Time) {
+	select {
+	case <-s.woken:
+	default:
+	}
+	timer := time.NewTimer(time.Until(until))
+	defer timer.Stop()
+	select {
+	case <-s.woken:
+	case <-timer.C:
+	}
+	s.pass(0)
 }
 
 // An action is one thing that a controller or the user does.
@@ -144,13 +215,14 @@ func (s *simulation) run(a action) {
 // dueWork delivers the changes that the provider has not seen yet, unless they lag.
 // It returns one pass over each object that has been woken.
 func (s *simulation) dueWork() []action {
-	if !s.lagging() {
-		s.provider.syncCache()
+	var due []action
+	for _, cluster := range s.clusters {
+		if !s.lagging() {
+			cluster.provider.syncCache()
+		}
+		due = slices.Concat(due, cluster.dueInCrossplane(), cluster.dueInGarbageCollector(), cluster.dueInProvider())
 	}
-	if !s.lagging() {
-		s.provider.poller.poll()
-	}
-	return slices.Concat(s.dueInCrossplane(), s.dueInGarbageCollector(), s.dueInProvider())
+	return due
 }
 
 // runCalmly lets a span of time pass without faults. Everything that is woken runs
@@ -163,16 +235,30 @@ func (s *simulation) runCalmly(span time.Duration) {
 		if !time.Now().Before(end) {
 			return
 		}
-		next := s.provider.nextTimer(end)
-		// Crossplane comes back every minute in any case. That would only slow the long spans down.
-		if wake := s.crossplane.due; span < time.Hour && !s.crossplane.paused && !wake.IsZero() && wake.Before(next) {
-			next = wake
+		next := s.nextTimer(end)
+		isLongWait := time.Until(next) >= longWait
+		if s.passUnlessWoken(next.Add(-time.Microsecond)); s.nextTimer(end).Before(next) {
+			continue
 		}
-		if s.pass(time.Until(next) - time.Microsecond); time.Until(next) > 0 {
+		if isLongWait && time.Until(next) > 0 {
 			s.judgeNothingWasMissed()
 		}
-		s.pass(time.Until(next))
+		s.passUnlessWoken(next)
 	}
+}
+
+// longWait is the least time without a reconcile after which the judge looks for a missing timer.
+const longWait = 5 * time.Second
+
+// nextTimer returns when the next work is due, or limit if that is sooner.
+func (w *world) nextTimer(limit time.Time) time.Time {
+	for _, s := range w.clusters {
+		limit = s.provider.nextTimer(limit)
+		if wake := s.crossplane.due; !s.crossplane.paused && !wake.IsZero() && wake.Before(limit) {
+			limit = wake
+		}
+	}
+	return limit
 }
 
 func (s *simulation) finishDueWork() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/poller"
 )
 
 // While a new ControlPlane comes up, every reconcile that stores a status is run again at
@@ -84,6 +85,7 @@ func kindWithNewStatus(requests []string) string {
 func (p *provider) syncCacheExcept(kind string) {
 	before := p.cache.objects
 	p.syncCache()
+	p.syncedAt = -1
 	for key, o := range before {
 		if kindOf(o) == kind {
 			p.cache.objects[key] = o
@@ -107,8 +109,8 @@ func TestAStaleCacheNeverSetsTheExternalNameBack(t *testing.T) {
 			s.fail("the external name is still %s, want the next token's ID", replaced)
 		}
 
-		s.servers[s.configured].down = true
-		s.provider.poller.poll()
+		s.planeServer().down = true
+		s.pass(poller.Interval)
 		s.provider.syncCacheExcept("Secret")
 		s.reconcileLoneToken()
 		if got := meta.GetExternalName(s.loneToken()); got != current {

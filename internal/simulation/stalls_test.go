@@ -19,7 +19,7 @@ func TestAControlPlaneNamesTheDeletedResourceThatItWaitsFor(t *testing.T) {
 				s.comeToRest()
 				for _, o := range all[client.Object](s.api) {
 					if o = copyOf(o); kindOf(o) == kind {
-						s.deletedOwners[string(o.GetUID())] = true
+						s.noteDeletion(o)
 						meta.AddFinalizer(o, foreignFinalizer)
 						s.must(s.api.Update(t.Context(), o))
 						s.must(s.api.Delete(t.Context(), o))

@@ -11,7 +11,6 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/reconciler/managed"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	gocmp "github.com/google/go-cmp/cmp"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -26,19 +25,9 @@ import (
 func withLoneToken(t *testing.T, test func(s *simulation)) {
 	t.Helper()
 	simulate(t, 1, func(s *simulation) {
-		config := &v1alpha1.ProviderConfig{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "config"}}
-		config.Spec.Database.SecretRef.Name = databaseSecret
-		s.must(s.api.Create(s.t.Context(), config))
+		s.createOwnConfig()
 		s.finishDueWork()
-		s.must(s.api.Create(s.t.Context(), &v1alpha1.OperatorToken{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "lone"},
-			Spec: v1alpha1.OperatorTokenSpec{
-				ProviderConfigRef:          v1alpha1.ConfigReference{Kind: v1alpha1.ProviderConfigKind, Name: "config"},
-				WriteConnectionSecretToRef: &v1alpha1.SecretReference{Name: "lone"},
-				ManagementPolicies:         v1alpha1.ManagementPolicies{xpv2.ManagementActionAll},
-				ForProvider:                v1alpha1.OperatorTokenParameters{TokenSettings: tokenSettings()},
-			},
-		}))
+		s.must(s.api.Create(s.t.Context(), newLoneToken(loneNames[0], ownConfigRef, operator)))
 		s.provider.syncCache()
 		s.api.requests = nil
 		test(s)
@@ -115,12 +104,12 @@ func TestWorkaround5AnotherFinalizerDelaysNoRevocation(t *testing.T) {
 		s.runCalmly(time.Minute)
 		token := copyOf(s.loneToken())
 		meta.AddFinalizer(token, foreignFinalizer)
-		s.deletedOwners[string(token.UID)] = true
+		s.noteDeletion(token)
 		s.must(errors.Join(s.api.Update(s.t.Context(), token), s.api.Delete(s.t.Context(), token)))
 		s.runCalmly(time.Second)
 
 		token = s.loneToken()
-		rows := s.servers[s.configured].list(string(token.UID), nil)
+		rows := s.planeServer().rowsOf(string(token.UID))
 		if ready := token.GetCondition(xpv2.TypeReady); len(rows) > 0 || ready.Reason != xpv2.ReasonDeleting || !slices.Equal(token.Finalizers, []string{foreignFinalizer}) {
 			s.t.Errorf("%d rows are left, Ready has the reason %s, and the finalizers are %v", len(rows), ready.Reason, token.Finalizers)
 		}

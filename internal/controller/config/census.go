@@ -27,7 +27,7 @@ const (
 	censusInterval = 3 * time.Second
 	// A census is repeated after this long in any case. A key can change its state through a
 	// resource of another config, which does not wake this one.
-	maxCensusInterval = 5 * time.Minute
+	maxCensusInterval = 2 * time.Minute
 	// maxListedKeys bounds status.keys.
 	maxListedKeys = 100
 )

@@ -34,15 +34,15 @@ import (
 )
 
 // Controllers returns a controller for each kind of config.
-func Controllers(c *collector.Collector) []reconcile.Definition {
+func Controllers(c *collector.Collector, verify Verify) []reconcile.Definition {
 	return []reconcile.Definition{
-		define(c, v1alpha1.ProviderConfigKind, &v1alpha1.ProviderConfig{}, &v1alpha1.ProviderConfigList{}),
-		define(c, v1alpha1.ClusterProviderConfigKind, &v1alpha1.ClusterProviderConfig{}, &v1alpha1.ClusterProviderConfigList{}),
+		define(c, verify, v1alpha1.ProviderConfigKind, &v1alpha1.ProviderConfig{}, &v1alpha1.ProviderConfigList{}),
+		define(c, verify, v1alpha1.ClusterProviderConfigKind, &v1alpha1.ClusterProviderConfig{}, &v1alpha1.ClusterProviderConfigList{}),
 	}
 }
 
-func define(c *collector.Collector, kind string, empty client.Object, emptyList client.ObjectList) reconcile.Definition {
-	r := &reconciler{Dependencies: c.Dependencies, Collector: c, kind: kind, wakes: &wake.Queue{}, verifier: &verifier{}}
+func define(c *collector.Collector, verify Verify, kind string, empty client.Object, emptyList client.ObjectList) reconcile.Definition {
+	r := &reconciler{Dependencies: c.Dependencies, Collector: c, kind: kind, wakes: &wake.Queue{}, verifier: &verifier{verify: verify}}
 	w := watches{reconciler: r, emptyList: emptyList}
 	c.Orphans.Listen(func(config types.NamespacedName) {
 		if w.isOfKind(config) {

@@ -115,7 +115,7 @@ func (r *reconciler) observe(ctx context.Context, waker wake.Waker, config *prov
 	}
 	notReady := cmp.Or(view.Problem, view.CheckPrivileges(), problem.From(err))
 	if notReady == nil && config.Spec.VerifyURL != "" {
-		asked := question{url: config.Spec.VerifyURL, deploymentID: view.DeploymentID, fingerprint: fingerprint, authorities: authorities}
+		asked := Question{URL: config.Spec.VerifyURL, DeploymentID: view.DeploymentID, fingerprint: fingerprint, authorities: authorities}
 		var answered bool
 		if notReady, answered = r.verifier.lastAnswer(ctx, waker, asked, config.Backoff().First); !answered {
 			return observation{}, false, nil

@@ -20,22 +20,28 @@ const (
 // A verifier asks the verifyURLs of configs in the background, so that one that hangs
 // occupies no worker. Each config has at most one request under way for its question.
 type verifier struct {
+	verify Verify
+
 	mu     sync.Mutex
 	checks map[wake.Waker]*check
 }
 
-// A question is whether the Coder at a URL runs on a Coder deployment. It is asked afresh
+// A Question is whether the Coder at a URL runs on a Coder deployment. It is asked afresh
 // when the database's Secret changes.
-type question struct {
-	url          v1alpha1.URL
-	deploymentID string
-	fingerprint  string
+type Question struct {
+	URL          v1alpha1.URL
+	DeploymentID string
+
+	fingerprint string
 	// authorities may sign the server's certificate. They are in PEM form, or "" for the public ones.
 	authorities string
 }
 
+// Verify answers a Question with a problem, or with nil for yes. AskCoder is one.
+type Verify func(ctx context.Context, q Question) *problem.Problem
+
 type check struct {
-	question
+	Question
 
 	// cancel ends the request that is under way. It is nil if there is none.
 	cancel context.CancelFunc
@@ -46,7 +52,7 @@ type check struct {
 
 // lastAnswer returns the last answer to a config's question, and whether there is one.
 // It asks again when that is due, and wakes the config for each answer.
-func (v *verifier) lastAnswer(ctx context.Context, waker wake.Waker, q question, baseDelay time.Duration) (*problem.Problem, bool) {
+func (v *verifier) lastAnswer(ctx context.Context, waker wake.Waker, q Question, baseDelay time.Duration) (*problem.Problem, bool) {
 	c := v.checkFor(waker, q)
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -66,11 +72,11 @@ func (v *verifier) lastAnswer(ctx context.Context, waker wake.Waker, q question,
 	return c.problem, !c.answeredAt.IsZero()
 }
 
-func (v *verifier) checkFor(waker wake.Waker, q question) *check {
+func (v *verifier) checkFor(waker wake.Waker, q Question) *check {
 	v.mu.Lock()
 	c := v.checks[waker]
 	v.mu.Unlock()
-	if c != nil && c.question == q {
+	if c != nil && c.Question == q {
 		return c
 	}
 
@@ -80,12 +86,12 @@ func (v *verifier) checkFor(waker wake.Waker, q question) *check {
 	if v.checks == nil {
 		v.checks = map[wake.Waker]*check{}
 	}
-	v.checks[waker] = &check{question: q}
+	v.checks[waker] = &check{Question: q}
 	return v.checks[waker]
 }
 
 func (v *verifier) ask(ctx context.Context, waker wake.Waker, c *check) {
-	answer := verify(ctx, c.question)
+	answer := v.verify(ctx, c.Question)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	c.cancel()

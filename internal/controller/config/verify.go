@@ -43,9 +43,9 @@ func cannotAsk(cause, advice string) *problem.Problem {
 	return problem.New(problem.CoderUnreachable, "cannot ask the Coder at verifyURL for its deployment ID: %s; %s", cause, advice)
 }
 
-// verify returns a problem unless the Coder at the question's URL reports its deployment ID.
-func verify(ctx context.Context, q question) *problem.Problem {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(string(q.url), "/")+buildInfoPath, nil)
+// AskCoder returns a problem unless the Coder at the question's URL reports its deployment ID.
+func AskCoder(ctx context.Context, q Question) *problem.Problem {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(string(q.URL), "/")+buildInfoPath, nil)
 	if err != nil || req.URL.User != nil {
 		return cannotAsk("it is not a valid URL, or contains a user name or password", "correct verifyURL")
 	}
@@ -72,8 +72,8 @@ func verify(ctx context.Context, q question) *problem.Problem {
 	if err := json.NewDecoder(io.LimitReader(resp.Body, maxBuildInfo)).Decode(&info); err != nil || info.DeploymentID == "" {
 		return cannotAsk("its answer is not Coder's", startOrCorrect)
 	}
-	if info.DeploymentID != q.deploymentID {
-		return problem.New(problem.CoderMismatch, "the Coder at verifyURL does not run on Coder deployment %s; restart it on this database, or point the Secret at the database that it uses", q.deploymentID)
+	if info.DeploymentID != q.DeploymentID {
+		return problem.New(problem.CoderMismatch, "the Coder at verifyURL does not run on Coder deployment %s; restart it on this database, or point the Secret at the database that it uses", q.DeploymentID)
 	}
 	return nil
 }

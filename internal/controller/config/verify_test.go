@@ -60,7 +60,7 @@ func TestVerify(t *testing.T) {
 				server.Start()
 			}
 			base := strings.Replace(server.URL, "://", "://"+tc.waker, 1) + "/coder/"
-			got := conditions.FromProblem(xpv2.TypeReady, verify(t.Context(), question{url: v1alpha1.URL(base), deploymentID: "ours"}))
+			got := conditions.FromProblem(xpv2.TypeReady, AskCoder(t.Context(), Question{URL: v1alpha1.URL(base), DeploymentID: "ours"}))
 			server.Close()
 
 			if got.Reason != tc.want || strings.Contains(got.Message, private) {
@@ -81,7 +81,7 @@ func TestARedirectSaysWhereItLeads(t *testing.T) {
 		"/login?state=PRIVATE":                            "to another page; set verifyURL to an address that reaches Coder without a redirect",
 	} {
 		server := httptest.NewServer(http.RedirectHandler(strings.ReplaceAll(location, "PRIVATE", private), http.StatusTemporaryRedirect))
-		got := verify(t.Context(), question{url: v1alpha1.URL(server.URL), deploymentID: "ours"})
+		got := AskCoder(t.Context(), Question{URL: v1alpha1.URL(server.URL), DeploymentID: "ours"})
 		server.Close()
 		if got == nil || !strings.Contains(got.Message, want) || strings.Contains(got.Message, private) {
 			t.Errorf("%s: got %v, want %q in it", location, got, want)

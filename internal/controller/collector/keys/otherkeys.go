@@ -150,6 +150,9 @@ func (j *judge) isDoneAt(address string, c record.Cutoff) bool {
 	switch {
 	case !e.hasFailed(), hasValidToken:
 		return false
+	case c.Cause == record.CauseRevokeAt && j.isCurrent(e) && j.facts.Spec.resourceExists() && !j.facts.Spec.Retire:
+		// Coder may be running there, and a leaked token may have made keys that no poll has seen.
+		return false
 	case c.Insists && e.unavailable.Has(problem.DeploymentMismatch):
 		j.abandoned = append(j.abandoned, Abandoned{Address: address, OtherKeysOf: c.User})
 		return true

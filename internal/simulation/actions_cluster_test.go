@@ -1,0 +1,134 @@
+package simulation
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
+)
+
+// These happen to the cluster as a whole.
+
+var clusterActions = []userAction{
+	{"back the cluster up", 1, func(s *simulation) bool {
+		s.backup = s.takeBackup()
+		return true
+	}},
+	{"restore the cluster from a backup", 1, func(s *simulation) bool {
+		if s.backup == nil || s.mostly() {
+			s.backup = s.takeBackup()
+		}
+		s.loseCluster(false)
+		s.restoreBackup(s.backup)
+		return true
+	}},
+	{"lose the cluster, and apply the manifests again", 1, func(s *simulation) bool {
+		manifests := slices.DeleteFunc(s.takeBackup().objects, isMadeByControllers)
+		s.loseCluster(true)
+		for _, o := range manifests {
+			o.SetFinalizers(nil)
+			o.SetAnnotations(nil)
+		}
+		s.restoreBackup(&backup{objects: manifests})
+		return true
+	}},
+	{"delete an OperatorToken's revocation record", 1, func(s *simulation) bool {
+		return withOne(s, isLive, func(t *v1alpha1.OperatorToken) {
+			record := named[*corev1.Secret](s.api, providerNamespace, recordstore.SecretName(string(t.UID)))
+			if record == nil {
+				return
+			}
+			r := s.resources[t.UID]
+			r.settledGeneration = 0
+			s.breakPromises(func(p *promise) bool { return r.users[p.user] || p.by == r })
+			for _, k := range s.keysWhere(func(k *key) bool { return k.isOf(r) }) {
+				k.forget()
+			}
+			deleteSecret(s, record, nil)
+		})
+	}},
+	{"start a second cluster on the first database", 1, func(s *simulation) bool {
+		if len(s.clusters) > 1 {
+			return false
+		}
+		second := s.addCluster()
+		second.asUser(func() {
+			second.createOwnConfig()
+			s.must(second.api.Create(s.t.Context(), newLoneToken(loneNames[0], ownConfigRef, pickOne(s, users))))
+		})
+		return true
+	}},
+	{"stop the provider for longer than a token lives", 1, func(s *simulation) bool {
+		s.stopProvidersFor(tokenLifetime + time.Minute)
+		return true
+	}},
+}
+
+// A backup has what a backup tool keeps: no UIDs, owners or status.
+type backup struct {
+	objects []client.Object
+	refs    map[string]objectKey
+}
+
+func (s *simulation) takeBackup() *backup {
+	b := &backup{refs: maps.Clone(s.crossplane.refs)}
+	for _, o := range all[client.Object](s.api) {
+		isLeftOver := !isLive(o) || s.resources[o.GetUID()] != nil && s.resources[o.GetUID()].isUnwanted
+		if o = withStatusOf(copyOf(o), emptyLike(o)); !isLeftOver {
+			o.SetOwnerReferences(nil)
+			b.objects = append(b.objects, o)
+		}
+	}
+	// Backup tools restore Secrets before custom resources.
+	slices.SortStableFunc(b.objects, func(a, b client.Object) int {
+		order := map[bool]int{true: 0, false: 1}
+		return order[kindOf(a) == "Secret"] - order[kindOf(b) == "Secret"]
+	})
+	return b
+}
+
+func isMadeByControllers(o client.Object) bool {
+	labels := o.GetLabels()
+	return labels[v1alpha1.LabelRole] != "" || labels[v1alpha1.LabelTokenID] != "" || labels[v1alpha1.LabelControlPlane] != ""
+}
+
+func (s *simulation) loseCluster(isForGood bool) {
+	for _, r := range s.resources {
+		if r.cluster == s && r.end == "" {
+			r.end = lost
+		}
+		// A backup may bring back a record that still owes something.
+		r.finishedAt = never
+	}
+	for user := range s.offboardedUntil {
+		s.offboardedUntil[user] = never
+	}
+	for _, k := range s.keysWhere(func(k *key) bool { return !isToken(k) || k.claimants[0].cluster == s || k.owed != "" }) {
+		if isToken(k) && k.claimants[0].cluster != s {
+			k.owed = ""
+			continue
+		}
+		k.forget()
+		k.isForgotten, k.isHeld, k.isInPod = isForGood, false, false
+	}
+	s.promises = nil
+	s.api, s.crossplane = s.newAPI(), crossplane{}
+	s.startProvider()
+}
+
+func (s *simulation) restoreBackup(b *backup) {
+	s.crossplane.refs = maps.Clone(b.refs)
+	s.asUser(func() {
+		for _, o := range b.objects {
+			o = copyOf(o)
+			meta.RemoveFinalizer(o, foreignFinalizer)
+			s.must(s.api.Create(s.t.Context(), o))
+		}
+	})
+}

@@ -1,0 +1,125 @@
+package simulation
+
+import (
+	"slices"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+)
+
+// A user's other keys are not owed because of how things stand, but because of one moment: a
+// revokeAt, a deletion or a withdrawal. At that moment the model notes a promise.
+
+// A promise is that some keys of a user end at one server.
+type promise struct {
+	why  string
+	db   *server
+	user string
+	keys []*key
+	// token is one that shows that the provider knows the server. It knows it for as long as that lives.
+	token *key
+	login string
+	by    *resource
+
+	// revokeAt is set if that is the reason.
+	revokeAt time.Time
+	// takesRoles is set if the reason is a withdrawal.
+	takesRoles bool
+}
+
+func (m *model) breakPromises(match func(*promise) bool) {
+	m.promises = slices.DeleteFunc(m.promises, match)
+}
+
+// promiseFor makes a promise for each server that has a token, if complete agrees.
+func (s *simulation) promiseFor(token *key, why string, complete func(p *promise, valid []*key) bool) {
+	for _, host := range hosts {
+		db := s.servers[host]
+		p := &promise{why: why, db: db, user: token.user, token: token, login: token.recordedAt[host], by: token.owner}
+		if p.login != "" && p.by != nil && db.hasValid(token.id) && complete(p, s.validKeysOf(token.user, db)) {
+			s.promises = append(s.promises, p)
+		}
+	}
+}
+
+func (s *simulation) wantedTokensOf(r *resource) []*key {
+	return s.keysWhere(func(k *key) bool {
+		return k.owner == r && k.hadSecret && s.whyWanted(&server{deploymentID: k.deploymentID}, k) != ""
+	})
+}
+
+func where(keys []*key, match func(*key) bool) []*key {
+	return slices.DeleteFunc(slices.Clone(keys), func(k *key) bool { return !match(k) })
+}
+
+// promiseRevokeAt is called before the user sets a resource's revokeAt to now.
+func (s *simulation) promiseRevokeAt(r *resource) {
+	for _, token := range s.wantedTokensOf(r) {
+		s.promiseFor(token, "revokeAt covers it", func(p *promise, valid []*key) bool {
+			p.revokeAt = time.Now().Truncate(time.Second)
+			p.keys = where(valid, func(k *key) bool {
+				return k == token || !r.otherKeys[v1alpha1.OtherKeysKeep] && (!isToken(k) || k.isUnmanagedIn(s))
+			})
+			return !meta.WasDeleted(r)
+		})
+	}
+}
+
+// promiseDeletion is called before the user deletes a resource.
+func (s *simulation) promiseDeletion(r *resource) {
+	policy := r.Spec.ForProvider.OtherKeys
+	for _, token := range s.wantedTokensOf(r) {
+		s.promiseFor(token, "its user's last resource is deleted", func(p *promise, valid []*key) bool {
+			p.keys = where(valid, func(k *key) bool {
+				return k.kind == sessionKey || k.kind == workspaceKey && policy == v1alpha1.OtherKeysRevoke
+			})
+			isLast := !slices.ContainsFunc(valid, func(k *key) bool { return isToken(k) && k.owner != r })
+			return isLast && policy != v1alpha1.OtherKeysKeep && r.allows(xpv2.ManagementActionDelete) && !r.isPaused() && !meta.WasDeleted(r)
+		})
+	}
+}
+
+// promiseOffboarding is called before the user stores a config with other grants.
+func (s *simulation) promiseOffboarding(next *v1alpha1.ClusterProviderConfig) {
+	s.breakPromises(func(p *promise) bool { return p.takesRoles })
+	losesGrant := func(k *key) bool { return k.isGranted && k.owner != nil && isOffboarded(next, k.namespace(), k.user) }
+	for _, token := range s.keysWhere(func(k *key) bool { return losesGrant(k) && k.excuse == "" }) {
+		s.promiseFor(token, "its user is offboarded", func(p *promise, valid []*key) bool {
+			p.keys, p.takesRoles = where(valid, func(k *key) bool { return !isToken(k) }), true
+			isEnded := func(k *key) bool { return !isToken(k) || losesGrant(k) && k.recordedAt[p.db.host] == p.login }
+			return p.by.usesGrant() && s.serverOf(p.by) == p.db && len(where(valid, isEnded)) == len(valid)
+		})
+	}
+}
+
+// isDue reports whether the reason for a promise has lasted, and the provider can keep it.
+func (s *simulation) isDue(p *promise) bool {
+	isAskedFor := p.revokeAt.IsZero() || p.by.end == "" && timeOf(p.by.Spec.ForProvider.RevokeAt).Equal(p.revokeAt)
+	return isAskedFor && p.db.takesWrites() && p.db.accepts(p.login) && s.canRemember()
+}
+
+// hasLapsed reports whether the provider may have given up on the promise's server.
+func (s *simulation) hasLapsed(p *promise) bool {
+	isStillInUse := !p.revokeAt.IsZero() && p.by.end == "" && s.serverOf(p.by) == p.db
+	return !p.token.expiresAt.After(time.Now()) && !isStillInUse
+}
+
+func (s *simulation) judgePromises() {
+	s.breakPromises(s.hasLapsed)
+	for _, p := range s.promises {
+		if !s.isDue(p) {
+			continue
+		}
+		for _, k := range where(p.keys, func(k *key) bool { return p.db.hasValid(k.id) }) {
+			s.fail("the %s %s of user %s is valid at %s, although %s", k.kind, k.id, k.user, p.db.host, p.why)
+		}
+		canTakeRoles := !p.db.cannotEditUsers && p.db.users[userID(p.user)].Name == p.user
+		if roles := p.db.identityOf(p.user).roles; p.takesRoles && canTakeRoles && roles != "" {
+			s.fail("user %s has the roles [%s] at %s, although it is offboarded", p.user, roles, p.db.host)
+		}
+	}
+	s.breakPromises(s.isDue)
+}

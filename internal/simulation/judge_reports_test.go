@@ -1,0 +1,194 @@
+package simulation
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+)
+
+// This part of the judge holds the provider to what it says. It fails on a confirmation that is
+// false, on a warning that is false, and on a valid key that nothing shows.
+
+func (s *simulation) judgeStored(o client.Object) {
+	switch o := o.(type) {
+	case *v1alpha1.OperatorToken:
+		s.judgeRevokedThrough(o.Status.AtProvider.RevokedThrough, func(r *resource) bool { return r.UID == o.UID })
+	case *controlplane.ControlPlane:
+		s.judgeRevokedThrough(o.Status.RevokedThrough, func(r *resource) bool { return metav1.IsControlledBy(r, o) && !r.isDeletedByHand })
+	case *v1alpha1.ClusterProviderConfig:
+		if meta.WasDeleted(o) && sharedConfig(s.api) == nil {
+			s.judgeDeletedConfig()
+		}
+	}
+}
+
+func (s *simulation) judgeRevokedThrough(confirmed *metav1.Time, isAbout func(*resource) bool) {
+	for _, p := range s.promises {
+		if confirmed == nil || p.revokeAt.IsZero() || confirmed.Time.Before(p.revokeAt) || !isAbout(p.by) || s.hasLapsed(p) {
+			continue
+		}
+		for _, k := range where(p.keys, func(k *key) bool { return p.db.hasValid(k.id) }) {
+			s.fail("revokedThrough is %s, and the %s %s of user %s is valid at %s", confirmed, k.kind, k.id, k.user, p.db.host)
+		}
+	}
+}
+
+// judgeFinishedDeletion is called when the provider removes its finalizer, which says that the
+// tokens are gone from the database that Coder uses.
+func (s *simulation) judgeFinishedDeletion(r *resource) {
+	for _, k := range s.keysWhere(func(k *key) bool { return k.owner == r && r.allows(xpv2.ManagementActionDelete) }) {
+		// The provider goes by its cache, and cannot know of a move that has only just happened.
+		db := s.serverOf(r)
+		if db != nil && k.recordedAt[db.host] != "" && db.hasValid(k.id) && r.settledGeneration >= r.Generation-1 {
+			s.fail("OperatorToken %s is gone, and its token %s is valid at %s", r.Name, k.id, db.host)
+		}
+	}
+}
+
+func (s *simulation) judgeDeletedConfig() {
+	for _, k := range s.grantedTokens() {
+		for host := range k.recordedAt {
+			if k.isGranted && k.owner != nil && k.owner.end == "" && !meta.WasDeleted(k.owner) && s.servers[host].hasValid(k.id) {
+				s.fail("the ClusterProviderConfig is gone, and nobody can withdraw token %s at %s", k.id, host)
+			}
+		}
+	}
+}
+
+// Event checks what an event says of the keys that it names.
+func (s *simulation) Event(about *corev1.ObjectReference, eventType, reason, message string) {
+	s.note("  event %s on %s %s: %s", reason, about.Kind, about.Name, message)
+	s.warnedOf[reason] = s.warnedOf[reason] || eventType == corev1.EventTypeWarning
+	var db *server
+	if i := slices.IndexFunc(hosts, func(host string) bool { return strings.Contains(message, " "+host) }); i >= 0 {
+		db = s.servers[hosts[i]]
+	}
+	if r := s.resources[about.UID]; reason == "ResourceVanished" && r != nil && r.end != vanished {
+		s.fail("OperatorToken %s is said to have vanished, and its end is %q", r.Name, r.end)
+	}
+	if reason == "Abandoned" {
+		s.breakPromises(func(p *promise) bool { return p.db == db || db == nil })
+	}
+
+	for _, k := range s.keysWhere(func(k *key) bool { return strings.Contains(message, k.id) }) {
+		switch reason {
+		case "Revoked":
+			if db.hasValid(k.id) {
+				s.fail("key %s is said to be revoked, and is valid at %s", k.id, db.host)
+			}
+		case "Abandoned":
+			s.judgeAbandoned(db, k)
+		case "UnmanagedTokens":
+			if k.owner != nil && k.owner.cluster == s && len(k.recordedAt) > 0 {
+				s.fail("token %s is said to be unmanaged, and is of OperatorToken %s", k.id, k.owner.Name)
+			}
+		}
+	}
+}
+
+// judgeAbandoned is for a warning that a token may stay valid. db is nil if it does not say where.
+func (s *simulation) judgeAbandoned(db *server, k *key) {
+	if db != nil {
+		delete(k.recordedAt, db.host)
+	}
+	// Only a fault keeps the provider from noting what it has revoked, and then the key is not owed for that reason.
+	isKnownToBeGone := k.owed == revokedBefore && k.owner != nil && len(k.recordedAt) == 0 && (db == nil || k.revokedAt[db.host])
+	if isKnownToBeGone && !slices.ContainsFunc(hosts, func(host string) bool { return s.servers[host].hasValid(k.id) }) {
+		s.fail("token %s is said to be abandoned, and the provider has revoked it", k.id)
+	}
+}
+
+// judgeIsShownAsPending wants an owed token in Healthy, in a warning and in the alert's metric.
+func (s *simulation) judgeIsShownAsPending(k *key, why string) {
+	r, says := k.owner, func(c xpv2.Condition) bool {
+		return c.Status == corev1.ConditionFalse && strings.Contains(c.Message, k.id)
+	}
+	isShown := r.end == "" && says(r.GetCondition(v1alpha1.TypeHealthy))
+	if r.end != "" {
+		hasConfig := s.configOf(r) != nil && r.settledGeneration >= r.Generation-1
+		isShown = !hasConfig || slices.ContainsFunc(s.configs(), func(c anyConfig) bool { return says(c.status.GetCondition(v1alpha1.TypeHealthy)) })
+	}
+	if pending := s.pendingInMetrics(); !isShown || pending == 0 || !s.warnedOf[string(v1alpha1.ReasonRevocationPending)] {
+		s.fail("token %s is valid, although %s; Healthy shows it: %t; the metric is %v; its resource has %+v", k.id, why, isShown, pending, r.Status.Conditions)
+	}
+}
+
+func (s *simulation) pendingInMetrics() (sum float64) {
+	registry := prometheus.NewRegistry()
+	s.must(registry.Register(s.provider.metrics))
+	families, err := registry.Gather()
+	s.must(err)
+	for _, family := range families {
+		for _, series := range family.GetMetric() {
+			if family.GetName() == "provider_coder_token_revocations_pending" {
+				sum += series.GetGauge().GetValue()
+			}
+		}
+	}
+	return sum
+}
+
+// judgeEveryKeyIsShown wants each valid key in a config's database on a resource, or on that config.
+func (s *simulation) judgeEveryKeyIsShown() {
+	onResources := map[string]bool{}
+	for _, t := range all[*v1alpha1.OperatorToken](s.api) {
+		onResources[t.Status.AtProvider.ID] = true
+		for _, retiring := range t.Status.AtProvider.Retiring {
+			onResources[retiring.ID] = true
+		}
+	}
+	for _, config := range s.configs() {
+		db := s.reachedBy(config)
+		if db == nil {
+			continue
+		}
+		// A key that has just been made, or has just expired, may not have been polled yet.
+		isSettled := func(k *key) bool { return db.hasValid(k.id) && time.Since(k.createdAt) > time.Minute }
+		for _, k := range s.keysWhere(isSettled) {
+			i := slices.IndexFunc(config.status.Keys, func(listed v1alpha1.Key) bool { return listed.ID == k.id })
+			switch {
+			case i >= 0:
+				s.judgeListedKey(db, config, k, config.status.Keys[i])
+			case k.kind != personsKey && !onResources[k.id]:
+				s.fail("the %s %s is valid at %s, and neither a resource nor config %s shows it", k.kind, k.id, db.host, config.GetName())
+			}
+		}
+	}
+}
+
+func (s *simulation) judgeListedKey(db *server, config anyConfig, k *key, listed v1alpha1.Key) {
+	isRight := true
+	switch {
+	case k.kind == personsKey:
+		isRight = false
+	case listed.State == v1alpha1.KeyOwed:
+		isRight = s.whyWanted(db, k) == ""
+	case !isToken(k):
+		isRight = listed.State == v1alpha1.KeyOther
+	case k.isUnmanagedIn(s):
+		isRight = listed.State == v1alpha1.KeyUnmanaged
+	case k.owner != nil && len(k.recordedAt) > 0:
+		isRight = listed.State == v1alpha1.KeyKept || listed.State == v1alpha1.KeyWanted && k.owner.end == vanished
+	}
+	namesAnotherTenant := config.GetNamespace() != "" && listed.Resource != "" && !strings.HasPrefix(listed.Resource, config.GetNamespace()+"/")
+	if !isRight || namesAnotherTenant {
+		s.fail("config %s shows the %s %s as %+v", config.GetName(), k.kind, k.id, listed)
+	}
+}
+
+// judgeNoFalseAlarm fails if a revocation is said to be pending while nothing is in its way.
+func (s *simulation) judgeNoFalseAlarm() {
+	if pending := s.pendingInMetrics(); pending > 0 && s.isUnhindered() {
+		s.fail("%v revocations are said to be pending, and nothing is in their way", pending)
+	}
+}

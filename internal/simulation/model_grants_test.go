@@ -1,0 +1,142 @@
+package simulation
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+)
+
+// This is the model's own reading of users and grants.
+
+// An identity is a user with its roles. A role in an organization is written as organization/role.
+type identity struct {
+	name    string
+	regular bool
+	// roles are sorted, and joined by spaces.
+	roles string
+}
+
+func identityInSpec(u v1alpha1.User) identity { return identityInCoder(asCoderUser(u)) }
+
+func asCoderUser(u v1alpha1.User) coder.User {
+	user := coder.User{Name: u.Name, Regular: u.Type == v1alpha1.UserTypeRegular, Roles: u.Roles}
+	for _, m := range u.Organizations {
+		user.Organizations = append(user.Organizations, coder.Membership{Name: m.Name, Roles: m.Roles})
+	}
+	return user
+}
+
+func identityInCoder(u coder.User) identity {
+	roles := slices.Clone(u.Roles)
+	for _, m := range u.Organizations {
+		for _, role := range m.Roles {
+			roles = append(roles, m.Name+"/"+role)
+		}
+	}
+	slices.Sort(roles)
+	return identity{name: u.Name, regular: u.Regular, roles: strings.Join(roles, " ")}
+}
+
+// identityOf returns a user of the provider's as a database has it, under the name that it was created with.
+func (db *server) identityOf(user string) identity {
+	found := identityInCoder(db.users[userID(user)].User)
+	found.name = user
+	return found
+}
+
+func (id identity) hasNoMoreRolesThan(other identity) bool {
+	return !slices.ContainsFunc(strings.Fields(id.roles), func(role string) bool { return !slices.Contains(strings.Fields(other.roles), role) })
+}
+
+// sharedConfig returns the ClusterProviderConfig, or nil.
+func sharedConfig(m *memoryAPI) *v1alpha1.ClusterProviderConfig {
+	return named[*v1alpha1.ClusterProviderConfig](m, "", sharedConfigName)
+}
+
+// grants reports whether a config has a grant for a namespace, of any user or of one that fits.
+func grants(config *v1alpha1.ClusterProviderConfig, namespace string, fits func(granted identity) bool) bool {
+	return slices.ContainsFunc(config.Spec.Grants, func(g v1alpha1.Grant) bool {
+		return slices.Contains(g.Namespaces, namespace) && (g.User == nil || fits(identityInSpec(*g.User)))
+	})
+}
+
+func grantsExactly(config *v1alpha1.ClusterProviderConfig, namespace string, asked identity) bool {
+	return grants(config, namespace, func(granted identity) bool { return granted == asked })
+}
+
+func grantsAtLeast(config *v1alpha1.ClusterProviderConfig, namespace string, has identity) bool {
+	return grants(config, namespace, func(granted identity) bool { return granted.name == has.name && has.hasNoMoreRolesThan(granted) })
+}
+
+// isOffboarded reports whether no grant names a user, and a namespace may not have just any user.
+func isOffboarded(config *v1alpha1.ClusterProviderConfig, namespace, user string) bool {
+	isNamed := slices.ContainsFunc(config.Spec.Grants, func(g v1alpha1.Grant) bool { return g.User != nil && g.User.Name == user })
+	return !isNamed && !grants(config, namespace, func(identity) bool { return false })
+}
+
+func (k *key) namespace() string { return k.claimants[0].Namespace }
+
+// grantedTokens returns the tokens that may count as used under the ClusterProviderConfig.
+func (m *model) grantedTokens() []*key {
+	return m.keysWhere(func(k *key) bool { return k.mayBeGranted })
+}
+
+// isWithdrawn reports whether the grant of a token is gone for certain.
+func (s *simulation) isWithdrawn(k *key) bool {
+	config := sharedConfig(s.api)
+	if config == nil || !k.isGranted {
+		return false
+	}
+	for user := range k.mayBeFor {
+		if grantsExactly(config, k.namespace(), user) {
+			return false
+		}
+	}
+	return true
+}
+
+// noteGrants notes what the specs and the grants, as they are now, allow the provider to conclude.
+func (s *simulation) noteGrants() {
+	config := sharedConfig(s.clusters[0].api)
+	for _, k := range s.keys {
+		for _, r := range k.claimants {
+			asked := identityInSpec(r.Spec.ForProvider.User)
+			isGranted := config != nil && r.usesGrant() && grantsExactly(config, r.Namespace, asked)
+			if r.end == "" && asked.name == k.user && (isGranted || !k.isGranted) {
+				k.mayBeFor[asked] = true
+			}
+			// While an edit of the user waits, the resource goes on with the one that it had.
+			k.mayBeGranted = k.mayBeGranted || r.end == "" && isGranted && asked.name == k.user
+		}
+		if config == nil || !k.mayBeGranted {
+			continue
+		}
+		for user := range k.mayBeFor {
+			if !grantsExactly(config, k.namespace(), user) {
+				k.excuseBy("its grant was withdrawn")
+			}
+		}
+		if isOffboarded(config, k.namespace(), k.user) {
+			s.offboardedUntil[k.user] = never
+		}
+	}
+	s.noteRolesBeyondGrants()
+}
+
+// noteRolesBeyondGrants excuses the tokens whose user has too many roles that cannot be taken away.
+func (s *simulation) noteRolesBeyondGrants() {
+	// The provider may compare the user with the grants that its cache has.
+	for _, config := range []*v1alpha1.ClusterProviderConfig{sharedConfig(s.clusters[0].api), sharedConfig(s.clusters[0].provider.cache)} {
+		for _, db := range s.servers {
+			for id := range db.rows {
+				k := s.keys[id]
+				isStuck := db.cannotEditUsers || db.users[userID(k.user)].Name != k.user
+				if config != nil && k.mayBeGranted && isStuck && !grantsAtLeast(config, k.namespace(), db.identityOf(k.user)) {
+					k.excuseBy("its user has roles beyond the grant")
+				}
+			}
+		}
+	}
+}

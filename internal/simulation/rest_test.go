@@ -1,0 +1,121 @@
+package simulation
+
+import (
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+)
+
+// This is how a history ends: first with a ControlPlane that works, and then with nothing.
+
+// comeToRest ends every fault and hold, and lets the controllers finish.
+func (s *simulation) comeToRest() {
+	s.note("coming to rest")
+	s.faulty, s.crossplane.paused = false, false
+	s.asUser(func() {
+		s.removeObstacles()
+		s.releaseHolds()
+		s.removePod()
+		s.restoreLogins()
+	})
+	s.runCalmly(time.Minute)
+	s.asUser(s.repairPlane)
+
+	// This is the longest back-off of a mint.
+	s.runCalmly(5 * time.Minute)
+	// A renewal may fall into this time. Its overlap is then waited for too.
+	for range 10 {
+		before := s.writes
+		if s.runCalmly(overlap + time.Second); s.writes == before {
+			s.judgeKeys()
+			return
+		}
+	}
+	s.fail("the controllers do not come to rest")
+}
+
+// restoreLogins makes every login work that has ever been used.
+func (s *simulation) restoreLogins() {
+	for _, db := range s.servers {
+		db.acceptsAnyLogin = true
+	}
+}
+
+// repairPlane does what the conditions of a ControlPlane would tell its user to.
+func (s *simulation) repairPlane() {
+	if s.plane() == nil {
+		s.createPlane()
+	}
+	update(s, s.plane(), func(cp *controlplane.ControlPlane) {
+		access := &cp.Spec.OperatorAccess
+		cp.Spec.VerifyURL, access.Disabled, access.ManagementPolicies, access.Consumers = "", false, allPolicies, nil
+		if db, user := s.planeServer(), access.Token.User; !db.canMintFor(user) || s.isAskedForByOthers(user.Name) {
+			access.Token.User = v1alpha1.User{Name: "successor"}
+		}
+	})
+	s.takeBackDeletion(s.composedResources()...)
+	if !s.usesGrant {
+		return
+	}
+	if sharedConfig(s.api) == nil {
+		s.createSharedConfig()
+	}
+	editGrants(func(s *simulation, grants []v1alpha1.Grant) []v1alpha1.Grant {
+		return append(grants, s.grantsAskedFor()...)
+	})(s)
+}
+
+func (s *simulation) isAskedForByOthers(user string) bool {
+	for _, r := range s.resources {
+		if r.users[user] && !r.isComposed() {
+			return true
+		}
+	}
+	return false
+}
+
+// deleteEverything deletes the configs together with the resources, as deleting a directory of manifests does.
+func (s *simulation) deleteEverything() {
+	s.note("deleting everything")
+	s.deletePlane()
+	for _, o := range all[client.Object](s.api) {
+		switch o := o.(type) {
+		case *v1alpha1.OperatorToken:
+			if isLone(o) || len(o.OwnerReferences) == 0 {
+				s.deleteToken(o)
+			}
+		case *v1alpha1.ProviderConfig, *v1alpha1.ClusterProviderConfig, *v1alpha1.TokenPublication, *v1alpha1.TokenConsumer:
+			s.must(s.api.Delete(s.t.Context(), o))
+		}
+	}
+	s.breakPromises(func(p *promise) bool { return p.takesRoles })
+}
+
+// outliveEveryToken lets the deletions finish, and the tokens that were left expire.
+func (s *simulation) outliveEveryToken() {
+	s.asUser(func() {
+		s.removeObstacles()
+		for _, t := range all[*v1alpha1.OperatorToken](s.api) {
+			update(s, t, func(t *v1alpha1.OperatorToken) {
+				setPaused(t, false)
+				t.Spec.ManagementPolicies = allPolicies
+			})
+		}
+	})
+	s.runCalmly(time.Minute)
+	s.stopProvidersFor(2 * tokenLifetime)
+	s.runCalmly(time.Minute)
+}
+
+func (s *simulation) stopProvidersFor(span time.Duration) {
+	for _, cluster := range s.clusters {
+		cluster.provider.stop()
+	}
+	s.pass(span)
+	for _, cluster := range s.clusters {
+		cluster.startProvider()
+	}
+}

@@ -54,7 +54,7 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: OperatorToken {{ $labels.namespace }}/{{ $labels.name }} cannot revoke a token, which may still be valid.
+        summary: A key of the OperatorToken or config {{ $labels.namespace }}/{{ $labels.name }} cannot be revoked, and may still be valid.
         runbook: docs/runbooks/alerts.md#codertokenrevocationpending
     - alert: CoderTokenMintedRepeatedly
       # Renewals are left out, since a short-lived token has many.

@@ -134,7 +134,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, namespace: coder, name: dead}
       exp_annotations:
-        summary: OperatorToken coder/dead cannot revoke a token, which may still be valid.
+        summary: A key of the OperatorToken or config coder/dead cannot be revoked, and may still be valid.
         runbook: docs/runbooks/alerts.md#codertokenrevocationpending
 
 - name: mints of all causes add up, but renewals and a single rotation do not alert

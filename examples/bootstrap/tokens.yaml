@@ -16,8 +16,8 @@ spec:
       user:
         name: bootstrap
         roles: [owner]
-      # Deleting or disabling this ControlPlane also revokes the keys that Coder gave this user,
-      # such as the keys of its workspaces.
+      # Deleting or disabling this ControlPlane also revokes the keys of this user's running
+      # workspaces, which are spared by default.
       otherKeys: Revoke
     # A replaced token is not revoked while a pod of the Job may still be using it.
     consumers:

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
@@ -111,7 +112,9 @@ func TestGitOpsShowsPausesAndDeletionsOfTheProvidersKinds(t *testing.T) {
 	pausedTooEarly := gitops.Verdict{ArgoCD: gitops.Suspended, Kstatus: status.CurrentStatus, Flux: status.InProgressStatus}
 	unborn := w.Token("unborn", func(t *v1alpha1.OperatorToken) { t.Annotations = pauseAnnotation() })
 	harness.Change(w, k.lone, func() { k.lone.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{} })
-	g.become(pausedTooEarly, "Paused", unborn, k.lone)
+	g.become(pausedTooEarly, "Paused", unborn)
+	// One that has a token goes on reporting on it.
+	g.become(readyButPaused, "Paused", k.lone)
 	harness.Change(w, k.lone, func() { k.lone.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{"*"} })
 	g.become(allSayReady, "", k.lone)
 
@@ -120,15 +123,40 @@ func TestGitOpsShowsPausesAndDeletionsOfTheProvidersKinds(t *testing.T) {
 	}
 }
 
+func TestGitOpsShowsAnOwedKeyWhateverBecomesOfItsResource(t *testing.T) {
+	w := parallelWorld(t)
+	g := watchAsGitOps(w)
+	db := w.Database()
+	w.PointAt(db.URL)
+	config, resource := w.Config(), w.Token(tokenName)
+	w.AwaitToken(resource, "")
+	showsOwedKey := func(j judged) bool {
+		return j.verdict.ArgoCD == gitops.Degraded && j.verdict.Flux == status.InProgressStatus && strings.HasPrefix(j.message, "RevocationPending: ")
+	}
+
+	db.SetReadOnly(true)
+	setPaused(w, resource, true)
+	harness.Change(w, resource, func() { resource.Spec.ForProvider.RevokeAt = harness.Now() })
+	g.awaitVersion(resource, showsOwedKey)
+
+	setPaused(w, resource, false)
+	w.Delete(resource)
+	g.awaitVersion(resource, func(j judged) bool { return j.GetDeletionTimestamp() != nil && showsOwedKey(j) })
+
+	w.Kubectl("patch", "operatortoken", resource.Name, "--type", "merge", "--patch", `{"spec": {"managementPolicies": ["Observe", "Create", "Update"]}}`)
+	g.become(readyButBlocked, "RevocationPending: ", config)
+	db.SetReadOnly(false)
+	g.become(allSayReady, "", config)
+}
+
 // checkDeletion deletes an object in the foreground, so that even one without a finalizer is seen to go.
 func (g *gitopsWatch) checkDeletion(o client.Object) {
 	g.Helper()
 	g.Delete(o, client.PropagationPolicy(metav1.DeletePropagationForeground))
 	j := g.awaitVersion(o, func(j judged) bool { return j.GetDeletionTimestamp() != nil })
 	want := gitops.Verdict{ArgoCD: gitops.Progressing, Kstatus: status.TerminatingStatus, Flux: status.InProgressStatus}
-	switch j.GetKind() {
-	case v1alpha1.ProviderConfigKind, v1alpha1.ClusterProviderConfigKind, v1alpha1.TokenConsumerKind:
-		// These have no expression.
+	if j.GetKind() == v1alpha1.TokenConsumerKind {
+		// It has no expression.
 		want.Flux = status.TerminatingStatus
 	}
 	g.Must(j.check(want, "Being deleted"))

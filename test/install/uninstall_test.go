@@ -10,7 +10,11 @@ import (
 	"github.com/crossplane-contrib/provider-coder/test/harness/runbook"
 )
 
-const deleteResources, removePackages = "1. Delete the resources", "2. Remove the packages"
+const (
+	deleteResources = "1. Delete the resources"
+	revokeTheRest   = "2. Revoke the keys that are left"
+	removePackages  = "3. Remove the packages"
+)
 
 func openUninstalling(w *harness.World) *runbook.Reader {
 	r := runbook.Open(w, "uninstalling.md")
@@ -36,10 +40,12 @@ func (s *site) awaitRemoval(dir string) {
 	})
 	left, err := s.Run("", "kubectl", "get", "--kustomize", filepath.Join(dir, "_output/upgrade"), "--ignore-not-found", "--output", "name")
 	lease := s.Kubectl("--namespace", harness.ProviderNamespace, "get", "lease/provider-coder", "--ignore-not-found", "--output", "name")
-	s.Must(errors.Join(err, harness.Equal("objects of the install", left, ""), harness.Equal("the Lease", lease, "")))
+	ledger := s.Kubectl("--namespace", harness.ProviderNamespace, "get", "configmaps", "--selector", v1alpha1.LabelRole+"="+v1alpha1.RoleLedger, "--output", "name")
+	s.Must(errors.Join(err, harness.Equal("objects of the install", left, ""), harness.Equal("the Lease", lease, ""), harness.Equal("the ledger", ledger, "")))
 }
 
-// uninstallWhileInUse follows the whole runbook in a cluster with tokens, one of which has started a workspace.
+// uninstallWhileInUse follows the whole runbook in a cluster with tokens. One has started a workspace,
+// and two are spared by their management policies, of which one is under a grant.
 func (s *site) uninstallWhileInUse(dir string) {
 	db := s.Database()
 	s.Cleanup(db.Serve(harness.FreeAddress(), "CODER_PROVISIONER_DAEMONS=1", "CHECKPOINT_DISABLE=1"))
@@ -50,7 +56,10 @@ func (s *site) uninstallWhileInUse(dir string) {
 	harness.Change(s.World, plane, func() {
 		plane.Spec.OperatorAccess.Consumers = []v1alpha1.WorkloadReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: "app"}}
 	})
-	s.ClusterConfig()
+	keptUser, grantedUser := s.User()+"-kept", s.User()+"-team"
+	grantor := s.ClusterConfig(v1alpha1.Grant{Namespaces: []string{s.Namespace}})
+	kept := s.AwaitToken(s.Token("kept", withoutDelete(keptUser)), "")
+	granted := s.AwaitToken(s.Token("granted", withoutDelete(grantedUser), harness.Using(grantor)), "")
 	token, planeToken := s.AwaitToken(s.Token("ci"), ""), s.AwaitPlane(plane, db, "")
 	s.startWorkspace(db, token)
 
@@ -60,11 +69,22 @@ func (s *site) uninstallWhileInUse(dir string) {
 	r.Paste(deleteResources)
 	keys := harness.Value[int](db, `SELECT count(*) FROM api_keys k JOIN users u ON u.id = k.user_id WHERE u.username = $1`, s.User())
 	s.Must(errors.Join(db.Refuses(token), db.Refuses(planeToken), harness.Equal("keys of the user", keys, 0)))
+	s.Must(errors.Join(db.Refuses(granted), db.Accepts(kept)))
+	r.Set("DATABASE_URL", db.URL)
+	r.Paste(revokeTheRest, harness.ID(kept))
+	s.Must(db.Refuses(kept))
 	r.Paste(removePackages)
 	s.awaitRemoval(dir)
 
-	s.deleteUser(r, db)
+	s.deleteUsers(r, db, keptUser, grantedUser)
 	r.Finish()
+}
+
+func withoutDelete(user string) func(*v1alpha1.OperatorToken) {
+	return func(t *v1alpha1.OperatorToken) {
+		t.Spec.ForProvider.User.Name = user
+		t.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{"Observe", "Create", "Update"}
+	}
 }
 
 func (s *site) startWorkspace(db *harness.Database, token string) {
@@ -77,21 +97,23 @@ func (s *site) startWorkspace(db *harness.Database, token string) {
 	s.Must(err)
 }
 
-// deleteUser follows the end of the runbook as an owner who is logged in.
-func (s *site) deleteUser(r *runbook.Reader, db *harness.Database) {
+// deleteUsers follows the end of the runbook as an owner who is logged in. It deletes the World's user, and some others.
+func (s *site) deleteUsers(r *runbook.Reader, db *harness.Database, others ...string) {
 	db.AddPerson("admin")
 	admin := db.AddOtherKey("admin")
 	r.Set("CODER_URL", db.CoderURL)
 	r.Set("CODER_SESSION_TOKEN", admin)
 	r.Set("CODER_CONFIG_DIR", s.TempDir())
 	r.Type("export CODER_URL CODER_SESSION_TOKEN CODER_CONFIG_DIR")
-	r.Set("DATABASE_URL", db.URL)
 	r.Set("CODER_USER", s.User())
 
 	r.Paste("The user that stays behind", s.User(), "{scratch}")
 	r.PasteAndFail("Delete the user", "has workspaces")
 	_, err := db.CLI(admin, "delete", s.User()+"/scratch", "--yes")
 	s.Must(err)
-	r.Paste("Delete the user")
+	for _, user := range append(others, s.User()) {
+		r.Set("CODER_USER", user)
+		r.Paste("Delete the user")
+	}
 	r.Paste("The user that stays behind", "(0 rows)")
 }

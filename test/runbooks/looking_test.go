@@ -25,6 +25,7 @@ func alerts(w *harness.World, r *runbook.Reader) {
 	awaitEvent(w, "Minted")
 
 	r.Paste("Alerts", harness.ID(token), "auditer", "Minted")
+	r.Paste("CoderTokenRevocationPending", w.Namespace, "Available")
 	r.Paste("CoderResourceUnhealthy", "operatortoken.coder.m.crossplane.io/ci", "auditer")
 	r.Paste("CoderProviderNotRunning", "/provider-coder:", w.Leader())
 }

@@ -2,7 +2,6 @@ package runbooks
 
 import (
 	"errors"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,7 +13,7 @@ import (
 func restoring(w *harness.World, r *runbook.Reader) {
 	db := w.Database()
 	w.PointAt(db.URL)
-	w.Config()
+	config := w.Config()
 	saved, lost := w.Token("saved"), w.Token("lost")
 	token, leftOver := w.AwaitToken(saved, ""), w.AwaitToken(lost, "")
 	backup := w.TokenSecret(saved.Name, token)
@@ -30,15 +29,13 @@ func restoring(w *harness.World, r *runbook.Reader) {
 	r.Paste("The cluster", "Adopted", harness.ID(token))
 	w.Must(harness.SameToken(w.Published(saved.Name), token))
 
-	r.Set("DATABASE_URL", db.URL)
-	lists := r.Paste("Tokens that nobody manages")
-	w.Must(errors.Join(
-		harness.Equal("lists that have the adopted token", strings.Count(lists, " "+harness.ID(token)), 2),
-		harness.Equal("lists that have the token left over", strings.Count(lists, " "+harness.ID(leftOver)), 1)))
+	r.Set("CONFIG_RESOURCE", "providerconfigs.coder.m.crossplane.io/"+config.Name)
+	w.Eventually("the config lists only the token left over", func() error {
+		listed := r.Paste("Tokens that nobody manages")
+		return errors.Join(harness.Contains("the list", listed, harness.ID(leftOver)+" Kept"), lacks(listed, harness.ID(token)))
+	})
 
-	linked := runbook.Open(w, "leaked-token.md")
-	linked.Set("DATABASE_URL", db.URL)
-	linked.Set("TOKEN_ID", harness.ID(leftOver))
-	linked.Paste("Without the provider")
+	r.Set("TOKEN_ID", harness.ID(leftOver))
+	r.Paste("Revoke one of them")
 	w.Must(db.HasOnly(token))
 }

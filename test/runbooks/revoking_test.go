@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -85,13 +86,18 @@ func stuckHold(w *harness.World, r *runbook.Reader) {
 }
 
 func deadDatabase(w *harness.World, r *runbook.Reader) {
-	const giveUp = "Give up on a deletion"
+	const giveUp, forget = "Give up on a deletion", "Give up on the keys"
 	db := w.Database()
 	w.PointAt(db.URL)
-	w.Config()
-	resource := w.Token("ci")
+	config, resource := w.Config(), w.Token("ci")
 	token := w.AwaitToken(resource, "")
 	r.Set("OPERATOR_TOKEN", resource.Name)
+	r.Set("CROSSPLANE_NAMESPACE", harness.ProviderNamespace)
+	awaitConfig := func(want xpv2.ConditionReason) {
+		w.Eventually("the config's Healthy has the reason "+string(want), func() error {
+			return errors.Join(harness.Refresh(w, config), harness.HasReason(config.Status.GetCondition(v1alpha1.TypeHealthy), want))
+		})
+	}
 
 	generation := resource.Generation
 	r.PasteAndFail(giveUp, "is not being deleted")
@@ -102,6 +108,12 @@ func deadDatabase(w *harness.World, r *runbook.Reader) {
 	w.Delete(resource)
 	w.AwaitReason(resource, v1alpha1.TypeHealthy, v1alpha1.ReasonRevocationPending)
 	r.Paste("A dead database", harness.ID(token), db.Name)
+	r.PasteAndFail(forget, "still exists")
 	r.Paste(giveUp)
-	w.Must(errors.Join(w.Gone(resource), harness.Equal("records", len(w.Records()), 0)))
+	w.Must(errors.Join(w.Gone(resource), harness.Equal("records while the token is owed", len(w.Records()), 1)))
+	awaitConfig(v1alpha1.ReasonRevocationPending)
+
+	r.Paste(forget)
+	w.Must(harness.Equal("records after giving up", len(w.Records()), 0))
+	awaitConfig(xpv2.ReasonAvailable)
 }

@@ -64,7 +64,18 @@ data:
       return {status = health, message = message}
     end
 
+    -- Neither a deletion nor a pause hides a key that should be revoked. A TokenPublication
+    -- only repeats what its OperatorToken says, and stops doing so while it is paused.
+    local healthy = conditions.Healthy or {}
+    local owesKey = healthy.reason == "RevocationPending" and obj.kind ~= "TokenPublication"
+    if owesKey and (obj.metadata.deletionTimestamp or isPaused()) then
+      return because("Degraded", healthy)
+    end
+
     if obj.metadata.deletionTimestamp then
+      if healthy.reason == "InUse" then
+        return {status = "Progressing", message = "Being deleted: " .. healthy.message}
+      end
       return {status = "Progressing", message = "Being deleted"}
     end
 

@@ -1,5 +1,5 @@
 # Copy healthCheckExprs into each Flux Kustomization that applies these kinds. Flux's own
-# check is enough for the provider's other kinds. See docs/runbooks/flux.md.
+# check is enough for a TokenConsumer. See docs/runbooks/flux.md.
 #
 # There is no `failed` expression. Every reason clears by itself once its cause is gone, as
 # when Coder has started, so Flux should wait until its timeout.
@@ -21,6 +21,18 @@ spec:
       !status.conditions.exists(c, c.type == 'Healthy' && c.status == 'False')
   - apiVersion: coder.m.crossplane.io/v1alpha1
     kind: TokenPublication
+    current: >-
+      !has(metadata.deletionTimestamp) && has(status.conditions) &&
+      status.conditions.exists(c, c.type == 'Ready' && c.status == 'True' && c.observedGeneration == metadata.generation) &&
+      !status.conditions.exists(c, c.type == 'Healthy' && c.status == 'False')
+  - apiVersion: coder.m.crossplane.io/v1alpha1
+    kind: ProviderConfig
+    current: >-
+      !has(metadata.deletionTimestamp) && has(status.conditions) &&
+      status.conditions.exists(c, c.type == 'Ready' && c.status == 'True' && c.observedGeneration == metadata.generation) &&
+      !status.conditions.exists(c, c.type == 'Healthy' && c.status == 'False')
+  - apiVersion: coder.m.crossplane.io/v1alpha1
+    kind: ClusterProviderConfig
     current: >-
       !has(metadata.deletionTimestamp) && has(status.conditions) &&
       status.conditions.exists(c, c.type == 'Ready' && c.status == 'True' && c.observedGeneration == metadata.generation) &&

@@ -61,7 +61,8 @@ type View struct {
 	Rows []Row
 	// User is the account with the name in the resource's spec, or nil.
 	User *Account
-	// Accounts are further accounts of the provider's that were asked for, in order of ID.
+	// Accounts are further accounts of the provider's that were asked for, in order of ID. The
+	// one that it created under the name in the spec is among them if that has been renamed.
 	Accounts []*Account
 }
 

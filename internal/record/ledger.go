@@ -39,6 +39,8 @@ type Memory struct {
 	KeyID  string `json:"keyID,omitempty"`
 	// DeploymentID is the Coder deployment that User is of.
 	DeploymentID string `json:"deploymentID,omitempty"`
+	// AwaitsTokens is set if User could not be offboarded, since it had unmanaged tokens.
+	AwaitsTokens bool `json:"awaitsTokens,omitempty"`
 	// Done is set once the config's database has confirmed that it lacks KeyID.
 	Done bool `json:"done,omitempty"`
 }
@@ -86,6 +88,9 @@ func (m Memory) Of(r Resource) Memory {
 	m.Resource, m.ResourceName = r, r.Name
 	return m
 }
+
+// IsAboutKeys reports whether the entry only says what became of keys. The others are about work that is still to do.
+func (m Memory) IsAboutKeys() bool { return m.Config == "" }
 
 // IsAbout reports whether the entry says what became of a row.
 func (m Memory) IsAbout(row coder.Row) bool {

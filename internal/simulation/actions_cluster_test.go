@@ -40,7 +40,7 @@ var clusterActions = []userAction{
 	}},
 	{"delete an OperatorToken's revocation record", 1, func(s *simulation) bool {
 		return withOne(s, isLive, func(t *v1alpha1.OperatorToken) {
-			record := named[*corev1.Secret](s.api, providerNamespace, recordstore.SecretName(string(t.UID)))
+			record := s.recordOf(t)
 			if record == nil {
 				return
 			}
@@ -68,6 +68,11 @@ var clusterActions = []userAction{
 		s.stopProvidersFor(tokenLifetime + time.Minute)
 		return true
 	}},
+}
+
+// recordOf returns the Secret with a resource's revocation record, or nil.
+func (s *simulation) recordOf(t *v1alpha1.OperatorToken) *corev1.Secret {
+	return named[*corev1.Secret](s.api, providerNamespace, recordstore.SecretName(string(t.UID)))
 }
 
 // A backup has what a backup tool keeps: no UIDs, owners or status.

@@ -181,7 +181,10 @@ func (s *simulation) compose(cp *controlplane.ControlPlane) error {
 		return err
 	}
 	s.judgeStatus(cp)
-	s.crossplane.wakeAfter(rsp.GetMeta().GetTtl().AsDuration())
+	// Crossplane also comes back every minute. That would only slow a history down, and hide a missing watch.
+	if ttl := rsp.GetMeta().GetTtl().AsDuration(); ttl < time.Minute {
+		s.crossplane.wakeAfter(ttl)
+	}
 	if hiddenFor := time.Until(s.crossplane.broken.until); hiddenFor > 0 {
 		s.crossplane.wakeAfter(hiddenFor)
 	}

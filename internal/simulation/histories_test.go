@@ -15,6 +15,7 @@ var (
 	onlySeed  = flag.Uint64("seed", 0, "replay only the history with this seed")
 	seeds     = flag.Uint64("seeds", defaultSeeds, "how many histories TestRandomHistories tries")
 	firstSeed = flag.Uint64("first-seed", 1, "the first of those seeds")
+	verbose   = flag.Bool("writes", false, "show every write in the history of a failure")
 	keepGoing = flag.Bool("keep-going", false, "go on after a history has failed")
 	steps     = flag.Int("steps", 150, "how many steps each history has")
 )

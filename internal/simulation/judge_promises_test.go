@@ -47,7 +47,7 @@ func (s *simulation) promiseFor(token *key, why string, complete func(p *promise
 
 func (s *simulation) wantedTokensOf(r *resource) []*key {
 	return s.keysWhere(func(k *key) bool {
-		return k.owner == r && k.hadSecret && s.whyWanted(&server{deploymentID: k.deploymentID}, k) != ""
+		return k.owner == r && k.wasHandedOut && s.whyWanted(&server{deploymentID: k.deploymentID}, k) != ""
 	})
 }
 

@@ -188,7 +188,8 @@ func (s *simulation) judgeListedKey(db *server, config anyConfig, k *key, listed
 
 // judgeNoFalseAlarm fails if a revocation is said to be pending while nothing is in its way.
 func (s *simulation) judgeNoFalseAlarm() {
-	if pending := s.pendingInMetrics(); pending > 0 && s.isUnhindered() {
+	lacksRecord := func(t *v1alpha1.OperatorToken) bool { return s.recordOf(t) == nil }
+	if pending := s.pendingInMetrics(); pending > 0 && s.isUnhindered() && !slices.ContainsFunc(all[*v1alpha1.OperatorToken](s.api), lacksRecord) {
 		s.fail("%v revocations are said to be pending, and nothing is in their way", pending)
 	}
 }

@@ -49,7 +49,7 @@ func (s *simulation) whyTokenIsWanted(db *server, k *key) string {
 		return ""
 	case k.claimants[0].cluster != s:
 		return "it is another cluster's"
-	case !k.hadSecret, slices.ContainsFunc(k.claimants, func(r *resource) bool { return s.hasEnded(r, k) }):
+	case !k.wasHandedOut, slices.ContainsFunc(k.claimants, func(r *resource) bool { return s.hasEnded(r, k) }):
 		return ""
 	}
 	return s.whyNotReplaced(k)
@@ -86,7 +86,7 @@ func (s *simulation) whyNotReplaced(k *key) string {
 	}
 	// The successor of a ControlPlane's token may be in another OperatorToken.
 	successors := s.keysWhere(func(other *key) bool {
-		return other.sharesOwnerWith(k) && other.createdAt.After(k.createdAt) && other.hadSecret
+		return other.sharesOwnerWith(k) && other.createdAt.After(k.createdAt)
 	})
 	if len(successors) == 0 && !isComposed {
 		return "it has no successor"

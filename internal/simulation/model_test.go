@@ -78,7 +78,8 @@ type key struct {
 	// mayBeFor has the users, with their roles, that the grant may be asked about.
 	mayBeFor map[identity]bool
 
-	hadSecret     bool
+	// wasHandedOut is set once the token has been published, or been in an external name.
+	wasHandedOut  bool
 	lastPublished time.Time
 	// isHeld is set while the user holds the token, and isInPod while a consumer does for a pod that has read it.
 	isHeld, isInPod bool
@@ -205,12 +206,11 @@ func (s *simulation) noteStored(o client.Object) {
 	case *v1alpha1.OperatorToken:
 		s.noteResource(copyOf(o))
 		s.noteGrants()
+		if k := s.keys[meta.GetExternalName(o)]; k != nil {
+			k.wasHandedOut = true
+		}
 	case *v1alpha1.ClusterProviderConfig:
 		s.noteGrants()
-	case *corev1.Secret:
-		if k := s.keys[o.Labels[v1alpha1.LabelTokenID]]; k != nil {
-			k.hadSecret = true
-		}
 	}
 }
 
@@ -278,7 +278,7 @@ func (s *simulation) publishedIDs(match func(*corev1.Secret) bool) (ids []string
 func (w *world) notePublished() {
 	for _, s := range w.clusters {
 		for _, id := range s.publishedIDs(func(*corev1.Secret) bool { return true }) {
-			s.keys[id].lastPublished = time.Now()
+			s.keys[id].lastPublished, s.keys[id].wasHandedOut = time.Now(), true
 		}
 	}
 }

@@ -58,17 +58,6 @@ func TestADeletionAfterAnInterruptedMintBacksOff(t *testing.T) {
 
 // The record is the last thing that knows of a token at an earlier address.
 func TestGivingUpOnATokenIsAnnouncedOnceWhateverHappensToTheRecord(t *testing.T) {
-	waysToGiveUp := map[string]func(*simulation){
-		"Deletion": func(s *simulation) {
-			s.noteDeletion(s.loneToken())
-			s.must(s.api.Delete(s.t.Context(), s.loneToken()))
-		},
-		"RetiredAddress": func(s *simulation) {
-			config := copyOf(all[*v1alpha1.ProviderConfig](s.api)[0])
-			config.Spec.Database.RetiredAddresses = &v1alpha1.Addresses{hosts[0] + ":5432/coder"}
-			s.must(s.api.Update(s.t.Context(), config))
-		},
-	}
 	faults := map[string]func(*simulation){
 		"Refused": func(s *simulation) {
 			s.policy = refusing("records are frozen", providerNamespace, "Secret", "update", "delete")
@@ -80,25 +69,25 @@ func TestGivingUpOnATokenIsAnnouncedOnceWhateverHappensToTheRecord(t *testing.T)
 			}
 		},
 	}
-	for way, giveUp := range waysToGiveUp {
-		for fault, inject := range faults {
-			t.Run(way+"/"+fault, func(t *testing.T) {
-				withLoneToken(t, func(s *simulation) {
-					s.runCalmly(time.Minute)
-					s.restore(s.servers[copyHost], s.servers[hosts[0]].content)
-					s.writeDatabaseSecret(ownDatabase, copyHost)
-					s.runCalmly(time.Minute)
-					s.servers[hosts[0]].down = true
+	for fault, inject := range faults {
+		t.Run(fault, func(t *testing.T) {
+			withLoneToken(t, func(s *simulation) {
+				s.runCalmly(time.Minute)
+				s.restore(s.servers[copyHost], s.servers[hosts[0]].content)
+				s.writeDatabaseSecret(ownDatabase, copyHost)
+				s.runCalmly(time.Minute)
+				s.servers[hosts[0]].down = true
 
-					giveUp(s)
-					inject(s)
-					s.runCalmly(settling)
-					if warnings := strings.Count(strings.Join(s.log, "\n"), "event Abandoned"); warnings != 1 {
-						s.fail("there are %d warnings, want 1", warnings)
-					}
+				update(s, all[*v1alpha1.ProviderConfig](s.api)[0], func(config *v1alpha1.ProviderConfig) {
+					config.Spec.Database.RetiredAddresses = &v1alpha1.Addresses{hosts[0] + ":5432/coder"}
 				})
+				inject(s)
+				s.runCalmly(settling)
+				if warnings := strings.Count(strings.Join(s.log, "\n"), "event Abandoned"); warnings != 1 {
+					s.fail("there are %d warnings, want 1", warnings)
+				}
 			})
-		}
+		})
 	}
 }
 

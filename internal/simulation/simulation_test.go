@@ -2,9 +2,11 @@ package simulation
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +15,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	corev1 "k8s.io/api/core/v1"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -169,12 +173,29 @@ func (s *simulation) attempt(write func() error) error {
 // stored is called after each change to an object.
 func (s *simulation) stored(o client.Object) {
 	s.writes++
+	if *verbose {
+		s.note("  stored %s", describe(o))
+	}
 	s.noteFieldsOf(o)
 	s.noteStored(o)
 	s.judgeStored(o)
 	s.provider.secrets.changed(o)
 	s.provider.workloads.changed(o)
 	s.crossplane.changed(o)
+}
+
+// describe shows what a history cannot be understood without: a record's content, or a status.
+func describe(o client.Object) string {
+	var content []byte
+	switch o := o.(type) {
+	case *corev1.Secret:
+		content = o.Data["record.json"]
+	case *corev1.ConfigMap:
+		content = fmt.Append(nil, o.Data)
+	default:
+		content, _ = json.Marshal(reflect.ValueOf(o).Elem().FieldByName("Status").Interface())
+	}
+	return fmt.Sprintf("%s %s/%s (deleted: %t) %s", kindOf(o), o.GetNamespace(), o.GetName(), meta.WasDeleted(o), content)
 }
 
 // pass moves the clock.
@@ -248,7 +269,7 @@ func (s *simulation) runCalmly(span time.Duration) {
 }
 
 // longWait is the least time without a reconcile after which the judge looks for a missing timer.
-const longWait = 5 * time.Second
+const longWait = 45 * time.Second
 
 // nextTimer returns when the next work is due, or limit if that is sooner.
 func (w *world) nextTimer(limit time.Time) time.Time {

@@ -92,7 +92,7 @@ func TestWorkaround3AFailingFirstMintBacksOff(t *testing.T) {
 func TestWorkaround4TheFinalizerCostsNoWriteOfItsOwn(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		s.reconcileLoneToken()
-		s.expectRequests("update OperatorToken", "create Secret", "create Secret", "create Secret", "patch OperatorToken", "status OperatorToken")
+		s.expectRequests("update OperatorToken", "create Secret", "create Secret", "create Secret", "update Secret", "patch OperatorToken", "status OperatorToken")
 		if !meta.FinalizerExists(s.loneToken(), managed.FinalizerName) {
 			s.t.Error("the finalizer is not stored")
 		}

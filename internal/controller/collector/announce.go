@@ -122,7 +122,7 @@ func (a Announcer) vanished(r record.Record) {
 }
 
 func describeVanishing(r record.Record) string {
-	return fmt.Sprintf("OperatorToken %s/%s is gone, and its finalizer never ran; token %s is revoked at %s, unless a resource of that name adopts it first",
+	return fmt.Sprintf("OperatorToken %s/%s is gone, and its finalizer never ran; token %s is revoked at %s, unless the resource and its Secrets are restored first",
 		r.Namespace, r.Name, strings.Join(r.TokenIDs(), ", "), r.EndedAt.Add(r.Settings.Overlap).UTC().Format(time.RFC3339))
 }
 

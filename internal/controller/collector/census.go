@@ -56,7 +56,7 @@ type CountedKey struct {
 // a retry. The census is complete all the same, unless it is nil.
 func (c *Collector) TakeCensus(ctx context.Context, waker wake.Waker, s Survey) (*Census, error) {
 	if s.View.Problem != nil {
-		return c.deferRequests(ctx, s)
+		return c.deferCensus(ctx, s)
 	}
 	census, err := c.count(ctx, s)
 	if err != nil {
@@ -87,6 +87,19 @@ func (c *Collector) TakeCensus(ctx context.Context, waker wake.Waker, s Survey) 
 	return census, errors.Join(revokeErr, offboardErr, rememberErr)
 }
 
+// deferCensus says what has to wait while a database cannot be read.
+func (c *Collector) deferCensus(ctx context.Context, s Survey) (*Census, error) {
+	requested, requestsErr := c.deferRequests(ctx, s)
+	users, usersErr := c.usersToOffboard(ctx, s.Config, "")
+	census := &Census{Pending: len(requested) + len(users)}
+	if why := s.View.Problem.Unless(problem.Connecting); why != nil && len(requested) > 0 {
+		census.Problem = problem.New(problem.RevocationPending, "cannot revoke key %s: %s", someOf(requested), why.Message)
+	} else if why != nil && len(users) > 0 {
+		census.Problem = cannotOffboard(users[0], why)
+	}
+	return census, errors.Join(requestsErr, usersErr)
+}
+
 func (c *Collector) count(ctx context.Context, s Survey) (*Census, error) {
 	census := &Census{}
 	for _, account := range s.View.Accounts {
@@ -105,6 +118,11 @@ func (c *Collector) count(ctx context.Context, s Survey) (*Census, error) {
 		k.IsListed = slices.Contains(s.Requests.IDs, row.ID)
 		if k.IsForgotten, err = c.isForgottenBy(ctx, k.Owner, row, now); err != nil {
 			return nil, err
+		}
+		if k.Owner != nil && k.Owner.Exists {
+			if k.Owner.Overlooks, err = c.isOverlookedBy(ctx, k.Owner, row, now); err != nil {
+				return nil, err
+			}
 		}
 		census.Keys = append(census.Keys, CountedKey{Row: row, Finding: keys.Classify(row, k)})
 		expiries = append(expiries, row.ExpiresAt)
@@ -138,49 +156,6 @@ func (c *Collector) revokeOwed(ctx context.Context, s Survey, owed []CountedKey)
 		c.Announce.revokedToken(ref, row.ID, s.Connection, k.Cause)
 	}
 	return err
-}
-
-// offboardFormerUsers offboards the users that a ClusterProviderConfig has granted to resources
-// which are gone, once it has withdrawn them. A record does the same for its own resource.
-func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey) error {
-	withdrawn, err := c.withdrawnUsersOf(ctx, s.Config, s.View.DeploymentID)
-	errs := []error{err}
-	for _, m := range withdrawn {
-		cutoff := record.Cutoff{Cause: record.CauseOffboarded, User: m.User, Time: time.Now().Add(s.View.Skew)}
-		if _, err := c.sweepUser(ctx, subject{resource: m.Resource, ref: refTo(s.Config)}, s.View.DeploymentID, keys.Sweep{Cutoff: cutoff, Connection: s.Connection}); err != nil {
-			errs = append(errs, problem.New(problem.RevocationPending, "cannot offboard user %q: %s", m.User, conditions.Explain(err).Message))
-			continue
-		}
-		errs = append(errs, c.Records.Forget(ctx, m))
-	}
-	return errors.Join(errs...)
-}
-
-// withdrawnUsersOf returns the ledger's entries for the users that a config has yet to offboard.
-func (c *Collector) withdrawnUsersOf(ctx context.Context, config *providerconfig.Config, deploymentID string) ([]record.Memory, error) {
-	grantor := config.Grantor()
-	if grantor == "" {
-		return nil, nil
-	}
-	memories, err := c.Records.RecallOfConfig(ctx, grantor)
-	if err != nil {
-		return nil, err
-	}
-	var withdrawn []record.Memory
-	for _, m := range memories {
-		// Another config of this name, or another database, may have a user of the same name.
-		if m.User == "" || m.DeploymentID != deploymentID || config.Grants().AllowName(m.Resource.Namespace, m.User) {
-			continue
-		}
-		isNamed, err := providerconfig.IsNamedByAnyGrant(ctx, c.Cache, grantor, deploymentID, m.User)
-		if err != nil {
-			return nil, err
-		}
-		if !isNamed {
-			withdrawn = append(withdrawn, m)
-		}
-	}
-	return withdrawn, nil
 }
 
 func refTo(config *providerconfig.Config) *corev1.ObjectReference {

@@ -67,7 +67,7 @@ func (c *Collector) Close(ctx context.Context, d Dossier, v keys.Verdict) (Dossi
 		return d, err
 	}
 	if d.Saved != nil {
-		if err := c.Records.DeleteUnchanged(ctx, d.Saved); err != nil {
+		if err := c.Records.Close(ctx, d.Saved, v.Record); err != nil {
 			return d, err
 		}
 	}

@@ -5,6 +5,7 @@
 //   - collect.go: carrying out the verdict on them
 //   - revoke.go: deleting rows, and taking roles away
 //   - census.go, requests.go: going through all the keys that a config's database has, and its revokeKeys
+//   - offboard.go: offboarding the users that only the ledger still knows
 //   - owners.go, resources.go: finding out who has a key, and what has become of them
 //   - configs.go: what a config says of the records that were made under it
 //   - announce.go: the events and the counters

@@ -110,7 +110,7 @@ func (c *Collector) CheckUnused(ctx context.Context, config *providerconfig.Conf
 		}
 	}
 
-	withdrawn, err := c.withdrawnUsersOf(ctx, config, config.Status.DeploymentID)
+	withdrawn, err := c.usersToOffboard(ctx, config, config.Status.DeploymentID)
 	for _, m := range withdrawn {
 		waitsFor = append(waitsFor, m.Resource.Namespace+"/"+m.Resource.Name)
 	}

@@ -125,8 +125,12 @@ func (o orphans) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 	if !isOrphan && err != nil {
 		return reconcile.Result{}, err
 	}
-	if !isOrphan || d.IsClosed {
+	// A closed record stays subscribed until it is gone. Someone's finalizer may keep it, and
+	// each new subscription would wake it again.
+	if !isOrphan {
 		o.Unsubscribe(waker)
+	}
+	if !isOrphan || d.IsClosed {
 		o.Metrics.SetUnattended(req.NamespacedName, metrics.Unattended{})
 		o.Orphans.set(req.Name, record.Record{}, nil)
 		return reconcile.Result{}, nil

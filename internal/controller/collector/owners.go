@@ -2,8 +2,10 @@ package collector
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -85,6 +87,20 @@ func (c *Collector) describeOwner(ctx context.Context, saved *recordstore.Saved)
 	grantors, err := providerconfig.GetGrantors(ctx, c.Cache, saved.Grantors())
 	owner.Grants = grantors.Grants()
 	return owner, err
+}
+
+// isOverlookedBy reports whether a resource's status lacks one of its tokens. A resource that has lost its
+// record, or that does not use this address, may know nothing of it.
+func (c *Collector) isOverlookedBy(ctx context.Context, owner *keys.Owner, row coder.Row, now time.Time) (bool, error) {
+	if now.Sub(row.CreatedAt) <= keys.Grace {
+		return false, nil
+	}
+	t, err := ResourceOf(ctx, c.Cache, owner.Record.Resource)
+	if t == nil {
+		return false, err
+	}
+	at := t.Status.AtProvider
+	return at.ID != row.ID && !slices.ContainsFunc(at.Retiring, func(r v1alpha1.RetiringToken) bool { return r.ID == row.ID }), nil
 }
 
 // isForgottenBy reports whether a resource has revoked a token that it minted, and dropped it from

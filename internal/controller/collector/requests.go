@@ -41,8 +41,8 @@ func (c *Collector) RequestsOf(ctx context.Context, config *providerconfig.Confi
 	return requests, err
 }
 
-// deferRequests is the census of a database that cannot be read.
-func (c *Collector) deferRequests(ctx context.Context, s Survey) (*Census, error) {
+// deferRequests remembers the requests to a database that cannot be read, and returns the IDs that it has not confirmed.
+func (c *Collector) deferRequests(ctx context.Context, s Survey) ([]string, error) {
 	var pending []string
 	var memories []record.Memory
 	for _, id := range s.Requests.IDs {
@@ -54,11 +54,7 @@ func (c *Collector) deferRequests(ctx context.Context, s Survey) (*Census, error
 			pending = append(pending, id)
 		}
 	}
-	census := &Census{Pending: len(pending)}
-	if len(pending) > 0 && !s.View.Problem.Has(problem.Connecting) {
-		census.Problem = problem.New(problem.RevocationPending, "cannot revoke key %s: %s", someOf(pending), s.View.Problem.Message)
-	}
-	return census, c.Records.Remember(ctx, s.Config.Object.GetNamespace(), memories...)
+	return pending, c.Records.Remember(ctx, s.Config.Object.GetNamespace(), memories...)
 }
 
 // rememberRequested puts the requested keys that a database has into the ledger, before they are revoked.

@@ -58,7 +58,7 @@ func (c *Collector) revokeTokens(ctx context.Context, d Dossier, r keys.Revocati
 }
 
 func (c *Collector) sweep(ctx context.Context, d Dossier, r record.Record, s keys.Sweep) (Dossier, error) {
-	account, err := c.sweepUser(ctx, subject{resource: r.Resource, ref: about(r.Resource)}, r.DeploymentID, s)
+	account, _, err := c.sweepUser(ctx, subject{resource: r.Resource, ref: about(r.Resource)}, r.DeploymentID, s)
 	if account != nil {
 		d = c.WithView(d, s.Connection, func(v coder.View) coder.View { return v.WithUser(account) })
 	}
@@ -68,8 +68,8 @@ func (c *Collector) sweep(ctx context.Context, d Dossier, r record.Record, s key
 	return d, err
 }
 
-// sweepUser applies a cutoff, and returns the account as it is afterwards, or nil.
-func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID string, s keys.Sweep) (*coder.Account, error) {
+// sweepUser applies a cutoff. It returns the account as it is afterwards, or nil, and what was chosen.
+func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID string, s keys.Sweep) (*coder.Account, keys.Choice, error) {
 	var choice keys.Choice
 	var lookupErr error
 	revoked, err := c.Database.Revoke(ctx, s.Connection, deploymentID, coder.Query{KeysOf: s.User}, func(l coder.Listing) []coder.Row {
@@ -81,7 +81,7 @@ func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID stri
 		return choice.Revoke
 	})
 	if err != nil {
-		return nil, err
+		return nil, choice, err
 	}
 	c.Announce.swept(of.ref, s, choice)
 
@@ -92,7 +92,13 @@ func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID stri
 		account, rolesErr = c.takeRoles(ctx, of, deploymentID, s.Connection, account)
 		err = errors.Join(err, rolesErr)
 	}
-	return account, err
+	if s.Cause == record.CauseOffboarded && len(choice.Unmanaged) > 0 && s.Grantor != "" {
+		// The config offboards the user when the last of those tokens has gone.
+		waiting := record.MemoryOfGrantedUser(record.GrantedUser{Grantor: s.Grantor, Name: s.User}, deploymentID, time.Now()).Of(of.resource)
+		waiting.AwaitsTokens = true
+		err = errors.Join(err, c.Records.Remember(ctx, of.resource.Namespace, waiting))
+	}
+	return account, choice, err
 }
 
 // takeRoles takes every role from a user that has been offboarded. It returns the account as it is afterwards.

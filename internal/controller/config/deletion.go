@@ -28,11 +28,12 @@ func (r *reconciler) addFinalizer(ctx context.Context, config *providerconfig.Co
 }
 
 // finalize lets a deleted config go, or says what it waits for. It reports whether it has let it go.
-func (r *reconciler) finalize(ctx context.Context, config *providerconfig.Config) (isGone bool, waiting *problem.Problem, err error) {
+// ofCensus is the problem that the last census of its keys had, or nil.
+func (r *reconciler) finalize(ctx context.Context, config *providerconfig.Config, ofCensus *problem.Problem) (isGone bool, waiting *problem.Problem, err error) {
 	if !meta.WasDeleted(config.Object) || !meta.FinalizerExists(config.Object, finalizer) {
 		return false, nil, nil
 	}
-	if waiting, err = r.Collector.CheckUnused(ctx, config); waiting != nil || err != nil {
+	if waiting, err = r.Collector.CheckUnused(ctx, config); waiting != nil || err != nil || ofCensus.Has(problem.RevocationPending) {
 		return false, waiting, err
 	}
 	controllerutil.RemoveFinalizer(config.Object, finalizer)

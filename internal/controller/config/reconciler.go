@@ -76,7 +76,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if !isKnown {
 		return reconcile.Result{}, errors.Join(err, finalizerErr)
 	}
-	isGone, waiting, finalizeErr := r.finalize(ctx, config)
+	isGone, waiting, finalizeErr := r.finalize(ctx, config, next.unhealthy)
 	if finalizerErr = errors.Join(finalizerErr, finalizeErr); isGone || conditions.IsRace(finalizerErr) {
 		return reconcile.Result{}, finalizerErr
 	}

@@ -62,7 +62,7 @@ func Controller(deps Dependencies) reconcile.Definition {
 		Reconciler:    reconciler{Dependencies: deps, firstReports: flowcontrol.NewTokenBucketPassiveRateLimiter(firstReportsPerSecond, firstReportsBurst)},
 		StoredProblem: storedProblem,
 		Wakes:         &wake.Queue{},
-		Watches:       []reconcile.Watch{reconcile.WatchItself(deps.Kind)},
+		Watches:       []reconcile.Watch{reconcile.WatchItself(deps.Kind), {Kind: &v1alpha1.ProviderConfig{}, Requests: forPart}},
 	}
 	for _, kind := range []client.Object{&v1alpha1.OperatorToken{}, &v1alpha1.TokenPublication{}, &v1alpha1.TokenConsumer{}} {
 		d.Watches = append(d.Watches, reconcile.Watch{Kind: kind, Requests: forPart})

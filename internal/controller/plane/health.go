@@ -111,6 +111,10 @@ func (made parts) worstProblem() *problem.Problem {
 		}
 		found = append(found, p.Of(v1alpha1.TokenConsumerKind, c.Name))
 	}
+	if config := made.config; config != nil {
+		// It shows what is still owed of OperatorTokens that are gone.
+		found = append(found, conditions.IfFalse(config.Status.GetCondition(v1alpha1.TypeHealthy)).Of(v1alpha1.ProviderConfigKind, config.Object.GetName()))
+	}
 	return cmp.Or(problem.WorstFirst(found...)...)
 }
 

@@ -42,6 +42,9 @@ func (e *external) attendPaused(ctx context.Context, resource *v1alpha1.Operator
 	s, err := e.gatherer.gatherRecord(ctx, resource, cached)
 	if err == nil && s.Saved == nil {
 		e.collector.Unsubscribe(e.waker)
+		if p := checkRevokeAtWithoutRecord(s); p != nil {
+			e.reporter.setHealthy(p, nil)
+		}
 		measureByStatus(e.collector.Metrics, resource)
 		return nil
 	}
@@ -65,6 +68,17 @@ func (e *external) attendPaused(ctx context.Context, resource *v1alpha1.Operator
 	return nil
 }
 
+// checkRevokeAtWithoutRecord returns a problem if revokeAt was set on a resource that names a token
+// and has never had it. A resource that was restored paused has not adopted its token yet.
+func checkRevokeAtWithoutRecord(s snapshot) *problem.Problem {
+	spec := s.Facts.Spec
+	if spec.ExternalName == "" || spec.RevokeAt.Before(spec.CreatedAt) {
+		return nil
+	}
+	return problem.New(problem.RevocationPending,
+		"revokeAt does nothing, since the resource has not minted or adopted the token that it names; let it run with all management policies, or list the token in the config's revokeKeys")
+}
+
 // observeOnly reports on the token in the external name, whoever minted it.
 func (e *external) observeOnly(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalObservation, error) {
 	s, err := e.gatherer.gatherRecord(ctx, resource, cached)
@@ -74,6 +88,7 @@ func (e *external) observeOnly(ctx context.Context, resource *v1alpha1.OperatorT
 	case err != nil:
 	case s.Saved == nil:
 		own.snapshot, err = e.gatherer.gatherObserved(ctx, s)
+		failure = checkRevokeAtWithoutRecord(s)
 	default:
 		own, failure, err = e.collectUnattended(ctx, s)
 	}

@@ -36,7 +36,7 @@ func foundByName(r *coder.Row) bool {
 // covers reports whether the subscriber's view also answers req.
 func (s *subscriber) covers(req Request) bool {
 	isNew := func(id string) bool { return !slices.Contains(s.request.IDs, id) && s.view.Row(id) == nil }
-	asksTheSame := req.Owner == s.request.Owner && req.User == s.request.User && slices.Equal(req.OtherUsers, s.request.OtherUsers)
+	asksTheSame := req.Owner == s.request.Owner && req.User == s.request.User && req.AllKeys == s.request.AllKeys && slices.Equal(req.OtherUsers, s.request.OtherUsers)
 	return asksTheSame && !slices.ContainsFunc(req.IDs, isNew)
 }
 
@@ -65,6 +65,10 @@ func (x index) viewFor(req Request) coder.View {
 		return x.viewOfAllKeys(req.IDs)
 	}
 	v := coder.View{Identity: x.Identity, Skew: x.Skew, User: x.Accounts[strings.ToLower(req.User)]}
+	if v.User == nil || !v.User.IsUnderItsOwnName() {
+		// The user may have been renamed.
+		req.OtherUsers = append(slices.Clone(req.OtherUsers), req.User)
+	}
 	for _, name := range req.OtherUsers {
 		if a := x.AccountCreatedAs(name); a != nil {
 			v.Accounts = append(v.Accounts, a)

@@ -146,7 +146,8 @@ func (s Store) Remember(ctx context.Context, namespace string, memories ...recor
 		if byPage[page] == nil {
 			byPage[page] = map[string]*string{}
 		}
-		if len(byPage[page]) < entriesPerPage {
+		// One entry too many makes Tidy warn that the ledger is full.
+		if len(byPage[page]) <= entriesPerPage {
 			m.Until = m.Until.Add(time.Second).Truncate(time.Second)
 			value, _ := json.Marshal(m) // Every field encodes, and times are clamped when they are read from a database.
 			byPage[page][m.Name] = new(string(value))
@@ -204,7 +205,7 @@ type Tidied struct {
 }
 
 // Tidy deletes a page whose entries have all expired. From a page that has too many, it removes
-// the quarter that expires first.
+// the quarter that expires first. Work that is still to do goes last.
 func (s Store) Tidy(ctx context.Context, page *corev1.ConfigMap, now time.Time) (Tidied, error) {
 	var tidied Tidied
 	until := map[string]time.Time{}
@@ -224,6 +225,8 @@ func (s Store) Tidy(ctx context.Context, page *corev1.ConfigMap, now time.Time) 
 	if len(names) <= entriesPerPage {
 		return tidied, nil
 	}
+	ofKeys := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !entryOf(page, name).IsAboutKeys() })
+	names = append(ofKeys, slices.DeleteFunc(names, func(name string) bool { return slices.Contains(ofKeys, name) })...)
 	removed := map[string]*string{}
 	for _, name := range names[:len(names)-entriesPerPage*3/4] {
 		removed[name] = nil

@@ -165,7 +165,14 @@ func (s Store) Save(ctx context.Context, previous *Saved, r record.Record) (*Sav
 	return &Saved{Record: r, secret: secret}, nil
 }
 
-// DeleteUnchanged deletes a record, unless it has changed since it was read.
-func (s Store) DeleteUnchanged(ctx context.Context, saved *Saved) error {
+// Close deletes a record, unless it has changed since it was read. If someone's finalizer
+// is going to keep it, it first gets its last content, so that nothing in it looks unfinished.
+func (s Store) Close(ctx context.Context, saved *Saved, last record.Record) error {
+	if len(saved.secret.Finalizers) > 0 && !saved.Equal(last) {
+		var err error
+		if saved, err = s.Save(ctx, saved, last); err != nil {
+			return err
+		}
+	}
 	return secrets.DeleteUnchanged(ctx, s.API, saved.secret)
 }

@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Ready')].reason
       name: REASON
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Healthy')].status
+      name: HEALTHY
+      type: string
     - jsonPath: .status.deploymentID
       name: DEPLOYMENT
       type: string
@@ -36,6 +39,10 @@ spec:
       type: date
     - jsonPath: .status.conditions[?(@.type=='Ready')].message
       name: MESSAGE
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Healthy')].message
+      name: PROBLEM
       priority: 1
       type: string
     name: v1alpha1

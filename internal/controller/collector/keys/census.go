@@ -41,6 +41,8 @@ type Owner struct {
 	Record   record.Record
 	Standing Standing
 	Exists   bool
+	// Overlooks is set if the resource has had the time to list the token in its status, and does not.
+	Overlooks bool
 	// Grants has the grants of the record's grantors.
 	Grants map[string]coder.Grants
 }
@@ -52,7 +54,7 @@ type Finding struct {
 	Cause record.Cause
 	// Resource is the one that has or had the key. It is zero if none is known.
 	Resource record.Resource
-	// IsShown is set if that resource exists, and so shows the key itself.
+	// IsShown is set if that resource exists, and shows the key itself.
 	IsShown bool
 	// IsRemembered is set if the ledger says that the key was revoked.
 	IsRemembered bool
@@ -94,7 +96,7 @@ func (o Owner) Outranks(other Owner, id string) bool {
 }
 
 func (o Owner) classify(row coder.Row) Finding {
-	f := Finding{State: Wanted, Resource: o.Record.Resource, IsShown: o.Exists}
+	f := Finding{State: Wanted, Resource: o.Record.Resource, IsShown: o.Exists && !o.Overlooks}
 	entry := o.Record.Token(row.ID)
 	switch {
 	case entry != nil && entry.Owed != "":

@@ -69,7 +69,9 @@ func (inv *Inventory) isRetired(e *endpoint) bool {
 	if e.Grantor == "" || f.Configured.Grantor != "" {
 		retired = slices.Concat(retired, f.RetiredAddresses)
 	}
-	return e.hasFailed() && e.address != f.Configured.Address() && slices.ContainsFunc(retired, e.Connection.HasAddress)
+	// The config's own address cannot be retired under a resource that still uses it.
+	isLeft := e.address != f.Configured.Address() || !f.Spec.resourceExists()
+	return e.hasFailed() && isLeft && slices.ContainsFunc(retired, e.Connection.HasAddress)
 }
 
 // hasFailed is false while the endpoint's first answer is awaited.

@@ -131,7 +131,9 @@ func (j *judge) memories(r record.Record) []record.Memory {
 		if t.Owed == "" {
 			spared = append(spared, t.ID)
 		}
-		if t.Adopted || !j.listsEveryMint() {
+		// Nobody chose to leave the token of a restored record. If it comes back, it is unmanaged.
+		isUnmanaged := j.facts.Standing == Restored && t.Owed == ""
+		if (t.Adopted || !j.listsEveryMint()) && !isUnmanaged {
 			memories = append(memories, record.MemoryOfKey(t.ID, t.Hash, t.ExpiresAt, t.Owed == "").Of(r.Resource))
 		}
 	}

@@ -22,7 +22,7 @@ func (j *judge) findOwedOtherKeys() {
 	}
 
 	// Naming a user in a spec gives no right to its keys.
-	hasHadTokens := j.facts.RecordUID != "" || len(j.Tokens) > 0
+	hasHadTokens := j.facts.RecordUID != "" || len(j.Tokens) > 0 || j.hasOwnTokenSecret()
 	if hasHadTokens && j.facts.Standing != Restored {
 		if j.facts.Spec.OtherKeys != record.KeepOtherKeys {
 			j.cutOffForRevokeAt()
@@ -57,6 +57,7 @@ func (j *judge) cutOffForRevokeAt() {
 	hasCutoff := slices.ContainsFunc(j.next.Cutoffs, func(c record.Cutoff) bool { return c.Cause == record.CauseRevokeAt })
 	switch {
 	case isNew:
+		j.cutOffUsersOfOwedTokens(cutoff)
 		j.cutOffAgreedUser(cutoff, j.endpoints)
 	case f.Spec.OtherKeys == record.RevokeOtherKeys && !hasCutoff:
 		// Revoke was set after revokeAt. Only the keys that an endpoint shows are owed then.
@@ -70,6 +71,7 @@ func (j *judge) cutOffForDeletion() {
 	j.cutOffUsersOfTokens(cutoff, record.CauseVanished)
 	if f.Standing == Deleted && f.Record.End != record.Deleted {
 		j.cutOffUsersOfTokens(cutoff, record.CauseDeleted)
+		j.cutOffUsersOfOwedTokens(cutoff)
 		j.cutOffAgreedUser(cutoff, j.endpoints)
 	}
 }
@@ -98,17 +100,37 @@ func (j *judge) cutOffUsersOfTokens(cutoff record.Cutoff, cause record.Cause) {
 	}
 }
 
-// cutOffAgreedUser adds a cutoff for the resource's user, although it may have no valid token
-// just now. Once its grant is withdrawn it does not, since the user may be another team's by then.
+// cutOffUsersOfOwedTokens does the same for the tokens that were owed already, and may still be valid.
+func (j *judge) cutOffUsersOfOwedTokens(cutoff record.Cutoff) {
+	for _, t := range j.Tokens {
+		if t.Owed != "" && j.mayBeValid(t) && t.CreatedAt.Before(cutoff.Time) && !j.hasLostUser(t.User.Name) {
+			j.cutOff(cutoff, t.User.Name, j.endpoints)
+		}
+	}
+}
+
+// cutOffAgreedUser adds a cutoff for the resource's user, although it may have no valid token just now.
 func (j *judge) cutOffAgreedUser(cutoff record.Cutoff, at []*endpoint) {
-	f, name := j.facts, j.lastAgreedUser().Name
-	isLost := slices.ContainsFunc(j.next.GrantedUsers, func(u record.GrantedUser) bool {
-		grants, exists := f.Grants[u.Grantor]
-		return strings.EqualFold(u.Name, name) && exists && !grants.AllowName(f.Record.Namespace, name)
-	})
-	if name != "" && !isLost {
+	name := j.lastAgreedUser().Name
+	if name == "" && j.hasOwnTokenSecret() {
+		// The record is lost.
+		name = j.AgreedUser.Name
+	}
+	if name != "" && !j.hasLostUser(name) {
 		j.cutOff(cutoff, name, at)
 	}
+}
+
+// hasLostUser reports whether a user's grant has been withdrawn. The user may be another team's by now.
+func (j *judge) hasLostUser(name string) bool {
+	return slices.ContainsFunc(j.next.GrantedUsers, func(u record.GrantedUser) bool {
+		grants, exists := j.facts.Grants[u.Grantor]
+		return strings.EqualFold(u.Name, name) && exists && !grants.AllowName(j.facts.Record.Namespace, name)
+	})
+}
+
+func (j *judge) hasOwnTokenSecret() bool {
+	return slices.ContainsFunc(j.facts.TokenSecrets, func(s TokenSecret) bool { return s.Controlled })
 }
 
 // cutOff adds a cutoff for a user at some endpoints. It takes the place of an earlier one for the same cause.
@@ -165,6 +187,8 @@ type Sweep struct {
 	record.Cutoff
 
 	Connection coder.Connection
+	// Grantor is the ClusterProviderConfig that the connection came from, if any.
+	Grantor string
 	// IncludesUnmanaged is set for a revokeAt that the endpoint has not confirmed yet. Later on, a
 	// token can look unmanaged only because the cluster is being restored.
 	IncludesUnmanaged bool
@@ -190,7 +214,7 @@ func (j *judge) sweeps() []Sweep {
 		for _, c := range j.next.Cutoffs {
 			if e.unavailable == nil && !hasOwedToken && j.owesOtherKeys(c, e) {
 				isUnconfirmed := slices.Contains(c.Addresses, e.address)
-				sweeps = append(sweeps, Sweep{Cutoff: c, Connection: e.Connection, IncludesUnmanaged: isUnconfirmed && c.Cause == record.CauseRevokeAt})
+				sweeps = append(sweeps, Sweep{Cutoff: c, Connection: e.Connection, Grantor: e.Grantor, IncludesUnmanaged: isUnconfirmed && c.Cause == record.CauseRevokeAt})
 			}
 		}
 	}

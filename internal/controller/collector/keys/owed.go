@@ -190,8 +190,8 @@ func (j *judge) awaitsCopies(t *Token) bool {
 func (j *judge) planRevocations(v *Verdict) {
 	secretsToDelete := j.ObsoleteTokenSecrets()
 	hasStepToTake := func(t *Token) bool { return t.Due != "" && (len(t.rows) > 0 || t.Owed == "") }
-	v.ConfirmCopies = j.overlapAwaitsCopies || len(secretsToDelete) > 0 && !j.facts.CopiesConfirmed ||
-		slices.ContainsFunc(j.TokensWhere(hasStepToTake), j.awaitsCopies)
+	v.AwaitsCopies = len(secretsToDelete) > 0 && !j.facts.CopiesConfirmed || slices.ContainsFunc(j.TokensWhere(hasStepToTake), j.awaitsCopies)
+	v.ConfirmCopies = v.AwaitsCopies || j.overlapAwaitsCopies
 
 	// Safety: save the record before deleting a Secret. Until the record lists an
 	// adopted token, its Secret is the only proof that the row is ours to revoke.

@@ -103,12 +103,14 @@ func describe(tokens []*Token, cutoffs []record.Cutoff) string {
 		parts = append(parts, "token "+strings.Join(idsOf(tokens), ", "))
 	}
 	for _, c := range cutoffs {
-		if part := fmt.Sprintf("the other keys of user %q", c.User); (c.Insists || len(tokens) == 0) && !slices.Contains(parts, part) {
+		if part := otherKeysOf(c.User); (c.Insists || len(tokens) == 0) && !slices.Contains(parts, part) {
 			parts = append(parts, part)
 		}
 	}
 	return strings.Join(parts, " and ")
 }
+
+func otherKeysOf(user string) string { return fmt.Sprintf("the other keys of user %q", user) }
 
 // cannotRevoke says that some keys are pending. lastExpiry is zero if they include no token.
 func cannotRevoke(what string, lastExpiry time.Time, cause *problem.Problem) *problem.Problem {
@@ -130,18 +132,34 @@ type Reported struct {
 // show its database. It waits if that database may yet answer. If the config is gone, or leads
 // to another Coder deployment, nothing ever will.
 func JudgeWithoutRecord(f Facts, reported Reported) Verdict {
-	if len(reported.IDs) == 0 || !reported.ExpiresAt.After(f.Now) {
-		return Verdict{Record: f.Record}
+	var tokens, what []string
+	if len(reported.IDs) > 0 && reported.ExpiresAt.After(f.Now) {
+		tokens, what = reported.IDs, []string{"token " + strings.Join(reported.IDs, ", ")}
+	} else {
+		reported.ExpiresAt = time.Time{}
 	}
-	if mayAnswer := len(f.Configured.Connection.Hosts) > 0 && f.Configured.Problem != nil; mayAnswer {
-		waiting := cannotRevoke("token "+strings.Join(reported.IDs, ", "), reported.ExpiresAt, f.Configured.Problem)
-		return Verdict{Record: f.Record, Pending: Pending{Count: len(reported.IDs), HoldsUpDeletion: true, unreachable: waiting}, Wake: reported.ExpiresAt}
+	owesOtherKeys := len(reported.IDs) > 0 && f.Spec.OtherKeys == record.RevokeOtherKeys
+	if owesOtherKeys {
+		what = append(what, otherKeysOf(f.Spec.User.Name))
 	}
 
-	// If some config comes to show the tokens, the ledger has them revoked.
-	v := Verdict{Record: f.Record, Abandoned: []Abandoned{{IDs: reported.IDs}}, Close: true}
-	v.Memories = []record.Memory{record.MemoryOfResource(f.Record.Resource, reported.ExpiresAt, nil)}
-	if f.Spec.OtherKeys == record.RevokeOtherKeys {
+	v := Verdict{Record: f.Record}
+	switch mayAnswer := len(f.Configured.Connection.Hosts) > 0 && f.Configured.Problem != nil; {
+	case len(what) == 0:
+		return v
+	case mayAnswer:
+		v.Pending = Pending{Count: max(1, len(tokens)), HoldsUpDeletion: true, unreachable: cannotRevoke(strings.Join(what, " and "), reported.ExpiresAt, f.Configured.Problem)}
+		v.Wake = reported.ExpiresAt
+		return v
+	}
+
+	v.Close = true
+	if len(tokens) > 0 {
+		// If some config comes to show the tokens, the ledger has them revoked.
+		v.Abandoned = []Abandoned{{IDs: tokens}}
+		v.Memories = []record.Memory{record.MemoryOfResource(f.Record.Resource, reported.ExpiresAt, nil)}
+	}
+	if owesOtherKeys {
 		v.Abandoned = append(v.Abandoned, Abandoned{OtherKeysOf: f.Spec.User.Name})
 	}
 	return v

@@ -36,6 +36,8 @@ type Verdict struct {
 
 	// ConfirmCopies asks for Facts.CopiesConfirmed.
 	ConfirmCopies bool
+	// AwaitsCopies is set if that is the next step to a revocation.
+	AwaitsCopies bool
 	// DeleteTokenSecrets are the IDs of the tokens whose Secrets are to be deleted.
 	DeleteTokenSecrets []string
 

@@ -202,7 +202,7 @@ func (m minter) awaitsRestoredSecret() bool {
 // will block the renewal.
 func (m minter) whyMintIsBlocked() *problem.Problem {
 	db := m.db
-	if p := cmp.Or(m.tokens.ConfigProblem, db.CheckPrivileges(), db.CheckWritable(db.Connection), db.User.CheckMintable(m.tokens.UserToMintFor())); p != nil {
+	if p := cmp.Or(m.tokens.ConfigProblem, db.CheckPrivileges(), db.CheckWritable(db.Connection), m.checkUser()); p != nil {
 		return p
 	}
 	switch {
@@ -228,6 +228,14 @@ func (m minter) whyMintIsBlocked() *problem.Problem {
 			problem.New(problem.MintLimited, "too many tokens were minted in the last minute, so the next mint waits a few seconds; see the events for their causes"))
 	}
 	return nil
+}
+
+func (m minter) checkUser() *problem.Problem {
+	user := m.tokens.UserToMintFor()
+	if own := m.db.AccountCreatedAs(user.Name); own != nil && !own.IsUnderItsOwnName() {
+		return problem.New(problem.UserConflict, "user %q has been renamed to %q in Coder; rename it back, or choose another user.name", user.Name, own.Name)
+	}
+	return m.db.User.CheckMintable(user)
 }
 
 // checkTimings returns a problem if the timings make the resource renew all the time:

@@ -86,7 +86,7 @@ type Plan struct {
 
 // NeedsDatabase reports whether the plan is on its way to a write in a database.
 func (p Plan) NeedsDatabase() bool {
-	return p.CheckAccess || p.ChangeUser != nil || p.Mint != nil || len(p.DeleteTokenSecrets) > 0 || p.ChangesDatabase()
+	return p.CheckAccess || p.ChangeUser != nil || p.Mint != nil || p.AwaitsCopies || len(p.DeleteTokenSecrets) > 0 || p.ChangesDatabase()
 }
 
 // Decide returns what to do about a resource. One that is not attended mints and publishes nothing.

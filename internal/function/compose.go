@@ -36,6 +36,8 @@ func compose(m *move) output {
 			// Deleting it now would leave its tokens valid. It goes once it has been given that policy.
 			out.resources[db.key()] = m.operatorToken(db)
 			out.hasNextStep = true
+		case m.isDeletedWhilePaused(db.token):
+			out.resources[db.key()] = m.operatorToken(db)
 		}
 	}
 	if m.tokenRef != "" && (m.publication == nil || m.hasMade(publicationKey)) {
@@ -49,6 +51,14 @@ func compose(m *move) output {
 
 	out.keepWhatCannotGoYet(m.input)
 	return out
+}
+
+// isDeletedWhilePaused reports whether the deletion of an OperatorToken waits only because it
+// has the empty management policies that the composite had at the time.
+func (m *move) isDeletedWhilePaused(t *v1alpha1.OperatorToken) bool {
+	access := m.xr.Spec.OperatorAccess
+	isResumed := len(access.ManagementPolicies) > 0 || access.Disabled
+	return isResumed && m.owner.Owns(t) && meta.WasDeleted(t) && len(t.Spec.ManagementPolicies) == 0
 }
 
 // keepWhatCannotGoYet adds resources that the composite made, and that its spec no longer asks for.

@@ -68,7 +68,9 @@ func (s *simulation) whyOwed(k *key) string {
 
 func (s *simulation) judgeOwedKey(db *server, k *key, why string) {
 	login, isRecorded := k.recordedAt[db.host]
-	isFound := k.owed != "" && s.canRemember() && slices.ContainsFunc(s.configs(), func(c anyConfig) bool { return s.reachedBy(c) == db })
+	// A config of a copy of the database learns of a revocation only at its next census.
+	isKnown := k.owed != "" && s.canRemember() && time.Since(k.lastRevoked) > 3*time.Minute
+	isFound := isKnown && slices.ContainsFunc(s.configs(), func(c anyConfig) bool { return s.reachedBy(c) == db })
 	switch {
 	case db.takesWrites() && (db.accepts(login) || isFound):
 		s.fail("the %s %s of user %s is valid at %s, although %s", k.kind, k.id, k.user, db.host, why)

@@ -59,7 +59,8 @@ type key struct {
 	// the cluster loses its memory.
 	excuse, owed string
 	// revokedAt has the hosts from which a provider has deleted the key, with no restore since.
-	revokedAt map[string]bool
+	revokedAt   map[string]bool
+	lastRevoked time.Time
 
 	// The rest is only for tokens.
 
@@ -300,7 +301,7 @@ const revokedBefore = "it has been revoked before"
 
 func (s *simulation) noteRevocation(db *server, k *key) {
 	k.excuseBy(revokedBefore)
-	k.revokedAt[db.host] = true
+	k.revokedAt[db.host], k.lastRevoked = true, time.Now()
 	delete(k.recordedAt, db.host)
 	// A fault can come between a revocation and the note of it.
 	if !s.faulty && s.canRemember() && s == s.clusters[0] {

@@ -28,10 +28,14 @@ func (e *external) observeDeleted(ctx context.Context, resource *v1alpha1.Operat
 		return managed.ExternalObservation{}, e.fail(err)
 	}
 	v, tokens := keys.Judge(s.Now())
-	if !tokens.KnowsAllTokens() {
+	switch {
+	case !tokens.KnowsAllTokens():
 		if v, err = e.judgeWithoutRecord(ctx, s); err != nil {
 			return managed.ExternalObservation{}, e.fail(err)
 		}
+	case s.Saved == nil && len(tokens.Tokens) == 0 && len(reportedTokens(resource).IDs) == 0:
+		// Delete has finished, or there never was a token. Only the status can say so, without a record.
+		return managed.ExternalObservation{}, nil
 	}
 	e.observed = decision{snapshot: s, plan: plan.Plan{Verdict: v}}
 	return managed.ExternalObservation{ResourceExists: v.Pending.HoldsUpDeletion || !hasEndedOnRecord(s)}, nil
@@ -64,7 +68,7 @@ func hasEndedOnRecord(s snapshot) bool {
 }
 
 // Delete has the collector revoke every token. The Secrets are left to the garbage collector.
-func (e *external) Delete(ctx context.Context, _ *v1alpha1.OperatorToken) (managed.ExternalDelete, error) {
+func (e *external) Delete(ctx context.Context, resource *v1alpha1.OperatorToken) (managed.ExternalDelete, error) {
 	s, v := e.observed.snapshot, e.observed.plan.Verdict
 	var failure *problem.Problem
 	if _, tokens := keys.Judge(s.Now()); tokens.KnowsAllTokens() {
@@ -79,9 +83,11 @@ func (e *external) Delete(ctx context.Context, _ *v1alpha1.OperatorToken) (manag
 		}
 		return managed.ExternalDelete{}, nil
 	}
+	// The finalizer goes in the next reconcile. That comes after a back-off, unless the status changes.
+	if failure == nil && len(reportedTokens(resource).IDs) == 0 {
+		e.waker.Now()
+	}
 	e.reporter.reportFinishedDeletion()
-	// The finalizer goes in the next reconcile, which would come only after a back-off.
-	e.waker.Now()
 	return managed.ExternalDelete{}, nil
 }
 

@@ -42,7 +42,7 @@ func (e *external) attendPaused(ctx context.Context, resource *v1alpha1.Operator
 	s, err := e.gatherer.gatherRecord(ctx, resource, cached)
 	if err == nil && s.Saved == nil {
 		e.collector.Unsubscribe(e.waker)
-		if p := checkRevokeAtWithoutRecord(s); p != nil {
+		if p := checkRevokeAtWithoutRecord(s); p != nil || e.reporter.storedHealthy.Reason == problem.Paused {
 			e.reporter.setHealthy(p, nil)
 		}
 		measureByStatus(e.collector.Metrics, resource)
@@ -75,7 +75,7 @@ func checkRevokeAtWithoutRecord(s snapshot) *problem.Problem {
 	if spec.ExternalName == "" || spec.RevokeAt.Before(spec.CreatedAt) {
 		return nil
 	}
-	return problem.New(problem.RevocationPending,
+	return problem.New(problem.Paused,
 		"revokeAt does nothing, since the resource has not minted or adopted the token that it names; let it run with all management policies, or list the token in the config's revokeKeys")
 }
 

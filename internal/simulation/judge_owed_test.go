@@ -38,12 +38,12 @@ func (s *simulation) judgeKeys() {
 	s.noteWhatHasSettled()
 }
 
+const inRevokeKeys = "it is in revokeKeys"
+
 // whyOwed says why a key must end, going by how things have stood for a while, or returns "".
 func (s *simulation) whyOwed(k *key) string {
-	for _, config := range s.configs() {
-		if db := s.reachedBy(config); db != nil && db.hasValid(k.id) && k.kind != personsKey && slices.Contains(config.revokeKeys, k.id) {
-			return "it is in revokeKeys"
-		}
+	if k.kind != personsKey && s.listsInRevokeKeys(k) {
+		return inRevokeKeys
 	}
 	r := k.owner
 	if r == nil || r.cluster != s || len(k.recordedAt) == 0 {

@@ -114,13 +114,25 @@ func (s *simulation) judgeIsShownAsPending(k *key, why string) {
 		return c.Status == corev1.ConditionFalse && strings.Contains(c.Message, k.id)
 	}
 	isShown := r.end == "" && says(r.GetCondition(v1alpha1.TypeHealthy))
-	if r.end != "" {
-		hasConfig := s.configOf(r) != nil && r.settledGeneration >= r.Generation-1
-		isShown = !hasConfig || slices.ContainsFunc(s.configs(), func(c anyConfig) bool { return says(c.status.GetCondition(v1alpha1.TypeHealthy)) })
+	if r.end != "" || why == inRevokeKeys {
+		hasConfig := s.configOf(r) != nil && r.settledGeneration >= r.Generation-1 || why == inRevokeKeys
+		isShown = isShown || !hasConfig || slices.ContainsFunc(s.configs(), func(c anyConfig) bool { return says(c.status.GetCondition(v1alpha1.TypeHealthy)) })
+	}
+	if why == inRevokeKeys && !s.listsInRevokeKeys(k) {
+		// Only a config acts on that list, and none leads to the key any more.
+		return
 	}
 	if pending := s.pendingInMetrics(); !isShown || pending == 0 || !s.warnedOf[string(v1alpha1.ReasonRevocationPending)] {
 		s.fail("token %s is valid, although %s; Healthy shows it: %t; the metric is %v; its resource has %+v", k.id, why, isShown, pending, r.Status.Conditions)
 	}
+}
+
+// listsInRevokeKeys reports whether a config that can see a key asks for its revocation.
+func (s *simulation) listsInRevokeKeys(k *key) bool {
+	return slices.ContainsFunc(s.configs(), func(c anyConfig) bool {
+		db := s.reachedBy(c)
+		return db != nil && db.hasValid(k.id) && slices.Contains(c.revokeKeys, k.id)
+	})
 }
 
 func (s *simulation) pendingInMetrics() (sum float64) {

@@ -57,6 +57,12 @@ func (s *simulation) repairPlane() {
 		}
 	})
 	s.takeBackDeletion(s.composedResources()...)
+	// A restored consumer has no owner, and stays if its ControlPlane is deleted at once.
+	for _, c := range all[*v1alpha1.TokenConsumer](s.api) {
+		if len(c.OwnerReferences) == 0 {
+			s.must(s.api.Delete(s.t.Context(), c))
+		}
+	}
 	if !s.usesGrant {
 		return
 	}

@@ -60,7 +60,7 @@ func awaitMintEvents(w *harness.World, want int) {
 
 func TestTheWritesOfAMintAreCounted(t *testing.T) {
 	w := harness.New(t)
-	w.PointAt(w.A().URL)
+	w.PointAt(w.Database().URL)
 	connectionAwaitConfig(w, w.Config(), xpv2.ReasonAvailable, "")
 
 	end := providerRequests(w)
@@ -69,9 +69,12 @@ func TestTheWritesOfAMintAreCounted(t *testing.T) {
 	awaitMintEvents(w, 1)
 	w.AwaitReconcile(token)
 	writes := withoutReads(end())
+	// The config counts the token a few seconds later, together with any others.
+	delete(writes, "PUT providerconfigs/status")
 	w.Must(harness.Equal("writes", writes, map[string]int{
 		"PUT operatortokens":        1, // The finalizer, and that Create is pending.
 		"POST secrets":              3, // The record, the token's Secret and the published one.
+		"PUT secrets":               1, // The record again: that the token was delivered, and that the record was written here.
 		"PATCH operatortokens":      1, // The external name.
 		"PUT operatortokens/status": 1,
 		"POST events":               1,
@@ -104,7 +107,10 @@ func TestIdleCostDoesNotGrowWithTokensOrConfigs(t *testing.T) {
 	}
 	awaitMintEvents(w, len(tokens))
 	for i, token := range tokens {
-		connectionAwaitConfig(w, harness.Get[v1alpha1.ProviderConfig](w, fmt.Sprintf("config-%d", i%10)), xpv2.ReasonAvailable, "")
+		config := harness.Get[v1alpha1.ProviderConfig](w, fmt.Sprintf("config-%d", i%10))
+		w.Eventually("the config has counted every token", func() error {
+			return harness.Equal("counts", statusOf(w, config).KeyCounts, &v1alpha1.KeyCounts{Wanted: int64(len(tokens))})
+		})
 		w.AwaitReconcile(token)
 	}
 	stop()

@@ -115,7 +115,7 @@ func TestPoliciesWithoutDeleteKeepTheToken(t *testing.T) {
 	})
 }
 
-func TestPoliciesWithoutDeleteGiveUpOnADeadDatabase(t *testing.T) {
+func TestPoliciesWithoutDeleteEndADeletionButForgiveNothing(t *testing.T) {
 	w := parallelWorld(t)
 	a, b := w.A(), w.B()
 	toA := w.Proxy(a)
@@ -130,11 +130,15 @@ func TestPoliciesWithoutDeleteGiveUpOnADeadDatabase(t *testing.T) {
 		return errors.Join(harness.Refresh(w, dead), harness.Expect(meta.WasDeleted(dead), "OperatorToken %q has no deletion time, want one; its conditions are %+v", dead.Name, dead.Status.Conditions))
 	})
 	harness.Change(w, dead, func() { dead.Spec.ManagementPolicies = allButDelete })
-	w.Eventually("it is gone", func() error { return errors.Join(w.Gone(dead), harness.Equal("records", len(w.Records()), 1)) })
-	s.leftValid(a, old)
+	w.Eventually("it is gone", func() error { return w.Gone(dead) })
+	s.awaitHealthy(v1alpha1.ReasonRevocationPending, harness.ID(old))
+
+	toA.PointTo(a)
+	awaitRevoked(w, a, old)
+	s.awaitHealthy(xpv2.ReasonAvailable, "")
 }
 
-func TestAPausedResourceIsLeftAlone(t *testing.T) {
+func TestAPausedResourceOnlyRevokes(t *testing.T) {
 	t.Parallel()
 	for name, pause := range map[string]func(*v1alpha1.OperatorToken, bool){
 		"ByAnnotation": func(t *v1alpha1.OperatorToken, on bool) {
@@ -156,8 +160,8 @@ func TestAPausedResourceIsLeftAlone(t *testing.T) {
 			at := harness.Now()
 			s.change(func(t *settings) { t.RevokeAt = at })
 			w.Delete(s.secret())
-			s.awaitReconcileAfter(at)
-			w.Must(errors.Join(db.HasOnly(token), harness.Equal("published", w.Published(tokenName), "")))
+			w.Eventually("status confirms it", func() error { return harness.Equal("revokedThrough", s.revokedThrough(), at) })
+			w.Must(errors.Join(db.HasOnly(), harness.Equal("published", w.Published(tokenName), "")))
 
 			harness.Change(w, s.lone, func() { pause(s.lone, false) })
 			s.settlesOn(s.await(token))

@@ -64,12 +64,14 @@ func TestARegularUserWithRealCoder(t *testing.T) {
 	w.Delete(fooled)
 	w.Eventually("that resource is gone", func() error { return w.Gone(fooled) })
 
-	// By default revokeAt leaves the session.
 	at := harness.Now()
-	s.change(func(t *settings) { t.RevokeAt = at })
+	s.change(func(t *settings) { t.RevokeAt, t.OtherKeys = at, v1alpha1.OtherKeysKeep })
 	token = s.await(token)
+	w.Eventually("status confirms it", func() error { return harness.Equal("revokedThrough", s.revokedThrough(), at) })
 	w.Must(db.Accepts(string(session)))
-	s.change(func(t *settings) { t.OtherKeys = v1alpha1.OtherKeysRevoke })
+
+	s.change(func(t *settings) { t.RevokeAt, t.OtherKeys = harness.Now(), "" })
+	token = s.await(token)
 	s.awaitOtherKeys(0)
 	w.Must(errors.Join(db.Refuses(string(session)), db.Accepts(token)))
 }

@@ -58,7 +58,7 @@ func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) hea
 	isUnderWay := noAccess.Has(problem.Creating, problem.Moving, problem.Connecting)
 	isBlocked := noAccess != nil && !isUnderWay
 
-	// The last three cases are ordinary for a moment, and trouble if they last.
+	// The last four cases are ordinary for a moment, and trouble if they last.
 	var since time.Time
 	var stalled *problem.Problem
 	switch leftBehind := made.leftBehind(); {
@@ -77,6 +77,9 @@ func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) hea
 	case isUnderWay:
 		since = access.LastTransitionTime.Time
 		stalled = problem.New(problem.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall(cp))
+	case access.Status == corev1.ConditionTrue && len(made.tokens) == 0 && !made.unpublishedSince().IsZero():
+		since = made.unpublishedSince()
+		stalled = problem.New(problem.Stalled, "the OperatorToken is gone, and has not been composed again; %s", made.adviceOnStall(cp))
 	case access.Status == corev1.ConditionUnknown && len(made.tokens) == 0 && !cp.Spec.OperatorAccess.Disabled:
 		since = cp.CreationTimestamp.Time
 		stalled = problem.New(problem.Stalled, "there is no OperatorToken, and the function has not said why; %s", made.adviceOnStall(cp))
@@ -137,6 +140,16 @@ func (made parts) leftBehind() *v1alpha1.OperatorToken {
 		}
 	}
 	return nil
+}
+
+// unpublishedSince returns since when a TokenPublication has not been ready, or zero.
+func (made parts) unpublishedSince() time.Time {
+	for _, pub := range made.publications {
+		if ready := pub.Status.GetCondition(xpv2.TypeReady); ready.Status == corev1.ConditionFalse {
+			return ready.LastTransitionTime.Time
+		}
+	}
+	return time.Time{}
 }
 
 // adviceOnStall names the part that the function waits for, if that can be seen.

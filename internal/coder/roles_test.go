@@ -28,7 +28,7 @@ func TestOnlyWhatAMigrationDidIsNoConflict(t *testing.T) {
 		"taken there by a migration":   {570, plain, inOrganization, true},
 		"taken there with other roles": {570, plain, withRoles("", "agents-access organization-admin"), false},
 	} {
-		account := &Account{User: tc.actual, CreatedByProvider: true, SchemaVersion: tc.schema}
+		account := &Account{User: tc.actual, CreatedAs: tc.actual.Name, SchemaVersion: tc.schema}
 		if got := account.Matches(tc.spec); got != tc.matches {
 			t.Errorf("%s: matches is %t", name, got)
 		}
@@ -42,8 +42,8 @@ func TestAnEditOfAgentsAccessChangesTheAccount(t *testing.T) {
 	plain, chatter := withRoles("", ""), withRoles("", AgentsAccess)
 	for _, schema := range []int64{475, 570} {
 		for _, change := range []UserChange{{From: plain, To: chatter}, {From: chatter, To: plain}} {
-			before := &Account{User: change.From, CreatedByProvider: true, SchemaVersion: schema}
-			after := &Account{User: change.To, CreatedByProvider: true, SchemaVersion: schema}
+			before := &Account{User: change.From, CreatedAs: change.From.Name, SchemaVersion: schema}
+			after := &Account{User: change.To, CreatedAs: change.To.Name, SchemaVersion: schema}
 			if !before.IsChangedBy(change) || after.IsChangedBy(change) {
 				t.Errorf("at %d, %+v: want a change before it is made, and none after", schema, change)
 			}

@@ -12,6 +12,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
@@ -19,6 +20,7 @@ import (
 
 const (
 	testUID        = "uid"
+	testRecordUID  = "record"
 	testDeployment = "deployment"
 	testSecret     = "published"
 	overlap        = time.Hour
@@ -27,7 +29,7 @@ const (
 
 var (
 	epoch    = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	operator = &coder.Account{ID: "user", CreatedByProvider: true, User: coder.User{Name: "operator"}}
+	operator = &coder.Account{ID: "user", CreatedAs: "operator", User: coder.User{Name: "operator"}}
 	down     = problem.New(problem.Unreachable, "it is down")
 )
 
@@ -39,8 +41,8 @@ func key(letter string) coder.Key {
 
 func id(letter string) string { return strings.Repeat(letter, 10) }
 
-func database(host string) EndpointView {
-	return EndpointView{
+func database(host string) keys.EndpointView {
+	return keys.EndpointView{
 		Endpoint: record.Endpoint{Connection: coder.Connection{Hosts: []coder.Host{{Name: host}}}},
 		View:     coder.View{Identity: coder.Identity{DeploymentID: testDeployment}, User: operator},
 	}
@@ -52,19 +54,18 @@ type world struct{ Facts }
 // newWorld has one token for each letter, minted an hour apart, and each replaced
 // at once by the next. It is a minute after the last, and there is nothing to do.
 func newWorld(letters ...string) *world {
-	w := &world{Facts{
+	w := &world{Facts{Attempts: Attempts{AccessCheck: &Check{}}, Facts: keys.Facts{
 		Now: epoch,
-		Spec: Spec{
+		Spec: keys.Spec{
 			Access:    coder.Access{User: operator.User, Scopes: []string{"coder:all"}},
 			Timings:   coder.Timings{Duration: lifetime, RenewBefore: lifetime / 3, RenewBeforeIsDefault: true, Overlap: overlap},
 			CreatedAt: epoch,
 		},
 		Record:          record.Record{Resource: record.Resource{Namespace: "team", UID: testUID}},
 		Configured:      database("here"),
-		AccessCheck:     &Check{},
 		Published:       naming.Secrets{WantedName: testSecret},
 		CopiesConfirmed: true,
-	}}
+	}}}
 	for i, letter := range letters {
 		at := epoch.Add(time.Duration(i) * time.Hour)
 		if i > 0 {
@@ -77,10 +78,10 @@ func newWorld(letters ...string) *world {
 		})
 		w.Record.DeploymentID = testDeployment
 		w.Record.Endpoints = []record.Endpoint{w.Configured.Endpoint}
-		w.RecordIsSaved = true
+		w.RecordUID = testRecordUID
 		w.addRow(letter, testUID, at)
-		w.Recorded = []EndpointView{w.Configured}
-		w.TokenSecrets = append(w.TokenSecrets, TokenSecret{Key: key(letter), IssuedAt: at, UpToDate: true})
+		w.Recorded = []keys.EndpointView{w.Configured}
+		w.TokenSecrets = append(w.TokenSecrets, keys.TokenSecret{Key: key(letter), IssuedAt: at, UpToDate: true})
 		w.Published.Existing = []naming.Secret{{Name: testSecret, Key: key(letter), UpToDate: true}}
 		w.Spec.ExternalName = id(letter)
 		w.Now = at.Add(time.Minute)
@@ -90,12 +91,12 @@ func newWorld(letters ...string) *world {
 
 // decide returns the plan once the record has been saved, since some actions wait for that.
 func (w *world) decide() Plan {
-	p := Decide(w.Facts)
-	if !p.SaveRecord {
-		return p
+	// A new record learns the UID of its Secret in a second write.
+	for range 2 {
+		if p := Decide(w.Facts); p.SaveRecord {
+			w.Record, w.RecordUID = p.Record, testRecordUID
+		}
 	}
-	w.Record = p.Record
-	w.RecordIsSaved = true
 	return Decide(w.Facts)
 }
 
@@ -108,21 +109,21 @@ func (w *world) addRow(letter, owner string, at time.Time) {
 
 func (w *world) pass(d time.Duration) { w.Now = w.Now.Add(d) }
 
-func (w *world) secret(letter string) *TokenSecret {
-	return &w.TokenSecrets[slices.IndexFunc(w.TokenSecrets, func(s TokenSecret) bool { return s.Key == key(letter) })]
+func (w *world) secret(letter string) *keys.TokenSecret {
+	return &w.TokenSecrets[slices.IndexFunc(w.TokenSecrets, func(s keys.TokenSecret) bool { return s.Key == key(letter) })]
 }
 
 func (w *world) deleteSecret(letter string) {
-	w.TokenSecrets = slices.DeleteFunc(w.TokenSecrets, func(s TokenSecret) bool { return s.Key == key(letter) })
+	w.TokenSecrets = slices.DeleteFunc(w.TokenSecrets, func(s keys.TokenSecret) bool { return s.Key == key(letter) })
 }
 
 func (w *world) deleteRow(letter string) {
-	w.Configured.View = w.Configured.WithoutRows(func(r coder.Row) bool { return r.ID == id(letter) })
+	w.Configured.View = w.Configured.WithoutRows([]coder.Row{{ID: id(letter)}})
 }
 
 // moveTo points the config at another database. The first is still in the record.
 func (w *world) moveTo(deploymentID string) {
-	w.Recorded = []EndpointView{w.Configured}
+	w.Recorded = []keys.EndpointView{w.Configured}
 	w.Configured = database("there")
 	w.Configured.DeploymentID = deploymentID
 }
@@ -150,27 +151,27 @@ func (w *world) grantedBy(grants coder.Grants) {
 
 func (w *world) takeDown() {
 	w.Configured.View = coder.View{Problem: down}
-	w.Recorded = []EndpointView{w.Configured}
+	w.Recorded = []keys.EndpointView{w.Configured}
 }
 
 func (w *world) loseRecord() {
 	w.Spec.DeploymentID = testDeployment
 	w.Record = record.Record{Resource: w.Record.Resource}
-	w.RecordIsSaved = false
+	w.RecordUID = ""
 	w.Recorded = nil
 }
 
 // restored leaves what a backup of the namespace has: no record, and another UID.
 func (w *world) restored() {
 	w.Record = record.Record{Resource: record.Resource{Namespace: "team", UID: "another"}}
-	w.RecordIsSaved = false
+	w.RecordUID = ""
 	w.Recorded = nil
 	w.Spec.CreatedAt = w.Now
 }
 
 // An outcome is a Plan in short, with a letter for each token.
 type outcome struct {
-	Mint Cause
+	Mint record.Cause
 	// Revoke has entries such as "a at here: Replaced".
 	Revoke                                         []string
 	DeleteSecrets, WriteTokens, Publish, Unpublish []string
@@ -201,11 +202,11 @@ func outcomeOf(p Plan) outcome {
 	return o
 }
 
-func describe(revocations []Revocation) []string {
+func describe(revocations []keys.Revocation) []string {
 	var described []string
 	for _, r := range revocations {
-		for _, id := range slices.Sorted(maps.Keys(r.causes)) {
-			described = append(described, fmt.Sprintf("%.1s at %s: %s", id, r.Connection.Hosts[0].Name, r.causes[id]))
+		for _, id := range slices.Sorted(maps.Keys(r.Causes)) {
+			described = append(described, fmt.Sprintf("%.1s at %s: %s", id, r.Connection.Hosts[0].Name, r.Causes[id]))
 		}
 	}
 	return described
@@ -245,5 +246,5 @@ func list(values ...string) []string { return values }
 // hasWork reports whether a plan changes a row, a Secret or the record, or needs another fact before it can.
 func hasWork(p Plan) bool {
 	return p.CheckSecret || p.CheckAccess || p.ConfirmCopies || p.SaveRecord || p.ChangeUser != nil || p.Mint != nil || !p.Published.Empty() ||
-		len(p.WriteTokenSecrets)+len(p.DeleteTokenSecrets)+len(p.Revocations) > 0
+		len(p.WriteTokenSecrets)+len(p.DeleteTokenSecrets) > 0 || p.ChangesDatabase()
 }

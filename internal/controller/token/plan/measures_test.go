@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
@@ -21,12 +22,12 @@ func TestMeasuresFollowWhatReadersHave(t *testing.T) {
 	}{
 		"InTheOverlap": {func(*world) {}, Measures{ExpiresAt: expiryOfB}},
 		"APublicationLagsBehind": {
-			func(w *world) { w.Copies = []Copy{{Name: "p", TokenID: id("a"), Follows: true}} },
+			func(w *world) { w.Copies = []keys.Copy{{Name: "p", TokenID: id("a"), Follows: true}} },
 			Measures{ExpiresAt: expiryOfA, HeldSince: dueA},
 		},
 		"TheOwnSecretLagsBehind": {func(w *world) { w.Published.Existing[0].Key = key("a") }, Measures{ExpiresAt: expiryOfA}},
 		"ACopyHolds": {
-			func(w *world) { w.Copies = []Copy{{Name: "copy", TokenID: id("a")}} },
+			func(w *world) { w.Copies = []keys.Copy{{Name: "copy", TokenID: id("a")}} },
 			Measures{ExpiresAt: expiryOfB, HeldSince: dueA},
 		},
 		"ThePublishedTokenIsRevoked": {func(w *world) { w.deleteRow("b") }, Measures{ExpiresAt: expiryOfB, PublishesDeadToken: true}},

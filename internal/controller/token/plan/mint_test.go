@@ -1,11 +1,11 @@
 package plan
 
 import (
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish/naming"
@@ -14,12 +14,12 @@ import (
 func TestWhenATokenIsMinted(t *testing.T) {
 	limited := outcome{Unhealthy: problem.MintLimited}
 	runCases(t, map[string]planCase{
-		"First":          {"A new resource mints.", "", func(*world) {}, outcome{Mint: CauseInitial, NotReady: problem.Creating}},
+		"First":          {"A new resource mints.", "", func(*world) {}, outcome{Mint: record.CauseInitial, NotReady: problem.Creating}},
 		"Quiet":          {"A live token is left alone.", "a", func(*world) {}, outcome{}},
-		"Renewal":        {"It is renewed after two thirds.", "a", func(w *world) { w.Now = epoch.Add(lifetime * 2 / 3) }, outcome{Mint: CauseRenewal}},
-		"RotateAt":       {"rotateAt replaces older tokens.", "a", func(w *world) { w.Spec.RotateAt = epoch }, outcome{Mint: CauseRotateAt}},
+		"Renewal":        {"It is renewed after two thirds.", "a", func(w *world) { w.Now = epoch.Add(lifetime * 2 / 3) }, outcome{Mint: record.CauseRenewal}},
+		"RotateAt":       {"rotateAt replaces older tokens.", "a", func(w *world) { w.Spec.RotateAt = epoch }, outcome{Mint: record.CauseRotateAt}},
 		"RotateAtBefore": {"It leaves later ones.", "a", func(w *world) { w.Spec.RotateAt = epoch.Add(-time.Second) }, outcome{}},
-		"Scopes":         {"Other scopes rotate.", "a", func(w *world) { w.Spec.Scopes = list("user:read") }, outcome{Mint: CauseSpecChanged}},
+		"Scopes":         {"Other scopes rotate.", "a", func(w *world) { w.Spec.Scopes = list("user:read") }, outcome{Mint: record.CauseSpecChanged}},
 		"ScopesRepeated": {"Their order and number do not.", "a", func(w *world) { w.Spec.Scopes = list("coder:all", "coder:all") }, outcome{}},
 		"Roles": {
 			"Other roles change the user, and the token stays.", "a",
@@ -27,9 +27,9 @@ func TestWhenATokenIsMinted(t *testing.T) {
 		},
 		"RowLost": {
 			"A lost token is replaced, and the one before it does not stand in.", "a b",
-			func(w *world) { w.deleteRow("b") }, outcome{Mint: CauseLost, DeleteSecrets: list("b"), NotReady: problem.Creating},
+			func(w *world) { w.deleteRow("b") }, outcome{Mint: record.CauseLost, DeleteSecrets: list("b"), NotReady: problem.Creating},
 		},
-		"OwnSecretDeleted": {"Deleting the token's Secret rotates.", "a", func(w *world) { w.deleteSecret("a") }, outcome{Mint: CauseSecretDeleted}},
+		"OwnSecretDeleted": {"Deleting the token's Secret rotates.", "a", func(w *world) { w.deleteSecret("a") }, outcome{Mint: record.CauseSecretDeleted}},
 		"PublishedDeleted": {
 			"Deleting the published Secret does not.", "a",
 			func(w *world) { w.Published.Existing = nil }, outcome{Publish: list("a as published"), NotReady: problem.Creating},
@@ -61,7 +61,7 @@ func TestWhenATokenIsMinted(t *testing.T) {
 				w.TemplateProblem = problem.New(problem.InvalidTemplate, "no")
 				w.Spec.RotateAt = epoch
 			},
-			outcome{Mint: CauseRotateAt, Unhealthy: problem.InvalidTemplate},
+			outcome{Mint: record.CauseRotateAt, Unhealthy: problem.InvalidTemplate},
 		},
 		"Conflict": {
 			"Nothing is minted that could not be published.", "",
@@ -70,7 +70,7 @@ func TestWhenATokenIsMinted(t *testing.T) {
 		"TooOften": {"Mints are rate limited.", "a", func(w *world) { w.Spec.RotateAt, w.Record.RateLimitResetsAt = epoch, w.Now.Add(burstWindow) }, limited},
 		"ClockWentBack": {
 			"A rate limit from before the clock went back is ignored.", "a",
-			func(w *world) { w.Spec.RotateAt, w.Record.RateLimitResetsAt = epoch, w.Now.Add(time.Hour) }, outcome{Mint: CauseRotateAt},
+			func(w *world) { w.Spec.RotateAt, w.Record.RateLimitResetsAt = epoch, w.Now.Add(time.Hour) }, outcome{Mint: record.CauseRotateAt},
 		},
 		"TooMany": {
 			"Live rows are capped.", "a b c d e f g h i j k l m n o p q r s t u v w x y z A B C D E F",
@@ -80,7 +80,7 @@ func TestWhenATokenIsMinted(t *testing.T) {
 }
 
 func TestWhenATokenIsAdopted(t *testing.T) {
-	mints := outcome{Mint: CauseInitial, DeleteSecrets: list("a"), NotReady: problem.Creating}
+	mints := outcome{Mint: record.CauseInitial, DeleteSecrets: list("a"), NotReady: problem.Creating}
 	later := func(w *world) { w.restored(); w.pass(RestoreWait) }
 	runCases(t, map[string]planCase{
 		"Restored": {"Its Secrets prove possession.", "a b", (*world).restored, outcome{}},
@@ -94,10 +94,13 @@ func TestWhenATokenIsAdopted(t *testing.T) {
 		},
 		"NoProof": {
 			"An ID alone is no proof.", "a",
-			func(w *world) { later(w); w.TokenSecrets, w.Published.Existing = nil, nil }, outcome{Mint: CauseInitial, NotReady: problem.Creating},
+			func(w *world) { later(w); w.TokenSecrets, w.Published.Existing = nil, nil }, outcome{Mint: record.CauseInitial, NotReady: problem.Creating},
 		},
 		"WrongHash": {"Nor is a Secret that does not hash to the row.", "a", func(w *world) { later(w); w.Configured.Rows[0].Hash = "other" }, mints},
-		"Claimed":   {"A copy of another resource's token stays with that resource.", "a", func(w *world) { later(w); w.OtherRecords = []record.Record{{Resource: record.Resource{UID: testUID}}} }, mints},
+		"Claimed": {"A copy of another resource's token stays with that resource.", "a", func(w *world) {
+			later(w)
+			w.OtherRecords = []keys.OtherRecord{{Record: record.Record{Resource: record.Resource{UID: testUID}}, ResourceExists: true}}
+		}, mints},
 		"APerson": {
 			"A person's token is never adopted.", "a",
 			func(w *world) { later(w); w.Configured.Rows[0].User = &coder.Account{User: operator.User} }, mints,
@@ -139,32 +142,5 @@ func TestTheSpecIsCheckedBeforeAnythingIsSaved(t *testing.T) {
 	w.AccessCheck = &Check{Problem: problem.New(problem.UnknownScope, "no")}
 	if p := Decide(w.Facts); hasWork(p) || !p.Report.Unhealthy.Has(problem.UnknownScope) {
 		t.Errorf("after a refusal: %+v", p)
-	}
-}
-
-func TestWhatARestoredResourceInherits(t *testing.T) {
-	cases := map[string]struct {
-		edit func(w *world, earlier *record.Record)
-		want []string
-	}{
-		"TheTokensThatItHas":   {func(w *world, _ *record.Record) { w.deleteSecret("a") }, list(id("b"))},
-		"NotWithAnotherHash":   {func(_ *world, r *record.Record) { r.Tokens[0].Hash = "other" }, list(id("b"))},
-		"NotFromAnotherName":   {func(_ *world, r *record.Record) { r.Name = "other" }, list()},
-		"NotAcrossNamespaces":  {func(_ *world, r *record.Record) { r.Namespace = "other" }, list()},
-		"NotAcrossDeployments": {func(w *world, _ *record.Record) { w.Spec.DeploymentID = "other" }, list()},
-	}
-	for name, tc := range cases {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld("a", "b")
-			earlier := w.Record
-			w.restored()
-			w.Spec.DeploymentID = testDeployment
-			tc.edit(w, &earlier)
-
-			got := RecoverMissingRecord(w.Facts, []record.Record{earlier}).Record
-			if !slices.Equal(got.TokenIDs(), tc.want) || got.UID != "another" {
-				t.Errorf("the record of %s has %v, want %v", got.UID, got.TokenIDs(), tc.want)
-			}
-		})
 	}
 }

@@ -1,12 +1,12 @@
 package plan
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
@@ -15,14 +15,14 @@ var auditor = coder.User{Name: operator.Name, Roles: []string{"auditor"}}
 
 // giveRoles changes the account, as the provider or someone in Coder would.
 func (w *world) giveRoles(u coder.User) {
-	w.Configured.View = w.Configured.WithUser(&coder.Account{ID: operator.ID, CreatedByProvider: true, User: u})
+	w.Configured.View = w.Configured.WithUser(&coder.Account{ID: operator.ID, CreatedAs: operator.Name, User: u})
 }
 
 var chatter = coder.User{Name: operator.Name, Roles: []string{coder.AgentsAccess}}
 
 // upgradeCoder has a migration give the user agents-access.
 func (w *world) upgradeCoder() {
-	w.Configured.View = w.Configured.WithUser(&coder.Account{ID: operator.ID, CreatedByProvider: true, User: chatter, SchemaVersion: coder.AgentsAccessAdded})
+	w.Configured.View = w.Configured.WithUser(&coder.Account{ID: operator.ID, CreatedAs: operator.Name, User: chatter, SchemaVersion: coder.AgentsAccessAdded})
 }
 
 func TestWhenTheUserIsChanged(t *testing.T) {
@@ -60,7 +60,7 @@ func TestWhenTheUserIsChanged(t *testing.T) {
 			w := newWorld("a")
 			tc.edit(w)
 			if p := w.decide(); (p.ChangeUser != nil) != tc.changes || outcomeOf(p).Unhealthy != tc.unhealthy {
-				t.Errorf("the change is %+v, and the problem %v", p.ChangeUser, p.Report.Unhealthy)
+				t.Errorf("the change is %+v, and the problem %v; want a change: %t, and the reason %q", p.ChangeUser, p.Report.Unhealthy, tc.changes, tc.unhealthy)
 			}
 		})
 	}
@@ -74,25 +74,6 @@ func TestARefusedEditRenewsAsTheUnchangedUser(t *testing.T) {
 	p := w.decide()
 	if p.Mint == nil || !p.Mint.Steps(key("b")).Row.User.Equal(operator.User) || !p.Report.Unhealthy.Has(problem.UserShared) {
 		t.Errorf("the mint is %+v, and the problem %v", p.Mint, p.Report.Unhealthy)
-	}
-}
-
-func TestATokenIsJudgedByItsNewRoles(t *testing.T) {
-	grantOf := func(u coder.User) coder.Grant { return coder.Grant{Namespaces: []string{"team"}, User: &u} }
-	w := newWorld("a")
-	w.grantedBy(coder.Grants{grantOf(operator.User), grantOf(auditor)})
-	w.Configured.Grantor = "grantor"
-	w.Spec.User = auditor
-	w.giveRoles(auditor)
-	w.decide()
-
-	w.Grants["grantor"] = coder.Grants{grantOf(auditor)}
-	if p := w.decide(); hasWork(p) {
-		t.Errorf("without the old grant: %+v", outcomeOf(p))
-	}
-	w.Grants["grantor"] = coder.Grants{grantOf(operator.User)}
-	if p := w.decide(); len(p.Revocations) == 0 {
-		t.Error("the token outlived the grant for its roles")
 	}
 }
 
@@ -110,12 +91,13 @@ func TestWhichTokensStandInTheWayOfAChange(t *testing.T) {
 		"Disagrees":                {Claim{Record: theirs, Asks: &operator.User, Grants: granted(auditor)}, true},
 		"IsNotGranted":             {Claim{Record: theirs, Grants: granted(auditor)}, true},
 		"WasMintedUnderOtherRoles": {Claim{Record: theirs, Asks: &auditor, Grants: granted(operator.User)}, true},
+		"IsNoToken":                {Claim{IsOtherKey: true}, false},
 		"HasNoResource":            {Claim{}, true},
 	}
 	for name, tc := range cases {
 		tc.claim.TokenID = "id"
 		if p := change.Approve(tc.claim); (p != nil) != tc.blocks || p != nil && strings.Contains(p.Message, theirs.Name) {
-			t.Errorf("%s: got %v", name, p)
+			t.Errorf("%s: got %v, want a problem: %t, and no name from another namespace", name, p, tc.blocks)
 		}
 	}
 }
@@ -138,43 +120,6 @@ func TestAGrantLimitsOnlyNewTokens(t *testing.T) {
 	}
 }
 
-func TestWhenOtherKeysAreRevoked(t *testing.T) {
-	cases := map[string]struct {
-		edit              func(*world)
-		revokes, confirms bool
-	}{
-		"Covered":      {edit: func(*world) {}, revokes: true},
-		"Kept":         {edit: func(w *world) { w.Spec.RevokeOtherKeys = false }, confirms: true},
-		"CreatedLater": {edit: func(w *world) { w.Configured.User.OldestOtherKey = epoch }, confirms: true},
-		"DatabaseDown": {edit: (*world).takeDown},
-		"GrantWithdrawn": {edit: func(w *world) {
-			w.Record.Tokens = nil
-			w.grantedBy(coder.Grants{})
-			w.Recorded[0].View = coder.View{Identity: w.Configured.Identity, User: w.Configured.User}
-			w.Configured = EndpointView{View: coder.View{Problem: problem.New(problem.NotGranted, "no")}}
-			w.Record.User = operator.User
-		}},
-		"UserRenamed": {edit: func(w *world) { w.Configured.User = nil }},
-		"SomeoneElsesUser": {edit: func(w *world) {
-			w.Spec.User = coder.User{Name: "victim"}
-			w.Configured.User.User = coder.User{Name: "victim", Roles: []string{"owner"}}
-		}, confirms: true},
-	}
-	for name, tc := range cases {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld("a")
-			w.Spec.RevokeOtherKeys, w.Spec.RevokeAt = true, epoch.Add(-time.Hour)
-			w.Configured.User = &coder.Account{User: operator.User, CreatedByProvider: true, OtherKeys: 1, OldestOtherKey: epoch.Add(-2 * time.Hour)}
-			tc.edit(w)
-			p := w.decide()
-			revokes := slices.ContainsFunc(p.Revocations, func(r Revocation) bool { return r.OtherKeys != nil })
-			if confirms := !p.Report.RevokedThrough.IsZero(); revokes != tc.revokes || confirms != tc.confirms {
-				t.Errorf("revokes: %t; confirms revokeAt: %t", revokes, confirms)
-			}
-		})
-	}
-}
-
 // The namespace points its own config at a server that claims the same Coder deployment.
 func TestWhatANamespacesOwnServerSaysCountsForNoGrant(t *testing.T) {
 	grantOf := func(u coder.User) coder.Grant { return coder.Grant{Namespaces: []string{"team"}, User: &u} }
@@ -192,36 +137,12 @@ func TestWhatANamespacesOwnServerSaysCountsForNoGrant(t *testing.T) {
 	}
 
 	// Someone lowers the real user to those roles, and the namespace asks for the first ones again.
-	w.Recorded, w.Configured = []EndpointView{shared, w.Configured}, shared
+	w.Recorded, w.Configured = []keys.EndpointView{shared, w.Configured}, shared
 	w.giveRoles(auditor)
 	w.Spec.User = operator.User
 	for range 2 {
 		if p := w.decide(); p.ChangeUser != nil {
 			t.Fatal("the change that was made in Coder is undone")
 		}
-	}
-}
-
-func TestADeletionWaitsForOtherKeysOnlyWhereThatCanHelp(t *testing.T) {
-	cases := map[string]struct {
-		edit               func(*world)
-		pending, abandoned bool
-	}{
-		"Reachable":      {edit: func(*world) {}},
-		"Down":           {edit: (*world).takeDown, pending: true},
-		"Reinstalled":    {edit: func(w *world) { w.Configured.DeploymentID, w.Recorded[0].DeploymentID = "another", "another" }, abandoned: true},
-		"UserRenamed":    {edit: func(w *world) { w.Configured.User = nil }, abandoned: true},
-		"GrantWithdrawn": {edit: func(w *world) { w.grantedBy(coder.Grants{}); w.Configured.Grantor = "grantor" }, abandoned: true},
-	}
-	for name, tc := range cases {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld("a")
-			w.Spec.RevokeOtherKeys = true
-			w.pass(lifetime)
-			tc.edit(w)
-			if d := DecideDeletion(w.Facts, Reported{}); (d.Pending != nil) != tc.pending || (len(d.Abandoned) > 0) != tc.abandoned {
-				t.Errorf("got %+v", d)
-			}
-		})
 	}
 }

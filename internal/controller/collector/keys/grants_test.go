@@ -1,0 +1,109 @@
+package keys
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+)
+
+func TestEachTokenFollowsItsOwnGrants(t *testing.T) {
+	second := coder.User{Name: "second"}
+	// Token a was granted by "grantor". The resource now names the config "second", for the
+	// same database, and its token b is of another user.
+	underSecondConfig := all(granted, func(w *world) {
+		w.Spec.User, w.grantor, w.Grants["second"] = second, "second", grantsOf(second)
+		w.mint("b")
+	})
+	withdrawn := outcome{list("a at here: GrantWithdrawn"), "a"}
+	runTokenCases(t, map[string]tokenCase{
+		"BothGranted":    {"The second config does not grant a's user, and need not.", "a", underSecondConfig, outcome{}},
+		"FirstWithdrawn": {"Naming another config does not save a token.", "a", all(underSecondConfig, withdraw), withdrawn},
+		"KeptUnderASecondConfig": {
+			"A token that was used under a second config's grant ends with that grant too.", "a",
+			all(granted, func(w *world) {
+				w.grantor, w.Grants["second"] = "second", grantsOf(plainUser)
+				w.judge()
+				w.Grants["second"], w.configProblem = nil, errNotGranted
+			}), withdrawn,
+		},
+	})
+}
+
+func TestAnUnattendedRecordLosesOnlyWithdrawnTokens(t *testing.T) {
+	withdrawn := list("a at here: GrantWithdrawn")
+	for name, tc := range map[string]struct {
+		edit edit
+		want []string
+	}{
+		"StillGranted":  {func(w *world) { w.Grants["grantor"] = coder.Grants{{Namespaces: list("team")}} }, nil},
+		"Withdrawn":     {withdraw, withdrawn},
+		"Narrowed":      {regrant(coder.User{Name: "other"}), withdrawn},
+		"ConfigDeleted": {func(w *world) { w.Grants, w.configProblem = nil, errNoConfig }, nil},
+	} {
+		w := newWorld(t, "a")
+		all(granted, standing(Unattended), tc.edit)(w)
+		expect(t, name, revocationsOf(w.judge()), tc.want)
+	}
+}
+
+func TestATokenIsJudgedByItsNewRoles(t *testing.T) {
+	w := newWorld(t, "a")
+	all(granted, regrant(plainUser, auditor))(w)
+	w.Spec.User, w.here.account(operator).User = auditor, auditor
+	w.judge()
+
+	regrant(auditor)(w)
+	expect(t, "changes the database without the old grant", w.judge().ChangesDatabase(), false)
+	regrant(plainUser)(w)
+	expect(t, "revoked without the new grant", revocationsOf(w.judge()), list("a at here: GrantWithdrawn"))
+}
+
+func TestRolesBeyondAGrantAreTakenAway(t *testing.T) {
+	raised := func(w *world) { w.here.account(operator).Roles = list("auditor", "owner") }
+	grantedAsAuditor := all(func(w *world) { w.Spec.User, w.here.account(operator).User = auditor, auditor }, judged, func(w *world) {
+		w.grantor, w.Grants = "grantor", map[string]coder.Grants{"grantor": grantsOf(auditor)}
+	}, judged)
+	renamed := func(w *world) { w.here.account(operator).Name = "renamed" }
+	for name, tc := range map[string]struct {
+		edit         edit
+		roles, valid string
+	}{
+		"InCoder":             {all(granted, raised), "", "a b"},
+		"OnlyWhatIsNotListed": {all(grantedAsAuditor, raised), "auditor", "a b"},
+		"WhilePaused":         {all(granted, standing(Unattended), raised), "", "a b"},
+		"AfterItWasLeft":      {all(granted, standing(Left), judged, gone, raised), "", "a b"},
+		"InAnEarlierCopy":     {all(granted, moveToACopy, judged, raised), "", "a b"},
+		"UnderItsOwnConfig":   {raised, "auditor owner", "a b"},
+		"UnderAnyUser":        {all(granted, func(w *world) { w.Grants["grantor"][0].User = nil }, raised), "auditor owner", "a b"},
+		"WithinASecondGrant":  {all(granted, regrant(plainUser, coder.User{Name: operator, Roles: list("owner", "auditor")}), raised), "auditor owner", "a b"},
+		"OfARestoredRecord":   {all(granted, onlyTheRecordIsRestored, raised), "auditor owner", "a b"},
+		"WithoutThePrivilege": {all(granted, raised, func(w *world) { w.CannotDemote = list(operator) }), "auditor owner", ""},
+		"OfARenamedUser":      {all(granted, raised, renamed), "auditor owner", ""},
+		"RenamedAlone":        {all(granted, renamed), "", "a b"},
+		"GivenByAMigration": {all(granted, func(w *world) {
+			account := w.here.account(operator)
+			account.Roles, account.SchemaVersion = list(coder.AgentsAccess), coder.AgentsAccessAdded
+		}), coder.AgentsAccess, "a b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "a b")
+			all(tc.edit, collected)(w)
+			expect(t, "the user's roles", strings.Join(w.here.account(operator).SiteRoles(), " "), tc.roles)
+			expect(t, "the keys left", w.here.letters(), tc.valid)
+		})
+	}
+}
+
+func TestOneDemotionTakesRolesInOrganizationsAndKeepsTheMemberships(t *testing.T) {
+	w := newWorld(t, "a b")
+	granted(w)
+	raised := coder.User{Name: operator, Organizations: []coder.Membership{{Name: "first", Roles: list("organization-admin")}}}
+	w.here.account(operator).User = raised
+
+	var got []coder.UserChange
+	for _, d := range w.judge().Demotions {
+		got = append(got, d.UserChange)
+	}
+	expect(t, "the demotions", got, []coder.UserChange{{From: raised, To: coder.User{Name: operator, Organizations: []coder.Membership{{Name: "first"}}}}})
+}

@@ -54,6 +54,7 @@ func TestHealth(t *testing.T) {
 	}
 	stalled := access(problem.Creating, StalledAfter)
 	mismatch := token(v1alpha1.TypeHealthy, problem.DeploymentMismatch, time.Second)
+	owesAKey := token(v1alpha1.TypeHealthy, problem.RevocationPending, 0)
 	pausePlane := func(cp *controlplane.ControlPlane, _ parts) { pause(cp) }
 
 	cases := map[string]struct {
@@ -90,25 +91,43 @@ func TestHealth(t *testing.T) {
 			edits: []edit{stalled, func(_ *controlplane.ControlPlane, made parts) { made.config.Spec.Database.Host = "other" }},
 			want:  problem.Stalled, saying: "remove what was added to it",
 		},
-		"ABlockedRenewal":      {edits: []edit{token(v1alpha1.TypeHealthy, problem.ReadOnly, 0)}, want: problem.ReadOnly},
-		"ABlockedRetirement":   {edits: []edit{mismatch, token(xpv2.TypeReady, problem.Retiring, 0)}, want: problem.DeploymentMismatch},
-		"ABadTemplate":         {edits: []edit{published(problem.InvalidTemplate)}, want: problem.InvalidTemplate},
-		"AMissingWorkload":     {edits: []edit{consumed(problem.WorkloadNotFound)}, want: problem.WorkloadNotFound},
-		"APausedOperatorToken": {edits: []edit{func(_ *controlplane.ControlPlane, made parts) { pause(made.tokens[0]) }}, want: problem.Paused},
+		"AnOwedKeyWhilePaused": {
+			edits: []edit{owesAKey, func(_ *controlplane.ControlPlane, made parts) { pause(made.tokens[0]) }},
+			want:  problem.RevocationPending, saying: "also, it is paused",
+		},
+		"AnOwedKeyOfALaterOperatorToken": {
+			edits: []edit{token(v1alpha1.TypeHealthy, problem.ReadOnly, 0), func(_ *controlplane.ControlPlane, made parts) {
+				made.tokens[1].SetConditions(failing(v1alpha1.TypeHealthy, problem.RevocationPending, 0))
+			}},
+			want: problem.RevocationPending,
+		},
+		"AnOwedKeyBesideAStall":            {edits: []edit{owesAKey, stalled}, want: problem.RevocationPending},
+		"AnOwedKeyWhileDisabled":           {edits: []edit{owesAKey, access(problem.Disabled, time.Hour)}, want: problem.RevocationPending},
+		"AMinorProblemBesideAnotherPart":   {edits: []edit{token(v1alpha1.TypeHealthy, problem.RenewsTooOften, 0), consumed(problem.WorkloadNotFound)}, want: problem.WorkloadNotFound},
+		"AMinorProblemBesideAStall":        {edits: []edit{published(problem.InvalidTemplate), stalled}, want: problem.Stalled, saying: "also, TokenPublication"},
+		"AMinorProblemBesideAMoveHeldBack": {edits: []edit{published(problem.InvalidTemplate), mismatch, access(problem.CoderMismatch, 0)}, want: problem.CoderMismatch},
+		"AMinorProblemDuringAMove":         {edits: []edit{published(problem.InvalidTemplate), mismatch}, want: problem.InvalidTemplate, recheck: true},
+		"ABlockedRenewal":                  {edits: []edit{token(v1alpha1.TypeHealthy, problem.ReadOnly, 0)}, want: problem.ReadOnly},
+		"ABlockedRetirement":               {edits: []edit{mismatch, token(xpv2.TypeReady, problem.Retiring, 0)}, want: problem.DeploymentMismatch},
+		"ABadTemplate":                     {edits: []edit{published(problem.InvalidTemplate)}, want: problem.InvalidTemplate},
+		"AMissingWorkload":                 {edits: []edit{consumed(problem.WorkloadNotFound)}, want: problem.WorkloadNotFound},
+		"APausedOperatorToken":             {edits: []edit{func(_ *controlplane.ControlPlane, made parts) { pause(made.tokens[0]) }}, want: problem.Paused},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
 			cp := &controlplane.ControlPlane{}
-			made := parts{tokens: []*v1alpha1.OperatorToken{{}}, publications: []*v1alpha1.TokenPublication{{}}, consumers: []*v1alpha1.TokenConsumer{{}}}
+			made := parts{tokens: []*v1alpha1.OperatorToken{{}, {}}, publications: []*v1alpha1.TokenPublication{{}}, consumers: []*v1alpha1.TokenConsumer{{}}}
 			made.config = &providerconfig.Config{Object: &v1alpha1.ProviderConfig{}}
-			made.tokens[0].Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
+			for _, token := range made.tokens {
+				token.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
+			}
 			for _, edit := range tc.edits {
 				edit(cp, made)
 			}
 			got := judge(cp, made, now)
 			p := ptr.Deref(got.problem, problem.Problem{})
 			if p.Reason != tc.want || !strings.Contains(p.Message, tc.saying) || (got.recheckAfter > 0) != tc.recheck {
-				t.Errorf("got %v, and a recheck after %s", got.problem, got.recheckAfter)
+				t.Errorf("got %q: %s, and a recheck after %s; want %q, saying %q, and a recheck: %t", p.Reason, p.Message, got.recheckAfter, tc.want, tc.saying, tc.recheck)
 			}
 		})
 	}

@@ -109,8 +109,10 @@ func (c *cluster) configFinds(id string) {
 
 // addToken adds an OperatorToken that has minted the token "token-<id>".
 func (c *cluster) addToken(id string) {
-	token := (&move{input: c.names()}).operatorToken(&coderDeployment{id: id})
+	token := (&move{input: c.names()}).operatorToken(&coderDeployment{id: id, state: controlplane.DatabaseActive})
 	c.add(tokenKeyPrefix+id, token)
+	// The API server fills in the default policies.
+	token.Spec.ManagementPolicies = everything
 	meta.SetExternalName(token, "token-"+id)
 	token.Status.AtProvider = v1alpha1.OperatorTokenObservation{ID: "token-" + id, ObservedConnection: connection, ExpiresAt: &metav1.Time{Time: now}}
 	token.SetConditions(ready(token, ""))

@@ -3,7 +3,6 @@ package sql
 import (
 	"errors"
 	"testing"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -65,7 +64,7 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 	r := own(t)
 	token := r.mint("a")
 	r.mint("b", func(m *coder.NewRow) { m.User.Name += "-other" })
-	r.db.AddOtherKey(r.User())
+	otherKey := r.db.AddOtherKey(r.User())
 	r.db.AddPerson("alice")
 	before := r.accounts()
 
@@ -85,7 +84,7 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 		return problem.New(problem.UserShared, "no")
 	})
 	r.expect("without approval", err, v1alpha1.ReasonUserShared)
-	r.Must(errors.Join(harness.Equal("the tokens to approve", idsOf(seen), []string{harness.ID(token)}), harness.Equal("users and members", r.accounts(), before)))
+	r.Must(errors.Join(harness.Equal("the keys to approve", idsOf(seen), idsOfKeys(token, otherKey)), harness.Equal("users and members", r.accounts(), before)))
 }
 
 func TestNewUsersGetAGitSSHKey(t *testing.T) {
@@ -105,34 +104,4 @@ func TestNewUsersGetAGitSSHKey(t *testing.T) {
 		r.Must(err)
 		r.Must(harness.Equal("the public key", string(ssh.MarshalAuthorizedKey(signer.PublicKey())), pair[1]))
 	}
-}
-
-func TestOtherKeysAreCountedAndRevoked(t *testing.T) {
-	r := own(t)
-	via := r.via(r.db.NewLogin().GrantAsReleased().URL())
-	ours, anothers := r.mint("a", asRegular), r.mint("b", asRegular)
-	early := r.db.AddOtherKey(r.User())
-	cutOff := time.Now()
-	late := r.db.AddOtherKey(r.User())
-	// A key that is named like ours is not ours, since the name lacks its ID.
-	r.db.Exec(`UPDATE api_keys SET token_name = 'crossplane-c-0123456789' WHERE id = $1`, harness.ID(late))
-	r.db.AddPerson("alice")
-	personal := r.db.AddOtherKey("alice")
-	revoke := func(keys coder.OtherKeys, want ...string) {
-		t.Helper()
-		ids, _, err := via.client.RevokeOtherKeys(r.Context(), via.conn, r.db.DeploymentID, keys)
-		r.Must(errors.Join(err, harness.Equal("revoked", ids, want)))
-	}
-
-	r.Must(harness.Equal("other keys", via.account(r.User()).OtherKeys, 2))
-	revoke(coder.OtherKeys{User: "alice"})
-	revoke(coder.OtherKeys{User: r.User(), CreatedBefore: cutOff}, harness.ID(early))
-	r.Must(errors.Join(r.db.Accepts(ours), r.db.Accepts(anothers), r.db.Accepts(late), r.db.Accepts(personal)))
-
-	for _, owner := range []string{"a", "b"} {
-		revoke(coder.OtherKeys{User: r.User()})
-		_, err := r.revoke(owner)
-		r.Must(err)
-	}
-	revoke(coder.OtherKeys{User: r.User()}, harness.ID(late))
 }

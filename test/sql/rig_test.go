@@ -4,6 +4,7 @@ package sql
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -89,7 +90,19 @@ func (r *rig) mint(owner string, edits ...func(*coder.NewRow)) string {
 
 // revoke deletes every row that the client lists for an owner.
 func (r *rig) revoke(owner string) ([]coder.Row, error) {
-	return r.client.Revoke(r.Context(), r.conn, r.db.DeploymentID, coder.Query{Owner: owner}, func(coder.Row) bool { return true })
+	revoked, err := r.revokeListed(coder.Query{Owner: owner})
+	return revoked.Rows, err
+}
+
+// revokeListed deletes every row that the client lists for a query.
+func (r *rig) revokeListed(q coder.Query) (coder.Revoked, error) {
+	return r.revokeWhere(q, func(coder.Row) bool { return true })
+}
+
+func (r *rig) revokeWhere(q coder.Query, match func(coder.Row) bool) (coder.Revoked, error) {
+	return r.client.Revoke(r.Context(), r.conn, r.db.DeploymentID, q, func(l coder.Listing) []coder.Row {
+		return slices.DeleteFunc(slices.Clone(l.Rows), func(row coder.Row) bool { return !match(row) })
+	})
 }
 
 func (r *rig) list(owner string) (coder.Listing, error) {
@@ -183,6 +196,14 @@ func idsOf(rows []coder.Row) []string {
 	var ids []string
 	for _, row := range rows {
 		ids = append(ids, row.ID)
+	}
+	return ids
+}
+
+func idsOfKeys(keys ...string) []string {
+	var ids []string
+	for _, key := range keys {
+		ids = append(ids, harness.ID(key))
 	}
 	return ids
 }

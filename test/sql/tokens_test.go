@@ -63,8 +63,8 @@ func TestRevokeDeletesOnlyTheOwnersRows(t *testing.T) {
 	r.db.AddPersonalToken(r.db.AddPerson("alice"), coder.RowName("abc", personal.ID()), personal.ID(), personal.Hash())
 	first, second := r.mint("abc"), r.mint("abc")
 
-	rows, err := r.client.Revoke(r.Context(), r.conn, r.db.DeploymentID, coder.Query{Owner: "abc"}, func(row coder.Row) bool { return row.ID == harness.ID(first) })
-	r.Must(errors.Join(err, harness.Equal("picked", idsOf(rows), []string{harness.ID(first)}), r.db.Accepts(second)))
+	revoked, err := r.revokeWhere(coder.Query{Owner: "abc"}, func(row coder.Row) bool { return row.ID == harness.ID(first) })
+	r.Must(errors.Join(err, harness.Equal("picked", idsOf(revoked.Rows), []string{harness.ID(first)}), r.db.Accepts(second)))
 	for owner, want := range map[string][]string{"abc": {harness.ID(second)}, "%": nil, "___": nil, "": nil} {
 		rows, err := r.revoke(owner)
 		r.Must(errors.Join(err, harness.Equal("revoked for "+owner, idsOf(rows), want)))

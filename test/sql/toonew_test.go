@@ -32,7 +32,7 @@ func (r *rig) everyCall() []error {
 	_, listErr := r.list(name)
 	changeErr := r.changeUser(from, to)
 	_, revokeErr := r.revoke(name)
-	_, _, otherKeysErr := r.client.RevokeOtherKeys(r.Context(), r.conn, r.db.DeploymentID, coder.OtherKeys{User: name})
+	_, otherKeysErr := r.revokeListed(coder.Query{KeysOf: name})
 	return []error{checkErr, mintErr, listErr, changeErr, revokeErr, otherKeysErr}
 }
 

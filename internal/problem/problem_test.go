@@ -60,8 +60,7 @@ func TestJoin(t *testing.T) {
 func TestJoinChangesNoProblem(t *testing.T) {
 	first := New(Unreachable, "it is down").WithCause(AnotherResource)
 	want := *first
-	Join(first, errTemplate)
-	if *first != want {
-		t.Errorf("the first problem is now %+v, want %+v", *first, want)
+	if joined := Join(first, errTemplate); *first != want {
+		t.Errorf("after joining it into %q, the first problem is %+v, want %+v", joined, *first, want)
 	}
 }

@@ -9,8 +9,8 @@ import (
 )
 
 func TestTheKeysOfCodersPrebuildsUserAreNeitherListedNorRead(t *testing.T) {
-	// The keys fill over a thousand pages. Indexes that have become deeper account for a few.
-	const prebuildKeys, allowedGrowth = 50_000, 100
+	// The keys fill thousands of pages. Indexes that have become deeper account for a few.
+	const prebuildKeys, allowedGrowth = 300_000, 100
 	r := own(t)
 	r.db.Exec(`CREATE EXTENSION pg_stat_statements`)
 	login := r.db.NewLogin().Grant()

@@ -44,6 +44,7 @@ func TestEachKeyHasOneState(t *testing.T) {
 		"OfNobodyHere":      {token, Knowledge{}, Finding{State: Unmanaged}},
 		"OfARestoredRecord": {token, owner(Restored, false, withdrawn), Finding{State: Unmanaged}},
 		"Current":           {token, owner(Attended, true), shown(Wanted, "")},
+		"NotInItsStatus":    {token, owner(Attended, true, func(o *Owner) { o.Overlooks = true }), Finding{State: Wanted, Resource: testResource}},
 		"JustMinted":        {tokenRow("b", testUID, epoch), owner(Attended, true), shown(Wanted, "")},
 		"JustVanished":      {token, owner(Vanished, false), Finding{State: Wanted, Resource: testResource}},
 		"Paused":            {token, owner(Unattended, true), shown(Kept, "")},

@@ -32,14 +32,17 @@ func TestWhenARecordIsClosedAndWhatTheLedgerKeeps(t *testing.T) {
 		"ThatAddressHasAnswered": {all(moveToACopy, hereIsDown, deleted, collected, gone, hereIsUp), closing{Closes: true, Revoked: "a b"}},
 		"ItsTokensHaveExpired":   {all(moveToACopy, hereIsDown, deleted, collected, gone, after(lifetime)), closing{Closes: true}},
 		"ItsDatabaseIsDropped":   {all(deleted, judged, gone, configIsGone, hereIsDropped), closing{Closes: true, Revoked: "a b"}},
-		"Left":                   {left, closing{Closes: true, Kept: "a b"}},
-		"LeftAfterARotation":     {all(rotated, left), closing{Closes: true, Revoked: "a", Kept: "b"}},
-		"LeftAfterAnAdoption":    {all(recreated, judged, rotated, left), closing{Closes: true, Revoked: "a", Kept: "b"}},
-		"LeftWithATokenOwed":     {all(hereIsDown, rotated, left), closing{}},
-		"LeftUnderAGrant":        {all(granted, left), closing{}},
-		"JustVanished":           {gone, closing{}},
-		"Vanished":               {all(gone, judged, after(overlap)), closing{Closes: true, Revoked: "a b"}},
-		"Restored":               {onlyTheRecordIsRestored, closing{}},
+		"ItsAddressIsRetired": {
+			all(hereIsDown, deleted, judged, gone, func(w *world) { w.RetiredAddresses = list(address("here")) }), closing{Closes: true, Revoked: "a b"},
+		},
+		"Left":                {left, closing{Closes: true, Kept: "a b"}},
+		"LeftAfterARotation":  {all(rotated, left), closing{Closes: true, Revoked: "a", Kept: "b"}},
+		"LeftAfterAnAdoption": {all(recreated, judged, rotated, left), closing{Closes: true, Revoked: "a", Kept: "b"}},
+		"LeftWithATokenOwed":  {all(hereIsDown, rotated, left), closing{}},
+		"LeftUnderAGrant":     {all(granted, left), closing{}},
+		"JustVanished":        {gone, closing{}},
+		"Vanished":            {all(gone, judged, after(overlap)), closing{Closes: true, Revoked: "a b"}},
+		"Restored":            {onlyTheRecordIsRestored, closing{}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, "a b")
@@ -75,7 +78,7 @@ func TestARestoredRecordIsClosedWithoutCondemningAToken(t *testing.T) {
 
 	v := w.collect()
 	expect(t, "closes", v.Close, true)
-	expect(t, "its own token counts as revoked", record.IsRevoked(replaced, v.Memories), false)
+	expect(t, "the state of its own token", Classify(replaced, Knowledge{Memories: v.Memories}).State, Unmanaged)
 	expect(t, "the state of the later token", Classify(current, Knowledge{Memories: v.Memories}).State, Unmanaged)
 	expect(t, "the keys left", w.here.letters(), "b")
 }

@@ -23,14 +23,16 @@ func TestWhatIsSaidOfPendingKeys(t *testing.T) {
 		count   int
 		want    *problem.Problem
 	}{
-		"NothingIsOwed":          {edit: hereIsDown},
-		"OnlyAFailure":           {edit: all(), failure: refusal, want: refusal},
-		"NotTriedYet":            {edit: all(keep, revokeNow), count: 1},
-		"TheRevocationFailed":    {all(keep, revokeNow), refusal, 1, pending("cannot revoke " + token + ": it is read-only")},
-		"Down":                   {all(keep, hereIsDown, revokeNow), nil, 1, pending("cannot revoke " + token + untilThen)},
-		"DownWithNoOtherKeySeen": {all(hereIsDown, revokeNow), nil, 2, pending("cannot revoke " + token + untilThen)},
-		"DownWithOtherKeys":      {all(session, hereIsDown, revokeNow), nil, 2, pending("cannot revoke " + token + " and " + others + untilThen)},
-		"DownPastTheExpiry":      {edit: all(hereIsDown, revokeNow, judged, after(lifetime))},
+		"NothingIsOwed":                 {edit: hereIsDown},
+		"OnlyAFailure":                  {edit: all(), failure: refusal, want: refusal},
+		"NotTriedYet":                   {edit: all(keep, revokeNow), count: 1},
+		"TheRevocationFailed":           {all(keep, revokeNow), refusal, 1, pending("cannot revoke " + token + ": it is read-only")},
+		"Down":                          {all(keep, hereIsDown, revokeNow), nil, 1, pending("cannot revoke " + token + untilThen)},
+		"DownWithNoOtherKeySeen":        {all(hereIsDown, revokeNow), nil, 2, pending("cannot revoke " + token + untilThen)},
+		"DownWithOtherKeys":             {all(session, hereIsDown, revokeNow), nil, 2, pending("cannot revoke " + token + " and " + others + untilThen)},
+		"DownPastTheExpiry":             {edit: all(keep, hereIsDown, revokeNow, judged, after(lifetime))},
+		"KeysThatNoPollHasSeen":         {all(hereIsDown, revokeNow, judged, after(lifetime)), nil, 1, pending("cannot revoke " + others + ", and will keep trying: it is down")},
+		"AnEarlierAddressPastTheExpiry": {edit: all(moveToACopy, hereIsDown, revokeNow, collected, after(lifetime))},
 		"OnlyOtherKeysAreLeft": {
 			all(session, hereIsDown, revokeNow, judged, after(lifetime)), nil, 1, pending("cannot revoke " + others + ", and will keep trying: it is down"),
 		},

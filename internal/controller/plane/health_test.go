@@ -101,6 +101,12 @@ func TestHealth(t *testing.T) {
 			}},
 			want: problem.RevocationPending,
 		},
+		"AnOwedKeyOfAnOperatorTokenThatIsGone": {
+			edits: []edit{token(v1alpha1.TypeHealthy, problem.ReadOnly, 0), func(_ *controlplane.ControlPlane, made parts) {
+				made.config.Status.SetConditions(failing(v1alpha1.TypeHealthy, problem.RevocationPending, 0))
+			}},
+			want: problem.RevocationPending, saying: "ProviderConfig",
+		},
 		"AnOwedKeyBesideAStall":            {edits: []edit{owesAKey, stalled}, want: problem.RevocationPending},
 		"AnOwedKeyWhileDisabled":           {edits: []edit{owesAKey, access(problem.Disabled, time.Hour)}, want: problem.RevocationPending},
 		"AMinorProblemBesideAnotherPart":   {edits: []edit{token(v1alpha1.TypeHealthy, problem.RenewsTooOften, 0), consumed(problem.WorkloadNotFound)}, want: problem.WorkloadNotFound},
@@ -117,7 +123,8 @@ func TestHealth(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cp := &controlplane.ControlPlane{}
 			made := parts{tokens: []*v1alpha1.OperatorToken{{}, {}}, publications: []*v1alpha1.TokenPublication{{}}, consumers: []*v1alpha1.TokenConsumer{{}}}
-			made.config = &providerconfig.Config{Object: &v1alpha1.ProviderConfig{}}
+			config := &v1alpha1.ProviderConfig{}
+			made.config = &providerconfig.Config{Object: config, Status: &config.Status}
 			for _, token := range made.tokens {
 				token.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
 			}

@@ -158,7 +158,7 @@ func TestOtherKeysAreSweptOnlyAfterTheTokensThatCouldMakeMore(t *testing.T) {
 	w.carryOut(v)
 
 	want := record.Cutoff{Cause: record.CauseOffboarded, User: operator, Time: w.Now, Addresses: list(address("here")), Insists: true}
-	expect(t, "sweeps after it", w.judge().Sweeps, []Sweep{{Cutoff: want, Connection: connectionTo("here")}})
+	expect(t, "sweeps after it", w.judge().Sweeps, []Sweep{{Cutoff: want, Connection: connectionTo("here"), Grantor: "grantor"}})
 }
 
 func TestRevokeAtIsNotConfirmedBeforeTheSweep(t *testing.T) {

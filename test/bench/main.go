@@ -53,6 +53,7 @@ func main() {
 		{"beside-admission", (*bench).slowAdmission},
 		{"slow-link", (*bench).slowLink},
 		{"limited", (*bench).limitedRole},
+		{"churn", (*bench).churn},
 		{"small", (*bench).smallBurst},
 		{"large", (*bench).largeBurst},
 		{"large-idle", (*bench).idling},

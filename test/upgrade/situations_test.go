@@ -146,3 +146,23 @@ func deletionThatWaits(t *testing.T) *situation {
 		w.Eventually("the deletion ends", func() error { return errors.Join(db.Refuses(token), w.NothingLeft()) })
 	}}
 }
+
+// By default, a release left a user's other keys at a revokeAt. The upgrade must not apply it again.
+func sessionFromBeforeARevokeAt(t *testing.T) *situation {
+	w := harness.New(t)
+	db := w.A()
+	w.PointAt(db.URL)
+	w.Config()
+	resource := w.Token("lone")
+	revoked, session := w.AwaitToken(resource, ""), db.AddOtherKey(w.User())
+	harness.Change(w, resource, func() { resource.Spec.ForProvider.RevokeAt = harness.Now() })
+	token := w.AwaitToken(resource, revoked)
+	w.Eventually("status confirms it", func() error {
+		return errors.Join(harness.Refresh(w, resource), harness.Expect(resource.Status.AtProvider.RevokedThrough != nil, "revokedThrough is not set, want a time"))
+	})
+
+	return &situation{World: w, inUse: map[string]*harness.Database{token: db, session: db}, published: []string{resource.Name}, finish: func() {
+		harness.Change(w, resource, func() { resource.Spec.ForProvider.RevokeAt = harness.Now() })
+		w.Eventually("the next revokeAt ends the session", func() error { return errors.Join(db.Refuses(session), db.Refuses(token)) })
+	}}
+}

@@ -89,7 +89,7 @@ func beginUpgrade(t *testing.T, cluster *harness.World) *upgrade {
 	t.Helper()
 	u := &upgrade{
 		cluster:    cluster,
-		situations: []*situation{heldTokenInItsOverlap(t), controlPlaneInMidMove(t), tokenUnderAGrant(t), deletionThatWaits(t)},
+		situations: []*situation{heldTokenInItsOverlap(t), controlPlaneInMidMove(t), tokenUnderAGrant(t), deletionThatWaits(t), sessionFromBeforeARevokeAt(t)},
 		before:     map[*situation]state{},
 		stopUsing:  map[*situation]func() int{},
 	}

@@ -17,7 +17,7 @@ const maxDeploymentIDLength = 128
 
 // The settings are local to the transaction, so they are safe behind a pooler.
 // The timeouts bound how long Coder can wait for a lock of ours. The planner
-// settings keep api_keys from being scanned when one user has most of its rows.
+// settings keep api_keys from being scanned, or read by several workers, when one user has most of its rows.
 // With row_security off, a statement that a policy would filter fails instead. A key that
 // a policy only hides would otherwise count as revoked.
 //
@@ -30,6 +30,7 @@ SELECT pg_try_advisory_xact_lock_shared(1037453835920848937),
        set_config('idle_in_transaction_session_timeout', '5s', true),
        set_config('enable_seqscan', 'off', true),
        set_config('jit', 'off', true),
+       set_config('max_parallel_workers_per_gather', '0', true),
        set_config('row_security', 'off', true),
        set_config('search_path', coalesce(nullif($1, ''), current_setting('search_path')), true)`
 
@@ -97,7 +98,7 @@ func (t *tx) checkServer(ctx context.Context, conn coder.Connection, mode access
 	batch := &pgx.Batch{}
 	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED " + string(mode))
 	batch.Queue(settingsSQL, conn.SearchPath, mode.lockTimeout()).QueryRow(func(r pgx.Row) error {
-		return r.Scan(&locked, nil, nil, nil, nil, nil, nil, nil)
+		return r.Scan(&locked, nil, nil, nil, nil, nil, nil, nil, nil)
 	})
 	batch.Queue(guardSQL).QueryRow(func(r pgx.Row) error {
 		return r.Scan(&standby, &hasTables, &missing, &restoring, &t.ReadOnly, &s.lacking, &s.isFinished)

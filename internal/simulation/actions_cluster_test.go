@@ -85,7 +85,9 @@ func (s *simulation) takeBackup() *backup {
 	b := &backup{refs: maps.Clone(s.crossplane.refs)}
 	for _, o := range all[client.Object](s.api) {
 		isLeftOver := !isLive(o) || s.resources[o.GetUID()] != nil && s.resources[o.GetUID()].isUnwanted
-		if o = withStatusOf(copyOf(o), emptyLike(o)); !isLeftOver {
+		// A consumer that is still releasing its holds is restored with them, and deleted again.
+		if o = withStatusOf(copyOf(o), emptyLike(o)); !isLeftOver || kindOf(o) == v1alpha1.TokenConsumerKind {
+			o.SetDeletionTimestamp(nil)
 			o.SetOwnerReferences(nil)
 			b.objects = append(b.objects, o)
 		}

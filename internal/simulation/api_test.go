@@ -271,8 +271,11 @@ func (m *memoryAPI) Patch(_ context.Context, o client.Object, patch client.Patch
 		if err := errors.Join(encodeErr, mergeErr, json.Unmarshal(after, patched)); err != nil {
 			return nil, err
 		}
-		if patched.GetUID() != have.GetUID() {
+		switch {
+		case patched.GetUID() != have.GetUID():
 			return nil, kerrors.NewBadRequest("the UID cannot change")
+		case patched.GetResourceVersion() != have.GetResourceVersion():
+			return nil, kerrors.NewConflict(schema.GroupResource{}, o.GetName(), errors.New("it has changed"))
 		}
 		return withStatusOf(patched, copyOf(have)), nil
 	})

@@ -12,10 +12,12 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -30,13 +32,19 @@ type crossplane struct {
 	// refs are the composed resources, by their keys.
 	refs map[string]objectKey
 	// required is what the function last required.
-	required map[string]*fnv1.ResourceSelector
+	required    map[string]*fnv1.ResourceSelector
+	requiredFor specVersion
 	// due is when the ControlPlane is next composed, or zero.
 	due time.Time
 	// paused is set while the ControlPlane is paused, or Crossplane is down.
 	paused bool
 	// broken is the last watch that broke.
 	broken brokenWatch
+}
+
+type specVersion struct {
+	uid        types.UID
+	generation int64
 }
 
 func (c *crossplane) wakeAfter(d time.Duration) {
@@ -80,7 +88,15 @@ func (s *simulation) dueInCrossplane() []action {
 	}}}
 }
 
+// resourceOf converts each version of an object only once, since that takes most of a pass.
 func (s *simulation) resourceOf(o client.Object) *fnv1.Resource {
+	if s.converted[o] == nil {
+		s.converted[o] = s.convert(o)
+	}
+	return s.converted[o]
+}
+
+func (s *simulation) convert(o client.Object) *fnv1.Resource {
 	o = copyOf(o)
 	kind := schema.GroupVersionKind{Version: "v1", Kind: kindOf(o)}
 	o.GetObjectKind().SetGroupVersionKind(kind)
@@ -110,16 +126,19 @@ func (s *simulation) runFunction(cp *controlplane.ControlPlane, observed map[str
 		req.Observed.Resources[key] = s.resourceOf(o)
 	}
 	f := &function.Function{Log: logging.NewNopLogger(), Now: time.Now}
-	rsp, err := f.RunFunction(s.t.Context(), req)
-	s.must(err)
-	s.crossplane.required = rsp.GetRequirements().GetResources()
-	if s.lagging() && s.rand.IntN(8) == 0 {
-		// Crossplane has not supplied what is required.
-		return rsp
+	// Crossplane first calls the function to learn what it requires. That seldom changes, so the call is left out.
+	isUnsupplied := s.lagging() && s.rand.IntN(8) == 0
+	if spec := (specVersion{cp.UID, cp.Generation}); isUnsupplied || s.crossplane.requiredFor != spec {
+		rsp, err := f.RunFunction(s.t.Context(), req)
+		s.must(err)
+		s.crossplane.required, s.crossplane.requiredFor = rsp.GetRequirements().GetResources(), spec
+		if isUnsupplied {
+			return rsp
+		}
 	}
 	req.RequiredResources = map[string]*fnv1.Resources{}
 	cached := all[client.Object](s.crossplaneCache())
-	for name, selector := range rsp.GetRequirements().GetResources() {
+	for name, selector := range s.crossplane.required {
 		req.RequiredResources[name] = &fnv1.Resources{}
 		for _, o := range cached {
 			if selects(selector, o) {
@@ -127,8 +146,12 @@ func (s *simulation) runFunction(cp *controlplane.ControlPlane, observed map[str
 			}
 		}
 	}
-	rsp, err = f.RunFunction(s.t.Context(), req)
+	rsp, err := f.RunFunction(s.t.Context(), req)
 	s.must(err)
+	if !maps.EqualFunc(rsp.GetRequirements().GetResources(), s.crossplane.required, func(a, b *fnv1.ResourceSelector) bool { return proto.Equal(a, b) }) {
+		s.crossplane.requiredFor = specVersion{}
+		return s.runFunction(cp, observed)
+	}
 	return rsp
 }
 

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	fnv1 "github.com/crossplane/function-sdk-go/proto/v1"
 	corev1 "k8s.io/api/core/v1"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -60,6 +61,9 @@ type world struct {
 	queues sync.Mutex
 	woken  chan struct{}
 
+	// converted has the objects that have been sent to the function, as it gets them.
+	converted map[client.Object]*fnv1.Resource
+
 	model
 	coverage
 }
@@ -90,6 +94,7 @@ func simulate(t *testing.T, seed uint64, test func(*simulation)) {
 		cryptotest.SetGlobalRandom(t, seed)
 		synctest.Test(t, func(t *testing.T) {
 			w := &world{t: t, seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), woken: make(chan struct{}, 1), model: newModel(), coverage: newCoverage()}
+			w.converted = map[client.Object]*fnv1.Resource{}
 			w.addServers()
 			defer w.end()
 			test(w.addCluster())

@@ -68,8 +68,7 @@ func (s *simulation) whyOwed(k *key) string {
 
 func (s *simulation) judgeOwedKey(db *server, k *key, why string) {
 	login, isRecorded := k.recordedAt[db.host]
-	// A config of a copy of the database learns of a revocation only at its next census.
-	isKnown := k.owed != "" && s.canRemember() && time.Since(k.lastRevoked) > 3*time.Minute
+	isKnown := k.owed != "" && s.canRemember() && !k.isJustRevoked()
 	isFound := isKnown && slices.ContainsFunc(s.configs(), func(c anyConfig) bool { return s.reachedBy(c) == db })
 	switch {
 	case db.takesWrites() && (db.accepts(login) || isFound):

@@ -165,7 +165,7 @@ func (s *simulation) judgeEveryKeyIsShown() {
 			continue
 		}
 		// A key that has just been made, or has just expired, may not have been polled yet.
-		isSettled := func(k *key) bool { return db.hasValid(k.id) && time.Since(k.createdAt) > time.Minute }
+		isSettled := func(k *key) bool { return db.hasValid(k.id) && time.Since(k.createdAt) > time.Minute && !k.isJustRevoked() }
 		for _, k := range s.keysWhere(isSettled) {
 			i := slices.IndexFunc(config.status.Keys, func(listed v1alpha1.Key) bool { return listed.ID == k.id })
 			switch {

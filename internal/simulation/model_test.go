@@ -95,6 +95,10 @@ func newKey(row coder.Row, kind keyKind, user string) *key {
 
 func (k *key) excuseBy(reason string) { k.excuse = cmp.Or(k.excuse, reason) }
 
+// isJustRevoked reports whether the config of a copy of the database may not know of the revocation yet.
+// It learns of it at its next census.
+func (k *key) isJustRevoked() bool { return time.Since(k.lastRevoked) < 3*time.Minute }
+
 func (k *key) isOf(r *resource) bool { return slices.Contains(k.claimants, r) }
 
 // sharesOwnerWith reports whether one resource may have both tokens.

@@ -49,6 +49,9 @@ var clusterActions = []userAction{
 			s.breakPromises(func(p *promise) bool { return r.users[p.user] || p.by == r })
 			for _, k := range s.keysWhere(func(k *key) bool { return k.isOf(r) }) {
 				k.forget()
+				if db := s.serverOf(r); db == nil || !db.hasValid(k.id) || !s.hasTokenSecret(k) {
+					k.excuseBy("only the lost record knew that it was in use")
+				}
 			}
 			deleteSecret(s, record, nil)
 		})
@@ -68,6 +71,12 @@ var clusterActions = []userAction{
 		s.stopProvidersFor(tokenLifetime + time.Minute)
 		return true
 	}},
+}
+
+func (s *simulation) hasTokenSecret(k *key) bool {
+	return slices.ContainsFunc(all[*corev1.Secret](s.api), func(secret *corev1.Secret) bool {
+		return secret.Labels[v1alpha1.LabelRole] == v1alpha1.RoleToken && secret.Labels[v1alpha1.LabelTokenID] == k.id && isLive(secret)
+	})
 }
 
 // recordOf returns the Secret with a resource's revocation record, or nil.

@@ -25,6 +25,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/function"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
 // crossplane is the state of the simulated Crossplane, which runs the real function.
@@ -179,7 +180,9 @@ func (s *simulation) compose(cp *controlplane.ControlPlane) error {
 	}
 	s.rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 	for _, key := range keys {
-		if err := s.apply(cp, s.objectOf(desired[key])); err != nil {
+		want := s.objectOf(desired[key])
+		meta.AddAnnotations(want, map[string]string{secrets.AnnotationComposedKey: key})
+		if err := s.apply(cp, want); err != nil {
 			return err
 		}
 	}

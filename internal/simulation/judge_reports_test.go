@@ -26,9 +26,11 @@ func (s *simulation) judgeStored(o client.Object) {
 	case *controlplane.ControlPlane:
 		s.judgeRevokedThrough(o.Status.RevokedThrough, func(r *resource) bool { return metav1.IsControlledBy(r, o) && !r.isDeletedByHand })
 	case *v1alpha1.ClusterProviderConfig:
-		if meta.WasDeleted(o) && sharedConfig(s.api) == nil {
+		// Nothing can keep a config that is deleted before the provider has first seen it.
+		if sharedConfig(s.api) == nil && s.reportedConfigs[o.UID] {
 			s.judgeDeletedConfig()
 		}
+		s.reportedConfigs[o.UID] = s.reportedConfigs[o.UID] || o.Status.ObservedGeneration > 0 && isLive(o)
 	}
 }
 
@@ -165,7 +167,9 @@ func (s *simulation) judgeEveryKeyIsShown() {
 			continue
 		}
 		// A key that has just been made, or has just expired, may not have been polled yet.
-		isSettled := func(k *key) bool { return db.hasValid(k.id) && time.Since(k.createdAt) > time.Minute && !k.isJustRevoked() }
+		isSettled := func(k *key) bool {
+			return db.hasValid(k.id) && time.Since(k.createdAt) > time.Minute && !k.isJustRevoked()
+		}
 		for _, k := range s.keysWhere(isSettled) {
 			i := slices.IndexFunc(config.status.Keys, func(listed v1alpha1.Key) bool { return listed.ID == k.id })
 			switch {

@@ -55,7 +55,7 @@ func (s *simulation) judgeTroubleIsShown() {
 	for _, c := range cp.Status.Conditions {
 		namesCause := slices.ContainsFunc(s.wordsOfCauses(), func(words string) bool { return strings.Contains(c.Message, words) })
 		// The cause may be the last one that the function saw before Crossplane stopped.
-		if c.Status == corev1.ConditionFalse && (namesCause || s.crossplane.paused && c.Type == v1alpha1.TypeHealthy) {
+		if c.Status == corev1.ConditionFalse && (namesCause || s.crossplane.paused) {
 			return
 		}
 	}

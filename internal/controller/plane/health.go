@@ -3,6 +3,7 @@ package plane
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
@@ -77,9 +78,9 @@ func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) hea
 	case isUnderWay:
 		since = access.LastTransitionTime.Time
 		stalled = problem.New(problem.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall(cp))
-	case access.Status == corev1.ConditionTrue && len(made.tokens) == 0 && !made.unpublishedSince().IsZero():
+	case access.Status == corev1.ConditionTrue && !made.unpublishedSince().IsZero():
 		since = made.unpublishedSince()
-		stalled = problem.New(problem.Stalled, "the OperatorToken is gone, and has not been composed again; %s", made.adviceOnStall(cp))
+		stalled = problem.New(problem.Stalled, "the OperatorToken is deleted, and has not been composed again; %s", made.adviceOnStall(cp))
 	case access.Status == corev1.ConditionUnknown && len(made.tokens) == 0 && !cp.Spec.OperatorAccess.Disabled:
 		since = cp.CreationTimestamp.Time
 		stalled = problem.New(problem.Stalled, "there is no OperatorToken, and the function has not said why; %s", made.adviceOnStall(cp))
@@ -142,10 +143,13 @@ func (made parts) leftBehind() *v1alpha1.OperatorToken {
 	return nil
 }
 
-// unpublishedSince returns since when a TokenPublication has not been ready, or zero.
+// unpublishedSince returns since when a TokenPublication has lacked its OperatorToken, or zero.
 func (made parts) unpublishedSince() time.Time {
 	for _, pub := range made.publications {
-		if ready := pub.Status.GetCondition(xpv2.TypeReady); ready.Status == corev1.ConditionFalse {
+		hasToken := slices.ContainsFunc(made.tokens, func(t *v1alpha1.OperatorToken) bool {
+			return t.Name == string(pub.Spec.TokenRef.Name) && !meta.WasDeleted(t)
+		})
+		if ready := pub.Status.GetCondition(xpv2.TypeReady); !hasToken && ready.Status == corev1.ConditionFalse {
 			return ready.LastTransitionTime.Time
 		}
 	}

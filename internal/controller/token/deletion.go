@@ -119,7 +119,8 @@ func (e *external) leaveTokens(ctx context.Context, resource *v1alpha1.OperatorT
 		// Nothing says that its tokens need no grant. It stays, and the collector reports it.
 		return nil
 	}
-	if err != nil || hasEndedOnRecord(s) {
+	// If the finalizer cannot be removed at once, a revokeAt may still arrive.
+	if err != nil || hasEndedOnRecord(s) && s.Facts.Spec.RevokeAt.IsZero() {
 		return err
 	}
 	if s, err = e.gatherer.gatherRest(ctx, s, fresh); err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // An endpoint is one address at which the deployment's tokens may be.
@@ -69,8 +70,9 @@ func (inv *Inventory) isRetired(e *endpoint) bool {
 	if e.Grantor == "" || f.Configured.Grantor != "" {
 		retired = slices.Concat(retired, f.RetiredAddresses)
 	}
-	// The config's own address cannot be retired under a resource that still uses it.
-	isLeft := e.address != f.Configured.Address() || !f.Spec.resourceExists()
+	// The config's own address cannot be retired under a resource or a token that is still wanted.
+	isWanted := f.Spec.resourceExists() || slices.ContainsFunc(f.Record.Tokens, func(t record.TokenEntry) bool { return t.Owed == "" })
+	isLeft := e.address != f.Configured.Address() || !isWanted
 	return e.hasFailed() && isLeft && slices.ContainsFunc(retired, e.Connection.HasAddress)
 }
 

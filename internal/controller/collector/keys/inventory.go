@@ -1,7 +1,9 @@
 package keys
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -138,8 +140,10 @@ func (inv *Inventory) listsEveryMint() bool {
 
 func (inv *Inventory) addToken(e *endpoint, row *coder.Row) *Token {
 	user := inv.facts.Spec.User
-	if row.User != nil && !row.User.IsProviderUser(user.Name) {
-		user = row.User.User
+	if account := row.User; account != nil && !strings.EqualFold(account.CreatedAs, user.Name) {
+		// A grant names the user as it was created, whatever it has been renamed to.
+		user = account.User
+		user.Name = cmp.Or(account.CreatedAs, account.Name)
 	}
 	t := &Token{rows: map[*endpoint]*coder.Row{}, TokenEntry: record.TokenEntry{
 		ID: row.ID, Hash: row.Hash, User: user,

@@ -13,6 +13,11 @@ import (
 // learned through one never counts for a ClusterProviderConfig, or for a token that one granted.
 func (j *judge) followUser() {
 	f := j.facts
+	if !f.Spec.resourceExists() {
+		// There is no spec to follow.
+		j.AgreedUser = f.Record.User
+		return
+	}
 	j.AgreedUser = j.lastAgreedUser()
 	account := f.Configured.User
 	if j.ConfigProblem != nil || !account.Matches(f.Spec.User) || j.IsUserEdited() {

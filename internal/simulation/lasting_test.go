@@ -105,7 +105,7 @@ func (s *simulation) wordsOfCauses() []string {
 		causes["row-level security"] = causes["row-level security"] || db.hasRowSecurity
 		causes["read-only"] = causes["read-only"] || db.readOnly
 	}
-	causes["finalizers"] = slices.ContainsFunc(all[client.Object](s.api), func(o client.Object) bool { return meta.FinalizerExists(o, foreignFinalizer) })
+	causes["finalizers"] = !isAttended || slices.ContainsFunc(all[client.Object](s.api), func(o client.Object) bool { return meta.FinalizerExists(o, foreignFinalizer) })
 	maps.DeleteFunc(causes, func(_ string, isThere bool) bool { return !isThere })
 	return slices.Sorted(maps.Keys(causes))
 }

@@ -95,7 +95,7 @@ func TestAChangedPasswordTakesEffect(t *testing.T) {
 	db.Exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = $1`, login.Name)
 	trio.allSay(v1alpha1.ReasonAuthenticationFailed, "check the user and password")
 
-	w.PointAt(fmt.Sprintf("postgres://%s:%s@localhost/%s\n", login.Name, login.Password, db.Name))
+	w.PointAt(fmt.Sprintf("postgres://%s:%s@127.0.0.1/%s\n", login.Name, login.Password, db.Name))
 	w.Must(harness.Equal("token", harness.ID(trio.allWork(db)), harness.ID(token)))
 	connectionDelete(w, db, trio.token, token)
 }

@@ -117,7 +117,7 @@ func TestPoliciesWithoutDeleteKeepTheToken(t *testing.T) {
 
 func TestPoliciesWithoutDeleteEndADeletionButForgiveNothing(t *testing.T) {
 	w := parallelWorld(t)
-	a, b := w.A(), w.B()
+	a, b := w.Database(), w.B()
 	toA := w.Proxy(a)
 	s := newPlane(w, a, toA.URL, withOverlap(shortOverlap))
 	old := s.await("")

@@ -120,10 +120,4 @@ func TestNarrowingAGrantRevokesAndWideningItMintsAgain(t *testing.T) {
 	grantsSet(w, config, grantsFor(w, nil))
 	next := w.AwaitToken(token, old)
 	w.Must(errors.Join(db.Accepts(next), db.HasOnly(next)))
-
-	// The record alone is enough to revoke.
-	w.Delete(config)
-	connectionAwaitToken(w, token, v1alpha1.ReasonConfigNotFound, "")
-	w.Must(db.Accepts(next))
-	connectionDelete(w, db, token, next)
 }

@@ -84,7 +84,7 @@ func TestDeletingTheTokensOwnSecretRotates(t *testing.T) {
 
 func TestARestartChangesNothing(t *testing.T) {
 	w := harness.New(t)
-	db := w.A()
+	db := w.Database()
 	toDB := w.Proxy(db)
 	s := newPlane(w, db, toDB.URL, withOverlap("1h"))
 	old := s.await("")
@@ -97,6 +97,9 @@ func TestARestartChangesNothing(t *testing.T) {
 		inOverlap := len(at.Retiring) == 1 && at.Retiring[0].RevokeAfter != nil && len(at.Retiring[0].HeldBy) == 0
 		return errors.Join(harness.Expect(inOverlap, "the retiring tokens are %v", at.Retiring),
 			harness.Equal("heldBy", at.HeldBy, []string{holderOf(c)}), harness.Equal("mints", len(w.Events("Minted")), 2))
+	})
+	w.Eventually("the config has counted both tokens", func() error {
+		return harness.Equal("counts", statusOf(w, harness.Get[v1alpha1.ProviderConfig](w, harness.PlaneName)).KeyCounts, &v1alpha1.KeyCounts{Wanted: 2})
 	})
 	published := s.secret()
 

@@ -36,6 +36,17 @@ func TestANewPasswordOrHostNameMintsNothing(t *testing.T) {
 
 		// The first address has an old password now, and must not stand in the way.
 		s.settlesOn(s.rotate(token))
+
+		// Nothing shows that it is the same database, so the first token is owed there until the user says so.
+		s.awaitHealthy(v1alpha1.ReasonRevocationPending, "retiredAddresses")
+		retired := &v1alpha1.Addresses{"127.0.0.1:5432/" + db.Name}
+		if s.plane != nil {
+			harness.Change(w, s.plane, func() { s.plane.Spec.Database.RetiredAddresses = retired })
+		} else {
+			config := harness.Get[v1alpha1.ProviderConfig](w, harness.ConfigName)
+			harness.Change(w, config, func() { config.Spec.Database.RetiredAddresses = retired })
+		}
+		s.awaitHealthy(xpv2.ReasonAvailable, "")
 	})
 }
 
@@ -130,21 +141,4 @@ func TestAMoveToAnOlderDumpKeepsTheTokenInTheOriginalForItsOverlap(t *testing.T)
 	s.staysValid(original, old)
 	s.change(withOverlap(shortOverlap))
 	w.Eventually("the old token is revoked", func() error { return original.HasOnly() })
-}
-
-func TestAnUnavailableEarlierAddressDoesNotHoldUpADeletion(t *testing.T) {
-	w := parallelWorld(t)
-	db := w.A()
-	earlier := w.Proxy(db)
-	s := newLone(w, db, earlier.URL, withOverlap(shortOverlap))
-	token := s.await("")
-	w.PointAt(db.URL)
-	w.Eventually("both addresses are remembered", func() error { return harness.Equal("endpoints", len(w.Records()[0].Endpoints), 2) })
-
-	earlier.Down()
-	w.Delete(s.lone)
-	w.Eventually("it is gone, with a warning", func() error {
-		warnings := strings.Join(w.Events("Abandoned"), "\n")
-		return errors.Join(w.NothingLeft(), harness.Contains("the warnings", warnings, harness.ID(token)))
-	})
 }

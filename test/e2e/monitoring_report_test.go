@@ -151,7 +151,7 @@ func TestMonitoringMetrics(t *testing.T) {
 	await(is(1), "provider_coder_token_revocations_pending{", ours)
 	await(is(0), "provider_coder_token_oldest_hold_age_seconds{", ours)
 	await(is(0), "provider_coder_database_reachable{", ours)
-	await(is(1), "provider_coder_resource_unhealthy{", ours, `kind="OperatorToken"`, `reason="Unreachable"`)
+	await(is(1), "provider_coder_resource_unhealthy{", ours, `kind="OperatorToken"`, `reason="RevocationPending"`)
 	await(is(1), "provider_coder_running")
 	monitoringNamesAgree(w)
 	proxy.PointTo(db)

@@ -163,7 +163,7 @@ func TestMovingBackTakesUpTheOldToken(t *testing.T) {
 func TestMovingBackWhileTheOldTokenTerminates(t *testing.T) {
 	w := parallelWorld(t)
 	checkHistory(w)
-	a, b := w.A(), w.B()
+	a, b := w.Database(), w.B()
 	toA := w.Proxy(a)
 	s := newPlane(w, a, toA.URL, withOverlap(shortOverlap))
 	old := s.await("")
@@ -182,7 +182,7 @@ func TestADatabaseThatIsDownDuringTheMoveIsRevokedWhenItReturns(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := parallelWorld(t)
 			checkHistory(w)
-			a, b := w.A(), w.B()
+			a, b := w.Database(), w.B()
 			toA := w.Proxy(a)
 			s := newPlane(w, a, toA.URL, withOverlap(shortOverlap))
 			old := s.await("")

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -85,7 +84,7 @@ func loseCluster(s *subject) {
 
 func forgetRecords(w *harness.World, records []record.Record) {
 	for _, r := range records {
-		w.Delete(recordstore.ToSecret(harness.ProviderNamespace, r))
+		w.Must(client.IgnoreNotFound(harness.Kube().Delete(w.Context(), recordstore.ToSecret(harness.ProviderNamespace, r))))
 	}
 }
 
@@ -161,7 +160,7 @@ func TestARestoredControlPlaneStillRevokesInItsOldDatabase(t *testing.T) {
 	s := newPlane(w, a, a.URL, withOverlap("1h"))
 	old, token := s.await(""), s.moveTo(b)
 	s.awaitState(a, controlplane.DatabaseRetiring, "revoked after")
-	saved, records := backup(s), w.Records()
+	saved := backup(s)
 	loseCluster(s)
 	for _, group := range []string{"token", "published", "resource", "plane"} {
 		restore(s, saved[group])
@@ -170,7 +169,6 @@ func TestARestoredControlPlaneStillRevokesInItsOldDatabase(t *testing.T) {
 	w.Must(errors.Join(harness.SameToken(s.await(""), token), a.Accepts(old)))
 	s.change(withOverlap(shortOverlap))
 	w.Eventually("the old token is revoked", func() error { return errors.Join(a.HasOnly(), harness.Equal("databases", len(s.databases()), 1)) })
-	forgetRecords(w, records)
 }
 
 func TestALeftoverRecordGoesWhenItsTokensHaveExpired(t *testing.T) {
@@ -180,12 +178,7 @@ func TestALeftoverRecordGoesWhenItsTokensHaveExpired(t *testing.T) {
 	token := s.await("")
 	loseCluster(s)
 	w.Eventually("the record goes", func() error { return harness.Equal("records", len(w.Records()), 0) })
-	// The token has expired. Its row is still there, so nothing has revoked it.
-	w.Must(db.Refuses(token))
-	rows := db.Rows()
-	w.Must(harness.Expect(slices.Contains(rows, harness.ID(token)), "the rows are %v, want %s among them", rows, harness.ID(token)))
-	// Coder would purge the expired row.
-	db.Exec(`DELETE FROM api_keys`)
+	w.Must(errors.Join(db.Refuses(token), db.HasOnly()))
 }
 
 func TestALostRecordIsRebuilt(t *testing.T) {

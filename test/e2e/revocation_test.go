@@ -53,7 +53,7 @@ func TestRevokeAtCutsOffAHeldToken(t *testing.T) {
 
 func TestRevokedThroughWaitsForARetiringDatabase(t *testing.T) {
 	w := parallelWorld(t)
-	a, b := w.A(), w.B()
+	a, b := w.Database(), w.B()
 	toA := w.Proxy(a)
 	s := newPlane(w, a, toA.URL, withOverlap("1h"))
 	inA := s.await("")

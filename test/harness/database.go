@@ -47,6 +47,8 @@ var sharedPools = sync.OnceValue(func() map[string]*pgxpool.Pool {
 })
 
 // A returns the database of Coder A, which all tests share.
+// Every config of that database revokes what is owed there. So a test that needs an owed key
+// to stay valid takes a Database of its own.
 func (w *World) A() *Database { return w.shared("A") }
 
 // B returns the database of Coder B, which all tests share.

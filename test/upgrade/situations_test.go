@@ -127,7 +127,7 @@ func tokenUnderAGrant(t *testing.T) *situation {
 
 func deletionThatWaits(t *testing.T) *situation {
 	w := harness.New(t)
-	db := w.A()
+	db := w.Database()
 	proxy := w.Proxy(db)
 	w.PointAt(proxy.URL)
 	config := w.Config()

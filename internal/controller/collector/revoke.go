@@ -32,7 +32,19 @@ func (c *Collector) Revoke(ctx context.Context, d Dossier) (Dossier, error) {
 
 func (c *Collector) demote(ctx context.Context, d Dossier, demotion keys.Demotion) (Dossier, error) {
 	r := d.Verdict().Record
-	account, err := c.Database.ChangeUser(ctx, demotion.Connection, r.DeploymentID, demotion.UserChange, func([]coder.Row) *problem.Problem { return nil })
+	change := demotion.UserChange
+	var account *coder.Account
+	var err error
+	if demotion.Agreed != nil {
+		change.To = *demotion.Agreed
+		account, err = c.Database.ChangeUser(ctx, demotion.Connection, r.DeploymentID, change, func(validKeys []coder.Row) *problem.Problem {
+			return c.checkGrantedToAll(ctx, validKeys, change.To)
+		})
+	}
+	if account == nil {
+		change = demotion.UserChange
+		account, err = c.Database.ChangeUser(ctx, demotion.Connection, r.DeploymentID, change, func([]coder.Row) *problem.Problem { return nil })
+	}
 	switch p := problem.From(err); {
 	case p.Has(problem.MissingPrivilege):
 		d.Facts.CannotDemote = append(slices.Clone(d.Facts.CannotDemote), demotion.Account.ID)
@@ -40,8 +52,23 @@ func (c *Collector) demote(ctx context.Context, d Dossier, demotion keys.Demotio
 	case err != nil:
 		return d, problem.New(problem.RevocationPending, "user %q has roles beyond its grant, which cannot be taken away: %v", demotion.Account.Name, err)
 	}
-	c.Announce.ChangedUser(r.Resource, demotion.UserChange, account)
+	c.Announce.ChangedUser(r.Resource, change, account)
 	return c.WithView(d, demotion.Connection, func(v coder.View) coder.View { return v.WithUser(account) }), nil
+}
+
+// checkGrantedToAll returns a problem unless this cluster knows each of a user's tokens, and has it for exactly these roles.
+func (c *Collector) checkGrantedToAll(ctx context.Context, validKeys []coder.Row, user coder.User) *problem.Problem {
+	for _, row := range validKeys {
+		if row.Owner() == "" {
+			continue
+		}
+		// If the owner cannot be read, the roles are only lowered.
+		owner, _ := c.ownerOf(ctx, row)
+		if owner == nil || !owner.HasTokenFor(row.ID, user) {
+			return problem.New(problem.UserShared, "token %s is not granted the roles of %s", row.ID, user.Describe())
+		}
+	}
+	return nil
 }
 
 func (c *Collector) revokeTokens(ctx context.Context, d Dossier, r keys.Revocation) (Dossier, error) {

@@ -78,7 +78,7 @@ func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) hea
 	case isUnderWay:
 		since = access.LastTransitionTime.Time
 		stalled = problem.New(problem.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall(cp))
-	case access.Status == corev1.ConditionTrue && !made.unpublishedSince().IsZero():
+	case !cp.Spec.OperatorAccess.Disabled && !made.unpublishedSince().IsZero():
 		since = made.unpublishedSince()
 		stalled = problem.New(problem.Stalled, "the OperatorToken is deleted, and has not been composed again; %s", made.adviceOnStall(cp))
 	case access.Status == corev1.ConditionUnknown && len(made.tokens) == 0 && !cp.Spec.OperatorAccess.Disabled:

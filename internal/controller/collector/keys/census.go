@@ -95,6 +95,12 @@ func (o Owner) Outranks(other Owner, id string) bool {
 	return mine.AdoptedAt.After(theirs.AdoptedAt)
 }
 
+// HasTokenFor reports whether the owner has a token for exactly this user, under grants that allow that.
+func (o Owner) HasTokenFor(id string, user coder.User) bool {
+	entry := o.Record.Token(id)
+	return entry != nil && o.Standing != Restored && entry.User.Equal(user) && !IsGrantWithdrawn(o.Record.Namespace, *entry, o.Grants)
+}
+
 func (o Owner) classify(row coder.Row) Finding {
 	f := Finding{State: Wanted, Resource: o.Record.Resource, IsShown: o.Exists && !o.Overlooks}
 	entry := o.Record.Token(row.ID)

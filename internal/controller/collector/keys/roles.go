@@ -106,14 +106,18 @@ func WithGrantor(grantors []string, grantor string) []string {
 // A Demotion takes from a user the roles that a token's grant does not allow. Someone may have
 // given them in Coder, or a restore may have brought them back.
 //
-// It waits for nobody else who has a token of the user. They report the conflict, and never
-// give the roles back by themselves, so the roles do not flap.
+// It waits for nobody else who has a token of the user. They report the conflict, and cannot
+// give the roles back while this token is valid, so the roles do not flap.
 type Demotion struct {
 	coder.UserChange
 
 	Connection coder.Connection
 	// Account is the user as it is.
 	Account *coder.Account
+	// Agreed is the token's user, if that has roles which the account lacks. They were replaced by
+	// the ones to take away, and the resource could not renew without them. They are given back
+	// if every valid token of the user is granted them.
+	Agreed *coder.User
 }
 
 func (j *judge) demotions() []Demotion {
@@ -123,12 +127,21 @@ func (j *judge) demotions() []Demotion {
 			account := j.accountBeyondGrant(t, e)
 			isPlanned := func(d Demotion) bool { return d.Account.ID == account.ID && d.Connection.Address() == e.address }
 			if account != nil && t.Owed == "" && !slices.ContainsFunc(demotions, isPlanned) {
-				change := coder.UserChange{From: account.User, To: account.LimitedTo(t.User)}
-				demotions = append(demotions, Demotion{UserChange: change, Connection: e.Connection, Account: account})
+				demotions = append(demotions, demotionOf(account, t.User, e.Connection))
 			}
 		}
 	}
 	return demotions
+}
+
+func demotionOf(account *coder.Account, agreed coder.User, conn coder.Connection) Demotion {
+	limited := *account
+	limited.User = account.LimitedTo(agreed)
+	d := Demotion{UserChange: coder.UserChange{From: account.User, To: limited.User}, Connection: conn, Account: account}
+	if account.IsSameAccount(agreed) && !limited.Matches(agreed) {
+		d.Agreed = &agreed
+	}
+	return d
 }
 
 // accountBeyondGrant returns the token's user at an endpoint if that has more roles than one of

@@ -5,6 +5,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -51,17 +52,29 @@ func Granting(ctx context.Context, from client.Reader, namespace string, ref v1a
 	if err != nil {
 		return nil, err
 	}
+	if config.Grantor() != "" && isFinalized(config.Object) {
+		// Someone else's finalizer keeps it. It can go at any time, and nobody could then withdraw a new token.
+		return nil, NotFound(ref)
+	}
 	if p := config.CheckGranted(namespace, user); p != nil {
 		return nil, p
 	}
 	return config, nil
 }
 
+// Finalizer keeps a ClusterProviderConfig while a token that it granted is wanted or owed.
+// Without the config, nobody could withdraw that grant.
+const Finalizer = "coder.crossplane.io/granted-tokens"
+
+func isFinalized(config client.Object) bool {
+	return meta.WasDeleted(config) && !meta.FinalizerExists(config, Finalizer)
+}
+
 // UnlessOnlyKeysChanged filters the changes of a config for those who use it. What its
 // status says of keys changes with every rotation in the database, and is nothing to them.
 var UnlessOnlyKeysChanged = []predicate.Predicate{predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld, e.ObjectNew
-	isSameSpec := before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration()
+	isSameSpec := before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration() && isFinalized(before) == isFinalized(after)
 	return !isSameSpec || !equality.Semantic.DeepEqual(statusOfConnection(before), statusOfConnection(after))
 }}}
 

@@ -89,7 +89,7 @@ func (s *simulation) wordsOfCauses() []string {
 	isAttended := (&resource{OperatorToken: &v1alpha1.OperatorToken{Spec: v1alpha1.OperatorTokenSpec{ManagementPolicies: access.ManagementPolicies}}}).isAttended()
 	causes := map[string]bool{
 		s.policy.words:          s.policy.words != "",
-		"ClusterProviderConfig": s.usesGrant && (shared == nil || !grantsExactly(shared, namespace, identityInSpec(asked))),
+		"ClusterProviderConfig": s.usesGrant && (shared == nil || !isLive(shared) || !grantsExactly(shared, namespace, identityInSpec(asked))),
 		"Crossplane runs":       s.crossplane.paused,
 		"refuses the login":     !s.planeServer().accepts(password) || !s.isUnhindered(),
 		"verifyURL":             s.plane().Spec.VerifyURL != "",

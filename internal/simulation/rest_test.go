@@ -49,6 +49,9 @@ func (s *simulation) repairPlane() {
 	if s.plane() == nil {
 		s.createPlane()
 	}
+	if sharedConfig(s.api) == nil {
+		s.createSharedConfig()
+	}
 	update(s, s.plane(), func(cp *controlplane.ControlPlane) {
 		access := &cp.Spec.OperatorAccess
 		cp.Spec.VerifyURL, access.Disabled, access.ManagementPolicies, access.Consumers = "", false, allPolicies, nil
@@ -65,9 +68,6 @@ func (s *simulation) repairPlane() {
 	}
 	if !s.usesGrant {
 		return
-	}
-	if sharedConfig(s.api) == nil {
-		s.createSharedConfig()
 	}
 	editGrants(func(s *simulation, grants []v1alpha1.Grant) []v1alpha1.Grant {
 		return append(grants, s.grantsAskedFor()...)

@@ -11,14 +11,10 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 )
 
-// finalizer keeps a ClusterProviderConfig while a token that it granted is wanted or owed.
-// Without the config, nobody could withdraw that grant.
-const finalizer = "coder.crossplane.io/granted-tokens"
-
 // addFinalizer does nothing for a ProviderConfig, which grants nothing. Its tokens are
 // revoked through their records, so it can be deleted at any time.
 func (r *reconciler) addFinalizer(ctx context.Context, config *providerconfig.Config) error {
-	if config.Grantor() == "" || meta.WasDeleted(config.Object) || !controllerutil.AddFinalizer(config.Object, finalizer) {
+	if config.Grantor() == "" || meta.WasDeleted(config.Object) || !controllerutil.AddFinalizer(config.Object, providerconfig.Finalizer) {
 		return nil
 	}
 	if err := r.API.Update(ctx, config.Object); err != nil {
@@ -30,13 +26,13 @@ func (r *reconciler) addFinalizer(ctx context.Context, config *providerconfig.Co
 // finalize lets a deleted config go, or says what it waits for. It reports whether it has let it go.
 // ofCensus is the problem that the last census of its keys had, or nil.
 func (r *reconciler) finalize(ctx context.Context, config *providerconfig.Config, ofCensus *problem.Problem) (isGone bool, waiting *problem.Problem, err error) {
-	if !meta.WasDeleted(config.Object) || !meta.FinalizerExists(config.Object, finalizer) {
+	if !meta.WasDeleted(config.Object) || !meta.FinalizerExists(config.Object, providerconfig.Finalizer) {
 		return false, nil, nil
 	}
 	if waiting, err = r.Collector.CheckUnused(ctx, config); waiting != nil || err != nil || ofCensus.Has(problem.RevocationPending) {
 		return false, waiting, err
 	}
-	controllerutil.RemoveFinalizer(config.Object, finalizer)
+	controllerutil.RemoveFinalizer(config.Object, providerconfig.Finalizer)
 	if err := r.API.Update(ctx, config.Object); err != nil {
 		return false, nil, fmt.Errorf("cannot remove the finalizer: %w", err)
 	}

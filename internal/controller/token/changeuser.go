@@ -50,7 +50,7 @@ func (e executor) changeUser(ctx context.Context, s snapshot, p plan.Plan) (snap
 	}
 	if refusal := problem.From(err); refusal != nil {
 		s.attempts.RefusedUserChange = refusal
-		return s, nil
+		return s, nil //nolint:nilerr // A refusal is a fact.
 	}
 	if err != nil {
 		return s, err

@@ -102,8 +102,11 @@ type finalizer struct {
 func (f finalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
 	t := o.(*v1alpha1.OperatorToken) //nolint:forcetypeassert // The controller has one kind.
 	if !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete) {
-		if err := f.reconciler.newExternal(t).leaveTokens(ctx, t); err != nil {
+		e := f.reconciler.newExternal(t)
+		if err := e.leaveTokens(ctx, t); conditions.IsRace(err) {
 			return err
+		} else if err != nil {
+			return e.fail(err)
 		}
 	}
 	if err := showOtherFinalizers(ctx, f.reconciler.collector.Cache, o); err != nil {

@@ -226,7 +226,7 @@ func (s Store) Tidy(ctx context.Context, page *corev1.ConfigMap, now time.Time) 
 		return tidied, nil
 	}
 	ofKeys := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !entryOf(page, name).IsAboutKeys() })
-	names = append(ofKeys, slices.DeleteFunc(names, func(name string) bool { return slices.Contains(ofKeys, name) })...)
+	names = slices.Concat(ofKeys, slices.DeleteFunc(names, func(name string) bool { return slices.Contains(ofKeys, name) }))
 	removed := map[string]*string{}
 	for _, name := range names[:len(names)-entriesPerPage*3/4] {
 		removed[name] = nil

@@ -16,7 +16,7 @@ var coderActions = []userAction{
 	{"start a workspace with a token", 2, withValidKey(isToken, func(s *simulation, db *server, k *key) {
 		s.addOtherKey(db, k.user, workspaceKey, "user_workspace_session_token", 100*365*24*time.Hour)
 	})},
-	{"revoke a token in Coder", 1, withValidKey(isToken, func(s *simulation, db *server, k *key) {
+	{"revoke a token in Coder", 2, withValidKey(isToken, func(s *simulation, db *server, k *key) {
 		s.noteLoss(db, k)
 		delete(db.rows, k.id)
 	})},

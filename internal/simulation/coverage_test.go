@@ -58,7 +58,11 @@ func (c coverage) checkPairs(t *testing.T) {
 
 func (c coverage) noteFieldsOf(o client.Object) {
 	if spec := reflect.ValueOf(o).Elem().FieldByName("Spec"); spec.IsValid() {
-		eachField(spec, func(name string, value reflect.Value) { c.fields[name] = c.fields[name] || !value.IsZero() })
+		eachField(spec, func(name string, value reflect.Value) {
+			if !value.IsZero() {
+				c.fields[name] = true
+			}
+		})
 	}
 }
 

@@ -35,6 +35,7 @@ func TestANewPasswordOrHostNameMintsNothing(t *testing.T) {
 		w.Must(db.HasOnly(token))
 
 		// The first address has an old password now, and must not stand in the way.
+		db.Exec(`SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = $1`, role)
 		s.settlesOn(s.rotate(token))
 
 		// Nothing shows that it is the same database, so the first token is owed there until the user says so.

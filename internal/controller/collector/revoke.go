@@ -56,15 +56,13 @@ func (c *Collector) demote(ctx context.Context, d Dossier, demotion keys.Demotio
 	return c.WithView(d, demotion.Connection, func(v coder.View) coder.View { return v.WithUser(account) }), nil
 }
 
-// checkGrantedToAll returns a problem unless this cluster knows each of a user's tokens, and has it for exactly these roles.
+// checkGrantedToAll returns a problem unless each of a user's tokens may have these roles.
 func (c *Collector) checkGrantedToAll(ctx context.Context, validKeys []coder.Row, user coder.User) *problem.Problem {
 	for _, row := range validKeys {
 		if row.Owner() == "" {
 			continue
 		}
-		// If the owner cannot be read, the roles are only lowered.
-		owner, _ := c.ownerOf(ctx, row)
-		if owner == nil || !owner.HasTokenFor(row.ID, user) {
+		if k, err := c.knowledgeOf(ctx, row); err != nil || !k.AllowsRolesOf(row, user) {
 			return problem.New(problem.UserShared, "token %s is not granted the roles of %s", row.ID, user.Describe())
 		}
 	}

@@ -95,10 +95,15 @@ func (o Owner) Outranks(other Owner, id string) bool {
 	return mine.AdoptedAt.After(theirs.AdoptedAt)
 }
 
-// HasTokenFor reports whether the owner has a token for exactly this user, under grants that allow that.
-func (o Owner) HasTokenFor(id string, user coder.User) bool {
-	entry := o.Record.Token(id)
-	return entry != nil && o.Standing != Restored && entry.User.Equal(user) && !IsGrantWithdrawn(o.Record.Namespace, *entry, o.Grants)
+// AllowsRolesOf reports whether this cluster has a token for exactly this user, or is about to
+// revoke it. A restore brings back revoked tokens together with old roles.
+func (k Knowledge) AllowsRolesOf(row coder.Row, user coder.User) bool {
+	if state := Classify(row, k).State; state == Owed || k.Owner == nil || state == Unmanaged {
+		return state == Owed
+	}
+	entry := k.Owner.Record.Token(row.ID)
+	isDropped := entry == nil && k.Owner.Record.SecretUID != ""
+	return isDropped || entry != nil && entry.User.Equal(user)
 }
 
 func (o Owner) classify(row coder.Row) Finding {

@@ -58,7 +58,7 @@ func (j *judge) pending() Pending {
 		if len(tokens)+len(cutoffs) == 0 {
 			continue
 		}
-		if j.isCurrent(e) && (len(tokens) > 0 || j.waitsForOtherKeysAt(e)) {
+		if j.isCurrent(e) && (len(tokens) > 0 || j.waitsForOtherKeysAt(e) || j.waitsForRevokeAt(cutoffs)) {
 			p.HoldsUpDeletion = true
 		}
 		if e.unavailable == nil {
@@ -82,6 +82,13 @@ func (j *judge) pending() Pending {
 func (j *judge) waitsForOtherKeysAt(e *endpoint) bool {
 	isReplaced := e.unavailable.Has(problem.DeploymentMismatch) || e.unavailable.HasCause(problem.DatabaseDropped)
 	return j.facts.Spec.OtherKeys == record.RevokeOtherKeys && !isReplaced
+}
+
+// waitsForRevokeAt reports whether a deletion waits for some cutoffs as it would have for the tokens. A
+// ControlPlane confirms a revokeAt when no OperatorToken is left that has not.
+func (j *judge) waitsForRevokeAt(cutoffs []record.Cutoff) bool {
+	hasRevokeAt := slices.ContainsFunc(cutoffs, func(c record.Cutoff) bool { return c.Cause == record.CauseRevokeAt })
+	return hasRevokeAt && !j.reached(j.facts.Record.LastExpiry)
 }
 
 func (j *judge) whyUnreachable(e *endpoint, tokens []*Token, cutoffs []record.Cutoff) *problem.Problem {

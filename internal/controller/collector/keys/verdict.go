@@ -98,6 +98,9 @@ func (inv *Inventory) reached(t time.Time) bool { return !t.After(inv.facts.Now)
 // nextWake returns the next time at which some rule may give another answer, or zero.
 func (j *judge) nextWake() time.Time {
 	times := []time.Time{EndOfSecond(j.facts.Spec.RevokeAt), j.endOfVanishing()}
+	if j.facts.Standing == Deleted {
+		times = append(times, j.facts.Record.LastExpiry)
+	}
 	for _, t := range j.Tokens {
 		times = append(times, t.ExpiresAt, t.Expiry(), t.OverlapEnd)
 		if j.mayBeInFlight(t) {

@@ -6,7 +6,7 @@ package v1alpha1
 
 import (
 	configurationv1alpha1 "github.com/crossplane/upjet/v2/apis/configuration/v1alpha1"
-	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 

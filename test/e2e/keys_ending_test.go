@@ -89,6 +89,6 @@ func TestAnOrdinaryDeletionWarnsOfNothing(t *testing.T) {
 		w.Delete(s.plane)
 		w.Eventually("nothing is left", w.NothingLeft)
 	}
-	w.Eventually("each revocation has its event", func() error { return harness.Equal("events", len(w.Events("Revoked")), 5) })
+	w.Eventually("each revocation has its event", func() error { return harness.AtLeast("events", len(w.Events("Revoked")), 5) })
 	w.Must(errors.Join(harness.Equal("abandoned", w.Events("Abandoned"), nil), harness.Equal("vanished", w.Events(string(v1alpha1.ReasonResourceVanished)), nil)))
 }

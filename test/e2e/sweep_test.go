@@ -105,6 +105,10 @@ func (p faultPoint) mayNotRecur() bool {
 		// revocation and its report.
 		return true
 	}
+	if strings.Contains(s.write, "DELETE api_keys") {
+		// The runs share their databases. Another run's config may be the first to revoke what a record owes.
+		return true
+	}
 	// A status or a record may be written in one go, or in several.
 	return s.nth > 1 && (s.author == "crossplane" || strings.Contains(s.write, "status") || strings.Contains(s.write, "record"))
 }

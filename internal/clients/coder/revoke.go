@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -30,8 +31,7 @@ func (c *Client) Revoke(ctx context.Context, conn coder.Connection, deploymentID
 		if err != nil {
 			return err
 		}
-		revoked.Rows = pick(l)
-		if err := t.deleteRows(ctx, conn, coder.IDsOf(revoked.Rows)); err != nil || q.KeysOf == "" {
+		if revoked.Rows, err = t.deleteRows(ctx, conn, pick(l)); err != nil || q.KeysOf == "" {
 			return err
 		}
 		after, err := t.list(ctx, &pgx.Batch{}, coder.Query{}, withCounts)
@@ -44,21 +44,29 @@ func (c *Client) Revoke(ctx context.Context, conn coder.Connection, deploymentID
 	return revoked, nil
 }
 
-// deleteRows looks for the rows again afterwards. A rule or a trigger can make a DELETE
-// do nothing, without an error.
-func (t *tx) deleteRows(ctx context.Context, conn coder.Connection, ids []string) error {
-	if len(ids) == 0 {
-		return nil
+// deleteRows returns the rows, or nil if another transaction has just deleted them all. A resource
+// and a config may both be at work on a token, and only one of them is to announce it.
+//
+// It looks for the rows again afterwards. A rule or a trigger can make a DELETE do nothing,
+// without an error.
+func (t *tx) deleteRows(ctx context.Context, conn coder.Connection, rows []coder.Row) ([]coder.Row, error) {
+	if len(rows) == 0 {
+		return nil, nil
 	}
 	var left []string
-	batch := &pgx.Batch{}
-	batch.Queue(`DELETE FROM api_keys WHERE id = ANY ($1::text[])`, ids)
+	ids, batch := coder.IDsOf(rows), &pgx.Batch{}
+	batch.Queue(`DELETE FROM api_keys WHERE id = ANY ($1::text[])`, ids).Exec(func(tag pgconn.CommandTag) error {
+		if tag.RowsAffected() == 0 {
+			rows = nil
+		}
+		return nil
+	})
 	batch.Queue(`SELECT ARRAY(SELECT id FROM api_keys WHERE id = ANY ($1::text[]) ORDER BY id LIMIT 10)`, ids).QueryRow(func(r pgx.Row) error {
 		return r.Scan(&left)
 	})
 	if err := t.SendBatch(ctx, batch).Close(); err != nil || len(left) == 0 {
-		return err
+		return rows, err
 	}
-	return problem.New(problem.DatabaseError, "the database at %s still has key %s after deleting it; look for a rule or a trigger on api_keys",
+	return nil, problem.New(problem.DatabaseError, "the database at %s still has key %s after deleting it; look for a rule or a trigger on api_keys",
 		conn, quote(strings.Join(left, ", "), conn))
 }

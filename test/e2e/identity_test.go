@@ -47,6 +47,7 @@ func TestANewPasswordOrHostNameMintsNothing(t *testing.T) {
 			config := harness.Get[v1alpha1.ProviderConfig](w, harness.ConfigName)
 			harness.Change(w, config, func() { config.Spec.Database.RetiredAddresses = retired })
 		}
+		w.Eventually("the record gives the address up", func() error { return harness.Equal("endpoints", len(w.Records()[0].Endpoints), 1) })
 		s.awaitHealthy(xpv2.ReasonAvailable, "")
 	})
 }

@@ -109,6 +109,10 @@ func (p faultPoint) mayNotRecur() bool {
 		// The runs share their databases. Another run's config may be the first to revoke what a record owes.
 		return true
 	}
+	if strings.Contains(s.write, "providerconfigs status") && s.author == "provider" {
+		// A config reports its count of keys whenever some run has changed it.
+		return true
+	}
 	// A status or a record may be written in one go, or in several.
 	return s.nth > 1 && (s.author == "crossplane" || strings.Contains(s.write, "status") || strings.Contains(s.write, "record"))
 }

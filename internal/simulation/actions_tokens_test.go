@@ -99,13 +99,24 @@ func setPolicies(policies ...v1alpha1.ManagementPolicies) func(*simulation) bool
 	})
 }
 
+func setRevokeAt(s *simulation, spec tokenSpec) {
+	for _, r := range spec.resources {
+		s.promiseRevokeAt(r)
+	}
+	spec.RevokeAt = v1alpha1.NewTime(time.Now())
+}
+
+func chooseUser(s *simulation, spec tokenSpec) {
+	spec.User = pickOne(s, users)
+	s.note("  %+v", spec.User)
+}
+
 var settingsActions = []userAction{
 	{"set rotateAt", 2, editSpec(func(_ *simulation, spec tokenSpec) { spec.RotateAt = v1alpha1.NewTime(time.Now()) })},
-	{"set revokeAt", 2, editSpec(func(s *simulation, spec tokenSpec) {
-		for _, r := range spec.resources {
-			s.promiseRevokeAt(r)
-		}
-		spec.RevokeAt = v1alpha1.NewTime(time.Now())
+	{"set revokeAt", 2, editSpec(setRevokeAt)},
+	{"set revokeAt and choose another user, in one edit", 1, editSpec(func(s *simulation, spec tokenSpec) {
+		setRevokeAt(s, spec)
+		chooseUser(s, spec)
 	})},
 	{"remove revokeAt", 1, editSpec(func(_ *simulation, spec tokenSpec) { spec.RevokeAt = "" })},
 	{"change the scopes", 1, editSpec(func(s *simulation, spec tokenSpec) {
@@ -120,10 +131,7 @@ var settingsActions = []userAction{
 		spec.User.Roles = pickOne(s, roleSets)
 		s.note("  %+v", spec.User)
 	})},
-	{"choose another user", 1, editSpec(func(s *simulation, spec tokenSpec) {
-		spec.User = pickOne(s, users)
-		s.note("  %+v", spec.User)
-	})},
+	{"choose another user", 1, editSpec(chooseUser)},
 	{"set otherKeys", 1, editSpec(func(s *simulation, spec tokenSpec) {
 		spec.OtherKeys = pickOne(s, []v1alpha1.OtherKeysPolicy{"", v1alpha1.OtherKeysKeep, v1alpha1.OtherKeysRevoke})
 		s.note("  %q", spec.OtherKeys)

@@ -67,13 +67,17 @@ func (s *simulation) whyOwed(k *key) string {
 }
 
 func (s *simulation) judgeOwedKey(db *server, k *key, why string) {
-	login, isRecorded := k.recordedAt[db.host]
+	// Only the record of its owner is sure to have a login.
+	var login string
+	if k.owner != nil && k.owner.cluster == s {
+		login = k.recordedAt[db.host]
+	}
 	isKnown := k.owed != "" && s.canRemember() && !k.isJustRevoked()
 	isFound := isKnown && slices.ContainsFunc(s.configs(), func(c anyConfig) bool { return s.reachedBy(c) == db })
 	switch {
 	case db.takesWrites() && (db.accepts(login) || isFound):
 		s.fail("the %s %s of user %s is valid at %s, although %s", k.kind, k.id, k.user, db.host, why)
-	case isRecorded && k.owner != nil:
+	case login != "":
 		s.judgeIsShownAsPending(k, why)
 	}
 }

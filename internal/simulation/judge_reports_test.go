@@ -26,11 +26,12 @@ func (s *simulation) judgeStored(o client.Object) {
 	case *controlplane.ControlPlane:
 		s.judgeRevokedThrough(o.Status.RevokedThrough, func(r *resource) bool { return metav1.IsControlledBy(r, o) && !r.isDeletedByHand })
 	case *v1alpha1.ClusterProviderConfig:
-		// Nothing can keep a config that is deleted before the provider has first seen it.
-		if sharedConfig(s.api) == nil && s.reportedConfigs[o.UID] {
+		// Nothing can keep a config that is deleted before the provider could give it a finalizer.
+		if sharedConfig(s.api) == nil && s.guardedConfigs[o.UID] {
 			s.judgeDeletedConfig()
 		}
-		s.reportedConfigs[o.UID] = s.reportedConfigs[o.UID] || o.Status.ObservedGeneration > 0 && isLive(o)
+		isHealthy := o.Status.GetCondition(v1alpha1.TypeHealthy).Status == corev1.ConditionTrue
+		s.guardedConfigs[o.UID] = s.guardedConfigs[o.UID] || isHealthy && isLive(o)
 	}
 }
 
@@ -104,7 +105,9 @@ func (s *simulation) judgeAbandoned(db *server, k *key) {
 		delete(k.recordedAt, db.host)
 	}
 	// Only a fault keeps the provider from noting what it has revoked, and then the key is not owed for that reason.
-	isKnownToBeGone := k.owed == revokedBefore && k.owner != nil && len(k.recordedAt) == 0 && (db == nil || k.revokedAt[db.host])
+	// Another config may have revoked it, with a newer login than the one that its record has to confirm that.
+	couldConfirm := db == nil || k.revokedAt[db.host] && db.password == firstPassword
+	isKnownToBeGone := k.owed == revokedBefore && k.owner != nil && len(k.recordedAt) == 0 && couldConfirm
 	if isKnownToBeGone && !slices.ContainsFunc(hosts, func(host string) bool { return s.servers[host].hasValid(k.id) }) {
 		s.fail("token %s is said to be abandoned, and the provider has revoked it", k.id)
 	}

@@ -31,14 +31,14 @@ type model struct {
 	offboardedUntil map[string]time.Time
 	// warnedOf has the reasons of the warnings so far.
 	warnedOf map[string]bool
-	// reportedConfigs are the ClusterProviderConfigs that have had a status before their deletion.
-	reportedConfigs map[types.UID]bool
+	// guardedConfigs are the ClusterProviderConfigs that have been healthy before their deletion.
+	guardedConfigs map[types.UID]bool
 }
 
 func newModel() model {
 	return model{
 		keys: map[string]*key{}, resources: map[types.UID]*resource{},
-		offboardedUntil: map[string]time.Time{}, warnedOf: map[string]bool{}, reportedConfigs: map[types.UID]bool{},
+		offboardedUntil: map[string]time.Time{}, warnedOf: map[string]bool{}, guardedConfigs: map[types.UID]bool{},
 	}
 }
 

@@ -122,8 +122,12 @@ func (a Announcer) vanished(r record.Record) {
 }
 
 func describeVanishing(r record.Record) string {
-	return fmt.Sprintf("OperatorToken %s/%s is gone, and its finalizer never ran; token %s is revoked at %s, unless the resource and its Secrets are restored first",
-		r.Namespace, r.Name, strings.Join(r.TokenIDs(), ", "), r.EndedAt.Add(r.Settings.Overlap).UTC().Format(time.RFC3339))
+	vanished := fmt.Sprintf("OperatorToken %s/%s is gone, and its finalizer never ran", r.Namespace, r.Name)
+	if len(r.Tokens) == 0 {
+		return vanished
+	}
+	return fmt.Sprintf("%s; token %s is revoked at %s, unless the resource and its Secrets are restored first",
+		vanished, strings.Join(r.TokenIDs(), ", "), r.EndedAt.Add(r.Settings.Overlap).UTC().Format(time.RFC3339))
 }
 
 func (a Announcer) abandoned(r record.Resource, all []keys.Abandoned) {

@@ -18,8 +18,8 @@ func HasWork(v keys.Verdict) bool {
 }
 
 // Collect carries out all of the verdict on a resource that is not attended. The dossier must
-// have been read afresh, with its copies confirmed. An attended resource takes the same steps
-// one by one, between its mints and its writes of Secrets.
+// have been read afresh, and have its copies confirmed unless the resource has ended. An attended
+// resource takes the same steps one by one, between its mints and its writes of Secrets.
 //
 // It returns the dossier with whatever succeeded, also on an error. A record that cannot be
 // saved keeps no key from being revoked.

@@ -17,21 +17,27 @@ import (
 func (c *Collector) Revoke(ctx context.Context, d Dossier) (Dossier, error) {
 	var errs []error
 	note := func(next Dossier, err error) { d, errs = next, append(errs, err) }
-	for _, demotion := range d.Verdict().Demotions {
-		note(c.demote(ctx, d, demotion))
+	// Each kind of change can call for the next one, so the verdict is renewed after it.
+	v := d.Verdict()
+	for _, demotion := range v.Demotions {
+		note(c.demote(ctx, d, v.Record, demotion))
 	}
-	for _, revocation := range d.Verdict().Revocations {
+	if len(v.Demotions) > 0 {
+		v = d.Verdict()
+	}
+	for _, revocation := range v.Revocations {
 		note(c.revokeTokens(ctx, d, revocation))
 	}
-	v := d.Verdict()
+	if len(v.Revocations) > 0 {
+		v = d.Verdict()
+	}
 	for _, sweep := range v.Sweeps {
 		note(c.sweep(ctx, d, v.Record, sweep))
 	}
 	return d, errors.Join(errs...)
 }
 
-func (c *Collector) demote(ctx context.Context, d Dossier, demotion keys.Demotion) (Dossier, error) {
-	r := d.Verdict().Record
+func (c *Collector) demote(ctx context.Context, d Dossier, r record.Record, demotion keys.Demotion) (Dossier, error) {
 	change := demotion.UserChange
 	var account *coder.Account
 	var err error
@@ -41,7 +47,8 @@ func (c *Collector) demote(ctx context.Context, d Dossier, demotion keys.Demotio
 			return c.checkGrantedToAll(ctx, validKeys, change.To)
 		})
 	}
-	if account == nil {
+	// After a failure that may pass, taking the roles away alone would leave the resource unable to renew.
+	if mayPass := problem.From(err).Has(problem.Unreachable, problem.DatabaseBusy); account == nil && !mayPass {
 		change = demotion.UserChange
 		account, err = c.Database.ChangeUser(ctx, demotion.Connection, r.DeploymentID, change, func([]coder.Row) *problem.Problem { return nil })
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -40,15 +41,15 @@ type health struct {
 	recheckAfter time.Duration
 }
 
-// judge returns the worst problem of a ControlPlane or its parts. Those of the parts come
-// first, since the ControlPlane's own status is stale while Crossplane is not running it.
+// judge returns the problems of a ControlPlane and its parts, the worst first.
 func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
-	ofParts := made.worstProblem()
-	if ofParts != nil && !ofParts.IsMinor() {
-		return health{problem: ofParts}
+	ofToken, ofOthers := made.problemOfToken(), made.problemOfOthers()
+	if ofToken != nil && !ofToken.IsMinor() {
+		// That explains the ControlPlane's own status, which is stale while Crossplane is not running it.
+		return health{problem: cmp.Or(problem.WorstFirst(ofToken, ofOthers)...)}
 	}
 	h := judgeProgress(cp, made, now)
-	h.problem = problem.Join(h.problem, ofParts)
+	h.problem = problem.Join(h.problem, cmp.Or(problem.WorstFirst(ofToken, ofOthers)...))
 	return h
 }
 
@@ -91,12 +92,13 @@ func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) hea
 	return health{problem: stalled}
 }
 
-func (made parts) worstProblem() *problem.Problem {
+// problemOfToken returns the worst problem of the parts that mint and publish.
+func (made parts) problemOfToken() *problem.Problem {
 	var found []*problem.Problem
 	for _, t := range made.tokens {
 		// A move begins with DeploymentMismatch. See leftBehind.
 		p := conditions.IfFalse(t.GetCondition(v1alpha1.TypeHealthy)).Unless(problem.Connecting, problem.DeploymentMismatch)
-		if meta.IsPaused(t) || !meta.WasDeleted(t) && !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionUpdate) {
+		if collector.IsPaused(t) || !meta.WasDeleted(t) && !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionUpdate) {
 			p = problem.Join(problem.New(problem.Paused, "it is paused or only observes, so it does not renew"), p)
 		}
 		found = append(found, cmp.Or(p, blockedRetirement(t)).Of(v1alpha1.OperatorTokenKind, t.Name))
@@ -108,6 +110,12 @@ func (made parts) worstProblem() *problem.Problem {
 		}
 		found = append(found, p.Of(v1alpha1.TokenPublicationKind, pub.Name))
 	}
+	return cmp.Or(problem.WorstFirst(found...)...)
+}
+
+// problemOfOthers returns the worst problem of the consumers and the config.
+func (made parts) problemOfOthers() *problem.Problem {
+	var found []*problem.Problem
 	for _, c := range made.consumers {
 		p := consumer.StoredProblem(c)
 		if meta.IsPaused(c) {

@@ -57,8 +57,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		// nobody. The limit on repairs keeps this from becoming a loop.
 		waker.Now()
 	}
-	d = d.withFailure(f.publication.Status, conditions.Explain(failure))
 	d.unhealthy = problem.Join(writer.Repairs.Check(), d.unhealthy)
+	d = d.withFailure(f.publication.Status, conditions.Explain(failure))
 	if err := errors.Join(failure, r.updateStatus(ctx, f.publication, d)); err != nil {
 		return reconcile.Result{}, err
 	}

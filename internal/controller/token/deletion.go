@@ -101,13 +101,14 @@ type finalizer struct {
 
 func (f finalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
 	t := o.(*v1alpha1.OperatorToken) //nolint:forcetypeassert // The controller has one kind.
-	if !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete) {
-		e := f.reconciler.newExternal(t)
-		if err := e.leaveTokens(ctx, t); conditions.IsRace(err) {
-			return err
-		} else if err != nil {
-			return e.fail(err)
-		}
+	e := f.reconciler.newExternal(t)
+	if t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete) {
+		// If the finalizer cannot be removed, Healthy is to say that, and not what the deletion waited for.
+		e.reporter.setHealthy(nil, nil)
+	} else if err := e.leaveTokens(ctx, t); conditions.IsRace(err) {
+		return err
+	} else if err != nil {
+		return e.fail(err)
 	}
 	if err := showOtherFinalizers(ctx, f.reconciler.collector.Cache, o); err != nil {
 		return client.IgnoreNotFound(err)
@@ -115,23 +116,29 @@ func (f finalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error
 	return f.Finalizer.RemoveFinalizer(ctx, o)
 }
 
-// leaveTokens waits for no database. What is owed already stays in the record.
+// leaveTokens waits for no database. What is owed already stays in the record. If the finalizer
+// cannot be removed at once, a revokeAt may still arrive, and Healthy must stay true to the facts.
 func (e *external) leaveTokens(ctx context.Context, resource *v1alpha1.OperatorToken) error {
 	s, err := e.gatherer.gatherRecord(ctx, resource, fresh)
 	if problem.From(err).Has(problem.RecordUnreadable) {
 		// Nothing says that its tokens need no grant. It stays, and the collector reports it.
 		return nil
 	}
-	// If the finalizer cannot be removed at once, a revokeAt may still arrive.
-	if err != nil || hasEndedOnRecord(s) && s.Facts.Spec.RevokeAt.IsZero() {
+	if err != nil {
 		return err
+	}
+	if s.Saved == nil && s.Facts.Spec.RevokeAt.IsZero() {
+		e.reporter.setHealthy(nil, nil)
+		return nil
 	}
 	if s, err = e.gatherer.gatherRest(ctx, s, fresh); err != nil {
 		return err
 	}
 	dossier, err := e.collector.Collect(ctx, s.Dossier)
-	if hasEndedOnRecord(s.withDossier(dossier)) {
-		return nil
+	if s = s.withDossier(dossier); !hasEndedOnRecord(s) {
+		return err
 	}
-	return err
+	failure := conditions.Explain(err)
+	e.reporter.setHealthy(s.Verdict().Pending.Problem(failure), failure)
+	return nil
 }

@@ -3,6 +3,7 @@ package keys
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -128,6 +129,8 @@ func RecoverMissingRecord(f Facts, earlier []record.Record) Facts {
 			// What the predecessor owes beside these tokens stays with its own record.
 			r.Resource, r.Tokens = f.Record.Resource, tokens
 			r.End, r.EndedAt, r.SecretUID, r.Cutoffs, r.Ceded = "", f.Record.EndedAt, "", nil, nil
+			// The predecessor may be from an older backup, and the resource may have been active again since.
+			r.RetiredAt = time.Time{}
 			f.Record = r
 			break
 		}

@@ -150,3 +150,19 @@ func TestWhatARestoredResourceInherits(t *testing.T) {
 		})
 	}
 }
+
+func TestASuccessorStartsItsOwnRetirement(t *testing.T) {
+	w := newWorld(t, "a")
+	w.Spec.Retire, w.Spec.DeploymentID = true, testDeployment
+	w.judge()
+	fromAnOldBackup := w.Record
+
+	w.pass(2 * overlap)
+	recreated(w)
+	w.Facts = RecoverMissingRecord(w.Facts, []record.Record{fromAnOldBackup})
+	w.collect()
+	expect(t, "the keys right after the restore", w.here.letters(), "a")
+	w.pass(overlap)
+	w.collect()
+	expect(t, "the keys after the overlap", w.here.letters(), "")
+}

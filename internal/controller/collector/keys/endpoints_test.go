@@ -92,3 +92,17 @@ func TestAPoolerThatKnowsNoSuchDatabaseForgivesNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestATokenOutlivesAnAddressThatGoesBeforeItsDumpIsLoaded(t *testing.T) {
+	w := newWorld(t, "a b")
+	moveToACopy(w)
+	hereIsDown(w)
+	w.there.problem, w.RetiredAddresses = errDown, list(connectionTo("here").Address())
+	w.collect()
+
+	w.there.problem = nil
+	w.collect()
+	_, inventory := Judge(w.facts())
+	expect(t, "the keys in the copy", w.there.letters(), "a b")
+	expect(t, "the current token", inventory.Current.ID, id("b"))
+}

@@ -102,12 +102,15 @@ func (j *judge) whyOwed(t *Token) record.Cause {
 }
 
 // isRevokedInCoder reports whether the active endpoint shows that the token no longer works,
-// or no address is left at which it might.
+// or the last endpoint that had it does.
 func (j *judge) isRevokedInCoder(t *Token) bool {
 	active := j.activeEndpoint()
 	switch {
 	case len(t.rows)+len(j.addressesOf(t)) == 0:
-		return true
+		// An address that is retired or dropped has shown nothing. Its dump may be on the way to the
+		// next address, unless Coder has moved on to another deployment.
+		hasAnswered := func(address string) bool { return j.endpointAt(address) != nil }
+		return slices.ContainsFunc(t.Addresses, hasAnswered) || j.facts.Spec.Retire && !j.isPublishedByOthers(t)
 	case active == nil, active.unavailable != nil:
 		return false
 	case t.Row == nil:

@@ -107,8 +107,9 @@ func Decide(f Facts) Plan {
 			p.ChangeUser = user.change()
 		}
 		minter.plan(&p)
-		p.Wake = keys.FirstAfter(f.Now, slices.Concat([]time.Time{verdict.Wake}, minter.times(), f.Published.OverlapEnds(spec.Overlap))...)
 	}
+	// What would block a mint is reported in any standing.
+	p.Wake = keys.FirstAfter(f.Now, slices.Concat([]time.Time{verdict.Wake}, minter.times(), f.Published.OverlapEnds(spec.Overlap))...)
 	p.Report = reporter{facts: f, tokens: tokens, verdict: verdict, minter: minter}.report()
 	return p
 }

@@ -32,8 +32,7 @@ func compose(m *move) output {
 		switch {
 		case db.state != controlplane.DatabaseRevoking:
 			out.resources[db.key()] = m.operatorToken(db)
-		case m.isUsable(db.token) && !db.token.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete):
-			// Deleting it now would leave its tokens valid. It goes once it has been given that policy.
+		case m.isUsable(db.token) && m.wouldLeaveKeys(db.token):
 			out.resources[db.key()] = m.operatorToken(db)
 			out.hasNextStep = true
 		case m.isDeletedWhilePaused(db.token):
@@ -51,6 +50,13 @@ func compose(m *move) output {
 
 	out.keepWhatCannotGoYet(m.input)
 	return out
+}
+
+// wouldLeaveKeys reports whether an OperatorToken must be updated before it is deleted. It needs the
+// policy Delete, and the composite's revokeAt and otherKeys, which may have come in the same edit as disabled.
+func (m *move) wouldLeaveKeys(t *v1alpha1.OperatorToken) bool {
+	has, wanted := t.Spec.ForProvider, m.xr.Spec.OperatorAccess.Token
+	return !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete) || has.RevokeAt != wanted.RevokeAt || has.OtherKeys != wanted.OtherKeys
 }
 
 // isDeletedWhilePaused reports whether the deletion of an OperatorToken waits only because it

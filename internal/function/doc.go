@@ -27,5 +27,6 @@
 //     has acted on tokenRef, and its reason why the Secret cannot be written.
 //   - An OperatorToken with the reason Retiring, and with neither an external name nor
 //     an atProvider.id: nobody has its tokens any more, so it can be deleted.
+//   - The reason RevocationPending, on an OperatorToken or on the config: revokeAt is not confirmed yet.
 //   - The OperatorToken's times, holds and Healthy condition, which are only repeated.
 package function

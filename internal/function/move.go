@@ -7,6 +7,8 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
@@ -184,10 +186,14 @@ func (m *move) publicationIsCurrent() bool {
 		p.Status.GetCondition(xpv2.TypeReady).ObservedGeneration == p.Generation
 }
 
-// hasRetired reports whether deleting an OperatorToken can fail no request.
+// hasRetired reports whether deleting an OperatorToken can fail no request, and hide no key.
 func hasRetired(token *v1alpha1.OperatorToken) bool {
 	retiring := token.GetCondition(xpv2.TypeReady).Reason == problem.Retiring
-	return retiring && meta.GetExternalName(token) == "" && token.Status.AtProvider.ID == ""
+	// Once it is gone, the others would confirm a revokeAt without it.
+	revokeAt, _ := token.Spec.ForProvider.RevokeAt.Parse()
+	isUnconfirmed := ptr.Deref(token.Status.AtProvider.RevokedThrough, metav1.Time{}).Time.Before(revokeAt)
+	owesForRevokeAt := isUnconfirmed && token.GetCondition(v1alpha1.TypeHealthy).Reason == problem.RevocationPending
+	return retiring && !owesForRevokeAt && meta.GetExternalName(token) == "" && token.Status.AtProvider.ID == ""
 }
 
 func (m *move) find(match func(*coderDeployment) bool) *coderDeployment {

@@ -3,11 +3,16 @@ package function
 import (
 	"slices"
 	"testing"
+	"time"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	gocmp "github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 )
 
 // Management policies without Delete spare tokens only when the ControlPlane itself is deleted.
@@ -84,5 +89,27 @@ func TestAMoveRevokesWhateverThePolicies(t *testing.T) {
 			c.wantToken("once it has Delete", "a", desiredToken{})
 			c.wantToken("in the end", "b", desiredToken{tc.policies, "false"})
 		})
+	}
+}
+
+func TestDisablingPassesOnARevokeAtOfTheSameEdit(t *testing.T) {
+	const revokeAt = "2029-01-01T00:00:00Z"
+	c := newClusterWith(t, everything)
+	c.xr.Spec.OperatorAccess.Disabled, c.xr.Spec.OperatorAccess.Token.RevokeAt = true, revokeAt
+	c.wantToken("before it has revokeAt", "a", desiredToken{everything, "true"})
+	c.token("a").Spec.ForProvider.RevokeAt = revokeAt
+	c.wantToken("once it has revokeAt", "a", desiredToken{})
+}
+
+func TestRevokeAtIsNotConfirmedWhileTheConfigShowsAnOwedKey(t *testing.T) {
+	through := metav1.NewTime(time.Date(2029, 1, 1, 0, 0, 0, 0, time.UTC))
+	for owed, want := range map[*problem.Problem]bool{nil: true, problem.New(problem.RevocationPending, "a server is down"): false} {
+		c := newCluster(t)
+		c.token("a").Status.AtProvider.RevokedThrough = &through
+		c.config().Status.SetConditions(conditions.FromProblem(v1alpha1.TypeHealthy, owed))
+		status := desiredAs[controlplane.ControlPlane](t, run(t, c.request()).GetDesired().GetComposite()).Status
+		if got := status.RevokedThrough != nil; got != want {
+			t.Errorf("with the config's problem %v, revokedThrough is %v, want it set: %t", owed, status.RevokedThrough, want)
+		}
 	}
 }

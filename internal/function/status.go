@@ -3,6 +3,7 @@ package function
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -117,6 +118,9 @@ func (m *move) underWay() *problem.Problem {
 // once stays true, whichever databases come later.
 func (in *input) revokedThrough() *metav1.Time {
 	confirmed := in.xr.Status.RevokedThrough
+	if in.mayOweWithoutToken() {
+		return confirmed
+	}
 	var earliest *metav1.Time
 	for _, token := range in.tokens {
 		through := token.Status.AtProvider.RevokedThrough
@@ -128,6 +132,18 @@ func (in *input) revokedThrough() *metav1.Time {
 		}
 	}
 	return cmp.Or(earliest, confirmed)
+}
+
+// mayOweWithoutToken reports whether an OperatorToken that is gone may have left a key that is
+// not revoked yet. Its config shows that. A config that others use too may be showing theirs, and
+// is heeded only if no OperatorToken is left that was there at the time of revokeAt.
+func (in *input) mayOweWithoutToken() bool {
+	if in.config == nil || in.config.Status.GetCondition(v1alpha1.TypeHealthy).Reason != problem.RevocationPending {
+		return false
+	}
+	revokeAt, _ := in.xr.Spec.OperatorAccess.Token.RevokeAt.Parse() // observeComposite has checked it.
+	wasThere := func(t *v1alpha1.OperatorToken) bool { return t.CreationTimestamp.Time.Before(revokeAt) }
+	return in.xr.Spec.ProviderConfigRef == nil || !slices.ContainsFunc(in.tokens, wasThere)
 }
 
 func (db *coderDeployment) message() string {

@@ -37,6 +37,8 @@ type Problem struct { //nolint:errname // It is passed as a fact more often than
 	Reason  Reason
 	Cause   Cause
 	Message string
+	// IsUnsteady is set if the message quotes an error whose words may change with every attempt.
+	IsUnsteady bool
 }
 
 // New returns a Problem with a formatted message.
@@ -75,7 +77,7 @@ func (p *Problem) Of(kind, name string) *Problem {
 
 // WithCause returns a copy of p that has a cause.
 func (p *Problem) WithCause(cause Cause) *Problem {
-	return &Problem{Reason: p.Reason, Cause: cause, Message: p.Message}
+	return &Problem{Reason: p.Reason, Cause: cause, Message: p.Message, IsUnsteady: p.IsUnsteady}
 }
 
 // HasCause reports whether p is a problem with this cause. p may be nil.
@@ -94,6 +96,7 @@ func Join(problems ...*Problem) *Problem {
 		if !strings.Contains(joined.Message, p.Message) {
 			joined.Message += "; also, " + p.Message
 		}
+		joined.IsUnsteady = joined.IsUnsteady || p.IsUnsteady
 		if p.Cause != joined.Cause {
 			joined.Cause = 0
 		}

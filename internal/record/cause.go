@@ -27,7 +27,7 @@ const (
 // The causes that a mint and a revocation can have. The metrics start each at 0.
 var (
 	MintCauses       = append([]Cause{CauseInitial, CauseRenewal, CauseRotateAt, CauseSpecChanged, CauseSecretDeleted}, deadCauses...)
-	RevocationCauses = append([]Cause{CauseStray, CauseDeleted, CauseVanished, CauseOffboarded, CauseRevokeKeys, CauseReturned}, deadCauses...)
+	RevocationCauses = append([]Cause{CauseStray, CauseDeleted, CauseVanished, CauseOffboarded, CauseReturned}, deadCauses...)
 	// A current token that becomes owed is both revoked and replaced, for the same cause.
-	deadCauses = []Cause{CauseLost, CauseExpired, CauseRevokeAt, CauseGrantWithdrawn, CauseReplaced}
+	deadCauses = []Cause{CauseLost, CauseExpired, CauseRevokeAt, CauseGrantWithdrawn, CauseRevokeKeys, CauseReplaced}
 )

@@ -49,6 +49,7 @@ var clusterActions = []userAction{
 			s.breakPromises(func(p *promise) bool { return r.users[p.user] || p.by == r })
 			for _, k := range s.keysWhere(func(k *key) bool { return k.isOf(r) }) {
 				k.forget()
+				k.hasLostRecord = true
 				if db := s.serverOf(r); db == nil || !db.hasValid(k.id) || !s.hasTokenSecret(k) {
 					k.excuseBy("only the lost record knew that it was in use")
 				}

@@ -56,7 +56,7 @@ func (s *simulation) whyOwed(k *key) string {
 		return "revokeAt covers it"
 	case s.isWithdrawn(k):
 		return "its grant is withdrawn"
-	case r.end != vanished && meta.WasDeleted(r) && r.allows(xpv2.ManagementActionDelete) && !r.isPaused():
+	case r.end != vanished && meta.WasDeleted(r) && r.allows(xpv2.ManagementActionDelete) && !r.isPaused() && !r.wasLeft:
 		return "its resource is deleted"
 	case r.end == vanished && r.allows(xpv2.ManagementActionDelete) && r.settledGeneration == r.Generation && s.canRemember():
 		return "its resource has vanished"
@@ -120,7 +120,7 @@ func (s *simulation) noteOwners() {
 	for _, t := range all[*v1alpha1.OperatorToken](s.api) {
 		r, k := s.resources[t.UID], s.keys[t.Status.AtProvider.ID]
 		if k != nil && k.owner == nil && k.isOf(r) && r.isAttended() && r.isReadyAndHealthy() && s.canRemember() {
-			k.owner, k.isGranted = r, false
+			k.owner, k.isGranted, k.hasLostRecord = r, false, false
 			clear(k.recordedAt)
 		}
 	}

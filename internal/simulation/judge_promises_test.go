@@ -104,7 +104,9 @@ func (s *simulation) isDue(p *promise) bool {
 // hasLapsed reports whether the provider may have given up on the promise's server.
 func (s *simulation) hasLapsed(p *promise) bool {
 	isStillInUse := !p.revokeAt.IsZero() && p.by.end == "" && s.serverOf(p.by) == p.db
-	return !p.token.expiresAt.After(time.Now()) && !isStillInUse
+	// A resource that has lost its user may not end that user's keys any more.
+	hasLostUser := !p.revokeAt.IsZero() && p.token.excuse == grantWithdrawn
+	return !p.token.expiresAt.After(time.Now()) && !isStillInUse || hasLostUser
 }
 
 func (s *simulation) judgePromises() {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
@@ -49,6 +51,9 @@ func (s *simulation) whyTokenIsWanted(db *server, k *key) string {
 		return ""
 	case k.claimants[0].cluster != s:
 		return "it is another cluster's"
+	case k.hasLostRecord && !slices.ContainsFunc(k.claimants, func(r *resource) bool { return s.serverOf(r) == db }):
+		// The config has left this server, and only the lost record knew that the token was in use there.
+		return ""
 	case !k.wasHandedOut, slices.ContainsFunc(k.claimants, func(r *resource) bool { return s.hasEnded(r, k) }):
 		return ""
 	}
@@ -98,7 +103,9 @@ func (s *simulation) whyNotReplaced(k *key) string {
 func (s *simulation) isCutOffByRevokeAt(k *key) bool {
 	for _, r := range s.resources {
 		for revokeAt := range r.revokeAts {
-			if r.cluster == s && s.mayHaveHad(r, k.user) && r.mayEndOtherKeys() && covers(revokeAt, k) && !revokeAt.Before(r.CreationTimestamp.Time) {
+			// A resource that is deleted does not wait for the end of that second.
+			isCovered := covers(revokeAt, k) || meta.WasDeleted(r) && k.createdAt.Before(revokeAt.Add(time.Second))
+			if r.cluster == s && s.mayHaveHad(r, k.user) && r.mayEndOtherKeys() && isCovered && !revokeAt.Before(r.CreationTimestamp.Time) {
 				return true
 			}
 		}

@@ -97,6 +97,8 @@ func (s *simulation) isWithdrawn(k *key) bool {
 	return true
 }
 
+const grantWithdrawn = "its grant was withdrawn"
+
 // noteGrants notes what the specs and the grants, as they are now, allow the provider to conclude.
 func (s *simulation) noteGrants() {
 	config := sharedConfig(s.clusters[0].api)
@@ -115,14 +117,29 @@ func (s *simulation) noteGrants() {
 		}
 		for user := range k.mayBeFor {
 			if !grantsExactly(config, k.namespace(), user) {
-				k.excuseBy("its grant was withdrawn")
+				k.excuseBy(grantWithdrawn)
 			}
 		}
 		if isOffboarded(config, k.namespace(), k.user) {
 			s.offboardedUntil[k.user] = never
 		}
 	}
+	s.noteUsersAskedFor(config)
 	s.noteRolesBeyondGrants()
+}
+
+// noteUsersAskedFor lets a user be offboarded that was granted to a resource, even if its mint failed. config may be nil.
+func (s *simulation) noteUsersAskedFor(config *v1alpha1.ClusterProviderConfig) {
+	for _, r := range s.resources {
+		if asked := identityInSpec(r.Spec.ForProvider.User); config != nil && r.end == "" && r.usesGrant() && grantsExactly(config, r.Namespace, asked) {
+			r.grantedUsers[asked.name] = true
+		}
+		for user := range r.grantedUsers {
+			if config != nil && isOffboarded(config, r.Namespace, user) {
+				s.offboardedUntil[user] = never
+			}
+		}
+	}
 }
 
 // noteRolesBeyondGrants excuses the tokens whose user has too many roles that cannot be taken away.

@@ -76,6 +76,8 @@ type key struct {
 	owner *resource
 	// isForgotten is set if the cluster that minted it has been lost, with no backup.
 	isForgotten bool
+	// hasLostRecord is set from the loss of its record until its owner is sure to know of it again.
+	hasLostRecord bool
 	// recordedAt has the hosts at which the owner is sure to know of the token, with the login that it knows.
 	recordedAt map[string]string
 
@@ -158,12 +160,12 @@ type resource struct {
 
 	// The rest has what any version of the spec has asked for.
 
-	users           map[string]bool
-	revokeAts       map[time.Time]bool
-	otherKeys       map[v1alpha1.OtherKeysPolicy]bool
-	shortestOverlap time.Duration
-	// hasAllowedDelete is about any time, and wasDeletedWithDelete about the time since its deletion began.
-	hasAllowedDelete, wasDeletedWithDelete bool
+	users, grantedUsers map[string]bool
+	revokeAts           map[time.Time]bool
+	otherKeys           map[v1alpha1.OtherKeysPolicy]bool
+	shortestOverlap     time.Duration
+	// hasAllowedDelete is about any time, and the other two about the time since its deletion began.
+	hasAllowedDelete, wasDeletedWithDelete, wasLeft bool
 }
 
 type end string
@@ -229,7 +231,7 @@ func (s *simulation) noteResource(t *v1alpha1.OperatorToken) {
 	if r == nil {
 		r = &resource{
 			OperatorToken: t, cluster: s, finishedAt: never, shortestOverlap: overlap,
-			users: map[string]bool{}, revokeAts: map[time.Time]bool{}, otherKeys: map[v1alpha1.OtherKeysPolicy]bool{},
+			users: map[string]bool{}, grantedUsers: map[string]bool{}, revokeAts: map[time.Time]bool{}, otherKeys: map[v1alpha1.OtherKeysPolicy]bool{},
 		}
 		s.resources[t.UID] = r
 		s.noteSuccessor(r)
@@ -248,6 +250,7 @@ func (s *simulation) noteResource(t *v1alpha1.OperatorToken) {
 	r.shortestOverlap = min(r.shortestOverlap, asked)
 	r.hasAllowedDelete = r.hasAllowedDelete || r.allows(xpv2.ManagementActionDelete)
 	r.wasDeletedWithDelete = r.wasDeletedWithDelete || meta.WasDeleted(t) && r.allows(xpv2.ManagementActionDelete)
+	r.wasLeft = r.wasLeft || meta.WasDeleted(t) && !r.wasDeletedWithDelete && !r.isPaused()
 	if meta.WasDeleted(t) && !meta.FinalizerExists(t, managed.FinalizerName) {
 		r.end, r.endedAt = finalized, time.Now()
 		s.judgeFinishedDeletion(r)

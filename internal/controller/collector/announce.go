@@ -139,6 +139,9 @@ func (a Announcer) abandoned(r record.Resource, all []keys.Abandoned) {
 func describeAbandoned(abandoned keys.Abandoned) string {
 	ids := strings.Join(abandoned.IDs, ", ")
 	switch {
+	case abandoned.IsNotGranted:
+		return fmt.Sprintf("the other keys of user %s at %s were not revoked, since the config does not grant that user; list them in its revokeKeys",
+			abandoned.OtherKeysOf, abandoned.Address)
 	case abandoned.OtherKeysOf != "":
 		return fmt.Sprintf("the other keys of user %s at %s were not revoked, since its database is no longer there",
 			abandoned.OtherKeysOf, cmp.Or(abandoned.Address, "its last address"))

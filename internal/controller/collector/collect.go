@@ -34,9 +34,9 @@ func (c *Collector) Collect(ctx context.Context, d Dossier) (Dossier, error) {
 		if v.Close {
 			d, closeErr = c.Close(ctx, d, v)
 		}
-		if closeErr != nil && d.Saved != nil && !d.Saved.Equal(v.Record) {
+		if (closeErr != nil || revokeErr != nil && !d.IsClosed) && d.Saved != nil && !d.Saved.Equal(v.Record) {
 			// The record stays for now, and must not ask for the same work again.
-			d, saveErr = c.SaveRecord(ctx, d, v.Record, nil)
+			d, saveErr = c.SaveRecord(ctx, d, v.Record, v.Abandoned)
 		}
 		if err := errors.Join(revokeErr, saveErr, closeErr); err != nil || d.IsClosed || !HasWork(v) {
 			return d, err

@@ -156,11 +156,16 @@ func (c *Collector) readOtherOwners(ctx context.Context, d Dossier) (Dossier, er
 	if f.Standing.HasEnded() {
 		ids = f.Record.TokenIDs()
 	}
+	var rows []coder.Row
 	for _, row := range f.Configured.Rows {
-		if f.Record.Owns(row) {
-			continue
+		if !f.Record.Owns(row) {
+			ids, rows = append(ids, row.ID), append(rows, row)
 		}
-		ids = append(ids, row.ID)
+	}
+	for _, t := range f.Record.Tokens {
+		rows = append(rows, coder.Row{ID: t.ID, Hash: t.Hash})
+	}
+	for _, row := range rows {
 		memories, err := c.memoriesOf(ctx, row)
 		if err != nil {
 			return d, err

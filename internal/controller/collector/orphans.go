@@ -46,6 +46,7 @@ func (c *Collector) orphanController() reconcile.Definition {
 		Wakes: o.wakes,
 		Watches: []reconcile.Watch{
 			{Kind: &corev1.Secret{}, Requests: o.forRecord},
+			{Kind: &corev1.ConfigMap{}, Requests: o.forLedger},
 			{Kind: &v1alpha1.OperatorToken{}, Requests: o.forToken, Predicates: []predicate.Predicate{onlyTheEnd}},
 			{Kind: &v1alpha1.ProviderConfig{}, Requests: o.forConfig, Predicates: providerconfig.UnlessOnlyKeysChanged},
 			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: o.forConfig, Predicates: providerconfig.UnlessOnlyKeysChanged},
@@ -97,6 +98,23 @@ func (o orphans) forConfig(ctx context.Context, config client.Object) []reconcil
 		requests = append(requests, o.requestFor(r.UID))
 	}
 	return requests
+}
+
+func (o orphans) forLedger(ctx context.Context, page client.Object) []reconcile.Request {
+	var requests []reconcile.Request
+	for _, r := range o.RecordsWithKeysOn(ctx, page) {
+		requests = append(requests, o.requestFor(r.UID))
+	}
+	return requests
+}
+
+// RecordsWithKeysOn returns the records that list a key which is on a page of the ledger.
+func (c *Collector) RecordsWithKeysOn(ctx context.Context, page client.Object) []record.Record {
+	records, err := c.RecordsOfOthers(ctx, record.Resource{}, recordstore.KeysOn(page))
+	if err != nil {
+		c.Log.Info("Cannot find the records that the ledger concerns", "error", err)
+	}
+	return records
 }
 
 // RecordsConcernedBy returns the records for which a change of a config matters. Any

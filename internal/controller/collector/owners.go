@@ -27,12 +27,6 @@ func (c *Collector) knowledgeOf(ctx context.Context, row coder.Row) (keys.Knowle
 	return keys.Knowledge{Memories: memories, Owner: owner}, err
 }
 
-// isManaged reports whether anything in this cluster knows a token.
-func (c *Collector) isManaged(ctx context.Context, token coder.Row) (bool, error) {
-	k, err := c.knowledgeOf(ctx, token)
-	return keys.Classify(token, k).State != keys.Unmanaged, err
-}
-
 // ownerOf returns the resource with the authority over a token, or nil if nothing is known of any.
 func (c *Collector) ownerOf(ctx context.Context, row coder.Row) (*keys.Owner, error) {
 	candidates, err := c.Records.WithToken(ctx, row.ID)

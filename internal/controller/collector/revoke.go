@@ -106,9 +106,9 @@ func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID stri
 	var lookupErr error
 	revoked, err := c.Database.Revoke(ctx, s.Connection, deploymentID, coder.Query{KeysOf: s.User}, func(l coder.Listing) []coder.Row {
 		choice = s.Choose(l.Rows, func(token coder.Row) bool {
-			isManaged, err := c.isManaged(ctx, token)
+			k, err := c.knowledgeOf(ctx, token)
 			lookupErr = errors.Join(lookupErr, err)
-			return isManaged || err != nil
+			return s.IsManaged(keys.Classify(token, k)) || err != nil
 		})
 		return choice.Revoke
 	})

@@ -102,43 +102,55 @@ type finalizer struct {
 func (f finalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
 	t := o.(*v1alpha1.OperatorToken) //nolint:forcetypeassert // The controller has one kind.
 	e := f.reconciler.newExternal(t)
-	if t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete) {
-		// If the finalizer cannot be removed, Healthy is to say that, and not what the deletion waited for.
-		e.reporter.setHealthy(nil, nil)
-	} else if err := e.leaveTokens(ctx, t); conditions.IsRace(err) {
-		return err
-	} else if err != nil {
-		return e.fail(err)
+	if !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete) {
+		if err := e.leaveTokens(ctx, t); conditions.IsRace(err) {
+			return err
+		} else if err != nil {
+			return e.fail(err)
+		}
 	}
 	if err := showOtherFinalizers(ctx, f.reconciler.collector.Cache, o); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	return f.Finalizer.RemoveFinalizer(ctx, o)
+	err := f.Finalizer.RemoveFinalizer(ctx, o)
+	if err != nil && !conditions.IsRace(err) {
+		e.attendUntilGone(ctx, t, conditions.Explain(err))
+	}
+	return err
 }
 
-// leaveTokens waits for no database. What is owed already stays in the record. If the finalizer
-// cannot be removed at once, a revokeAt may still arrive, and Healthy must stay true to the facts.
+// leaveTokens waits for no database. What is owed already stays in the record.
 func (e *external) leaveTokens(ctx context.Context, resource *v1alpha1.OperatorToken) error {
 	s, err := e.gatherer.gatherRecord(ctx, resource, fresh)
 	if problem.From(err).Has(problem.RecordUnreadable) {
 		// Nothing says that its tokens need no grant. It stays, and the collector reports it.
 		return nil
 	}
-	if err != nil {
+	// If the finalizer cannot be removed at once, a revokeAt may still arrive.
+	if err != nil || hasEndedOnRecord(s) && s.Facts.Spec.RevokeAt.IsZero() {
 		return err
-	}
-	if s.Saved == nil && s.Facts.Spec.RevokeAt.IsZero() {
-		e.reporter.setHealthy(nil, nil)
-		return nil
 	}
 	if s, err = e.gatherer.gatherRest(ctx, s, fresh); err != nil {
 		return err
 	}
 	dossier, err := e.collector.Collect(ctx, s.Dossier)
-	if s = s.withDossier(dossier); !hasEndedOnRecord(s) {
-		return err
+	if hasEndedOnRecord(s.withDossier(dossier)) {
+		return nil
 	}
-	failure := conditions.Explain(err)
-	e.reporter.setHealthy(s.Verdict().Pending.Problem(failure), failure)
-	return nil
+	return err
+}
+
+// attendUntilGone revokes and shows what is still owed while the finalizer cannot be removed. The
+// collector takes the record over only when the resource is gone.
+func (e *external) attendUntilGone(ctx context.Context, resource *v1alpha1.OperatorToken, refusal *problem.Problem) {
+	s, err := e.gatherer.gather(ctx, resource, fresh)
+	if err != nil || s.Saved == nil {
+		e.reporter.setHealthy(refusal, refusal)
+		return
+	}
+	dossier, err := e.collector.Collect(ctx, s.Dossier)
+	s = s.withDossier(dossier)
+	// The managed reconciler retries because of the refusal.
+	waiting := e.reporter.reportWaitingDeletion(s, s.Verdict(), conditions.Explain(err))
+	e.reporter.setHealthy(problem.Join(waiting, refusal), refusal)
 }

@@ -66,6 +66,14 @@ func (w watches) recordedOwners(ctx context.Context, s client.Object) []string {
 	return names
 }
 
+func (w watches) forLedger(ctx context.Context, page client.Object) []reconcile.Request {
+	var requests []reconcile.Request
+	for _, r := range w.RecordsWithKeysOn(ctx, page) {
+		requests = append(requests, reconcile.RequestFor(r.Namespace, r.Name))
+	}
+	return requests
+}
+
 func (w watches) forProviderConfig(ctx context.Context, config client.Object) []reconcile.Request {
 	return w.referringTo(ctx, v1alpha1.ProviderConfigKind, config)
 }

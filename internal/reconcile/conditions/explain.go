@@ -34,9 +34,9 @@ func Explain(err error) *problem.Problem {
 	message := mayBeSecret.ReplaceAllString(err.Error(), "***")
 	message = strings.ToValidUTF8(message[:min(len(message), maxMessageLength)], "")
 	if kerrors.IsForbidden(err) || kerrors.IsInvalid(err) || kerrors.IsBadRequest(err) || kerrors.IsRequestEntityTooLargeError(err) {
-		return &problem.Problem{Reason: problem.KubernetesRefused, Message: message}
+		return &problem.Problem{Reason: problem.KubernetesRefused, Message: message, IsUnsteady: true}
 	}
-	return &problem.Problem{Reason: problem.KubernetesError, Message: message}
+	return &problem.Problem{Reason: problem.KubernetesError, Message: message, IsUnsteady: true}
 }
 
 // IsRace reports whether an error only says that someone else wrote first. The next
@@ -59,7 +59,8 @@ func Steady(stored xpv2.Condition, failure *problem.Problem) *problem.Problem {
 func SteadyFor(stored xpv2.Condition, p, failure *problem.Problem) *problem.Problem {
 	last := IfFalse(stored)
 	isRecent := time.Since(stored.LastTransitionTime.Time) < steadyFor
-	if failure.Has(problem.KubernetesRefused, problem.KubernetesError) && last.Has(p.Reason) && isRecent {
+	isUnsteady := p != nil && (p.IsUnsteady || failure.Has(problem.KubernetesRefused, problem.KubernetesError))
+	if isUnsteady && last.Has(p.Reason) && isRecent {
 		return last
 	}
 	return p

@@ -21,17 +21,20 @@ func TestExplainKeepsTheCausesWordsAndNoToken(t *testing.T) {
 	}
 	const refused = `cannot write: secrets "s" is forbidden: `
 	own := problem.New(problem.Unreachable, "it is down")
+	quoting := func(reason problem.Reason, message string) *problem.Problem {
+		return &problem.Problem{Reason: reason, Message: message, IsUnsteady: true}
+	}
 	cases := map[string]struct {
 		err  error
 		want *problem.Problem
 	}{
 		"None":     {nil, nil},
 		"AProblem": {fmt.Errorf("wrapped: %w", own), own},
-		"ARefusal": {refusal("exceeded quota"), problem.New(problem.KubernetesRefused, refused+"exceeded quota")},
-		"AnOutage": {errors.New("timed out"), problem.New(problem.KubernetesError, "timed out")},
-		"Several":  {errors.Join(errors.Join(nil, errors.New("first")), own), problem.New(problem.KubernetesError, "first")},
-		"AToken":   {refusal("got " + string(token)), problem.New(problem.KubernetesRefused, refused+"got ***")},
-		"InBase64": {refusal("got " + base64.StdEncoding.EncodeToString(token)), problem.New(problem.KubernetesRefused, refused+"got ***")},
+		"ARefusal": {refusal("exceeded quota"), quoting(problem.KubernetesRefused, refused+"exceeded quota")},
+		"AnOutage": {errors.New("timed out"), quoting(problem.KubernetesError, "timed out")},
+		"Several":  {errors.Join(errors.Join(nil, errors.New("first")), own), quoting(problem.KubernetesError, "first")},
+		"AToken":   {refusal("got " + string(token)), quoting(problem.KubernetesRefused, refused+"got ***")},
+		"InBase64": {refusal("got " + base64.StdEncoding.EncodeToString(token)), quoting(problem.KubernetesRefused, refused+"got ***")},
 	}
 	for name, tc := range cases {
 		if diff := gocmp.Diff(tc.want, Explain(tc.err)); diff != "" {

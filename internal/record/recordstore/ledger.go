@@ -77,6 +77,17 @@ func NamespaceOfPage(page client.Object) string {
 	return namespace
 }
 
+// KeysOn returns the IDs of the keys that have entries of their own on a page.
+func KeysOn(page client.Object) []string {
+	var ids []string
+	for name := range page.(*corev1.ConfigMap).Data { //nolint:forcetypeassert // Pages are ConfigMaps.
+		if id, isOfKey := strings.CutPrefix(name, record.NameOfKey("")); isOfKey {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 // entryOf reads an entry. One that is missing or damaged has expired, and is about nothing.
 func entryOf(page *corev1.ConfigMap, name string) record.Memory {
 	var m record.Memory

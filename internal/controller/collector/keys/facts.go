@@ -43,7 +43,7 @@ type Facts struct {
 
 	// OtherRecords belong to other resources, and list a token that this one has or might adopt.
 	OtherRecords []OtherRecord
-	// RevokedEarlier has the IDs of rows that the ledger remembers as revoked.
+	// RevokedEarlier has the IDs of the tokens and rows that the ledger remembers as revoked.
 	RevokedEarlier []string
 
 	// The facts about Secrets are empty if the resource is gone.

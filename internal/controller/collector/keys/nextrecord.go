@@ -82,10 +82,11 @@ func (j *judge) nextRecord() record.Record {
 // A database restore can bring back a row that is gone. Usually the row's name
 // shows that it is ours, and having no Secret shows that it is unwanted. But an
 // adopted row has another resource's name, and a token that is still in a Secret
-// would look wanted. Those two are remembered until they expire.
+// would look wanted. And the name proves nothing for a record from a backup. Those
+// are remembered until they expire.
 func (j *judge) mustRemember(t *Token) bool {
 	mayLookWanted := j.isInASecret(t) && !j.facts.Standing.HasEnded()
-	return t.MayExist() || (t.Adopted || mayLookWanted) && !j.reached(t.ExpiresAt)
+	return t.MayExist() || (t.Adopted || mayLookWanted || !j.listsEveryMint()) && !j.reached(t.ExpiresAt)
 }
 
 // mustKeep reports whether an endpoint, with its password, stays in the record.
@@ -142,7 +143,7 @@ func (j *judge) memories(r record.Record) []record.Memory {
 	}
 	if j.facts.Standing != Restored {
 		for _, granted := range r.GrantedUsers {
-			memories = append(memories, record.MemoryOfGrantedUser(granted, r.DeploymentID, j.facts.Now).Of(r.Resource))
+			memories = append(memories, record.MemoryOfGrantedUser(granted, r.DeploymentID, r.EndedAt).Of(r.Resource))
 		}
 	}
 	return memories

@@ -94,8 +94,15 @@ func (j *judge) cutOffForOffboarding() {
 // cutOffUsersOfTokens adds a cutoff for the user of each token that has just become owed for a cause.
 func (j *judge) cutOffUsersOfTokens(cutoff record.Cutoff, cause record.Cause) {
 	for _, t := range j.Tokens {
-		if t.becameOwed && t.Owed == cause {
-			j.cutOff(cutoff, t.User.Name, j.endpoints)
+		if !t.becameOwed || t.Owed != cause {
+			continue
+		}
+		j.cutOff(cutoff, t.User.Name, j.endpoints)
+		for _, e := range j.endpoints {
+			// The namespace's own config had this address, and a ClusterProviderConfig has taken its place.
+			if cause == record.CauseRevokeAt && len(t.Grantors) == 0 && t.mayBeAt(e) && !j.mayActFor(strings.ToLower(t.User.Name), e) {
+				j.abandoned = append(j.abandoned, Abandoned{Address: e.address, OtherKeysOf: t.User.Name, IsNotGranted: true})
+			}
 		}
 	}
 }
@@ -243,6 +250,12 @@ type Choice struct {
 	Spared int
 	// Unmanaged has the IDs of the tokens that stay, if nothing in this cluster knows any of them.
 	Unmanaged []string
+}
+
+// IsManaged reports whether something else in this cluster is going to deal with a token. A revokeAt
+// that has ended an unmanaged token at one address must not leave it to the ledger at the next.
+func (s Sweep) IsManaged(f Finding) bool {
+	return f.State != Unmanaged && (!f.IsRemembered || s.Cause != record.CauseRevokeAt)
 }
 
 // Choose applies the cutoff to all the valid keys of its user. isManaged reports whether

@@ -17,7 +17,7 @@ import (
 //
 // A resource's token is owed at once, whatever holds it and even if the resource is paused, when:
 //   - it has expired
-//   - revokeAt covers it
+//   - revokeAt covers it, or a config has found it in its revokeKeys
 //   - its grant has been withdrawn, or its user has roles beyond the grant that cannot be taken away
 //   - someone revoked it in Coder, so that it must end in every copy of the database
 //   - its resource is deleted, under management policies that include Delete
@@ -58,7 +58,8 @@ func (r Revocation) Pick(l coder.Listing) []coder.Row {
 
 // findOwedTokens finds the tokens that wait for no overlap and no hold.
 func (j *judge) findOwedTokens() {
-	if revokeAt := j.facts.Spec.RevokeAt; j.reached(EndOfSecond(revokeAt)) {
+	// A resource that has ended mints no successor, and may be gone before that second is over.
+	if revokeAt := j.facts.Spec.RevokeAt; j.reached(EndOfSecond(revokeAt)) || j.facts.Standing.HasEnded() && j.reached(revokeAt) {
 		j.next.RevokeAt = Later(j.next.RevokeAt, revokeAt)
 	}
 	j.noteGrantors()
@@ -90,6 +91,9 @@ func (j *judge) whyOwed(t *Token) record.Cause {
 		return record.CauseGrantWithdrawn
 	case j.facts.Standing == Deleted:
 		return record.CauseDeleted
+	case slices.Contains(j.facts.RevokedEarlier, t.ID):
+		// Only the config that listed it acts on it otherwise, and only in its own database.
+		return record.CauseRevokeKeys
 	case j.facts.Standing == Vanished && j.reached(j.endOfVanishing()):
 		return record.CauseVanished
 	case j.isRevokedInCoder(t) && !j.overlapEnd(t).IsZero():

@@ -241,3 +241,28 @@ func TestARevocationPicksOnlyTheResourcesOwedRows(t *testing.T) {
 	expect(t, "picked", lettersOf(coder.IDsOf(r.Pick(coder.Listing{Rows: rows}))), "a e")
 	expect(t, "the query", r.Query(), coder.Query{Owner: testUID, IDs: list(id("a"), id("c"), id("d"), id("e"), id("f"))})
 }
+
+func TestATokenInRevokeKeysIsOwedAtEveryAddress(t *testing.T) {
+	w := newWorld(t, "a")
+	moveToACopy(w)
+	w.judge()
+	w.RevokedEarlier = list(id("a"))
+	expect(t, "the revocations", revocationsOf(w.judge()), list("a at here: RevokeKeys", "a at there: RevokeKeys"))
+}
+
+func TestADeletionDoesNotOutrunARevokeAtOfTheSameSecond(t *testing.T) {
+	w := newWorld(t, "a")
+	w.Spec.RevokeAt, w.Standing = w.Now, Deleted
+	expect(t, "the revocations", revocationsOf(w.judge()), list("a at here: RevokeAt"))
+}
+
+func TestARestoredRecordRemembersWhatItRevokes(t *testing.T) {
+	w := newWorld(t, "a b")
+	all(hereIsDown, func(w *world) { w.Record.Tokens[0].Owed = record.CauseReplaced }, onlyTheRecordIsRestored, hereIsUp, collected)(w)
+	w.here.delete(id("b"))
+	var remembered []string
+	for _, m := range w.judge().Memories {
+		remembered = append(remembered, m.Name)
+	}
+	expect(t, "the ledger's entries", remembered, list(record.NameOfKey(id("a"))))
+}

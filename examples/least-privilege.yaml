@@ -16,7 +16,7 @@ spec:
   forProvider:
     user:
       name: template-pusher
-      # No site-wide role. Keep this line: without it, the user would be an owner.
+      # No site-wide role.
       roles: []
       organizations:
       - name: default

@@ -14,11 +14,7 @@ spec:
     name: shared-coder
   writeConnectionSecretToRef:
     name: coder-token
-  forProvider:
-    # This must match the user in the grant below. An empty list of roles makes an ordinary member.
-    user:
-      name: team-a-automation
-      roles: []
+  # There is no user here, so the token has that of the grant below.
 ---
 apiVersion: coder.m.crossplane.io/v1alpha1
 kind: ClusterProviderConfig
@@ -33,8 +29,7 @@ spec:
   url: http://coder.coder.svc
   grants:
   - namespaces: [team-a]
-    # The only user that team A may have tokens for. If the grant named no user, team A could ask
-    # for an owner's token.
+    # The only user that team A may have tokens for. An empty list of roles makes an ordinary member.
     user:
       name: team-a-automation
       roles: []

@@ -13,9 +13,10 @@ rules:
 - apiGroups: [apps]
   resources: [replicasets]
   verbs: [list]
+# It deletes only unready pods with a dead token, where a Rollout or a StatefulSet would wait for them for ever.
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list]
+  verbs: [list, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

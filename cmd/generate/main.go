@@ -69,7 +69,7 @@ func compositeSchema() (*extv1.CustomResourceDefinition, error) {
 	if err := yaml.Unmarshal(out, composite); err != nil {
 		return nil, fmt.Errorf("cannot read the ControlPlane's schema: %w", err)
 	}
-	editSchemas(composite.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules)
+	editSchemas(composite.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addUserRule)
 	return composite, nil
 }
 
@@ -83,7 +83,7 @@ func completeCRD(path string) (*extv1.CustomResourceDefinition, error) {
 	if err := yaml.Unmarshal(data, crd); err != nil {
 		return nil, err
 	}
-	editSchemas(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addGrantRules, addTimePattern, narrowWorkloadRef)
+	editSchemas(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addGrantRules, addUserRule, addGrantUserRules, addTimePattern, narrowWorkloadRef)
 
 	// The type has a status, which a manifest must not have.
 	manifest := struct {

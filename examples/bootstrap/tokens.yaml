@@ -41,7 +41,7 @@ spec:
     token:
       user:
         name: pipeline
-        # No site-wide role. Keep this line: without it, the user would be an owner.
+        # No site-wide role.
         roles: []
         organizations:
         - name: default

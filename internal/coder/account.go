@@ -73,17 +73,28 @@ func (a *Account) CheckMintable(want User) *problem.Problem {
 	switch {
 	case a == nil:
 		return nil
-	case !a.IsUnderItsOwnName():
-		return problem.New(problem.UserConflict, "user %q exists, and the provider did not create it; choose another user.name", want.Name)
-	case a.Suspended:
+	case a.Suspended && a.IsUnderItsOwnName():
 		return problem.New(problem.UserSuspended, "user %q is suspended, so Coder refuses its tokens; activate it, or choose another user.name", want.Name)
 	}
 	return a.compare(want)
 }
 
-func (a *Account) compare(want User) *problem.Problem {
-	if a.Regular != want.Regular {
+// CheckCanBe returns why no change of its roles could make the account the wanted user, or nil. a may be nil.
+func (a *Account) CheckCanBe(want User) *problem.Problem {
+	switch {
+	case a == nil:
+		return nil
+	case !a.IsUnderItsOwnName():
+		return problem.New(problem.UserConflict, "user %q exists, and the provider did not create it; choose another user.name", want.Name)
+	case a.Regular != want.Regular:
 		return problem.New(problem.UserConflict, "user %q exists with another type, and a user keeps its type; change user.type back, or choose another user.name", want.Name)
+	}
+	return nil
+}
+
+func (a *Account) compare(want User) *problem.Problem {
+	if p := a.CheckCanBe(want); p != nil {
+		return p
 	}
 	if !a.siteLevel().agree(a.SiteRoles(), want.SiteRoles()) {
 		return otherRoles(want, "has the roles %v, but the spec asks for %v", a.SiteRoles(), want.SiteRoles())

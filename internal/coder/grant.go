@@ -35,11 +35,43 @@ func (grants Grants) allowing(namespace string, user User) Grants {
 	return slices.DeleteFunc(grants.For(namespace), func(g Grant) bool { return g.User != nil && !g.User.Equal(user) })
 }
 
+// Keep reports whether a namespace may keep a token that it has. One that follows its grant stays
+// through an edit of the roles, which changes the user instead.
+func (grants Grants) Keep(namespace string, user User) bool {
+	return len(grants.keeping(namespace, user)) > 0
+}
+
+func (grants Grants) keeping(namespace string, user User) Grants {
+	if exact := grants.allowing(namespace, user); len(exact) > 0 || !user.FollowsGrant {
+		return exact
+	}
+	return slices.DeleteFunc(grants.For(namespace), func(g Grant) bool { return !g.User.IsSameAccount(user) })
+}
+
+// Supply returns the users that a token without roles could have, each once. name is the one in
+// its spec, or "". A token keeps the user that it had for as long as a grant names that.
+func (grants Grants) Supply(namespace, name string, had User) []User {
+	var users []User
+	for _, g := range grants.For(namespace) {
+		if g.User != nil && (name == "" || strings.EqualFold(g.User.Name, name)) && !slices.ContainsFunc(users, g.User.Equal) {
+			user := *g.User
+			user.FollowsGrant = true
+			users = append(users, user)
+		}
+	}
+	for _, isKept := range []func(User) bool{had.Equal, had.IsSameAccount} {
+		if slices.ContainsFunc(users, isKept) {
+			return slices.DeleteFunc(users, func(u User) bool { return !isKept(u) })
+		}
+	}
+	return users
+}
+
 // MaxDuration returns the longest life that any grant allows for such a token. It is
 // zero if one of them sets no limit.
 func (grants Grants) MaxDuration(namespace string, user User) time.Duration {
 	var longest time.Duration
-	for _, g := range grants.allowing(namespace, user) {
+	for _, g := range grants.keeping(namespace, user) {
 		if g.MaxDuration == 0 {
 			return 0
 		}
@@ -60,9 +92,26 @@ func (grants Grants) Name(name string) bool {
 
 // Cover reports whether some grant allows a namespace all the roles that an account has.
 func (grants Grants) Cover(namespace string, a *Account) bool {
-	return slices.ContainsFunc(grants.For(namespace), func(g Grant) bool {
-		return g.User == nil || strings.EqualFold(g.User.Name, a.CreatedAs) && a.LimitedTo(*g.User).Equal(a.User)
-	})
+	return grants.AllowAnyUser(namespace) || slices.ContainsFunc(grants.For(namespace).naming(a), a.isWithin)
+}
+
+// Limit returns what a grant allows an account, if some name it and none of those allows all its roles.
+func (grants Grants) Limit(a *Account) (allowed User, isBeyond bool) {
+	named := grants.naming(a)
+	if len(named) == 0 || slices.ContainsFunc(named, a.isWithin) {
+		return User{}, false
+	}
+	return named[0], true
+}
+
+func (grants Grants) naming(a *Account) []User {
+	var users []User
+	for _, g := range grants {
+		if g.User != nil && strings.EqualFold(g.User.Name, a.CreatedAs) {
+			users = append(users, *g.User)
+		}
+	}
+	return users
 }
 
 // AllowAnyUser reports whether a namespace may have tokens of every user.

@@ -94,3 +94,5 @@ func (a *Account) LimitedTo(allowed User) User {
 	}
 	return limited
 }
+
+func (a *Account) isWithin(allowed User) bool { return a.LimitedTo(allowed).Equal(a.User) }

@@ -23,18 +23,25 @@ type Timings struct {
 	RevokeAt time.Time
 }
 
+// DefaultOverlap returns the overlap of a spec that sets none.
+func DefaultOverlap(renewBefore time.Duration) time.Duration { return min(24*time.Hour, renewBefore/2) }
+
 // ForNewTokens returns the timings with MaxDuration applied.
 func (t Timings) ForNewTokens() Timings {
-	if t.MaxDuration != 0 && t.MaxDuration < t.Duration {
-		t.RenewBefore = t.renewBeforeFor(t.MaxDuration)
-		t.Duration = t.MaxDuration
+	if t.MaxDuration == 0 || t.MaxDuration >= t.Duration {
+		return t
 	}
+	t.RenewBefore, t.Duration = t.renewBeforeFor(t.MaxDuration), t.MaxDuration
+	// A token that is renewed has no more than RenewBefore left.
+	t.Overlap = min(t.Overlap, t.RenewBefore)
 	return t
 }
 
-// renewBeforeFor keeps RenewBefore at the same share of a shorter life.
+// renewBeforeFor fits RenewBefore into a shorter life. It stays as it is up to a third of that
+// life, so that readers keep their margin. A larger share stays the same share.
 func (t Timings) renewBeforeFor(lifetime time.Duration) time.Duration {
-	return time.Duration(float64(t.RenewBefore) * (float64(lifetime) / float64(t.Duration))).Round(time.Millisecond)
+	sameShare := time.Duration(float64(t.RenewBefore) * (float64(lifetime) / float64(t.Duration)))
+	return max(sameShare, min(t.RenewBefore, lifetime/3)).Round(time.Millisecond)
 }
 
 // RenewalTime returns when a token is to be replaced. The timings may have

@@ -32,3 +32,26 @@ func TestRenewalTime(t *testing.T) {
 		})
 	}
 }
+
+func TestAGrantsLimitLeavesReadersAMargin(t *testing.T) {
+	const day = 24 * time.Hour
+	for name, tc := range map[string]struct {
+		timings              Timings
+		renewBefore, overlap time.Duration
+	}{
+		"Defaults":        {Timings{Duration: 7 * day, RenewBefore: 56 * time.Hour, Overlap: day, MaxDuration: 30 * time.Second}, 10 * time.Second, 10 * time.Second},
+		"ASmallShare":     {Timings{Duration: 365 * day, RenewBefore: day, Overlap: day / 2, MaxDuration: 30 * time.Second}, 10 * time.Second, 10 * time.Second},
+		"AMarginThatFits": {Timings{Duration: 365 * day, RenewBefore: time.Hour, Overlap: time.Minute, MaxDuration: day}, time.Hour, time.Minute},
+		"ALargeShare":     {Timings{Duration: 4 * day, RenewBefore: 3 * day, Overlap: 2 * day, MaxDuration: day}, 18 * time.Hour, 18 * time.Hour},
+	} {
+		got := tc.timings.ForNewTokens()
+		if got.RenewBefore != tc.renewBefore || got.Overlap != tc.overlap {
+			t.Errorf("%s: renewBefore is %s and overlap %s, want %s and %s", name, got.RenewBefore, got.Overlap, tc.renewBefore, tc.overlap)
+		}
+		created := time.Unix(0, 0)
+		expiry := created.Add(got.Duration)
+		if margin := expiry.Sub(tc.timings.RenewalTime("id", created, expiry)); margin < tc.renewBefore {
+			t.Errorf("%s: the token is renewed %s before its expiry, want at least %s", name, margin, tc.renewBefore)
+		}
+	}
+}

@@ -23,6 +23,10 @@ type User struct {
 	Regular       bool
 	Roles         []string
 	Organizations []Membership
+
+	// FollowsGrant is set if the spec lists no roles, and so wants whatever a grant says. Until
+	// a grant has supplied the rest, there is at most a name. Equal ignores it.
+	FollowsGrant bool
 }
 
 // A Membership is a user's roles in one organization.
@@ -60,6 +64,23 @@ func (u User) Describe() string {
 		kind = "Regular user"
 	}
 	return fmt.Sprintf("%s %q with the roles [%s] and the organizations [%s]", kind, u.Name, strings.Join(u.SiteRoles(), ", "), strings.Join(organizations, ", "))
+}
+
+// Within returns the description without the roles and the organizations that another one lacks.
+func (u User) Within(other User) User {
+	keep := func(roles, allowed []string) []string {
+		return slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return !slices.Contains(allowed, role) })
+	}
+	var kept []Membership
+	for _, m := range u.Organizations {
+		organization := Membership{Name: m.Name, Default: m.Default || m.Name == DefaultOrganization}
+		if other.IsIn(organization) {
+			m.Roles = keep(m.Roles, other.RolesIn(organization))
+			kept = append(kept, m)
+		}
+	}
+	u.Roles, u.Organizations = keep(u.Roles, other.Roles), kept
+	return u
 }
 
 // IsIn reports whether the description lists an organization of the database.

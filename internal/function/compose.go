@@ -2,6 +2,7 @@ package function
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 )
 
 // output is what should exist, and how things stand.
@@ -27,6 +29,9 @@ func compose(m *move) output {
 	out := output{resources: map[string]metav1.Object{}, report: m.report()}
 	if m.xr.Spec.ProviderConfigRef == nil && (m.config == nil || m.hasMade(configKey)) {
 		out.resources[configKey] = m.providerConfig()
+	} else if m.hasMade(configKey) && m.isServing() && m.unverified != nil {
+		// The token renews under it until the config in providerConfigRef can take over.
+		out.resources[configKey] = m.made[configKey]
 	}
 	for _, db := range m.databases {
 		switch {
@@ -75,7 +80,7 @@ func (out *output) keepWhatCannotGoYet(in *input) {
 		}
 		isNamedInConfigRef := key == configKey && in.configRef() == in.ownConfigRef()
 		switch {
-		case isNamedInConfigRef, in.awaitsTakeover(key):
+		case isNamedInConfigRef, in.awaitsTakeover(key), strings.HasPrefix(key, consumerKeyPrefix) && in.awaitsHandover():
 			out.resources[key] = o
 		case in.referenced[key] == nil || metav1.GetControllerOfNoCopy(o) == nil:
 			// Crossplane deletes only what it controls and has a reference to. Desiring
@@ -89,6 +94,20 @@ func (out *output) keepWhatCannotGoYet(in *input) {
 			}
 		}
 	}
+}
+
+// awaitsHandover reports whether one of the spec's consumers has yet to take its holds. It may
+// stand in for one that the spec no longer has, which must keep its own until then.
+func (in *input) awaitsHandover() bool {
+	access := in.xr.Spec.OperatorAccess
+	return !access.Disabled && slices.ContainsFunc(access.Consumers, func(workload v1alpha1.WorkloadReference) bool {
+		key := consumerKey(workload)
+		if !in.hasMade(key) {
+			return true
+		}
+		ready := in.consumers[key].Status.GetCondition(xpv2.TypeReady)
+		return conditions.ToProblem(ready).Unless(problem.RollingOut, problem.Contested, problem.WorkloadNotFound) != nil
+	})
 }
 
 // keepObserved desires what exists, when the function cannot decide.

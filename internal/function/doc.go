@@ -28,5 +28,6 @@
 //   - An OperatorToken with the reason Retiring, and with neither an external name nor
 //     an atProvider.id: nobody has its tokens any more, so it can be deleted.
 //   - The reason RevocationPending, on an OperatorToken or on the config: revokeAt is not confirmed yet.
+//   - A TokenConsumer's Ready condition: whether it has taken its holds.
 //   - The OperatorToken's times, holds and Healthy condition, which are only repeated.
 package function

@@ -12,6 +12,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
@@ -118,7 +119,9 @@ func (m *move) checkConfig() *problem.Problem {
 		}
 		// Crossplane may read any config, and the namespace may not. So nothing of
 		// the config's status may reach the composite's without a grant.
-		return m.config.CheckGranted(m.xr.Namespace, providerconfig.User(m.xr.Spec.OperatorAccess.Token.User))
+		_, p := m.config.Grant(m.xr.Namespace, providerconfig.Asked(m.config.Kind(), m.xr.Spec.OperatorAccess.Token.User), coder.User{})
+		// Only an OperatorToken knows whether it has a user to keep.
+		return p.Unless(problem.AmbiguousUser)
 	}
 
 	if m.config != nil && !m.owner.Owns(m.config.Object) {

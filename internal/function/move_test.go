@@ -143,8 +143,8 @@ func TestAMoveThatIsDisturbed(t *testing.T) {
 	}
 }
 
-func TestTheComingExpiryIsReportedOnlyIfTheTokenIsNotRenewed(t *testing.T) {
-	const runsOut = "; meanwhile the published token is not renewed, and it expires at 2030-01-01T00:00:00Z"
+func TestTheExpiryIsReportedWhileTheConfigDoesNotLeadToTheToken(t *testing.T) {
+	const runsOut = "; the published token expires at 2030-01-01T00:00:00Z"
 	for name, tc := range map[string]struct {
 		found               string
 		configSays, aSays   problem.Reason
@@ -173,7 +173,7 @@ func TestAClusterConfigIsBelievedOnlyWithAGrant(t *testing.T) {
 	} {
 		c := newCluster(t)
 		config := &v1alpha1.ClusterProviderConfig{TypeMeta: typeMeta(v1alpha1.ClusterProviderConfigKind), ObjectMeta: metav1.ObjectMeta{Name: "shared"}}
-		config.Spec.Grants = []v1alpha1.Grant{{Namespaces: []string{namespace}}}
+		config.Spec.Grants = []v1alpha1.Grant{{Namespaces: []string{namespace}, User: &v1alpha1.User{Name: "ci", Roles: []string{}}}}
 		config.Status.DeploymentID = "b"
 		config.Status.SetConditions(ready(config, ""))
 		c.objects, c.unreferenced["shared"] = map[string]client.Object{"shared": config}, true

@@ -36,6 +36,8 @@ type input struct {
 	publication *v1alpha1.TokenPublication
 	// tokens are oldest first.
 	tokens []*v1alpha1.OperatorToken
+	// consumers are by their keys.
+	consumers map[string]*v1alpha1.TokenConsumer
 
 	// made has every resource that the composite made and can still use, by its key.
 	made map[string]*unstructured.Unstructured
@@ -44,7 +46,7 @@ type input struct {
 }
 
 func observeComposite(req *fnv1.RunFunctionRequest) (*input, error) {
-	in := &input{made: map[string]*unstructured.Unstructured{}, referenced: req.GetObserved().GetResources()}
+	in := &input{made: map[string]*unstructured.Unstructured{}, consumers: map[string]*v1alpha1.TokenConsumer{}, referenced: req.GetObserved().GetResources()}
 	composite := objectOf(req.GetObserved().GetComposite())
 	in.owner = secrets.Owner{Kind: composite.GetKind(), Name: composite.GetName(), UID: composite.GetUID()}
 	// A field of the wrong type fails alone, so the name is known in any case.
@@ -138,6 +140,9 @@ func (in *input) observeResources(req *fnv1.RunFunctionRequest) error {
 			token := &v1alpha1.OperatorToken{}
 			err = convert(o, token)
 			in.tokens = append(in.tokens, token)
+		case strings.HasPrefix(key, consumerKeyPrefix):
+			in.consumers[key] = &v1alpha1.TokenConsumer{}
+			err = convert(o, in.consumers[key])
 		}
 		if err != nil {
 			return fmt.Errorf("cannot read %s %q: %w", o.GetKind(), o.GetName(), err)

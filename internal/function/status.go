@@ -45,18 +45,16 @@ func (m *move) report() report {
 
 	r.status.OperatorTokenID = m.published.TokenID
 	r.status.DeploymentID = m.serving.id
+	r.status.User = m.serving.token.Status.AtProvider.User
 	r.status.OperatorTokenSecretRef = &controlplane.TokenSecretReference{Name: m.published.SecretName, Key: v1alpha1.KeyToken, UID: m.published.SecretUID}
 	r.status.ExpiresAt = m.published.ExpiresAt
 	if at := m.serving.token.Status.AtProvider; at.ID == m.published.TokenID {
 		r.status.ExpiresAt = at.ExpiresAt
 		r.status.RenewalTime = at.RenewalTime
 	}
-	// The provider mints only where the config leads. So while a move is held back,
-	// by verifyURL for example, the token that readers have is running out. An
-	// OperatorToken that is still ready renews, even while verifyURL does not answer.
+	// Whether the token can renew meanwhile is for its OperatorToken to say, in Healthy.
 	if m.serving != m.target && !m.serving.isReady() && !r.hasNextStep && r.status.ExpiresAt != nil {
-		r.notReady = problem.New(r.notReady.Reason, "%s; meanwhile the published token is not renewed, and it expires at %s",
-			r.notReady.Message, r.status.ExpiresAt.UTC().Format(time.RFC3339))
+		r.notReady = problem.New(r.notReady.Reason, "%s; the published token expires at %s", r.notReady.Message, r.status.ExpiresAt.UTC().Format(time.RFC3339))
 	}
 	return r
 }
@@ -72,7 +70,13 @@ func (m *move) whyNotReady() *problem.Problem {
 		return m.unverified
 	}
 	target := m.target
-	if !target.isActive() || target.token == nil || target.token.Status.AtProvider.ObservedConnection != m.config.Status.ObservedConnection {
+	if !target.isActive() || target.token == nil {
+		return m.underWay()
+	}
+	if healthy := conditions.IfFalse(target.token.GetCondition(v1alpha1.TypeHealthy)); healthy.Has(problem.AmbiguousUser) {
+		return healthy
+	}
+	if target.token.Status.AtProvider.ObservedConnection != m.config.Status.ObservedConnection {
 		return m.underWay()
 	}
 

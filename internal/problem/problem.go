@@ -41,9 +41,23 @@ type Problem struct { //nolint:errname // It is passed as a fact more often than
 	IsUnsteady bool
 }
 
+// maxMessageLength keeps a status writable, however much of a user's text a message quotes.
+const maxMessageLength = 4096
+
 // New returns a Problem with a formatted message.
 func New(r Reason, format string, args ...any) *Problem {
-	return &Problem{Reason: r, Message: fmt.Sprintf(format, args...)}
+	return &Problem{Reason: r, Message: Shorten(fmt.Sprintf(format, args...), maxMessageLength)}
+}
+
+// Shorten cuts the middle out of a text of more than limit bytes. A message starts with
+// what is wrong, and ends with what to do.
+func Shorten(text string, limit int) string {
+	const gap = " ... "
+	if len(text) <= limit {
+		return text
+	}
+	half := (limit - len(gap)) / 2
+	return strings.ToValidUTF8(text[:half]+gap+text[len(text)-half:], "")
 }
 
 // From returns the Problem in err, or nil if there is none.
@@ -101,6 +115,7 @@ func Join(problems ...*Problem) *Problem {
 			joined.Cause = 0
 		}
 	}
+	joined.Message = Shorten(joined.Message, maxMessageLength)
 	return &joined
 }
 

@@ -4,6 +4,7 @@ package problem
 
 // docs/reasons.md explains each reason.
 const (
+	AmbiguousUser          = "AmbiguousUser"
 	AuthenticationFailed   = "AuthenticationFailed"
 	AwaitingSecret         = "AwaitingSecret"
 	CoderMismatch          = "CoderMismatch"

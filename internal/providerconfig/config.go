@@ -113,15 +113,23 @@ func (c *Config) Backoff() backoff.Policy {
 	return b
 }
 
-// CheckVerified returns a problem unless the Coder at verifyURL is known to run on
-// this Coder deployment, or there is no verifyURL. The config's controller does
-// the asking, so its status counts only if it is about the same connection.
+// CheckVerified returns a problem unless the Coder at verifyURL is known to run on this Coder
+// deployment. Without verifyURL, it does only while the Coder at url is known not to. The config's
+// controller does the asking, so its status counts only if it is about the same connection.
 func (c *Config) CheckVerified(fingerprint, deploymentID string) *problem.Problem {
+	ready := c.Status.GetCondition(xpv2.TypeReady)
+	isCurrent := c.Status.ObservedConnection == fingerprint && c.Status.DeploymentID == deploymentID && ready.ObservedGeneration == c.Object.GetGeneration()
 	switch {
-	case c.Spec.VerifyURL == "":
+	case c.Spec.VerifyURL == "" && (!isCurrent || ready.Reason != problem.CoderMismatch):
 		return nil
-	case c.Status.ObservedConnection != fingerprint, c.Status.DeploymentID != deploymentID:
+	case !isCurrent:
 		return problem.New(problem.Connecting, "waiting for the config to ask the Coder at verifyURL")
 	}
-	return conditions.ToProblem(c.Status.GetCondition(xpv2.TypeReady))
+	return conditions.ToProblem(ready)
+}
+
+// HasNewURL reports whether url has changed, and is not yet known to go with the database. It may
+// be that of the next Coder, and have been edited first.
+func (c *Config) HasNewURL() bool {
+	return c.Status.URL != "" && c.Spec.URL != "" && c.Status.URL != string(c.Spec.URL)
 }

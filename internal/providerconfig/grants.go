@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,24 +35,6 @@ func (c *Config) Grants() coder.Grants {
 		}
 	}
 	return grants
-}
-
-// CheckGranted returns a problem unless a namespace may have tokens of a user.
-func (c *Config) CheckGranted(namespace string, user coder.User) *problem.Problem {
-	grants := c.Grants().For(namespace)
-	if grants.Allow(namespace, user) {
-		return nil
-	}
-	if len(grants) == 0 {
-		return problem.New(problem.NotGranted, "ClusterProviderConfig %q has no grant for namespace %q; ask its owner to add one for %s",
-			c.Object.GetName(), namespace, user.Describe())
-	}
-	var granted []string
-	for _, g := range grants {
-		granted = append(granted, g.User.Describe())
-	}
-	return problem.New(problem.NotGranted, "the spec asks for %s, but ClusterProviderConfig %q grants this namespace only %s; ask for exactly what is granted",
-		user.Describe(), c.Object.GetName(), strings.Join(granted, ", or "))
 }
 
 // Kind returns the config's kind.
@@ -115,13 +96,4 @@ func (grantors Grantors) RetiredAddresses() map[string][]string {
 		retired[name] = config.RetiredAddresses()
 	}
 	return retired
-}
-
-// User converts a user from the API's type.
-func User(u v1alpha1.User) coder.User {
-	user := coder.User{Name: u.Name, Regular: u.Type == v1alpha1.UserTypeRegular, Roles: u.Roles}
-	for _, m := range u.Organizations {
-		user.Organizations = append(user.Organizations, coder.Membership{Name: m.Name, Roles: m.Roles})
-	}
-	return user
 }

@@ -6,10 +6,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
-func TestCheckGranted(t *testing.T) {
+func TestAUserThatIsWrittenOutMustBeGrantedExactly(t *testing.T) {
 	user := func(name string, roles []string, organizationRoles ...string) *v1alpha1.User {
 		return &v1alpha1.User{Name: name, Roles: roles, Organizations: []v1alpha1.Membership{{Name: "default", Roles: organizationRoles}}}
 	}
@@ -39,7 +40,7 @@ func TestCheckGranted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := Config{Object: &v1alpha1.ClusterProviderConfig{ObjectMeta: metav1.ObjectMeta{Name: "default"}}}
 			c.Spec.Grants = tc.grants
-			if got := c.CheckGranted("team", User(*tc.asks)); got.Has(problem.NotGranted) != tc.refused {
+			if _, got := c.Grant("team", User(*tc.asks), coder.User{}); got.Has(problem.NotGranted) != tc.refused {
 				t.Errorf("got %v, want a refusal: %t", got, tc.refused)
 			}
 		})

@@ -8,16 +8,13 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
 
-const (
-	defaultDuration   = 168 * time.Hour
-	maxDefaultOverlap = 24 * time.Hour
-)
+const defaultDuration = 168 * time.Hour
 
 // Timings returns the timings of a token's spec, with the defaults filled in. It fails only on values that admission refuses.
 func Timings(s v1alpha1.TokenSettings) (coder.Timings, error) {
 	duration, durationErr := parseOr(s.Duration, defaultDuration)
 	renewBefore, renewBeforeErr := parseOr(s.RenewBefore, duration/3)
-	overlap, overlapErr := parseOr(s.Overlap, min(maxDefaultOverlap, renewBefore/2))
+	overlap, overlapErr := parseOr(s.Overlap, coder.DefaultOverlap(renewBefore))
 	rotateAt, rotateAtErr := s.RotateAt.Parse()
 	revokeAt, revokeAtErr := s.RevokeAt.Parse()
 	timings := coder.Timings{

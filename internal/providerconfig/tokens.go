@@ -36,30 +36,32 @@ func TokensUsing(ctx context.Context, cache client.Reader, kind string, config c
 	return list.Items, err
 }
 
-// ForToken returns an OperatorToken's config. If that is missing or does not grant
-// the token, the error is a problem.
-func ForToken(ctx context.Context, from client.Reader, t *v1alpha1.OperatorToken) (*Config, error) {
-	return Granting(ctx, from, t.Namespace, t.Spec.ProviderConfigRef, User(t.Spec.ForProvider.User))
+// ForToken returns an OperatorToken's config, and the user that it grants. If there is no such
+// config or user, the error is a problem. had is as for Grant.
+func ForToken(ctx context.Context, from client.Reader, t *v1alpha1.OperatorToken, had coder.User) (*Config, coder.User, error) {
+	config, err := GetUsable(ctx, from, t.Namespace, t.Spec.ProviderConfigRef)
+	if err != nil {
+		return nil, coder.User{}, err
+	}
+	user, p := config.Grant(t.Namespace, AskedBy(t), had)
+	if p != nil {
+		return nil, coder.User{}, p
+	}
+	return config, user, nil
 }
 
-// Granting is ForToken for a resource that may be gone.
-func Granting(ctx context.Context, from client.Reader, namespace string, ref v1alpha1.ConfigReference, user coder.User) (*Config, error) {
+// GetUsable is Get for a config that tokens are to be minted under.
+func GetUsable(ctx context.Context, from client.Reader, namespace string, ref v1alpha1.ConfigReference) (*Config, error) {
 	if ref.Name == "" {
 		// A record of an earlier release does not name its config.
 		return nil, NotFound(ref)
 	}
 	config, err := Get(ctx, from, namespace, ref)
-	if err != nil {
-		return nil, err
-	}
-	if config.Grantor() != "" && isFinalized(config.Object) {
+	if err == nil && config.Grantor() != "" && isFinalized(config.Object) {
 		// Someone else's finalizer keeps it. It can go at any time, and nobody could then withdraw a new token.
 		return nil, NotFound(ref)
 	}
-	if p := config.CheckGranted(namespace, user); p != nil {
-		return nil, p
-	}
-	return config, nil
+	return config, err
 }
 
 // Finalizer keeps a ClusterProviderConfig while a token that it granted is wanted or owed.

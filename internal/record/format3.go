@@ -11,6 +11,9 @@ type format3 struct {
 	// Tokens hides the field of the same name in format2.
 	Tokens []token3 `json:"tokens,omitempty"`
 
+	Scopes    []string `json:"scopes,omitempty"`
+	AllowList []string `json:"allowList,omitempty"`
+
 	SecretUID string    `json:"secretUID,omitempty"`
 	Settings  settings3 `json:"settings,omitzero"`
 	End       string    `json:"end,omitempty"`
@@ -22,13 +25,15 @@ type format3 struct {
 	LastExpiry   time.Time      `json:"lastExpiry,omitzero"`
 	SawOtherKeys bool           `json:"sawOtherKeys,omitempty"`
 	LostItsGrant bool           `json:"lostItsGrant,omitempty"`
+	FollowsGrant bool           `json:"followsGrant,omitempty"`
 }
 
 type token3 struct {
 	token2
 
-	Owed      string    `json:"owed,omitempty"`
-	AdoptedAt time.Time `json:"adoptedAt,omitzero"`
+	Owed         string    `json:"owed,omitempty"`
+	AdoptedAt    time.Time `json:"adoptedAt,omitzero"`
+	FollowsGrant bool      `json:"followsGrant,omitempty"`
 }
 
 type settings3 struct {
@@ -55,10 +60,10 @@ type grantedUser3 struct {
 
 func toFormat3(r Record) format3 {
 	stored := format3{
-		format2: toFormat2(r), Tokens: convert(r.Tokens, toToken3),
+		format2: toFormat2(r), Tokens: convert(r.Tokens, toToken3), Scopes: r.Scopes, AllowList: r.AllowList,
 		SecretUID: r.SecretUID, Settings: toSettings3(r.Settings), End: string(r.End), EndedAt: r.EndedAt,
 		Cutoffs: convert(r.Cutoffs, toCutoff3), GrantedUsers: convert(r.GrantedUsers, func(u GrantedUser) grantedUser3 { return grantedUser3(u) }),
-		Ceded: r.Ceded, LastExpiry: r.LastExpiry, SawOtherKeys: r.SawOtherKeys, LostItsGrant: r.LostItsGrant,
+		Ceded: r.Ceded, LastExpiry: r.LastExpiry, SawOtherKeys: r.SawOtherKeys, LostItsGrant: r.LostItsGrant, FollowsGrant: r.User.FollowsGrant,
 	}
 	stored.Version = 3
 	return stored
@@ -67,22 +72,23 @@ func toFormat3(r Record) format3 {
 func fromFormat3(stored format3) Record {
 	r := fromFormat2(stored.format2)
 	r.Tokens = convert(stored.Tokens, fromToken3)
+	r.Scopes, r.AllowList = stored.Scopes, stored.AllowList
 	r.SecretUID, r.Settings = stored.SecretUID, fromSettings3(stored.Settings)
 	r.End, r.EndedAt = End(stored.End), stored.EndedAt
 	r.Cutoffs = convert(stored.Cutoffs, fromCutoff3)
 	r.GrantedUsers = convert(stored.GrantedUsers, func(u grantedUser3) GrantedUser { return GrantedUser(u) })
 	r.Ceded, r.LastExpiry = stored.Ceded, stored.LastExpiry
-	r.SawOtherKeys, r.LostItsGrant = stored.SawOtherKeys, stored.LostItsGrant
+	r.SawOtherKeys, r.LostItsGrant, r.User.FollowsGrant = stored.SawOtherKeys, stored.LostItsGrant, stored.FollowsGrant
 	return r
 }
 
 func toToken3(t TokenEntry) token3 {
-	return token3{token2: toToken2(t), Owed: string(t.Owed), AdoptedAt: t.AdoptedAt}
+	return token3{token2: toToken2(t), Owed: string(t.Owed), AdoptedAt: t.AdoptedAt, FollowsGrant: t.User.FollowsGrant}
 }
 
 func fromToken3(stored token3) TokenEntry {
 	t := fromToken2(stored.token2)
-	t.Owed, t.AdoptedAt = Cause(stored.Owed), stored.AdoptedAt
+	t.Owed, t.AdoptedAt, t.User.FollowsGrant = Cause(stored.Owed), stored.AdoptedAt, stored.FollowsGrant
 	return t
 }
 

@@ -26,8 +26,10 @@ type Record struct {
 	// still has that, a different spec is an edit, and not a change made in Coder. It is
 	// zero in a record that was migrated from format 1.
 	User coder.User
+	// Scopes and AllowList are what the spec last asked for together with a user that it could have.
+	Scopes, AllowList []string
 	// Endpoints are where the tokens may be, the most recently verified last.
-	// Their connections are used to revoke, and never to mint.
+	// Their connections are used to revoke. The last one also renews while a move waits.
 	Endpoints []Endpoint
 	// Tokens are oldest first.
 	Tokens []TokenEntry
@@ -228,6 +230,12 @@ func (r Record) WithGrantedUserOf(t TokenEntry) Record {
 		}
 	}
 	return r
+}
+
+// WasLastUnder reports whether the resource has had its user from a ClusterProviderConfig, or
+// from a ProviderConfig if grantor is "", and has not lost it since.
+func (r Record) WasLastUnder(grantor string) bool {
+	return r.User.Name != "" && !r.LostItsGrant && len(r.Endpoints) > 0 && r.Endpoints[len(r.Endpoints)-1].Grantor == grantor
 }
 
 // LastPoolName returns the pool name of the last endpoint, or "" if there is none.

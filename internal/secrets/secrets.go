@@ -45,6 +45,8 @@ type TokenSecret struct {
 	Owner        string
 	DeploymentID string
 	IssuedAt     time.Time
+	// URL is the one that is published with the token. It is nil if the Secret does not say.
+	URL *string
 	// Holds are the names of its holders.
 	Holds       []string
 	Terminating bool
@@ -58,10 +60,14 @@ func ReadTokenSecret(s *corev1.Secret) (TokenSecret, bool) {
 	if !ok || owner == "" || s.Name != TokenName(owner, key.ID()) {
 		return TokenSecret{}, false
 	}
-	return TokenSecret{
+	t := TokenSecret{
 		Key: key, Owner: owner, DeploymentID: string(s.Data[v1alpha1.KeyDeploymentID]),
 		IssuedAt: Time(s, v1alpha1.AnnotationIssuedAt), Holds: Holders(s), Terminating: s.DeletionTimestamp != nil,
-	}, true
+	}
+	if url, says := s.Annotations[v1alpha1.AnnotationURL]; says {
+		t.URL = &url
+	}
+	return t, true
 }
 
 // OperatorTokenOf returns the name of the OperatorToken that a Secret says it

@@ -44,16 +44,7 @@ var clusterActions = []userAction{
 			if record == nil {
 				return
 			}
-			r := s.resources[t.UID]
-			r.settledGeneration = 0
-			s.breakPromises(func(p *promise) bool { return r.users[p.user] || p.by == r })
-			for _, k := range s.keysWhere(func(k *key) bool { return k.isOf(r) }) {
-				k.forget()
-				k.hasLostRecord = true
-				if db := s.serverOf(r); db == nil || !db.hasValid(k.id) || !s.hasTokenSecret(k) {
-					k.excuseBy("only the lost record knew that it was in use")
-				}
-			}
+			s.noteLostRecord(s.resources[t.UID])
 			deleteSecret(s, record, nil)
 		})
 	}},
@@ -148,4 +139,16 @@ func (s *simulation) restoreBackup(b *backup) {
 			s.must(s.api.Create(s.t.Context(), o))
 		}
 	})
+}
+
+func (s *simulation) noteLostRecord(r *resource) {
+	r.settledGeneration = 0
+	s.breakPromises(func(p *promise) bool { return r.users[p.user] || p.by == r })
+	for _, k := range s.keysWhere(func(k *key) bool { return k.isOf(r) }) {
+		k.forget()
+		k.hasLostRecord = true
+		if db := s.serverOf(r); db == nil || !db.hasValid(k.id) || !s.hasTokenSecret(k) {
+			k.excuseBy("only the lost record knew that it was in use")
+		}
+	}
 }

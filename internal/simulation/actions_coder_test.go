@@ -20,9 +20,9 @@ var coderActions = []userAction{
 		s.noteLoss(db, k)
 		delete(db.rows, k.id)
 	})},
-	{"change a user's roles in Coder", 1, editAccount(func(s *simulation, a *coder.Account) { a.Roles = pickOne(s, roleSets) })},
+	{"change a user's roles in Coder", 2, editAccount(func(s *simulation, a *coder.Account) { a.Roles = pickOne(s, roleSets) })},
 	{"suspend or activate a user", 1, editAccount(func(s *simulation, a *coder.Account) { a.Suspended = !a.Suspended && s.rand.IntN(2) == 0 })},
-	{"rename a user in Coder, or undo that", 1, editAccount(func(s *simulation, a *coder.Account) {
+	{"rename a user in Coder, or undo that", 2, editAccount(func(s *simulation, a *coder.Account) {
 		a.Name = pickOne(s, []string{a.CreatedAs, "renamed-" + a.CreatedAs})
 	})},
 	{"dump a database", 2, withServer(func(_ *simulation, db *server) { db.dump = db.clone() })},

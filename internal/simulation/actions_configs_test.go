@@ -30,6 +30,13 @@ var configActions = []userAction{
 		s.breakPromises(func(p *promise) bool { return p.takesRoles })
 		return true
 	}},
+	{"set a config's url to the Coder of its database", 1, editConfig(func(s *simulation, c configSpec) {
+		for _, config := range s.configs() {
+			if db, _ := s.leadsTo(config); config.GetUID() == c.config.GetUID() {
+				c.URL = v1alpha1.URL(coderURL(db.host))
+			}
+		}
+	})},
 	{"change a database's login", 1, (*simulation).changeLogin},
 	{"set every connection option, or none", 1, editConfig((*simulation).toggleOptions)},
 	{"retire an address", 1, editConfig(func(s *simulation, c configSpec) {
@@ -49,14 +56,17 @@ var configActions = []userAction{
 	})},
 	{"grant only what is asked for", 2, editGrants(func(s *simulation, _ []v1alpha1.Grant) []v1alpha1.Grant { return s.grantsAskedFor() })},
 	{"grant any user, for a limited time", 1, editGrants(func(s *simulation, grants []v1alpha1.Grant) []v1alpha1.Grant {
-		return append(grants, v1alpha1.Grant{Namespaces: []string{pickOne(s, loneNames).Namespace}, MaxDuration: v1alpha1.NewDuration(tokenLifetime)})
+		return append(grants, v1alpha1.Grant{Namespaces: []string{pickOne(s, loneNames).Namespace}, AnyUser: new(true), MaxDuration: v1alpha1.NewDuration(tokenLifetime)})
 	})},
 	{"withdraw a namespace's grants", 2, editGrants(func(s *simulation, grants []v1alpha1.Grant) []v1alpha1.Grant {
 		withdrawn := pickOne(s, loneNames).Namespace
 		return slices.DeleteFunc(grants, func(g v1alpha1.Grant) bool { return slices.Contains(g.Namespaces, withdrawn) })
 	})},
-	{"edit a grant's roles", 1, editGrants(func(s *simulation, grants []v1alpha1.Grant) []v1alpha1.Grant {
-		if i := slices.IndexFunc(grants, func(g v1alpha1.Grant) bool { return g.User != nil }); i >= 0 {
+	{"grant a role that Coder does not have", 1, editGrants(func(_ *simulation, grants []v1alpha1.Grant) []v1alpha1.Grant {
+		return append(grants, v1alpha1.Grant{Namespaces: []string{"elsewhere"}, User: &v1alpha1.User{Name: "typist", Roles: []string{misspeltRole}}})
+	})},
+	{"edit a grant's roles", 2, editGrants(func(s *simulation, grants []v1alpha1.Grant) []v1alpha1.Grant {
+		if i := slices.IndexFunc(grants, func(g v1alpha1.Grant) bool { return g.User != nil && g.Namespaces[0] != "elsewhere" }); i >= 0 {
 			grants[i].User.Roles = pickOne(s, roleSets)
 		}
 		return grants
@@ -150,7 +160,7 @@ func (s *simulation) toggleOptions(c configSpec) {
 		*c.DatabaseOverrides, c.ReconciliationPolicy = v1alpha1.DatabaseOverrides{}, nil
 		return
 	}
-	*c.DatabaseOverrides = v1alpha1.DatabaseOverrides{Host: hosts[0], Port: 5432, User: "coder", Name: "coder", SSLMode: "verify-ca"}
+	*c.DatabaseOverrides = v1alpha1.DatabaseOverrides{Host: hosts[0], Port: 5432, User: loginOf(c.config.GetNamespace()), Name: "coder", SSLMode: "verify-ca"}
 	c.ReconciliationPolicy = &upjet.ReconciliationPolicy{ExponentialFailureRateLimiter: &upjet.ExponentialFailureRateLimiter{
 		BaseDelay: &metav1.Duration{Duration: 2 * time.Second}, MaxDelay: &metav1.Duration{Duration: 20 * time.Second},
 	}}
@@ -202,13 +212,24 @@ func (s *simulation) grantsAskedFor() []v1alpha1.Grant {
 		switch o := o.(type) {
 		case *v1alpha1.OperatorToken:
 			if isLone(o) && o.Spec.ProviderConfigRef == sharedConfigRef {
-				asked = append(asked, v1alpha1.Grant{Namespaces: []string{o.Namespace}, User: o.Spec.ForProvider.User.DeepCopy()})
+				asked = append(asked, v1alpha1.Grant{Namespaces: []string{o.Namespace}, User: s.userToGrant(o.Namespace, o.Spec.ForProvider.User)})
 			}
 		case *controlplane.ControlPlane:
 			if s.usesGrant {
-				asked = append(asked, v1alpha1.Grant{Namespaces: []string{o.Namespace}, User: o.Spec.OperatorAccess.Token.User.DeepCopy()})
+				asked = append(asked, v1alpha1.Grant{Namespaces: []string{o.Namespace}, User: s.userToGrant(o.Namespace, o.Spec.OperatorAccess.Token.User)})
 			}
 		}
 	}
 	return asked
+}
+
+// userToGrant returns the user that a spec writes out. For any other, it keeps to the namespace's first grant that fits.
+func (s *simulation) userToGrant(namespace string, asked v1alpha1.User) *v1alpha1.User {
+	if asked.Roles != nil {
+		return asked.DeepCopy()
+	}
+	if supplied := usersSupplied(sharedConfig(s.api), namespace, asked.Name); len(supplied) > 0 {
+		return supplied[0].DeepCopy()
+	}
+	return users[max(0, slices.IndexFunc(users, func(u v1alpha1.User) bool { return u.Name == asked.Name }))].DeepCopy()
 }

@@ -3,6 +3,7 @@ package simulation
 import (
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +17,10 @@ import (
 // The team has one Deployment with one pod, which reads the ControlPlane's Secret when it starts.
 // Its rollouts go on only when the user says so.
 
-const workloadName = "web"
+const (
+	workloadName = "web"
+	kubeletLag   = 2 * time.Second
+)
 
 var podLabels = map[string]string{"app": workloadName}
 
@@ -28,9 +32,11 @@ var consumerActions = []userAction{
 			{{APIVersion: "apps/v1", PodSelector: &metav1.LabelSelector{MatchLabels: podLabels}}},
 		})
 		s.note("  %+v", spec.OperatorAccess.Consumers)
-		s.endProtectionOfPod()
+		if len(spec.OperatorAccess.Consumers) == 0 {
+			s.endProtectionOfPod()
+		}
 	})},
-	{"replace the pod", 2, func(s *simulation) bool {
+	{"replace the pod", 3, func(s *simulation) bool {
 		s.replacePod()
 		return true
 	}},
@@ -55,6 +61,11 @@ func (s *simulation) replacePod() {
 	if len(ids) == 1 && len(consumers) == 1 && s.isAskedFor(consumers[0]) && s.isHeldByConsumer(ids[0]) {
 		s.note("  it reads token %s", ids[0])
 		s.keys[ids[0]].isInPod = true
+		s.pod = named[*corev1.Secret](s.api, namespace, string(consumers[0].Spec.SecretRef.Name))
+		// Its kubelet may still have an earlier one.
+		for _, k := range s.keysWhere(s.keys[ids[0]].sharesOwnerWith) {
+			k.isInPod = k.isInPod || time.Since(k.lastPublished) < kubeletLag && s.isHeldByConsumer(k.id)
+		}
 	}
 }
 
@@ -83,6 +94,7 @@ func (s *simulation) removePod() {
 
 // endProtectionOfPod notes that the user has done something after which no consumer need hold the pod's token.
 func (s *simulation) endProtectionOfPod() {
+	s.pod = nil
 	for _, k := range s.keys {
 		k.isInPod = false
 	}

@@ -18,15 +18,27 @@ var planeActions = []userAction{
 		s.endProtectionOfPod()
 	})},
 	{"set or remove the ControlPlane's URLs", 1, editPlane(func(s *simulation, spec *controlplane.ControlPlaneSpec) {
-		if spec.VerifyURL != "" || s.usesGrant {
+		if spec.URL != "" && !s.mostly() || s.usesGrant {
 			spec.ServerURLs, spec.VerifyCASecretRef = v1alpha1.ServerURLs{}, nil
 			return
 		}
 		url := v1alpha1.URL(coderURL(s.planeServer().host))
-		spec.ServerURLs = v1alpha1.ServerURLs{URL: url, VerifyURL: url}
+		spec.ServerURLs = v1alpha1.ServerURLs{URL: url, VerifyURL: pickOne(s, []v1alpha1.URL{"", url})}
 		spec.VerifyCASecretRef = &v1alpha1.SecretKeyReference{SecretReference: s.certificateSecret(namespace)}
 	})},
-	{"delete the ControlPlane, or create it again", 1, func(s *simulation) bool {
+	{"move the ControlPlane and its URLs to another Coder", 1, editPlane(func(s *simulation, spec *controlplane.ControlPlaneSpec) {
+		if s.usesGrant {
+			return
+		}
+		host := pickOne(s, hosts)
+		s.writeDatabaseSecret(ownDatabase, host)
+		s.breakPromises(func(p *promise) bool { return p.takesRoles })
+		spec.URL = v1alpha1.URL(coderURL(host))
+		if spec.VerifyURL != "" {
+			spec.VerifyURL = spec.URL
+		}
+	})},
+	{"delete the ControlPlane, or create it again", 2, func(s *simulation) bool {
 		if s.plane() == nil {
 			s.createPlane()
 		} else {

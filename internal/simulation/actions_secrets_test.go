@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	userHold = v1alpha1.HoldPrefix + "test"
-	copyName = "copy"
+	userHold   = v1alpha1.HoldPrefix + "test"
+	copyName   = "copy"
+	foreignKey = "webhook-key"
 )
 
 // withSecret returns an action that does something to one of the Secrets with a role.
@@ -58,6 +59,11 @@ var secretActions = []userAction{
 	}},
 	{"make a published Secret immutable", 1, withSecret(v1alpha1.RolePublished, func(s *simulation, secret *corev1.Secret, _ *key) {
 		update(s, secret, func(secret *corev1.Secret) { secret.Immutable = new(true) })
+	})},
+	{"put a key of one's own in a published Secret", 1, withSecret(v1alpha1.RolePublished, func(s *simulation, secret *corev1.Secret, _ *key) {
+		if secret.Immutable == nil {
+			update(s, secret, func(secret *corev1.Secret) { secret.Data[foreignKey] = []byte("theirs") })
+		}
 	})},
 	{"delete a published Secret", 1, withSecret(v1alpha1.RolePublished, deleteSecret)},
 	{"delete a token's Secret", 1, withSecret(v1alpha1.RoleToken, deleteSecret)},

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
@@ -18,10 +19,11 @@ var (
 	operator = v1alpha1.User{Name: "operator", Roles: []string{"owner"}}
 	ciUser   = v1alpha1.User{Name: "ci", Roles: []string{"auditor"}}
 	botUser  = v1alpha1.User{
-		Name: "bot", Type: v1alpha1.UserTypeRegular, Organizations: []v1alpha1.Membership{{Name: v1alpha1.DefaultOrganization, Roles: []string{"organization-admin"}}},
+		Name: "bot", Type: v1alpha1.UserTypeRegular, Roles: []string{},
+		Organizations: []v1alpha1.Membership{{Name: v1alpha1.DefaultOrganization, Roles: []string{"organization-admin"}}},
 	}
 	users    = []v1alpha1.User{operator, ciUser, botUser}
-	roleSets = [][]string{nil, {"auditor"}, {"owner"}}
+	roleSets = [][]string{{}, {"auditor"}, {"owner"}}
 
 	allPolicies   = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
 	withoutDelete = v1alpha1.ManagementPolicies{xpv2.ManagementActionObserve, xpv2.ManagementActionCreate, xpv2.ManagementActionUpdate}
@@ -61,8 +63,9 @@ func isWrittenByUser(o client.Object) bool {
 type tokenSpec struct {
 	*v1alpha1.TokenSettings
 
-	policies *v1alpha1.ManagementPolicies
-	template *v1alpha1.SecretTemplate
+	policies  *v1alpha1.ManagementPolicies
+	template  *v1alpha1.SecretTemplate
+	usesGrant bool
 	// resources are the OperatorTokens that the fields are for.
 	resources []*resource
 }
@@ -74,10 +77,10 @@ func editSpec(edit func(*simulation, tokenSpec)) func(*simulation) bool {
 			update(s, o, func(o client.Object) {
 				switch o := o.(type) {
 				case *v1alpha1.OperatorToken:
-					edit(s, tokenSpec{&o.Spec.ForProvider.TokenSettings, &o.Spec.ManagementPolicies, &o.Spec.SecretTemplate, []*resource{s.resources[o.UID]}})
+					edit(s, tokenSpec{&o.Spec.ForProvider.TokenSettings, &o.Spec.ManagementPolicies, &o.Spec.SecretTemplate, o.Spec.ProviderConfigRef == sharedConfigRef, []*resource{s.resources[o.UID]}})
 				case *controlplane.ControlPlane:
 					access := &o.Spec.OperatorAccess
-					edit(s, tokenSpec{&access.Token, &access.ManagementPolicies, &access.SecretTemplate, s.composedResources()})
+					edit(s, tokenSpec{&access.Token, &access.ManagementPolicies, &access.SecretTemplate, s.usesGrant, s.composedResources()})
 				}
 			})
 		})
@@ -112,7 +115,11 @@ func chooseUser(s *simulation, spec tokenSpec) {
 }
 
 var settingsActions = []userAction{
-	{"set rotateAt", 2, editSpec(func(_ *simulation, spec tokenSpec) { spec.RotateAt = v1alpha1.NewTime(time.Now()) })},
+	{"set rotateAt", 2, editSpec(func(s *simulation, spec tokenSpec) {
+		if spec.RotateAt = v1alpha1.NewTime(time.Now()); !s.mostly() {
+			spec.RotateAt = "9999-12-31T23:59:59Z"
+		}
+	})},
 	{"set revokeAt", 2, editSpec(setRevokeAt)},
 	{"set revokeAt and choose another user, in one edit", 1, editSpec(func(s *simulation, spec tokenSpec) {
 		setRevokeAt(s, spec)
@@ -128,10 +135,17 @@ var settingsActions = []userAction{
 		spec.Overlap = v1alpha1.NewDuration(pickOne(s, []time.Duration{overlap, overlap / 2}))
 	})},
 	{"edit the roles", 2, editSpec(func(s *simulation, spec tokenSpec) {
-		spec.User.Roles = pickOne(s, roleSets)
+		spec.User.Name, spec.User.Roles = cmp.Or(spec.User.Name, v1alpha1.DefaultUser), pickOne(s, roleSets)
 		s.note("  %+v", spec.User)
 	})},
 	{"choose another user", 1, editSpec(chooseUser)},
+	{"leave out the user, or all but its name", 3, editSpec(func(s *simulation, spec tokenSpec) {
+		spec.User = v1alpha1.User{Name: spec.User.Name}
+		if !spec.usesGrant || s.mostly() {
+			spec.User.Name = ""
+		}
+		s.note("  %+v", spec.User)
+	})},
 	{"set otherKeys", 1, editSpec(func(s *simulation, spec tokenSpec) {
 		spec.OtherKeys = pickOne(s, []v1alpha1.OtherKeysPolicy{"", v1alpha1.OtherKeysKeep, v1alpha1.OtherKeysRevoke})
 		s.note("  %q", spec.OtherKeys)
@@ -177,7 +191,20 @@ var resourceActions = []userAction{
 			update(s, t, func(t *v1alpha1.OperatorToken) {
 				t.Spec.ProviderConfigRef = map[bool]v1alpha1.ConfigReference{true: ownConfigRef, false: sharedConfigRef}[t.Spec.ProviderConfigRef == sharedConfigRef]
 				s.note("  to %s", t.Spec.ProviderConfigRef.Name)
+				if user := &t.Spec.ForProvider.User; user.Roles == nil {
+					// Admission lets only a grant supply the roles of a named user.
+					user.Name = ""
+				}
 			})
+		})
+	}},
+	{"sync an old manifest, which sets the external name back", 1, func(s *simulation) bool {
+		return withOne(s, isLive, func(t *v1alpha1.OperatorToken) {
+			names := []string{""}
+			for _, k := range s.keysWhere(func(k *key) bool { return k.isOf(s.resources[t.UID]) && k.wasHandedOut }) {
+				names = append(names, k.id)
+			}
+			update(s, t, func(t *v1alpha1.OperatorToken) { meta.SetExternalName(t, pickOne(s, names)) })
 		})
 	}},
 	{"create or delete a TokenPublication", 1, func(s *simulation) bool {
@@ -211,6 +238,9 @@ func (s *simulation) createLoneToken() bool {
 	t := newLoneToken(name, sharedConfigRef, pickOne(s, users))
 	if name.Namespace == namespace && s.mostly() {
 		t.Spec.ProviderConfigRef = ownConfigRef
+	}
+	if !s.mostly() {
+		t.Spec.ForProvider.User = v1alpha1.User{}
 	}
 	if !s.mostly() {
 		t.Spec.WriteConnectionSecretToRef = nil

@@ -33,6 +33,7 @@ type anyConfig struct {
 
 	secret     types.NamespacedName
 	overrides  v1alpha1.DatabaseOverrides
+	url        string
 	revokeKeys []string
 	status     v1alpha1.ProviderConfigStatus
 }
@@ -40,11 +41,11 @@ type anyConfig struct {
 func (s *simulation) configs() []anyConfig {
 	var configs []anyConfig
 	for _, c := range all[*v1alpha1.ProviderConfig](s.api) {
-		configs = append(configs, anyConfig{c, ownDatabase, c.Spec.Database.DatabaseOverrides, ptr.Deref(c.Spec.RevokeKeys, nil), c.Status})
+		configs = append(configs, anyConfig{c, ownDatabase, c.Spec.Database.DatabaseOverrides, string(c.Spec.URL), ptr.Deref(c.Spec.RevokeKeys, nil), c.Status})
 	}
 	if c := sharedConfig(s.api); c != nil {
 		secret := types.NamespacedName{Namespace: string(c.Spec.Database.SecretRef.Namespace), Name: string(c.Spec.Database.SecretRef.Name)}
-		configs = append(configs, anyConfig{c, secret, c.Spec.Database.DatabaseOverrides, ptr.Deref(c.Spec.RevokeKeys, nil), c.Status})
+		configs = append(configs, anyConfig{c, secret, c.Spec.Database.DatabaseOverrides, string(c.Spec.URL), ptr.Deref(c.Spec.RevokeKeys, nil), c.Status})
 	}
 	return configs
 }
@@ -98,10 +99,20 @@ func (s *simulation) planeServer() *server {
 	return db
 }
 
+// grantorsLogin is the database role of the ClusterProviderConfig. It shows under which config a token is minted.
+const grantorsLogin = "platform"
+
+func loginOf(ofNamespace string) string {
+	if ofNamespace == namespace {
+		return "coder"
+	}
+	return grantorsLogin
+}
+
 // writeDatabaseSecret points a Secret at a server, with the password that works there now.
 func (s *simulation) writeDatabaseSecret(name types.NamespacedName, host string) {
 	s.note("  Secret %s leads to %s", name, host)
-	s.writeSecret(name, map[string][]byte{"url": []byte("postgres://coder:" + s.servers[host].password + "@" + host + "/coder")})
+	s.writeSecret(name, map[string][]byte{"url": []byte("postgres://" + loginOf(name.Namespace) + ":" + s.servers[host].password + "@" + host + "/coder")})
 }
 
 func (s *simulation) writeSecret(name types.NamespacedName, data map[string][]byte) {

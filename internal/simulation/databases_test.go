@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -157,6 +159,19 @@ func (s *simulation) Check(_ context.Context, conn coder.Connection, deploymentI
 	return err
 }
 
+const misspeltRole = "auditer"
+
+func (s *simulation) CheckUsers(_ context.Context, conn coder.Connection, deploymentID string, users []coder.User) ([]*problem.Problem, error) {
+	problems := make([]*problem.Problem, len(users))
+	for i, user := range users {
+		if slices.Contains(user.Roles, misspeltRole) {
+			problems[i] = problem.New(problem.UnknownRole, "there is no role %s", misspeltRole)
+		}
+	}
+	_, err := s.reach(conn, deploymentID)
+	return problems, err
+}
+
 func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID string, m coder.NewRow) (coder.Minted, error) {
 	row := coder.Row{
 		ID: m.ID, Name: coder.RowName(m.Owner, m.ID), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt, Scopes: m.Scopes, AllowList: m.AllowList,
@@ -170,7 +185,8 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 			return p
 		}
 		s.judgeMint(db, row)
-		s.noteMint(db, row, m.User)
+		s.judgeUserOfMint(s.resources[types.UID(m.Owner)], m.User, conn.User == grantorsLogin)
+		s.noteMint(db, row, m.User, conn.User == grantorsLogin)
 		db.rows[row.ID] = row
 		s.writes++
 		return nil
@@ -256,12 +272,16 @@ func (s *simulation) restore(db *server, restored content) {
 
 func coderURL(host string) string { return "https://coder." + host }
 
+func (w *world) serverBehind(url string) *server {
+	return w.servers[strings.TrimPrefix(url, coderURL(""))]
+}
+
 // askCoder answers for the Coder that runs on a server.
 func (s *simulation) askCoder(_ context.Context, q config.Question) *problem.Problem {
 	// The answer takes time, so that it does not race with the reconcile that asked.
 	time.Sleep(time.Millisecond / 2)
-	if db := s.servers[strings.TrimPrefix(string(q.URL), coderURL(""))]; db.deploymentID != q.DeploymentID {
-		return problem.New(problem.CoderMismatch, "the Coder at verifyURL runs on another Coder deployment")
+	if s.serverBehind(string(q.URL)).deploymentID != q.DeploymentID {
+		return problem.New(problem.CoderMismatch, "the Coder at the URL runs on another Coder deployment")
 	}
 	return nil
 }

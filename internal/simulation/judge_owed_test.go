@@ -33,6 +33,9 @@ func (s *simulation) judgeKeys() {
 			}
 		}
 	}
+	s.judgeRenewals()
+	s.judgePodIsRestarted()
+	s.judgeBadGrantIsShown()
 	s.judgeEveryKeyIsShown()
 	s.judgeNoFalseAlarm()
 	s.noteWhatHasSettled()
@@ -67,9 +70,9 @@ func (s *simulation) whyOwed(k *key) string {
 }
 
 func (s *simulation) judgeOwedKey(db *server, k *key, why string) {
-	// Only the record of its owner is sure to have a login.
+	// Only the record of its owner is sure to have a login. One that leaves its tokens keeps that only for a grant.
 	var login string
-	if k.owner != nil && k.owner.cluster == s {
+	if k.owner != nil && k.owner.cluster == s && (!k.owner.wasLeft || k.isGranted || why == "revokeAt covers it") {
 		login = k.recordedAt[db.host]
 	}
 	isKnown := k.owed != "" && s.canRemember() && !k.isJustRevoked()
@@ -140,7 +143,7 @@ func (s *simulation) noteWhatHasSettled() {
 		db := s.serverOf(r)
 		k.recordedAt[db.host], k.isGranted = db.password, k.isGranted || r.usesGrant()
 		if r.usesGrant() || !k.mayBeGranted {
-			k.mayBeFor = map[identity]bool{identityInSpec(t.Spec.ForProvider.User): true}
+			k.mayBeFor, k.followsGrant = map[identity]bool{db.identityOf(k.user): true}, r.followsGrant()
 		}
 	}
 

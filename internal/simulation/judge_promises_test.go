@@ -109,6 +109,16 @@ func (s *simulation) hasLapsed(p *promise) bool {
 	return !p.token.expiresAt.After(time.Now()) && !isStillInUse || hasLostUser
 }
 
+// noteEndOf notes that a token has left a server. A revokeAt promises nothing about the user of a token
+// that ends before the resource has that revokeAt, or before the second that it names is over.
+func (s *simulation) noteEndOf(k *key) {
+	k.isInPod = false
+	s.breakPromises(func(p *promise) bool {
+		hasCome := timeOf(p.by.Spec.ForProvider.RevokeAt).Equal(p.revokeAt) && p.by.revokeAtCovers(p.revokeAt, k)
+		return p.token == k && !p.revokeAt.IsZero() && !hasCome
+	})
+}
+
 func (s *simulation) judgePromises() {
 	s.breakPromises(s.hasLapsed)
 	for _, p := range s.promises {

@@ -21,6 +21,8 @@ import (
 
 func (s *simulation) judgeStored(o client.Object) {
 	switch o := o.(type) {
+	case *corev1.Secret:
+		s.judgeSecret(o)
 	case *v1alpha1.OperatorToken:
 		s.judgeRevokedThrough(o.Status.AtProvider.RevokedThrough, func(r *resource) bool { return r.UID == o.UID })
 	case *controlplane.ControlPlane:
@@ -202,6 +204,20 @@ func (s *simulation) judgeListedKey(db *server, config anyConfig, k *key, listed
 	namesAnotherTenant := config.GetNamespace() != "" && listed.Resource != "" && !strings.HasPrefix(listed.Resource, config.GetNamespace()+"/")
 	if !isRight || namesAnotherTenant {
 		s.fail("config %s shows the %s %s as %+v", config.GetName(), k.kind, k.id, listed)
+	}
+}
+
+// judgeBadGrantIsShown wants a grant that can never work on its config.
+func (s *simulation) judgeBadGrantIsShown() {
+	for _, c := range s.configs() {
+		shared, isShared := c.Object.(*v1alpha1.ClusterProviderConfig)
+		if !isShared || s.reachedBy(c) == nil {
+			continue
+		}
+		isBad, healthy := len(usersSupplied(shared, "elsewhere", "")) > 0, c.status.GetCondition(v1alpha1.TypeHealthy)
+		if isLive(shared) && isBad != strings.Contains(healthy.Message, misspeltRole) {
+			s.fail("a grant has a misspelt role: %t; and the config's Healthy is %+v", isBad, healthy)
+		}
 	}
 }
 

@@ -63,7 +63,7 @@ func (s *simulation) whyTokenIsWanted(db *server, k *key) string {
 // hasEnded reports whether the user has ended one of a resource's tokens through that resource.
 func (s *simulation) hasEnded(r *resource, k *key) bool {
 	for revokeAt := range r.revokeAts {
-		if covers(revokeAt, k) {
+		if r.revokeAtCovers(revokeAt, k) {
 			return true
 		}
 	}
@@ -103,14 +103,17 @@ func (s *simulation) whyNotReplaced(k *key) string {
 func (s *simulation) isCutOffByRevokeAt(k *key) bool {
 	for _, r := range s.resources {
 		for revokeAt := range r.revokeAts {
-			// A resource that is deleted does not wait for the end of that second.
-			isCovered := covers(revokeAt, k) || meta.WasDeleted(r) && k.createdAt.Before(revokeAt.Add(time.Second))
-			if r.cluster == s && s.mayHaveHad(r, k.user) && r.mayEndOtherKeys() && isCovered && !revokeAt.Before(r.CreationTimestamp.Time) {
+			if r.cluster == s && s.mayHaveHad(r, k.user) && r.mayEndOtherKeys() && r.revokeAtCovers(revokeAt, k) && !revokeAt.Before(r.CreationTimestamp.Time) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// revokeAtCovers is covers, but a resource that is deleted does not wait for the end of that second.
+func (r *resource) revokeAtCovers(revokeAt time.Time, k *key) bool {
+	return covers(revokeAt, k) || meta.WasDeleted(r) && k.createdAt.Before(revokeAt.Add(time.Second))
 }
 
 // mayHaveHad reports whether a resource may have had a token of a user.

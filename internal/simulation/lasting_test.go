@@ -88,14 +88,16 @@ func (s *simulation) wordsOfCauses() []string {
 	_, password := s.leadsTo(s.planeConfig())
 	isAttended := (&resource{OperatorToken: &v1alpha1.OperatorToken{Spec: v1alpha1.OperatorTokenSpec{ManagementPolicies: access.ManagementPolicies}}}).isAttended()
 	causes := map[string]bool{
-		s.policy.words:          s.policy.words != "",
-		"ClusterProviderConfig": s.usesGrant && (shared == nil || !isLive(shared) || !grantsExactly(shared, namespace, identityInSpec(asked))),
-		"Crossplane runs":       s.crossplane.paused,
-		"refuses the login":     !s.planeServer().accepts(password) || !s.isUnhindered(),
-		"verifyURL":             s.plane().Spec.VerifyURL != "",
-		"user ":                 !s.planeServer().canMintFor(asked),
-		"paused":                !isAttended,
-		"no live token":         !isAttended,
+		s.policy.words:            s.policy.words != "",
+		"ClusterProviderConfig":   s.usesGrant && (shared == nil || !isLive(shared) || asked.Roles == nil || !grantsExactly(shared, namespace, identityInSpec(asked))),
+		"Crossplane runs":         s.crossplane.paused,
+		"refuses the login":       !s.planeServer().accepts(password) || !s.isUnhindered(),
+		"at the URL":              s.plane().Spec.URL != "" || s.usesGrant && shared != nil && shared.Spec.URL != "",
+		"is immutable":            true,
+		"belongs to someone else": slices.ContainsFunc(all[*corev1.Secret](s.api), func(secret *corev1.Secret) bool { return secret.Data[foreignKey] != nil }),
+		"user ":                   asked.Roles == nil || !s.planeServer().canMintFor(asked),
+		"paused":                  !isAttended,
+		"no live token":           !isAttended,
 		// A webhook that passed the dry run is remembered until the next try.
 		refuseAfterDryRun.words: true,
 	}

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -50,6 +51,44 @@ func (id identity) hasNoMoreRolesThan(other identity) bool {
 	return !slices.ContainsFunc(strings.Fields(id.roles), func(role string) bool { return !slices.Contains(strings.Fields(other.roles), role) })
 }
 
+// defaultOwner is the one user that leaving a field out may give.
+var defaultOwner = identity{name: "crossplane-operator", roles: "owner"}
+
+func (r *resource) followsGrant() bool { return r.usesGrant() && r.Spec.ForProvider.User.Roles == nil }
+
+// writtenUser is for a resource that does not follow its grant.
+func (r *resource) writtenUser() identity {
+	if r.Spec.ForProvider.User.Roles == nil {
+		return defaultOwner
+	}
+	return identityInSpec(r.Spec.ForProvider.User)
+}
+
+// usersSupplied returns those that a config names for a namespace. config may be nil, and name empty.
+func usersSupplied(config *v1alpha1.ClusterProviderConfig, namespace, name string) (supplied []*v1alpha1.User) {
+	for _, g := range cmp.Or(config, &v1alpha1.ClusterProviderConfig{}).Spec.Grants {
+		if g.User != nil && slices.Contains(g.Namespaces, namespace) && (name == "" || name == g.User.Name) {
+			supplied = append(supplied, g.User)
+		}
+	}
+	return supplied
+}
+
+// mayAskFor returns the users that a resource's spec may stand for now.
+func (r *resource) mayAskFor(config *v1alpha1.ClusterProviderConfig) (asked []identity) {
+	if !r.followsGrant() {
+		return []identity{r.writtenUser()}
+	}
+	for _, user := range usersSupplied(config, r.Namespace, r.Spec.ForProvider.User.Name) {
+		asked = append(asked, identityInSpec(*user))
+	}
+	return asked
+}
+
+func grantsName(config *v1alpha1.ClusterProviderConfig, namespace, name string) bool {
+	return grants(config, namespace, func(granted identity) bool { return granted.name == name })
+}
+
 // sharedConfig returns the ClusterProviderConfig, or nil.
 func sharedConfig(m *memoryAPI) *v1alpha1.ClusterProviderConfig {
 	return named[*v1alpha1.ClusterProviderConfig](m, "", sharedConfigName)
@@ -86,7 +125,7 @@ func (m *model) grantedTokens() []*key {
 // isWithdrawn reports whether the grant of a token is gone for certain.
 func (s *simulation) isWithdrawn(k *key) bool {
 	config := sharedConfig(s.api)
-	if config == nil || !k.isGranted {
+	if config == nil || !k.isGranted || k.mayFollowGrant && grantsName(config, k.namespace(), k.user) {
 		return false
 	}
 	for user := range k.mayBeFor {
@@ -104,19 +143,15 @@ func (s *simulation) noteGrants() {
 	config := sharedConfig(s.clusters[0].api)
 	for _, k := range s.keys {
 		for _, r := range k.claimants {
-			asked := identityInSpec(r.Spec.ForProvider.User)
-			isGranted := config != nil && r.usesGrant() && grantsExactly(config, r.Namespace, asked)
-			if r.end == "" && asked.name == k.user && (isGranted || !k.isGranted) {
-				k.mayBeFor[asked] = true
+			if r.end == "" {
+				k.noteSpecOf(r, config)
 			}
-			// While an edit of the user waits, the resource goes on with the one that it had.
-			k.mayBeGranted = k.mayBeGranted || r.end == "" && isGranted && asked.name == k.user
 		}
 		if config == nil || !k.mayBeGranted {
 			continue
 		}
 		for user := range k.mayBeFor {
-			if !grantsExactly(config, k.namespace(), user) {
+			if !grantsExactly(config, k.namespace(), user) && (!k.followsGrant || !grantsName(config, k.namespace(), k.user)) {
 				k.excuseBy(grantWithdrawn)
 			}
 		}
@@ -131,14 +166,34 @@ func (s *simulation) noteGrants() {
 // noteUsersAskedFor lets a user be offboarded that was granted to a resource, even if its mint failed. config may be nil.
 func (s *simulation) noteUsersAskedFor(config *v1alpha1.ClusterProviderConfig) {
 	for _, r := range s.resources {
-		if asked := identityInSpec(r.Spec.ForProvider.User); config != nil && r.end == "" && r.usesGrant() && grantsExactly(config, r.Namespace, asked) {
-			r.grantedUsers[asked.name] = true
+		for _, asked := range r.mayAskFor(config) {
+			if r.end != "" {
+				break
+			}
+			r.users[asked.name] = true
+			if config != nil && r.usesGrant() && grantsExactly(config, r.Namespace, asked) {
+				r.grantedUsers[asked.name] = true
+			}
 		}
 		for user := range r.grantedUsers {
 			if config != nil && isOffboarded(config, r.Namespace, user) {
 				s.offboardedUntil[user] = never
 			}
 		}
+	}
+}
+
+// noteSpecOf notes what the spec of a resource that may have the token asks for now. config may be nil.
+func (k *key) noteSpecOf(r *resource, config *v1alpha1.ClusterProviderConfig) {
+	k.mayFollowGrant = k.mayFollowGrant || r.hasLeftRolesToGrant
+	k.followsGrant = k.followsGrant && r.followsGrant()
+	for _, asked := range r.mayAskFor(config) {
+		isGranted := config != nil && r.usesGrant() && grantsExactly(config, r.Namespace, asked)
+		if asked.name == k.user && (isGranted || !k.isGranted) {
+			k.mayBeFor[asked] = true
+		}
+		// While an edit of the user waits, the resource goes on with the one that it had.
+		k.mayBeGranted = k.mayBeGranted || isGranted && asked.name == k.user
 	}
 }
 

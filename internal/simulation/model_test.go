@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
 
 // The model is what the judge knows. It follows from what the user does, and from the rows and
@@ -29,6 +31,12 @@ type model struct {
 	promises  []*promise
 	// offboardedUntil has the users that have lost a grant. Their keys from before that time may end.
 	offboardedUntil map[string]time.Time
+	// secrets has each published Secret as it was last stored.
+	secrets map[types.UID]*corev1.Secret
+	// pairedURLs has each url with each Coder deployment that its config has led to at the same time.
+	pairedURLs map[[2]string]bool
+	// pod is what the team's pod has read, or nil.
+	pod *corev1.Secret
 	// warnedOf has the reasons of the warnings so far.
 	warnedOf map[string]bool
 	// guardedConfigs are the ClusterProviderConfigs that have been healthy before their deletion.
@@ -39,6 +47,7 @@ func newModel() model {
 	return model{
 		keys: map[string]*key{}, resources: map[types.UID]*resource{},
 		offboardedUntil: map[string]time.Time{}, warnedOf: map[string]bool{}, guardedConfigs: map[types.UID]bool{},
+		secrets: map[types.UID]*corev1.Secret{}, pairedURLs: map[[2]string]bool{},
 	}
 }
 
@@ -85,6 +94,10 @@ type key struct {
 	mayBeGranted, isGranted bool
 	// mayBeFor has the users, with their roles, that the grant may be asked about.
 	mayBeFor map[identity]bool
+	// mayFollowGrant is set if the token's spec may have left its roles to the grant, and followsGrant if it has.
+	mayFollowGrant, followsGrant bool
+	// mintedFor is the user as it was then.
+	mintedFor identity
 
 	// wasHandedOut is set once the token has been published, or been in an external name.
 	wasHandedOut  bool
@@ -118,7 +131,7 @@ func (k *key) isUnmanagedIn(s *simulation) bool {
 
 // forget notes that the cluster has lost what it knew of the key.
 func (k *key) forget() {
-	k.owed, k.owner, k.isGranted = "", nil, false
+	k.owed, k.owner, k.isGranted, k.followsGrant = "", nil, false, false
 	clear(k.recordedAt)
 }
 
@@ -166,6 +179,9 @@ type resource struct {
 	shortestOverlap     time.Duration
 	// hasAllowedDelete is about any time, and the other two about the time since its deletion began.
 	hasAllowedDelete, wasDeletedWithDelete, wasLeft bool
+	hasWrittenRoles, hasLeftRolesToGrant            bool
+	// identities has the users that it has written out, or has had by default.
+	identities map[identity]bool
 }
 
 type end string
@@ -214,6 +230,7 @@ func timeOf(t v1alpha1.Time) time.Time {
 // noteStored is called with each object that anyone has changed.
 func (s *simulation) noteStored(o client.Object) {
 	s.notePublished()
+	s.noteURLs(o)
 	switch o := o.(type) {
 	case *v1alpha1.OperatorToken:
 		s.noteResource(copyOf(o))
@@ -223,6 +240,12 @@ func (s *simulation) noteStored(o client.Object) {
 		}
 	case *v1alpha1.ClusterProviderConfig:
 		s.noteGrants()
+	case *corev1.Secret:
+		// A record that the user has deleted is lost only when its last finalizer goes.
+		r := s.resources[types.UID(strings.TrimPrefix(o.Name, recordstore.SecretName("")))]
+		if r != nil && r.end == "" && !s.isReconciling && meta.WasDeleted(o) && len(o.Finalizers) == 0 {
+			s.noteLostRecord(r)
+		}
 	}
 }
 
@@ -232,6 +255,7 @@ func (s *simulation) noteResource(t *v1alpha1.OperatorToken) {
 		r = &resource{
 			OperatorToken: t, cluster: s, finishedAt: never, shortestOverlap: overlap,
 			users: map[string]bool{}, grantedUsers: map[string]bool{}, revokeAts: map[time.Time]bool{}, otherKeys: map[v1alpha1.OtherKeysPolicy]bool{},
+			identities: map[identity]bool{},
 		}
 		s.resources[t.UID] = r
 		s.noteSuccessor(r)
@@ -242,7 +266,12 @@ func (s *simulation) noteResource(t *v1alpha1.OperatorToken) {
 
 	r.OperatorToken = t
 	settings := t.Spec.ForProvider
-	r.users[settings.User.Name], r.otherKeys[settings.OtherKeys] = true, true
+	r.otherKeys[settings.OtherKeys] = true
+	if r.followsGrant() {
+		r.hasLeftRolesToGrant = true
+	} else {
+		r.hasWrittenRoles, r.identities[r.writtenUser()], r.users[r.writtenUser().name] = true, true, true
+	}
 	if settings.RevokeAt != "" {
 		r.revokeAts[timeOf(settings.RevokeAt)] = true
 	}
@@ -296,14 +325,14 @@ func (w *world) notePublished() {
 	}
 }
 
-func (s *simulation) noteMint(db *server, row coder.Row, user coder.User) {
+func (s *simulation) noteMint(db *server, row coder.Row, user coder.User, isGranted bool) {
 	r, k := s.resources[types.UID(row.Owner())], newKey(row, tokenKey, user.Name)
 	k.deploymentID, k.claimants, k.owner = db.deploymentID, []*resource{r}, r
 	k.recordedAt[db.host], k.mayBeFor[identityInCoder(user)] = db.password, true
-	// The provider goes by its cache, which may have an earlier spec.
-	seen := named[*v1alpha1.OperatorToken](s.provider.cache, r.Namespace, r.Name)
-	k.isGranted = seen.Spec.ProviderConfigRef.Kind == v1alpha1.ClusterProviderConfigKind
-	k.mayBeGranted = k.isGranted
+	k.isGranted, k.mayBeGranted, k.mintedFor = isGranted, isGranted, identityInCoder(user)
+	k.mayFollowGrant, k.followsGrant = r.hasLeftRolesToGrant, isGranted && !r.hasWrittenRoles
+	// A first record is complete only after its second write.
+	r.users[k.user], r.settledGeneration = true, 0
 	s.keys[k.id] = k
 	s.noteGrants()
 	s.breakPromises(func(p *promise) bool { return p.user == k.user && p.revokeAt.IsZero() })
@@ -312,6 +341,7 @@ func (s *simulation) noteMint(db *server, row coder.Row, user coder.User) {
 const revokedBefore = "it has been revoked before"
 
 func (s *simulation) noteRevocation(db *server, k *key) {
+	s.noteEndOf(k)
 	k.excuseBy(revokedBefore)
 	k.revokedAt[db.host], k.lastRevoked = true, time.Now()
 	delete(k.recordedAt, db.host)
@@ -323,6 +353,7 @@ func (s *simulation) noteRevocation(db *server, k *key) {
 
 // noteLoss notes that someone other than a provider has removed a row.
 func (s *simulation) noteLoss(db *server, k *key) {
+	s.noteEndOf(k)
 	k.excuseBy("it was removed from a database")
 	delete(k.recordedAt, db.host)
 }

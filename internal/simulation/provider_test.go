@@ -186,10 +186,10 @@ func (s *simulation) dueInProvider() []action {
 func (s *simulation) reconcile(w *worker, req reconcile.Request) {
 	delete(w.due, req)
 	requests := len(s.api.requests)
-	s.api.admit = s.policy.admit
+	s.api.admit, s.isReconciling = s.policy.admit, true
 	result, err := w.supervised.Reconcile(s.t.Context(), req)
 	synctest.Wait()
-	s.api.admit = nil
+	s.api.admit, s.isReconciling = nil, false
 	s.providerWrites += len(s.api.requests) - requests
 	s.must(err)
 	switch {

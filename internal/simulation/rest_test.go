@@ -3,6 +3,7 @@ package simulation
 import (
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -26,6 +27,14 @@ func (s *simulation) comeToRest() {
 
 	// This is the longest back-off of a mint.
 	s.runCalmly(5 * time.Minute)
+	s.asUser(func() {
+		// Its Healthy says to.
+		for _, r := range s.composedResources() {
+			if r.Annotations[v1alpha1.AnnotationRetire] == "true" && s.recordOf(r.OperatorToken) == nil {
+				s.deleteToken(r.OperatorToken)
+			}
+		}
+	})
 	// A renewal may fall into this time. Its overlap is then waited for too.
 	for range 10 {
 		before := s.writes
@@ -54,11 +63,17 @@ func (s *simulation) repairPlane() {
 	}
 	update(s, s.plane(), func(cp *controlplane.ControlPlane) {
 		access := &cp.Spec.OperatorAccess
-		cp.Spec.VerifyURL, access.Disabled, access.ManagementPolicies, access.Consumers = "", false, allPolicies, nil
-		if db, user := s.planeServer(), access.Token.User; !db.canMintFor(user) || s.isAskedForByOthers(user.Name) {
-			access.Token.User = v1alpha1.User{Name: "successor"}
+		cp.Spec.ServerURLs, access.Disabled, access.ManagementPolicies, access.Consumers = v1alpha1.ServerURLs{}, false, allPolicies, nil
+		if db, user := s.planeServer(), access.Token.User; user.Roles == nil || !db.canMintFor(user) || s.isAskedForByOthers(user.Name) {
+			access.Token.User = v1alpha1.User{Name: "successor", Roles: []string{}}
 		}
 	})
+	update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.URL = "" })
+	for _, secret := range all[*corev1.Secret](s.api) {
+		if secret.Data[foreignKey] != nil && (secret.Immutable != nil || len(secret.Annotations) == 0) {
+			deleteSecret(s, secret, nil)
+		}
+	}
 	s.takeBackDeletion(s.composedResources()...)
 	// A restored consumer has no owner, and stays if its ControlPlane is deleted at once.
 	for _, c := range all[*v1alpha1.TokenConsumer](s.api) {
@@ -76,7 +91,7 @@ func (s *simulation) repairPlane() {
 
 func (s *simulation) isAskedForByOthers(user string) bool {
 	for _, r := range s.resources {
-		if r.users[user] && !r.isComposed() {
+		if (r.users[user] || r.followsGrant()) && !r.isComposed() {
 			return true
 		}
 	}

@@ -78,6 +78,8 @@ type simulation struct {
 
 	// policy is what admission does to the provider's writes.
 	policy policy
+	// isReconciling is set while the provider is the one that writes.
+	isReconciling bool
 	// usesGrant is set if the ControlPlane names a ClusterProviderConfig.
 	usesGrant bool
 	// garbageCollectedAt is the count of writes when there was last nothing to collect.

@@ -35,11 +35,11 @@ spec:
     - jsonPath: .status.renewalTime
       name: RENEWS
       type: string
-    - jsonPath: .spec.operatorAccess.token.user.name
+    - jsonPath: .status.user.name
       name: USER
       priority: 1
       type: string
-    - jsonPath: .spec.operatorAccess.token.user.roles
+    - jsonPath: .status.user.roles
       name: ROLES
       priority: 1
       type: string
@@ -462,11 +462,12 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       user:
-                        default: {}
                         description: |-
-                          The user that owns the token. Changing its name rotates the token. Changing its
-                          roles or organizations changes the user in Coder, once all the user's OperatorTokens
-                          ask for the same.
+                          The user that owns the token. Under a ClusterProviderConfig, leave it out or give only
+                          its name to get the user of the namespace's grant. Under any other config, leaving it
+                          out gives crossplane-operator, an owner of the site. Changing its name rotates the token.
+                          Changing its roles or organizations changes the user in Coder, once all the user's
+                          OperatorTokens ask for the same.
                         properties:
                           name:
                             default: crossplane-operator
@@ -513,10 +514,9 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           roles:
-                            default:
-                            - owner
-                            description: Site-wide roles, such as owner, template-admin,
-                              user-admin or auditor.
+                            description: |-
+                              Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for
+                              none. They are required, except in a token that takes its user from a grant.
                             items:
                               maxLength: 64
                               minLength: 1
@@ -602,8 +602,8 @@ spec:
                 type: object
               url:
                 description: |-
-                  The URL at which clients reach Coder. It is published beside the token. The
-                  provider never calls it.
+                  The URL at which clients reach Coder. It is published beside the token. The provider asks it
+                  which database Coder runs on when it changes, and without verifyURL also during a move.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -648,6 +648,15 @@ spec:
                 come from that config
               rule: '!has(self.providerConfigRef) || !has(self.url) && !has(self.verifyURL)
                 && !has(self.verifyCASecretRef)'
+            - fieldPath: .operatorAccess.token.user.roles
+              message: 'a user must list its roles: write roles: [] for none, or roles:
+                [owner] for an owner; under a ClusterProviderConfig, give only its
+                name to get the grant''s roles'
+              rule: '!has(self.operatorAccess.token.user) || has(self.operatorAccess.token.user.roles)
+                || has(self.providerConfigRef) && self.providerConfigRef.kind == ''ClusterProviderConfig''
+                && !has(self.operatorAccess.token.user.type) && size(self.operatorAccess.token.user.organizations)
+                == 1 && self.operatorAccess.token.user.organizations[0].name == ''default''
+                && !has(self.operatorAccess.token.user.organizations[0].roles)'
           status:
             description: |-
               ControlPlaneStatus says how things stand. A move mints nothing until operatorAccessReady
@@ -722,6 +731,20 @@ spec:
                   gone from every database.
                 format: date-time
                 type: string
+              user:
+                description: The user of the published token.
+                properties:
+                  name:
+                    description: The username.
+                    type: string
+                  roles:
+                    description: The site-wide roles.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - name
+                type: object
             type: object
         required:
         - spec

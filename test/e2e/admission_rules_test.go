@@ -110,6 +110,26 @@ func TestAdmissionOfTokenSettings(t *testing.T) {
 	cases.check(w, "ControlPlane", admissionDatabase+"operatorAccess: {token: {%s}}")
 }
 
+func TestAdmissionWantsTheRolesUnlessAGrantSuppliesThem(t *testing.T) {
+	w := parallelWorld(t)
+	const listRoles = "roles: [] for none, or roles: [owner]"
+	for _, config := range []struct{ kind, ofANamedUser string }{{v1alpha1.ProviderConfigKind, listRoles}, {v1alpha1.ClusterProviderConfigKind, ""}} {
+		cases := admissionCases{
+			"":                                    "",
+			"user: {name: ci, roles: []}":         "",
+			"user: {name: ci}":                    config.ofANamedUser,
+			"user: {}":                            config.ofANamedUser,
+			"user: {name: ci, type: Regular}":     listRoles,
+			"user: {name: ci, organizations: []}": listRoles,
+			"user: {name: ci, organizations: [{name: default, roles: [organization-auditor]}]}": listRoles,
+		}
+		ref := "providerConfigRef: {name: a, kind: " + config.kind + "}, "
+		cases.check(w, "OperatorToken", ref+"forProvider: {%s}")
+		cases.check(w, "ControlPlane", ref+"operatorAccess: {token: {%s}}")
+	}
+	admissionCases{"": "", "user: {name: ci}": listRoles}.check(w, "ControlPlane", admissionDatabase+"operatorAccess: {token: {%s}}")
+}
+
 func TestAdmissionOfPublishing(t *testing.T) {
 	w := parallelWorld(t)
 	cases := admissionCases{
@@ -211,14 +231,19 @@ func TestAdmissionOfConfigs(t *testing.T) {
 	databases.check(w, "ControlPlane", "database: {%s}")
 
 	admissionCases{
-		"{namespaces: ['*', a], user: {name: ci}}": "",
-		"{namespaces: [a], maxDuration: 7d}":       "",
-		"{namespaces: [a], maxDuration: 29s}":      "at least 30s",
-		"{namespaces: [a], maxDuration: 1w}":       "must be a duration",
-		"{namespaces: [a], user: {type: Service}}": "Unsupported value",
-		"{namespaces: []}":                         "at least 1",
-		"{namespaces: ['team-*']}":                 "must be a namespace's name, or *",
-		"{namespaces: [a], user: {name: me}}":      "reserved by Coder",
-		admissionList(257, "{namespaces: [a]}"):    "at most 256",
+		"{namespaces: ['*', a], user: {name: ci, roles: []}}":  "",
+		"{namespaces: [a], anyUser: true, maxDuration: 7d}":    "",
+		"{namespaces: [a], anyUser: false, user: {roles: []}}": "",
+		"{namespaces: [a]}":                                   "must have a user, or anyUser: true",
+		"{namespaces: [a], anyUser: false}":                   "either user or anyUser: true",
+		"{namespaces: [a], anyUser: true, user: {roles: []}}": "either user or anyUser: true",
+		"{namespaces: [a], user: {name: ci}}":                 "roles: [] for none, or roles: [owner]",
+		"{namespaces: [a], maxDuration: 29s}":                 "at least 30s",
+		"{namespaces: [a], maxDuration: 1w}":                  "must be a duration",
+		"{namespaces: [a], user: {type: Service}}":            "Unsupported value",
+		"{namespaces: []}":                                    "at least 1",
+		"{namespaces: ['team-*']}":                            "must be a namespace's name, or *",
+		"{namespaces: [a], user: {name: me}}":                 "reserved by Coder",
+		admissionList(257, "{namespaces: [a]}"):               "at most 256",
 	}.check(w, "ClusterProviderConfig", clusterDatabase+"grants: [%s]")
 }

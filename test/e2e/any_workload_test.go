@@ -143,6 +143,17 @@ func TestArgoRollouts(t *testing.T) {
 	}
 	s.settlesOn(token)
 
+	// Argo restarts nothing while too many pods are unready, as they may be when their token is dead.
+	w.Eventually("the Rollout's first consumer is gone", func() error { return w.Gone(consumers[0]) })
+	unready := s.consumeBy("plain", rolloutRef("plain"))
+	w.AwaitApplied(unready, token)
+	w.Kubectl("patch", "replicaset", "plain-stable", "--patch", `{"spec": {"template": {"spec": {"readinessGates": [{"conditionType": "example.org/logged-in"}]}}}}`)
+	w.Kubectl("delete", "pods", "--selector", "app=plain")
+	s.change(func(t *settings) { t.RevokeAt = harness.Now() })
+	token = s.await(token)
+	w.AwaitApplied(unready, token)
+	w.Delete(unready)
+
 	// A consumer of the Deployment, which has no pods of its own, waits for the Rollout's.
 	deployment := &appsv1.Deployment{ObjectMeta: w.Meta("referring"), Spec: appsv1.DeploymentSpec{Replicas: new(int32(0))}}
 	deployment.Spec.Selector, deployment.Spec.Template = harness.PodTemplate("referring")

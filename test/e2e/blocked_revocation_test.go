@@ -43,8 +43,8 @@ func TestEachTokenFollowsTheConfigThatGrantedIt(t *testing.T) {
 	db := w.A()
 	w.PointAt(db.URL)
 	other.PointAt(db.URL)
-	first := w.ClusterConfig(grantsFor(w, &v1alpha1.User{Name: w.User()}))
-	second := other.ClusterConfig(grantsFor(w, &v1alpha1.User{Name: w.User() + "-second"}))
+	first := w.ClusterConfig(grantsFor(w, harness.Owner(w.User())))
+	second := other.ClusterConfig(grantsFor(w, harness.Owner(w.User()+"-second")))
 	resource := w.Token(tokenName, harness.Using(first), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.Overlap = "1h" })
 	old := w.AwaitToken(resource, "")
 
@@ -62,7 +62,8 @@ func TestEachTokenFollowsTheConfigThatGrantedIt(t *testing.T) {
 
 func TestACorrectedPasswordFreesADeletion(t *testing.T) {
 	w := parallelWorld(t)
-	db := w.A()
+	// In a shared database, the config of another test would revoke the token.
+	db := w.Database()
 	login := db.NewLogin().Grant()
 	s := newPlane(w, db, login.URL(), withOverlap(shortOverlap))
 	token := s.await("")
@@ -161,7 +162,7 @@ func TestAWithdrawnGrantFollowsAPausedResourcesTokenThroughAMove(t *testing.T) {
 	earlier := w.Database()
 	toEarlier := w.Proxy(earlier)
 	w.PointAt(toEarlier.URL)
-	config := w.ClusterConfig(grantsFor(w, nil))
+	config := w.ClusterConfig(harness.AnyUser(w.Namespace))
 	resource := w.Token(tokenName, harness.Using(config))
 	w.AwaitToken(resource, "")
 	address := w.Records()[0].Endpoints[0].Address()
@@ -185,7 +186,7 @@ func TestAWithdrawnGrantFollowsItsTokenIntoAnEarlierDump(t *testing.T) {
 	w := parallelWorld(t)
 	earlier := w.Database()
 	w.PointAt(earlier.URL)
-	config := w.ClusterConfig(grantsFor(w, nil))
+	config := w.ClusterConfig(harness.AnyUser(w.Namespace))
 	resource := w.Token(tokenName, harness.Using(config))
 	token := w.AwaitToken(resource, "")
 	later := w.Restore(earlier.Dump())

@@ -116,7 +116,10 @@ func TestARolloutIsNotBelievedOnStaleEvidence(t *testing.T) {
 		}},
 		"OnDelete": {"StatefulSet", func(s *subject) func() {
 			strategy(s, harness.Get[appsv1.StatefulSet](s.World, "app"), appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType})
-			return func() { deletePods(s) }
+			return func() {
+				s.awaitMark(harness.Get[appsv1.StatefulSet](s.World, "app"), s.await(""))
+				deletePods(s)
+			}
 		}},
 		// The pods are all new, but there is no way to learn that past the cache.
 		"CachedRead": {"Deployment", func(s *subject) func() {

@@ -24,9 +24,10 @@ type exampleManifest struct {
 	Kind     string            `json:"kind"`
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
-		URL            string      `json:"url"`
-		ForProvider    exampleUser `json:"forProvider"`
-		OperatorAccess struct {
+		URL               string                   `json:"url"`
+		ProviderConfigRef v1alpha1.ConfigReference `json:"providerConfigRef"`
+		ForProvider       exampleUser              `json:"forProvider"`
+		OperatorAccess    struct {
 			Token exampleUser `json:"token"`
 		} `json:"operatorAccess"`
 		Grants []exampleUser `json:"grants"`
@@ -91,13 +92,15 @@ func (m exampleManifest) hasRoles() error {
 	case "ControlPlane":
 		users = []exampleUser{m.Spec.OperatorAccess.Token}
 	case "OperatorToken":
-		users = []exampleUser{m.Spec.ForProvider}
+		if m.Spec.ProviderConfigRef.Kind == "ProviderConfig" {
+			users = []exampleUser{m.Spec.ForProvider}
+		}
 	case "ClusterProviderConfig":
 		users = m.Spec.Grants
 	}
 	// An empty list is explicit. Only a missing list is nil.
 	missing := slices.ContainsFunc(users, func(u exampleUser) bool { return u.User.Roles == nil })
-	return harness.Expect(!missing, "the users are %+v, want user.roles in each, since leaving it out gives an owner without saying so", users)
+	return harness.Expect(!missing, "the users are %+v, want user.roles in each, since leaving the user out gives an owner without saying so", users)
 }
 
 // namesHooks checks that uptest is told to run the same hooks as TestExamples.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,7 +35,7 @@ type providerKinds struct {
 func newProviderKinds(w *harness.World, db *harness.Database) *providerKinds {
 	w.PointAt(db.URL)
 	w.Deployment("app")
-	k := &providerKinds{config: w.Config(), clusterConfig: w.ClusterConfig(grantsFor(w, &v1alpha1.User{Name: w.User()}))}
+	k := &providerKinds{config: w.Config(), clusterConfig: w.ClusterConfig(grantsFor(w, harness.Owner(w.User())))}
 	k.subject = &subject{World: w, db: db, lone: w.Token(tokenName)}
 	k.publication = publicationOfToken(w)
 	k.consumer = k.consume("Deployment", "app")
@@ -181,7 +182,15 @@ func TestGitOpsWaitsForTheSecretOfAControlPlane(t *testing.T) {
 	}
 
 	edited := gitops.Verdict{ArgoCD: gitops.Progressing, Kstatus: status.CurrentStatus, Flux: status.InProgressStatus}
-	harness.Change(w, s.plane, func() { s.plane.Spec.OperatorAccess.Disabled = true })
+	// A pass of Crossplane that has read a stale composite puts its conditions back, until the next pass.
+	w.Eventually("a version that is ready is edited", func() error {
+		if err := errors.Join(harness.Refresh(w, s.plane), harness.HasReason(s.plane.Status.GetCondition(xpv2.TypeReady), xpv2.ReasonAvailable)); err != nil {
+			return err
+		}
+		before := s.plane.DeepCopy()
+		s.plane.Spec.OperatorAccess.Disabled = true
+		return harness.Kube().Patch(w.Context(), s.plane, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	})
 	g.wasUnseen(s.plane, edited)
 	g.become(allSayReady, "Disabled: ", s.plane)
 	w.Must(db.HasOnly())

@@ -35,11 +35,11 @@ func TestANamespaceGetsOnlyWhatIsGranted(t *testing.T) {
 	team.Must(errors.Join(harness.Refresh(team, token), db.HasOnly(), harness.Equal("records", len(team.Records()), 0),
 		harness.Equal("what the namespace learns", token.Status.AtProvider.DeploymentID+token.Status.AtProvider.ObservedConnection, "")))
 
-	grantsSet(platform, config, grantsFor(platform, nil), grantsFor(team, &auditor))
+	grantsSet(platform, config, harness.AnyUser(platform.Namespace), grantsFor(team, &auditor))
 	value := team.AwaitToken(token, "")
 	var refused []*v1alpha1.OperatorToken
 	for name, user := range map[string]v1alpha1.User{
-		"owner":      {Name: auditor.Name},
+		"owner":      *harness.Owner(auditor.Name),
 		"other-name": {Name: auditor.Name + "-2", Roles: auditor.Roles},
 		"org-admin":  {Name: auditor.Name, Roles: auditor.Roles, Organizations: []v1alpha1.Membership{{Name: "default", Roles: []string{"organization-admin"}}}},
 	} {
@@ -82,7 +82,7 @@ func TestWithdrawingAGrantRevokes(t *testing.T) {
 		"NamingAnotherConfig": func(team *harness.World, token *v1alpha1.OperatorToken, _ string) {
 			before := token.Spec.ProviderConfigRef
 			harness.Change(team, token, func() { token.Spec.ProviderConfigRef.Name = "absent" })
-			connectionAwaitToken(team, token, v1alpha1.ReasonConfigNotFound, "")
+			team.AwaitReason(token, v1alpha1.TypeHealthy, v1alpha1.ReasonConfigNotFound)
 			team.Cleanup(func() { harness.Change(team, token, func() { token.Spec.ProviderConfigRef = before }) })
 		},
 	}
@@ -91,12 +91,12 @@ func TestWithdrawingAGrantRevokes(t *testing.T) {
 			platform, team := parallelWorld(t), harness.New(t)
 			db := team.B()
 			platform.PointAt(platform.B().URL)
-			config := platform.ClusterConfig(v1alpha1.Grant{Namespaces: []string{"*"}})
+			config := platform.ClusterConfig(harness.AnyUser("*"))
 			staying, token := platform.Token("staying", harness.Using(config)), team.Token("token", harness.Using(config))
 			kept, value := platform.AwaitToken(staying, ""), team.AwaitToken(token, "")
 			prepare(team, token, value)
 
-			grantsSet(platform, config, grantsFor(platform, nil))
+			grantsSet(platform, config, harness.AnyUser(platform.Namespace))
 			team.Eventually("the token is revoked", func() error { return errors.Join(db.Refuses(value), db.HasOnly()) })
 			team.Must(db.Accepts(kept))
 		})
@@ -107,7 +107,7 @@ func TestNarrowingAGrantRevokesAndWideningItMintsAgain(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.B()
 	w.PointAt(db.URL)
-	config := w.ClusterConfig(grantsFor(w, nil))
+	config := w.ClusterConfig(harness.AnyUser(w.Namespace))
 	token := w.Token("token", harness.Using(config))
 	old := w.AwaitToken(token, "")
 
@@ -117,7 +117,7 @@ func TestNarrowingAGrantRevokesAndWideningItMintsAgain(t *testing.T) {
 		return errors.Join(db.Refuses(old), harness.SameToken(w.Published(token.Name), ""))
 	})
 
-	grantsSet(w, config, grantsFor(w, nil))
+	grantsSet(w, config, harness.AnyUser(w.Namespace))
 	next := w.AwaitToken(token, old)
 	w.Must(errors.Join(db.Accepts(next), db.HasOnly(next)))
 }

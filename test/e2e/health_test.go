@@ -84,7 +84,7 @@ func TestAPausedControlPlaneStillShowsTrouble(t *testing.T) {
 	toA.PointTo(a)
 	s.awaitHealthy(xpv2.ReasonAvailable, "")
 	w.PointAt(w.B().URL)
-	s.awaitHealthy(controlplane.ReasonPaused, "not renewed")
+	s.awaitHealthy(controlplane.ReasonPaused, "has not followed")
 }
 
 func TestAScheduledRotationIsTheRenewalTime(t *testing.T) {

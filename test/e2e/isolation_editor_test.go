@@ -53,7 +53,7 @@ func TestAnEditorCannotReachAnotherNamespacesToken(t *testing.T) {
 	theirs, mine := parallelWorld(t), harness.New(t)
 	db := theirs.Database()
 	theirs.PointAt(db.URL)
-	config := theirs.ClusterConfig(v1alpha1.Grant{Namespaces: []string{"*"}})
+	config := theirs.ClusterConfig(harness.AnyUser("*"))
 	resource := theirs.Token("token", harness.Using(config))
 	value := theirs.AwaitToken(resource, "")
 	// Both namespaces may ask for the same user, which is the hardest case.
@@ -88,7 +88,7 @@ func TestAGrantForOneUserHidesTheTokensOfOthers(t *testing.T) {
 	theirs, mine := parallelWorld(t), harness.New(t)
 	db := theirs.B()
 	theirs.PointAt(db.URL)
-	config := theirs.ClusterConfig(grantsFor(theirs, nil), grantsFor(mine, &v1alpha1.User{Name: mine.User()}))
+	config := theirs.ClusterConfig(harness.AnyUser(theirs.Namespace), grantsFor(mine, harness.Owner(mine.User())))
 	id := harness.ID(theirs.AwaitToken(theirs.Token("token", harness.Using(config)), ""))
 
 	allowed, hidden := isolationObserve(theirs, "observer", id, harness.Using(config)), isolationObserve(mine, "observer", id, harness.Using(config))

@@ -79,7 +79,7 @@ func TestWithVerifyURLTheOldTokenStaysUntilCoderHasMoved(t *testing.T) {
 
 	w.PointAt(b.URL)
 	expiry := s.resource().Status.AtProvider.ExpiresAt.UTC().Format(time.RFC3339)
-	connectionAwaitPlane(w, s.plane, v1alpha1.ReasonCoderMismatch, "is not renewed, and it expires at "+expiry)
+	connectionAwaitPlane(w, s.plane, v1alpha1.ReasonCoderMismatch, "the published token expires at "+expiry)
 	s.staysValid(a, w.Published(harness.PlaneSecret))
 	w.Must(errors.Join(b.HasOnly(), harness.Equal("OperatorTokens", len(w.Tokens()), 1), harness.Equal("retiring", s.resource().Status.AtProvider.Retiring, nil)))
 

@@ -116,7 +116,7 @@ func TestATeamWithAGrantFollowsAMove(t *testing.T) {
 	platform, team := parallelWorld(t), harness.New(t)
 	a, b := team.A(), team.B()
 	platform.PointAt(a.URL)
-	config := platform.ClusterConfig(grantsFor(team, &v1alpha1.User{Name: team.User()}))
+	config := platform.ClusterConfig(grantsFor(team, harness.Owner(team.User())))
 	checkHistory(team)
 	cp := planeUsing(team, v1alpha1.ClusterProviderConfigKind, config.Name)
 	old := team.AwaitPlane(cp, a, "")

@@ -25,7 +25,7 @@ func TestReasonsThatTheSpecFixes(t *testing.T) {
 	}{
 		{v1alpha1.ReasonUnknownScope, `"template:fly"`, func(s *v1alpha1.TokenSettings) { s.Scopes = nil }},
 		{v1alpha1.ReasonUnknownResourceType, `"spaceship"`, func(s *v1alpha1.TokenSettings) { s.AllowList = nil }},
-		{v1alpha1.ReasonUnknownRole, `"emperor"`, func(s *v1alpha1.TokenSettings) { s.User.Roles = nil }},
+		{v1alpha1.ReasonUnknownRole, `"emperor"`, func(s *v1alpha1.TokenSettings) { s.User.Roles = []string{"owner"} }},
 	} {
 		trio.tokensSay(step.want, step.phrase)
 		w.Must(errors.Join(db.HasOnly(), harness.Equal("records", len(w.Records()), 0)))

@@ -121,7 +121,7 @@ func TestAWebhookThatChangesTheContentIsReported(t *testing.T) {
 	forBothKindsAlone(t, func(w *harness.World, create newSubject) {
 		w.AdmitSecrets(func(secret *corev1.Secret, _ bool) error {
 			if secret.Labels[v1alpha1.LabelRole] == v1alpha1.RolePublished {
-				secret.Data["injected"] = []byte("by a webhook")
+				secret.Data[v1alpha1.KeyDeploymentID] = []byte("by a webhook")
 			}
 			return nil
 		})

@@ -107,9 +107,9 @@ func TestOtherKeysGoWithTheUsersLastResource(t *testing.T) {
 func TestAGrantNamesTheTypeOfItsUser(t *testing.T) {
 	w := parallelWorld(t)
 	w.PointAt(w.Database().URL)
-	config := w.ClusterConfig(grantsFor(w, &v1alpha1.User{Name: w.User()}))
+	config := w.ClusterConfig(grantsFor(w, harness.Owner(w.User())))
 	resource := w.Token(tokenName, harness.Using(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User.Type = v1alpha1.UserTypeRegular })
 	w.AwaitReason(resource, xpv2.TypeReady, v1alpha1.ReasonNotGranted)
-	grantsSet(w, config, grantsFor(w, &v1alpha1.User{Name: w.User(), Type: v1alpha1.UserTypeRegular}))
+	grantsSet(w, config, grantsFor(w, &v1alpha1.User{Name: w.User(), Type: v1alpha1.UserTypeRegular, Roles: []string{"owner"}}))
 	w.AwaitToken(resource, "")
 }

@@ -64,7 +64,7 @@ func TestRevokedThroughWaitsForARetiringDatabase(t *testing.T) {
 	at := harness.Now()
 	s.change(func(t *settings) { t.RevokeAt = at })
 	s.settlesOn(s.await(inB))
-	s.awaitState(a, controlplane.DatabaseRevoking, "cannot revoke token "+harness.ID(inA))
+	s.awaitState(a, controlplane.DatabaseRetiring, "cannot revoke token "+harness.ID(inA))
 	w.Must(errors.Join(a.Accepts(inA), harness.Equal("revokedThrough", s.revokedThrough(), "")))
 
 	// The field is gone before A is back.

@@ -31,6 +31,14 @@ func (w *World) User() string {
 	return fmt.Sprintf("u%x", sha256.Sum256([]byte(w.Namespace)))[:13]
 }
 
+// Owner returns a user with the role owner.
+func Owner(name string) *v1alpha1.User { return &v1alpha1.User{Name: name, Roles: []string{"owner"}} }
+
+// AnyUser returns a grant of any user.
+func AnyUser(namespaces ...string) v1alpha1.Grant {
+	return v1alpha1.Grant{Namespaces: namespaces, AnyUser: new(true)}
+}
+
 // PutSecret creates a Secret, or replaces its data.
 func (w *World) PutSecret(name string, data map[string]string) {
 	w.Helper()
@@ -68,7 +76,7 @@ func (w *World) Token(name string, edits ...func(*v1alpha1.OperatorToken)) *v1al
 		ProviderConfigRef:          v1alpha1.ConfigReference{Kind: v1alpha1.ProviderConfigKind, Name: ConfigName},
 		WriteConnectionSecretToRef: &v1alpha1.SecretReference{Name: v1alpha1.ObjectName(name)},
 	}}
-	t.Spec.ForProvider.User.Name = w.User()
+	t.Spec.ForProvider.User = *Owner(w.User())
 	return create(w, t, edits)
 }
 
@@ -76,7 +84,7 @@ func (w *World) Token(name string, edits ...func(*v1alpha1.OperatorToken)) *v1al
 func (w *World) Plane(edits ...func(*controlplane.ControlPlane)) *controlplane.ControlPlane {
 	w.Helper()
 	cp := &controlplane.ControlPlane{ObjectMeta: w.Meta(PlaneName), Spec: controlplane.ControlPlaneSpec{Database: database()}}
-	cp.Spec.OperatorAccess.Token.User.Name = w.User()
+	cp.Spec.OperatorAccess.Token.User = *Owner(w.User())
 	return create(w, cp, edits)
 }
 

@@ -57,7 +57,7 @@ func (s *site) uninstallWhileInUse(dir string) {
 		plane.Spec.OperatorAccess.Consumers = []v1alpha1.WorkloadReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: "app"}}
 	})
 	keptUser, grantedUser := s.User()+"-kept", s.User()+"-team"
-	grantor := s.ClusterConfig(v1alpha1.Grant{Namespaces: []string{s.Namespace}})
+	grantor := s.ClusterConfig(harness.AnyUser(s.Namespace))
 	kept := s.AwaitToken(s.Token("kept", withoutDelete(keptUser)), "")
 	granted := s.AwaitToken(s.Token("granted", withoutDelete(grantedUser), harness.Using(grantor)), "")
 	token, planeToken := s.AwaitToken(s.Token("ci"), ""), s.AwaitPlane(plane, db, "")

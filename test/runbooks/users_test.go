@@ -13,53 +13,50 @@ import (
 // The stories of the pages that change a user.
 
 func changingRoles(w *harness.World, r *runbook.Reader) {
-	const find, add, edit, remove = "1. Find every resource of the user", "2. Add a grant with the new roles", "3. Edit each resource", "4. Remove the old grant"
+	const find, editGrant, editResource = "Find every resource of the user", "Edit the grant", "Or edit each resource"
 	db := w.A()
 	w.PointAt(db.URL)
-	auditor := v1alpha1.User{Name: w.User(), Roles: []string{"auditor"}}
-	teamGrant := grantTo(w, &auditor)
+	teamGrant := grantTo(w, &v1alpha1.User{Name: w.User(), Roles: []string{"auditor"}})
 	teamGrant.MaxDuration = "24h"
-	config := w.ClusterConfig(grantTo(w, &v1alpha1.User{Name: "someone-else"}), teamGrant)
-	resource := w.Token("ci", harness.Using(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = auditor })
+	config := w.ClusterConfig(harness.AnyUser("platform"), grantTo(w, harness.Owner("someone-else")), teamGrant)
+	resource := w.Token("ci", harness.Using(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = *teamGrant.User.DeepCopy() })
 	cp := w.Plane(func(cp *controlplane.ControlPlane) {
 		cp.Spec.Database, cp.Spec.ProviderConfigRef = v1alpha1.Database{}, &resource.Spec.ProviderConfigRef
-		cp.Spec.OperatorAccess.Token.User = auditor
+		cp.Spec.OperatorAccess.Token.User = v1alpha1.User{Name: w.User()}
 	})
 	token, planeToken := w.AwaitToken(resource, ""), w.AwaitPlane(cp, db, "")
 	bothWork := func() error { return errors.Join(db.Accepts(token), db.Accepts(planeToken)) }
 	stop := w.KeepCalling(bothWork)
-	r.Set("CODER_USER", w.User())
+	awaitListed := func(role string, times int) {
+		w.Eventually("the list shows the new roles", func() error {
+			listed := r.Paste(find)
+			return harness.Expect(strings.Count(listed, role) == times && strings.Count(listed, "Available") == 2, "it shows:\n%s", listed)
+		})
+	}
 	r.Set("ROLES", `["user-admin", "template-admin"]`)
 	r.Set("CONFIG", config.Name)
+	r.Set("CODER_USER", "nobody")
+	r.PasteAndFail(editGrant, "No grant names nobody")
 
-	w.Must(harness.Equal("resources with the old role", strings.Count(r.Paste(find), "[auditor]"), 2))
-	r.Set("GRANT", "0")
-	r.PasteAndFail(add, "rejected")
-	r.Set("GRANT", "1")
-	r.Paste(add, "1 ["+w.Namespace+"]")
+	r.Set("CODER_USER", w.User())
+	awaitListed("[auditor]", 3)
+	harness.Change(w, resource, func() { resource.Spec.ForProvider.User = v1alpha1.User{} })
+	r.Paste(editGrant)
+	awaitListed("template-admin", 2)
+	w.Must(errors.Join(harness.Refresh(w, config), harness.Equal("roles", db.Roles(w.User()), []string{"template-admin", "user-admin"})))
+	w.Must(errors.Join(harness.Equal("the other grant's roles", config.Spec.Grants[1].User.Roles, []string{"owner"}),
+		harness.Equal("the grant's limit", config.Spec.Grants[2].MaxDuration, teamGrant.MaxDuration)))
+
+	harness.Change(w, config, func() { config.Spec.Grants = []v1alpha1.Grant{harness.AnyUser(w.Namespace)} })
+	harness.Change(w, resource, func() { resource.Spec.ForProvider.User.Name = w.User() })
+	r.Set("ROLES", `["auditor"]`)
 	r.Set("RESOURCE", "operatortokens/ci")
-	r.Paste(edit)
+	r.Paste(editResource)
 	w.AwaitReason(resource, v1alpha1.TypeHealthy, v1alpha1.ReasonUserShared)
-	r.PasteAndFail(remove, "Not yet healthy with the new roles")
 	r.Set("RESOURCE", plane)
-	r.Paste(edit)
-	w.Eventually("step 1 shows the new roles", func() error {
-		listed := r.Paste(find)
-		return harness.Expect(strings.Count(listed, "template-admin") == 2 && strings.Count(listed, "Available") == 2, "it shows:\n%s", listed)
-	})
-	r.Paste(remove)
-	// Pasting the step twice must not remove the new grant too.
-	r.PasteAndFail(remove, "rejected")
-
-	for _, t := range w.Tokens() {
-		w.AwaitReconcile(&t)
-	}
-	w.Must(harness.Refresh(w, config))
-	w.Must(harness.Equal("grants", len(config.Spec.Grants), 2))
-	w.Must(errors.Join(harness.AtLeast("requests", stop(), 1), bothWork(),
-		harness.Equal("roles", db.Roles(w.User()), []string{"template-admin", "user-admin"}),
-		harness.Equal("the grant's roles", config.Spec.Grants[1].User.Roles, []string{"user-admin", "template-admin"}),
-		harness.Equal("the grant's limit", config.Spec.Grants[1].MaxDuration, teamGrant.MaxDuration)))
+	r.Paste(editResource)
+	awaitListed("[auditor]", 4)
+	w.Must(errors.Join(harness.AtLeast("requests", stop(), 1), bothWork()))
 }
 
 // Coder's API deletes an organization only with a licence. It does so by marking the row as deleted,
@@ -74,7 +71,7 @@ func deletingAnOrganization(w *harness.World, r *runbook.Reader) {
 		return err
 	}
 	member := func(suffix string) v1alpha1.User {
-		return v1alpha1.User{Name: w.User() + suffix, Organizations: []v1alpha1.Membership{{Name: "default"}, {Name: "research"}}}
+		return v1alpha1.User{Name: w.User() + suffix, Roles: []string{}, Organizations: []v1alpha1.Membership{{Name: "default"}, {Name: "research"}}}
 	}
 	w.PointAt(db.URL)
 	w.Config()

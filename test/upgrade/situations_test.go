@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -122,6 +123,41 @@ func tokenUnderAGrant(t *testing.T) *situation {
 
 		harness.Change(w, config, func() { config.Spec.Grants = nil })
 		w.Eventually("withdrawing the grant revokes", func() error { return db.HasOnly() })
+	}}
+}
+
+// The release filled in an owner wherever a user or its roles were left out, and took a grant
+// without a user for one of any user.
+func defaultsThatWereStored(t *testing.T) *situation {
+	w := harness.New(t)
+	db := w.Database()
+	w.PointAt(db.URL)
+	w.Config()
+	config := w.ClusterConfig(v1alpha1.Grant{Namespaces: []string{w.Namespace, "leaving"}}, v1alpha1.Grant{Namespaces: []string{"gone"}}, v1alpha1.Grant{Namespaces: []string{"staying"}})
+	granted := w.Token("granted", harness.Using(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = v1alpha1.User{} })
+	named := w.Token("named", func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User.Roles = nil })
+	first, second := w.AwaitToken(granted, ""), w.AwaitToken(named, "")
+
+	return &situation{World: w, inUse: map[string]*harness.Database{first: db, second: db}, published: []string{granted.Name, named.Name}, finish: func() {
+		harness.Change(w, config, func() { config.Spec.Grants = slices.Delete(config.Spec.Grants, 1, 2) })
+		harness.Change(w, config, func() { config.Spec.Grants[0].Namespaces = []string{w.Namespace} })
+		for _, widened := range [][]v1alpha1.Grant{
+			{config.Spec.Grants[0], {Namespaces: []string{"staying", "new"}}},
+			{config.Spec.Grants[0], {Namespaces: []string{"*"}}},
+			append(slices.Clone(config.Spec.Grants), config.Spec.Grants[1]),
+		} {
+			edited := config.DeepCopy()
+			w.Must(harness.Refresh(w, edited))
+			edited.Spec.Grants = widened
+			w.Must(harness.Contains("the refusal", fmt.Sprint(harness.Kube().Update(w.Context(), edited, client.DryRunAll)), "anyUser: true"))
+		}
+
+		for resource, old := range map[*v1alpha1.OperatorToken]string{granted: first, named: second} {
+			harness.Change(w, resource, func() { resource.Spec.ForProvider.RotateAt = harness.Now() })
+			w.Must(db.Accepts(w.AwaitToken(resource, old)))
+		}
+		w.Must(errors.Join(harness.Equal("the default user", *granted.Status.AtProvider.User, v1alpha1.ObservedUser{Name: v1alpha1.DefaultUser, Roles: []string{"owner"}}),
+			harness.Equal("the default roles", named.Status.AtProvider.User.Roles, []string{"owner"})))
 	}}
 }
 

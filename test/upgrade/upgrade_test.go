@@ -88,10 +88,13 @@ type upgrade struct {
 func beginUpgrade(t *testing.T, cluster *harness.World) *upgrade {
 	t.Helper()
 	u := &upgrade{
-		cluster:    cluster,
-		situations: []*situation{heldTokenInItsOverlap(t), controlPlaneInMidMove(t), tokenUnderAGrant(t), deletionThatWaits(t), sessionFromBeforeARevokeAt(t)},
-		before:     map[*situation]state{},
-		stopUsing:  map[*situation]func() int{},
+		cluster: cluster,
+		situations: []*situation{
+			heldTokenInItsOverlap(t), controlPlaneInMidMove(t), tokenUnderAGrant(t), defaultsThatWereStored(t),
+			deletionThatWaits(t), sessionFromBeforeARevokeAt(t),
+		},
+		before:    map[*situation]state{},
+		stopUsing: map[*situation]func() int{},
 	}
 	for _, s := range u.situations {
 		u.before[s] = s.state()

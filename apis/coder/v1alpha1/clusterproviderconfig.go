@@ -84,10 +84,16 @@ type Grant struct {
 	// +kubebuilder:validation:items:XValidation:rule="self == '*' || !self.contains('*')",message="must be a namespace's name, or * alone"
 	Namespaces []string `json:"namespaces"`
 
-	// The only user for which these namespaces may have tokens. The name, type, roles and
-	// organizations must all match. If unset, any user is allowed, owners too.
+	// The only user for which these namespaces may have tokens. A token that lists no roles
+	// gets this user, and follows its edits. One that lists roles must match the name, type,
+	// roles and organizations. Set either this or anyUser.
 	// +optional
 	User *User `json:"user,omitempty"`
+
+	// If true, these namespaces may have tokens of any user, owners too. Each token must
+	// then write its user out.
+	// +optional
+	AnyUser *bool `json:"anyUser,omitempty"`
 
 	// The longest life of a new token under this grant, at least 30s. A longer duration is
 	// shortened to this. Existing tokens keep their expiry.

@@ -107,7 +107,7 @@ type OperatorTokenObservation struct {
 	RevokedThrough *metav1.Time `json:"revokedThrough,omitempty"`
 	// The UID of the published Secret.
 	SecretUID types.UID `json:"secretUID,omitempty"`
-	// What holds the current token.
+	// What holds the current token. At most 64 holders are listed.
 	HeldBy []string `json:"heldBy,omitempty"`
 	// Replaced tokens that are not revoked yet, oldest first.
 	Retiring []RetiringToken `json:"retiring,omitempty"`

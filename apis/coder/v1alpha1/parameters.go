@@ -19,11 +19,12 @@ type OperatorTokenParameters struct {
 
 // TokenSettings say what a token may do and how long it lives.
 type TokenSettings struct {
-	// The user that owns the token. Changing its name rotates the token. Changing its
-	// roles or organizations changes the user in Coder, once all the user's OperatorTokens
-	// ask for the same.
+	// The user that owns the token. Under a ClusterProviderConfig, leave it out or give only
+	// its name to get the user of the namespace's grant. Under any other config, leaving it
+	// out gives crossplane-operator, an owner of the site. Changing its name rotates the token.
+	// Changing its roles or organizations changes the user in Coder, once all the user's
+	// OperatorTokens ask for the same.
 	// +optional
-	// +kubebuilder:default={}
 	User User `json:"user,omitzero"`
 
 	// The Coder API key scopes that limit what the token may do. A change rotates the

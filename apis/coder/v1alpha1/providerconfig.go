@@ -110,8 +110,8 @@ type Addresses []string
 
 // ServerURLs are the addresses of the Coder server.
 type ServerURLs struct {
-	// The URL at which clients reach Coder. It is published beside the token. The
-	// provider never calls it.
+	// The URL at which clients reach Coder. It is published beside the token. The provider asks it
+	// which database Coder runs on when it changes, and without verifyURL also during a move.
 	// +optional
 	URL URL `json:"url,omitempty"`
 
@@ -151,6 +151,9 @@ type ProviderConfigStatus struct {
 	// A fingerprint of the database connection that this status describes. It changes when
 	// the Secret does, and cannot be used to guess the password.
 	ObservedConnection string `json:"observedConnection,omitempty"`
+	// The url that goes with the database. It follows the spec, unless the Coder at the new url
+	// runs on another database.
+	URL string `json:"url,omitempty"`
 
 	// How many valid keys the provider's users have in the database, by state.
 	KeyCounts *KeyCounts `json:"keyCounts,omitempty"`

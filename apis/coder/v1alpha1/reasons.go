@@ -11,6 +11,7 @@ const TypeHealthy xpv2.ConditionType = "Healthy"
 const (
 	ReasonConfigNotFound       xpv2.ConditionReason = "ProviderConfigNotFound"
 	ReasonNotGranted           xpv2.ConditionReason = "NotGranted"
+	ReasonAmbiguousUser        xpv2.ConditionReason = "AmbiguousUser"
 	ReasonSecretNotFound       xpv2.ConditionReason = "SecretNotFound"
 	ReasonSecretKeyNotFound    xpv2.ConditionReason = "SecretKeyNotFound"
 	ReasonInvalidURL           xpv2.ConditionReason = "InvalidURL"

@@ -45,8 +45,15 @@ const (
 	// AnnotationReplacedAt is on a published Secret under an earlier name. It says
 	// when the new name took over.
 	AnnotationReplacedAt = "coder.crossplane.io/replaced-at"
-	// AnnotationTemplateKeys lists the keys that came from secretTemplate.
+	// AnnotationTemplateKeys lists the labels, annotations and keys that came from secretTemplate.
 	AnnotationTemplateKeys = "coder.crossplane.io/template-keys"
+	// AnnotationURL is on the Secret of each token. It is the URL that is published with
+	// that token, and is empty if there is none.
+	AnnotationURL = "coder.crossplane.io/url"
+	// AnnotationContent is a digest of the keys that the provider wrote in a published Secret.
+	AnnotationContent = "coder.crossplane.io/content"
+	// AnnotationRevised is "true" on a published Secret whose keys have changed since it got its token.
+	AnnotationRevised = "coder.crossplane.io/revised"
 	// AnnotationRetire, when "true" on an OperatorToken, stops it from minting. Its
 	// last token is then revoked like a replaced one. The function sets it after a move.
 	AnnotationRetire = "coder.crossplane.io/retire"
@@ -56,5 +63,6 @@ const (
 const HoldPrefix = "hold.coder.crossplane.io/"
 
 // RolloutPrefix starts the pod template annotation in which a TokenConsumer
-// writes the token's ID. The holder's name follows.
+// writes the token's ID. The holder's name follows. If the Secret is revised, a dot
+// and its digest follow the ID.
 const RolloutPrefix = "token.coder.crossplane.io/"

@@ -5,7 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A TokenConsumer restarts a workload's pods when its token is replaced, and keeps the
+// A TokenConsumer restarts a workload's pods when its Secret changes, and keeps the
 // old token valid until the last old pod is gone. With a podSelector it restarts
 // nothing.
 //

@@ -3,8 +3,11 @@ package v1alpha1
 // DefaultOrganization stands for Coder's default organization, whatever its name.
 const DefaultOrganization = "default"
 
-// An empty list of roles must survive a round trip, or the API server would
-// put the default, owner, in its place. Hence omitzero and not omitempty.
+// DefaultUser is the name of a user that gives none.
+const DefaultUser = "crossplane-operator"
+
+// An empty list of roles means something else than none, and must survive a round trip.
+// Hence omitzero and not omitempty. cmd/generate/users.go has the rules on when it may be left out.
 
 // A UserType is a kind of Coder user.
 //
@@ -33,10 +36,10 @@ type User struct {
 	// +optional
 	Type UserType `json:"type,omitempty"`
 
-	// Site-wide roles, such as owner, template-admin, user-admin or auditor.
+	// Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for
+	// none. They are required, except in a token that takes its user from a grant.
 	// +optional
 	// +listType=atomic
-	// +kubebuilder:default={owner}
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=64

@@ -34,8 +34,8 @@ const (
 // +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.deploymentID"
 // +kubebuilder:printcolumn:name="EXPIRES",type=string,JSONPath=".status.expiresAt"
 // +kubebuilder:printcolumn:name="RENEWS",type=string,JSONPath=".status.renewalTime"
-// +kubebuilder:printcolumn:name="USER",type=string,JSONPath=".spec.operatorAccess.token.user.name",priority=1
-// +kubebuilder:printcolumn:name="ROLES",type=string,JSONPath=".spec.operatorAccess.token.user.roles",priority=1
+// +kubebuilder:printcolumn:name="USER",type=string,JSONPath=".status.user.name",priority=1
+// +kubebuilder:printcolumn:name="ROLES",type=string,JSONPath=".status.user.roles",priority=1
 // +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='OperatorAccessReady')].message",priority=1
 // +kubebuilder:printcolumn:name="PROBLEM",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].message",priority=1
 type ControlPlane struct {
@@ -126,6 +126,8 @@ type ControlPlaneStatus struct {
 	OperatorTokenSecretRef *TokenSecretReference `json:"operatorTokenSecretRef,omitempty"`
 	// The Coder deployment that the published token belongs to.
 	DeploymentID string `json:"deploymentID,omitempty"`
+	// The user of the published token.
+	User *coder.ObservedUser `json:"user,omitempty"`
 	// When the published token expires.
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 	// When the published token will be replaced.

@@ -63,6 +63,7 @@ type kubelet struct {
 	containers []*container
 	addresses  int
 	services   map[string]bool
+	secrets    map[types.NamespacedName]*watchedSecret
 }
 
 // Start registers the node, and looks after its pods until the context ends.
@@ -72,6 +73,7 @@ func Start(ctx context.Context, client kubernetes.Interface, config Config) erro
 		client:   client,
 		queue:    workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[string]()),
 		services: map[string]bool{},
+		secrets:  map[types.NamespacedName]*watchedSecret{},
 	}
 	if err := os.MkdirAll(k.Dir, 0o755); err != nil {
 		return fmt.Errorf("cannot create the folder for pods: %w", err)
@@ -172,7 +174,7 @@ func (k *kubelet) sync(ctx context.Context, key string) error {
 	case k.reallyRuns(pod):
 		return k.startContainer(ctx, key, pod)
 	}
-	return k.report(ctx, pod, state{ready: true})
+	return k.pretendToRun(ctx, pod)
 }
 
 func (k *kubelet) reallyRuns(pod *corev1.Pod) bool {

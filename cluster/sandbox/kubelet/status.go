@@ -17,6 +17,8 @@ type state struct {
 	pid      int
 	ready    bool
 	restarts int32
+	// readTokenID is set only at the start of a pod that reads a token.
+	readTokenID string
 }
 
 func (k *kubelet) report(ctx context.Context, pod *corev1.Pod, s state) error {
@@ -53,6 +55,9 @@ func running(original *corev1.Pod, s state) *corev1.Pod {
 			RestartCount: s.restarts,
 			State:        corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *status.StartTime}},
 		})
+	}
+	if s.readTokenID != "" {
+		status.Conditions = append(status.Conditions, corev1.PodCondition{Type: readSecretCondition, Status: corev1.ConditionTrue, Message: s.readTokenID})
 	}
 	setCondition(status, corev1.PodInitialized, true)
 	setCondition(status, corev1.ContainersReady, s.ready)

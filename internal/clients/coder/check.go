@@ -1,6 +1,7 @@
 package coderdb
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -39,17 +40,45 @@ func (c *Client) Check(ctx context.Context, conn coder.Connection, deploymentID 
 	return err
 }
 
-// withoutMovedRole leaves agents-access out of an existing user's site-wide roles, once a migration
-// has moved it to the organizations. The spec was right before that upgrade, and must go on renewing.
+// CheckUsers says for each of some users why it could never get a token, or nil.
+func (c *Client) CheckUsers(ctx context.Context, conn coder.Connection, deploymentID string, users []coder.User) ([]*problem.Problem, error) {
+	var query coder.Query
+	for _, u := range users {
+		query.Users = append(query.Users, u.Name)
+	}
+	problems := make([]*problem.Problem, len(users))
+	err := c.transact(ctx, conn, deploymentID, readOnly, func(ctx context.Context, t *tx) error {
+		v, err := t.readVocabulary(ctx)
+		if err != nil {
+			return err
+		}
+		l, err := t.list(ctx, &pgx.Batch{}, query, withoutCounts)
+		for i, u := range users {
+			account := l.Accounts[strings.ToLower(u.Name)]
+			_, unknown := v.checkUser(withoutMovedRoleOf(account, u))
+			problems[i] = cmp.Or(unknown, account.CheckCanBe(u))
+		}
+		return err
+	})
+	return problems, err
+}
+
+// withoutMovedRole is withoutMovedRoleOf for a user that has not been looked up.
 func (t *tx) withoutMovedRole(ctx context.Context, u coder.User) (coder.User, error) {
-	if t.SchemaVersion < coder.AgentsAccessMoved || !slices.Contains(u.Roles, coder.AgentsAccess) {
+	if !slices.Contains(u.Roles, coder.AgentsAccess) {
 		return u, nil
 	}
 	l, err := t.list(ctx, &pgx.Batch{}, coder.Query{Users: []string{u.Name}}, withoutCounts)
-	if l.Accounts[strings.ToLower(u.Name)].IsProviderUser(u.Name) {
+	return withoutMovedRoleOf(l.Accounts[strings.ToLower(u.Name)], u), err
+}
+
+// withoutMovedRoleOf leaves agents-access out of an existing user's site-wide roles, once a migration has moved
+// it to the organizations. The spec was right before that upgrade, and must go on renewing. account may be nil.
+func withoutMovedRoleOf(account *coder.Account, u coder.User) coder.User {
+	if account.IsProviderUser(u.Name) && account.SchemaVersion >= coder.AgentsAccessMoved {
 		u.Roles = slices.DeleteFunc(u.SiteRoles(), func(role string) bool { return role == coder.AgentsAccess })
 	}
-	return u, err
+	return u
 }
 
 // An organization has its custom roles in Roles.
@@ -69,40 +98,64 @@ SELECT ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = 'api_key_scop
                                                    'roles', ARRAY(SELECT name FROM assignable WHERE organization_id = o.id)))
                  FROM organizations o WHERE NOT o.deleted), '[]')`
 
+// A vocabulary has the names that one Coder knows.
+type vocabulary struct {
+	schemaVersion       int64
+	scopes, customRoles []string
+	organizations       []organization
+}
+
+func (t *tx) readVocabulary(ctx context.Context) (vocabulary, error) {
+	v := vocabulary{schemaVersion: t.SchemaVersion}
+	err := t.QueryRow(ctx, vocabularySQL).Scan(&v.scopes, &v.customRoles, &v.organizations)
+	return v, err
+}
+
 // check returns the organizations that the user is to be a member of.
 func (t *tx) check(ctx context.Context, a coder.Access) ([]organization, error) {
-	var scopes, customRoles []string
-	var organizations []organization
-	if err := t.QueryRow(ctx, vocabularySQL).Scan(&scopes, &customRoles, &organizations); err != nil {
+	v, err := t.readVocabulary(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if scope, ok := firstUnknown(a.Scopes, scopes); ok {
-		return nil, problem.New(problem.UnknownScope, "this Coder has no scope %q; use one of its API key scopes, of which the nearest are %s", scope, strings.Join(nearestScopes(scope, scopes), ", "))
+	joined, p := v.checkUser(a.User)
+	if p = cmp.Or(v.checkScopes(a), p); p != nil {
+		return nil, p
+	}
+	return joined, nil
+}
+
+func (v vocabulary) checkScopes(a coder.Access) *problem.Problem {
+	if scope, ok := firstUnknown(a.Scopes, v.scopes); ok {
+		return problem.New(problem.UnknownScope, "this Coder has no scope %q; use one of its API key scopes, of which the nearest are %s", scope, strings.Join(nearestScopes(scope, v.scopes), ", "))
 	}
 	for _, entry := range a.AllowList {
 		// Every type of resource has scopes, which start with its name.
 		kind, _, _ := strings.Cut(entry, ":")
-		known := kind != "coder" && slices.ContainsFunc(scopes, func(s string) bool { return strings.HasPrefix(s, kind+":") })
+		known := kind != "coder" && slices.ContainsFunc(v.scopes, func(s string) bool { return strings.HasPrefix(s, kind+":") })
 		if kind != "*" && !known {
-			return nil, problem.New(problem.UnknownResourceType, "this Coder has no type of resource %q; in allowList use one such as template or workspace", kind)
+			return problem.New(problem.UnknownResourceType, "this Coder has no type of resource %q; in allowList use one such as template or workspace", kind)
 		}
 	}
-	builtInSiteRoles, builtInOrganizationRoles := coder.BuiltInRoles(t.SchemaVersion)
-	known := slices.Concat(builtInSiteRoles, customRoles)
-	if role, ok := firstUnknown(a.User.SiteRoles(), known); ok {
+	return nil
+}
+
+// checkUser returns the organizations that the user is to be a member of.
+func (v vocabulary) checkUser(u coder.User) ([]organization, *problem.Problem) {
+	builtInSiteRoles, builtInOrganizationRoles := coder.BuiltInRoles(v.schemaVersion)
+	if role, ok := firstUnknown(u.SiteRoles(), slices.Concat(builtInSiteRoles, v.customRoles)); ok {
 		return nil, problem.New(problem.UnknownRole, "this Coder has no site-wide role %q; use one of %s", role, strings.Join(builtInSiteRoles, ", "))
 	}
 
 	var joined []organization
-	for _, m := range a.User.Organizations {
-		i := slices.IndexFunc(organizations, func(o organization) bool { return m.RefersTo(o.Membership) })
+	for _, m := range u.Organizations {
+		i := slices.IndexFunc(v.organizations, func(o organization) bool { return m.RefersTo(o.Membership) })
 		if i < 0 {
 			return nil, problem.New(problem.UnknownOrganization, "this Coder has no organization %q; create it, or use %q", m.Name, coder.DefaultOrganization)
 		}
-		if role, ok := firstUnknown(m.StoredRoles(), slices.Concat(builtInOrganizationRoles, organizations[i].Roles)); ok {
+		if role, ok := firstUnknown(m.StoredRoles(), slices.Concat(builtInOrganizationRoles, v.organizations[i].Roles)); ok {
 			return nil, problem.New(problem.UnknownRole, "organization %q has no role %q; use one of its custom roles, or of %s", m.Name, role, strings.Join(builtInOrganizationRoles, ", "))
 		}
-		joined = append(joined, organizations[i])
+		joined = append(joined, v.organizations[i])
 	}
 	return joined, nil
 }

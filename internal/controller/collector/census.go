@@ -79,7 +79,7 @@ func (c *Collector) TakeCensus(ctx context.Context, waker wake.Waker, s Survey) 
 		census.Problem = problem.New(problem.RevocationPending, "cannot revoke key %s: %v", someOf(coder.IDsOf(rowsOf(owed))), revokeErr)
 	}
 
-	offboardErr := c.offboardFormerUsers(ctx, s)
+	offboardErr := errors.Join(c.offboardFormerUsers(ctx, s), c.demoteUsersWithoutTokens(ctx, s))
 	if offboardErr != nil {
 		census.Pending++
 	}

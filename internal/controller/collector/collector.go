@@ -1,11 +1,12 @@
 // Package collector is the only code that revokes a key, whether its resource is attended,
 // paused, being deleted or gone. Package keys has the rules.
 //
-//   - dossier.go, databases.go: reading what is known of one resource's keys
+//   - dossier.go, granting.go, databases.go: reading what is known of one resource's keys
 //   - collect.go: carrying out the verdict on them
 //   - revoke.go: deleting rows, and taking roles away
 //   - census.go, requests.go: going through all the keys that a config's database has, and its revokeKeys
 //   - offboard.go: offboarding the users that only the ledger still knows
+//   - demote.go: keeping users that have no token left within their grants
 //   - owners.go, resources.go: finding out who has a key, and what has become of them
 //   - configs.go: what a config says of the records that were made under it
 //   - announce.go: the events and the counters
@@ -60,6 +61,7 @@ type Poller interface {
 // A DatabaseWriter changes Coder's databases. See package coderdb.
 type DatabaseWriter interface {
 	Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) error
+	CheckUsers(ctx context.Context, conn coder.Connection, deploymentID string, users []coder.User) ([]*problem.Problem, error)
 	Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Minted, error)
 	ChangeUser(ctx context.Context, conn coder.Connection, deploymentID string, change coder.UserChange, approve func(validKeys []coder.Row) *problem.Problem) (*coder.Account, error)
 	Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Listing) []coder.Row) (coder.Revoked, error)

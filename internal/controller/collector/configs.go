@@ -105,7 +105,7 @@ func (c *Collector) CheckUnused(ctx context.Context, config *providerconfig.Conf
 	for i := range users {
 		t := &users[i]
 		mayMint := !meta.WasDeleted(t) && StandingOf(t, record.Record{}) == keys.Attended
-		if mayMint && config.CheckGranted(t.Namespace, providerconfig.User(t.Spec.ForProvider.User)) == nil {
+		if mayMint && config.Admits(t.Namespace, providerconfig.AskedBy(t)) {
 			waitsFor = append(waitsFor, t.Namespace+"/"+t.Name)
 		}
 	}
@@ -128,6 +128,10 @@ func (c *Collector) needsGrantor(ctx context.Context, saved *recordstore.Saved, 
 		return false, err
 	}
 	grantor := config.Grantor()
+	// While an edit is not granted, a resource still mints under the config that it had.
+	if owner.Standing == keys.Attended && saved.Settings.ConfigName == grantor && saved.WasLastUnder(grantor) && config.Grants().Keep(saved.Namespace, saved.User) {
+		return true, nil
+	}
 	for _, t := range saved.Tokens {
 		mayBeValid := len(t.Addresses) > 0 && t.ExpiresAt.After(time.Now())
 		isLeft := owner.Standing == keys.Left && t.Owed == "" && !keys.IsGrantWithdrawn(saved.Namespace, t, owner.Grants)

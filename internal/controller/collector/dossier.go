@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -61,7 +60,7 @@ func (d Dossier) skew() time.Duration {
 // reconcile's result, the timer also holds if the reconcile fails and backs off.
 func (d Dossier) WakeAt(at time.Time) {
 	if !at.IsZero() {
-		d.Waker.After(time.Until(at) - d.skew())
+		d.Waker.After(time.Until(at.Add(-d.skew())))
 	}
 }
 
@@ -114,8 +113,7 @@ func (c *Collector) Read(ctx context.Context, d Dossier, how Reading) (Dossier, 
 // it. A config that cannot be used is a fact, and not an error: other connections may still work.
 func (c *Collector) readConfigs(ctx context.Context, d Dossier, how Reading) (Dossier, providerconfig.Grantors, error) {
 	f := &d.Facts
-	ref := v1alpha1.ConfigReference{Kind: f.Spec.ConfigKind, Name: v1alpha1.ObjectName(f.Spec.ConfigName)}
-	config, configErr := providerconfig.Granting(ctx, c.Cache, f.Record.Namespace, ref, f.Spec.User)
+	config, configErr := c.readGranting(ctx, f)
 
 	names, tracked := f.Record.Grantors(), slices.Clone(how.Track)
 	if config != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
@@ -22,10 +21,7 @@ func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey) error {
 	withdrawn, err := c.withdrawnUsersOf(ctx, s.Config, s.View.DeploymentID)
 	errs, now := []error{err}, time.Now().Add(s.View.Skew)
 	for _, m := range withdrawn {
-		isValidToken := func(row coder.Row) bool {
-			return row.IsOfOurUser() && row.User.CreatedAs == m.User && row.Owner() != "" && row.ExpiresAt.After(now)
-		}
-		if m.AwaitsTokens && slices.ContainsFunc(s.View.Rows, isValidToken) {
+		if m.AwaitsTokens && s.hasValidToken(m.User) {
 			continue
 		}
 		sweep := keys.Sweep{Cutoff: record.Cutoff{Cause: record.CauseOffboarded, User: m.User, Time: now}, Connection: s.Connection, Grantor: m.Config}

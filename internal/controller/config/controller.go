@@ -2,7 +2,9 @@
 // status which Coder deployment they point to, and which keys are valid there.
 //
 //   - reconciler.go: reading the database, and the status
-//   - verifier.go, verify.go: asking verifyURL
+//   - questions.go: when Coder is asked which database it runs on
+//   - verifier.go, verify.go: how it is asked
+//   - grants.go: finding the grants that can never work
 //   - census.go: when the collector goes through the keys, and how they are shown
 //   - deletion.go: what the deletion of a ClusterProviderConfig waits for
 package config
@@ -42,7 +44,7 @@ func Controllers(c *collector.Collector, verify Verify) []reconcile.Definition {
 }
 
 func define(c *collector.Collector, verify Verify, kind string, empty client.Object, emptyList client.ObjectList) reconcile.Definition {
-	r := &reconciler{Dependencies: c.Dependencies, Collector: c, kind: kind, wakes: &wake.Queue{}, verifier: &verifier{verify: verify}}
+	r := &reconciler{Dependencies: c.Dependencies, Collector: c, kind: kind, wakes: &wake.Queue{}, atVerifyURL: &verifier{verify: verify}, atURL: &verifier{verify: verify}}
 	w := watches{reconciler: r, emptyList: emptyList}
 	c.Orphans.Listen(func(config types.NamespacedName) {
 		if w.isOfKind(config) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -28,8 +29,11 @@ type reconciler struct {
 	Collector *collector.Collector
 	kind      string
 	wakes     *wake.Queue
-	verifier  *verifier
-	censuses  censuses
+	// atVerifyURL and atURL ask the Coder at each of those.
+	atVerifyURL, atURL *verifier
+	censuses           censuses
+	// grantChecks has a *grantCheck for each wake.Waker. Only that config's reconciles use it.
+	grantChecks sync.Map
 }
 
 func (r *reconciler) get(ctx context.Context, name types.NamespacedName) (*providerconfig.Config, error) {
@@ -51,8 +55,9 @@ func (r *reconciler) seriesName(waker wake.Waker) types.NamespacedName {
 
 func (r *reconciler) forget(waker wake.Waker) {
 	r.Collector.Unsubscribe(waker)
-	r.verifier.forget(waker)
+	r.stopAsking(waker)
 	r.censuses.byConfig.Delete(waker)
+	r.grantChecks.Delete(waker)
 	r.Metrics.ForgetConfig(metrics.Resource{Kind: r.kind, NamespacedName: waker.Name()})
 	r.Metrics.SetUnattended(r.seriesName(waker), metrics.Unattended{})
 }
@@ -92,7 +97,7 @@ type observation struct {
 	notReady, unhealthy *problem.Problem
 }
 
-// observe looks at a config's database and its verifyURL. It returns false if there is nothing
+// observe looks at a config's database and its Coder. It returns false if there is nothing
 // to report yet. The config is then woken when there is.
 func (r *reconciler) observe(ctx context.Context, waker wake.Waker, config *providerconfig.Config) (observation, bool, error) {
 	survey, fingerprint, err := r.readDatabase(ctx, waker, config)
@@ -114,20 +119,23 @@ func (r *reconciler) observe(ctx context.Context, waker wake.Waker, config *prov
 		return observation{}, false, err
 	}
 	notReady := cmp.Or(view.Problem, view.CheckPrivileges(), problem.From(err))
-	if notReady == nil && config.Spec.VerifyURL != "" {
-		asked := Question{URL: config.Spec.VerifyURL, DeploymentID: view.DeploymentID, fingerprint: fingerprint, authorities: authorities}
+	status := v1alpha1.ProviderConfigStatus{
+		DeploymentID: view.DeploymentID, SchemaVersion: view.SchemaVersion, ObservedConnection: fingerprint, URL: config.Status.URL,
+		KeyCounts: found.counts, Keys: found.keys,
+	}
+	if notReady == nil {
 		var answered bool
-		if notReady, answered = r.verifier.lastAnswer(ctx, waker, asked, config.Backoff().First); !answered {
-			return observation{}, false, nil
+		about := Question{DeploymentID: view.DeploymentID, fingerprint: fingerprint, authorities: authorities}
+		if notReady, answered, err = r.askCoders(ctx, waker, config, about); !answered {
+			return observation{}, false, err
 		}
 	} else {
-		r.verifier.forget(waker)
+		r.stopAsking(waker)
 	}
-
-	status := v1alpha1.ProviderConfigStatus{
-		DeploymentID: view.DeploymentID, SchemaVersion: view.SchemaVersion, ObservedConnection: fingerprint, KeyCounts: found.counts, Keys: found.keys,
+	if notReady == nil {
+		status.URL = string(config.Spec.URL)
 	}
-	return observation{status: status, notReady: notReady, unhealthy: found.problem}, true, nil
+	return observation{status: status, notReady: notReady, unhealthy: problem.Join(found.problem, r.checkGrants(ctx, waker, survey, fingerprint))}, true, nil
 }
 
 // readDatabase returns the identity and the keys of the config's database, and the fingerprint

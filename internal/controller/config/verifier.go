@@ -17,7 +17,7 @@ const (
 	verifyRetry    = 2 * time.Second
 )
 
-// A verifier asks the verifyURLs of configs in the background, so that one that hangs
+// A verifier asks the Coders of configs in the background, so that one that hangs
 // occupies no worker. Each config has at most one request under way for its question.
 type verifier struct {
 	verify Verify
@@ -31,6 +31,8 @@ type verifier struct {
 type Question struct {
 	URL          v1alpha1.URL
 	DeploymentID string
+	// IsAboutAMove is set if URL is the config's url, and not its verifyURL.
+	IsAboutAMove bool
 
 	fingerprint string
 	// authorities may sign the server's certificate. They are in PEM form, or "" for the public ones.
@@ -51,8 +53,12 @@ type check struct {
 }
 
 // lastAnswer returns the last answer to a config's question, and whether there is one.
-// It asks again when that is due, and wakes the config for each answer.
+// It asks again when that is due, and wakes the config for each answer. Without a URL, the answer is yes.
 func (v *verifier) lastAnswer(ctx context.Context, waker wake.Waker, q Question, baseDelay time.Duration) (*problem.Problem, bool) {
+	if q.URL == "" {
+		v.forget(waker)
+		return nil, true
+	}
 	c := v.checkFor(waker, q)
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -44,7 +44,20 @@ func cannotAsk(cause, advice string) *problem.Problem {
 }
 
 // AskCoder returns a problem unless the Coder at the question's URL reports its deployment ID.
+// A move is held only by a Coder that reports another.
 func AskCoder(ctx context.Context, q Question) *problem.Problem {
+	answer := ask(ctx, q)
+	if !q.IsAboutAMove {
+		return answer
+	}
+	if answer.Has(problem.CoderMismatch) {
+		return problem.New(problem.CoderMismatch,
+			"the Coder at url does not run on Coder deployment %s yet, so the move waits; restart it on this database, or set url to the Coder that uses it", q.DeploymentID)
+	}
+	return nil
+}
+
+func ask(ctx context.Context, q Question) *problem.Problem {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(string(q.URL), "/")+buildInfoPath, nil)
 	if err != nil || req.URL.User != nil {
 		return cannotAsk("it is not a valid URL, or contains a user name or password", "correct verifyURL")

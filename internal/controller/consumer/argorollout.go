@@ -34,7 +34,7 @@ var anyRolloutsPods = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSele
 // A change of its template would start its canary steps, which may wait for a person, and
 // with a workloadRef it has no template. So it is restarted through spec.restartAt, on which
 // its controller replaces every pod that was created earlier. The mark goes on the Rollout
-// itself, as "<token ID>@<that time>".
+// itself, as "<mark>@<that time>".
 type argoRollout struct {
 	// asWorkload has the stored Rollout, and finds its pods.
 	asWorkload workload
@@ -62,15 +62,15 @@ func getArgoRollout(ctx context.Context, api client.Reader, name types.Namespace
 	if err := kruntime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &r.rolloutFields); err != nil {
 		return nil, problem.New(problem.InvalidSpec, "cannot read Rollout %q: %v", name.Name, err)
 	}
-	r.asWorkload = workload{kind: rolloutKind, object: stored, selector: cmp.Or(r.Spec.Selector, anyRolloutsPods)}
+	r.asWorkload = workload{kind: rolloutKind, object: stored, selector: cmp.Or(r.Spec.Selector, anyRolloutsPods), stallsOnUnreadyPods: true}
 	return r, nil
 }
 
 // markedAt returns the time from which new pods have the token, or zero if there is no such mark.
 func (r *argoRollout) markedAt(m mark) time.Time {
-	text, isForToken := strings.CutPrefix(r.Metadata.Annotations[m.annotation], m.tokenID+"@")
+	written, text, _ := strings.Cut(r.Metadata.Annotations[m.annotation], "@")
 	at, err := time.Parse(time.RFC3339, text)
-	if !isForToken || err != nil {
+	if !m.isMetBy(written) || err != nil {
 		return time.Time{}
 	}
 	return at
@@ -82,11 +82,12 @@ func (r *argoRollout) hasMark(m mark) bool {
 }
 
 func (r *argoRollout) restart(ctx context.Context, api client.Writer, m mark) error {
-	// If only restartAt was undone, the pods that have been replaced since can stay.
-	at := cmp.Or(r.markedAt(m), time.Now().Add(readLag).Truncate(time.Second))
+	// If only restartAt was undone, the pods that have been replaced since can stay. A pod's
+	// creation has whole seconds only.
+	at := cmp.Or(r.markedAt(m), time.Now().Add(time.Second).Truncate(time.Second))
 
 	var change rolloutFields
-	change.Metadata.Annotations = map[string]string{m.annotation: m.tokenID + "@" + at.UTC().Format(time.RFC3339)}
+	change.Metadata.Annotations = map[string]string{m.annotation: m.value() + "@" + at.UTC().Format(time.RFC3339)}
 	change.Spec.RestartAt = metav1.NewTime(at)
 	patch, err := json.Marshal(change)
 	if err == nil {
@@ -98,10 +99,10 @@ func (r *argoRollout) restart(ctx context.Context, api client.Writer, m mark) er
 	return nil
 }
 
-func (r *argoRollout) whyUnfinished(ctx context.Context, api client.Reader, m mark) (string, error) {
+func (r *argoRollout) unfinished(ctx context.Context, api client.Reader, m mark) (remainder, error) {
 	at := r.markedAt(m)
 	if time.Now().Before(at) {
-		return "it has just been told to", nil
+		return remainder{waitingFor: justTold}, nil
 	}
-	return r.asWorkload.whyOlderPodsRemain(ctx, api, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.Time.Before(at) })
+	return r.asWorkload.olderPods(ctx, api, func(pod *corev1.Pod) bool { return pod.CreationTimestamp.Time.Before(at) })
 }

@@ -65,11 +65,23 @@ func Controller(deps Dependencies) reconcile.Definition {
 	}
 }
 
+// firstTokenWithin is how long a consumer waits for a token before that counts as a problem.
+const firstTokenWithin = 20 * time.Second
+
 // StoredProblem returns why a consumer does not protect its workload, or nil. Waiting for a
-// token or for a rollout is its ordinary work.
+// rollout is its ordinary work, and so is a short wait for a token.
 func StoredProblem(o client.Object) *problem.Problem {
 	c := o.(*v1alpha1.TokenConsumer) //nolint:forcetypeassert // The controller has one kind.
-	return conditions.IfFalse(c.Status.GetCondition(xpv2.TypeReady)).Unless(problem.RollingOut, problem.TokenNotPublished)
+	p := conditions.IfFalse(c.Status.GetCondition(xpv2.TypeReady)).Unless(problem.RollingOut)
+	// A ControlPlane names the right Secret, and says itself why that has no token.
+	if _, composed := c.Labels[v1alpha1.LabelControlPlane]; composed || patienceLeft(c) > 0 {
+		return p.Unless(problem.TokenNotPublished)
+	}
+	return p
+}
+
+func patienceLeft(c *v1alpha1.TokenConsumer) time.Duration {
+	return time.Until(c.Status.GetCondition(xpv2.TypeReady).LastTransitionTime.Add(firstTokenWithin))
 }
 
 // forSecret returns the consumers that hold a Secret, that read it, or that read

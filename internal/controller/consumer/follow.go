@@ -53,7 +53,7 @@ func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts backo
 		return unchanged, explainForbidden(err)
 	}
 
-	current, err := h.currentToken(ctx)
+	published, current, err := h.currentToken(ctx)
 	if err != nil {
 		return unchanged, err
 	}
@@ -62,7 +62,7 @@ func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts backo
 	}
 
 	tokenID := secretcache.TokenID(current)
-	waitingFor, err := r.rollOut(ctx, h, w, tokenID, restarts)
+	waitingFor, err := r.rollOut(ctx, h, w, markFor(h.consumer, published, tokenID), restarts)
 	if err != nil {
 		return unchanged, explainForbidden(err)
 	}
@@ -73,21 +73,30 @@ func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts backo
 	return progress{appliedTokenID: tokenID}, h.releaseAllBut(ctx, *current)
 }
 
-// rollOut starts the rollout of a token if need be. It says what the rollout is
+const justTold = "its restart is about to begin"
+
+// rollOut starts the rollout for a mark if need be. It says what the rollout is
 // waiting for, or returns "" if it is complete.
-func (r *reconciler) rollOut(ctx context.Context, h holds, w rollable, tokenID string, restarts backoff.RepairLimiter) (string, error) {
-	m := mark{annotation: v1alpha1.RolloutPrefix + holderName(h.consumer), tokenID: tokenID}
-	if !w.hasMark(m) {
+func (r *reconciler) rollOut(ctx context.Context, h holds, w rollable, m mark, restarts backoff.RepairLimiter) (string, error) {
+	if name := client.ObjectKeyFromObject(h.consumer); !w.hasMark(m) {
+		if wait := r.sightings.untilKubeletsHave(name, m); wait > 0 {
+			r.wakes.For(name).After(wait)
+			return justTold, nil
+		}
 		ref := h.consumer.Spec.WorkloadRef
-		err := restarts.Do(fmt.Sprintf("%s %q", ref.Kind, ref.Name), tokenID, func() error { return w.restart(ctx, r.API, m) })
-		return "it has just been told to", err
+		return justTold, restarts.Do(fmt.Sprintf("%s %q", ref.Kind, ref.Name), m.value(), func() error { return w.restart(ctx, r.API, m) })
 	}
 
 	held, err := h.list(ctx)
-	if err != nil || hasFinishedRollout(h.consumer, tokenID, len(held)) {
+	if err != nil || hasFinishedRollout(h.consumer, m.tokenID, len(held)) {
 		return "", err
 	}
-	return w.whyUnfinished(ctx, r.API, m)
+	left, err := w.unfinished(ctx, r.API, m)
+	if err == nil && olderPodsHaveDeadTokens(h.consumer, held, m.tokenID) {
+		// They may be unready only because their token is dead, and will then never get ready.
+		err = deletePods(ctx, r.API, left.stalled)
+	}
+	return left.waitingFor, err
 }
 
 // followPods holds the published token, and each other one that a selected pod may have.
@@ -97,7 +106,7 @@ func (r *reconciler) followPods(ctx context.Context, h holds) (progress, error) 
 	if err != nil {
 		return unchanged, problem.New(problem.InvalidSpec, "cannot use podSelector: %v", err)
 	}
-	current, err := h.currentToken(ctx)
+	_, current, err := h.currentToken(ctx)
 	if err != nil {
 		return unchanged, err
 	}

@@ -31,24 +31,24 @@ func (h holds) list(ctx context.Context) ([]corev1.Secret, error) {
 	return secretcache.HeldBy(ctx, h.cache, h.consumer.Namespace, holderName(h.consumer))
 }
 
-// currentToken returns the token Secret of the token in the consumer's Secret. If there
+// currentToken returns the consumer's Secret, and the token Secret of the token in it. If there
 // is none, the error is a problem.
-func (h holds) currentToken(ctx context.Context) (*corev1.Secret, error) {
+func (h holds) currentToken(ctx context.Context) (published, current *corev1.Secret, err error) {
 	name := string(h.consumer.Spec.SecretRef.Name)
-	published, err := secrets.Get(ctx, h.cache, types.NamespacedName{Namespace: h.consumer.Namespace, Name: name})
+	published, err = secrets.Get(ctx, h.cache, types.NamespacedName{Namespace: h.consumer.Namespace, Name: name})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if published != nil {
 		key, _ := secrets.Key(published)
 		candidates, err := secretcache.WithTokenID(ctx, h.cache, h.consumer.Namespace, key.ID())
 		if current := tokenSecretOf(published, candidates); current != nil || err != nil {
-			return current, err
+			return published, current, err
 		}
 	}
 	// Pods still have the held tokens, so only holds on dead tokens are released.
-	notPublished := problem.New(problem.TokenNotPublished, "Secret %q has no current token of an OperatorToken in this namespace; wait for one, or correct secretRef", name)
-	return nil, cmp.Or[error](h.releaseDeleted(ctx), notPublished)
+	notPublished := problem.New(problem.TokenNotPublished, "Secret %q has no current token of an OperatorToken in this namespace, so no token is held for the pods; wait for one, or correct secretRef", name)
+	return nil, nil, cmp.Or[error](h.releaseDeleted(ctx), notPublished)
 }
 
 // hold holds the current token, and any other that the workload may have.

@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -48,30 +47,62 @@ func oldestLivePod(ctx context.Context, api client.Reader, namespace string, sel
 	return oldest, err
 }
 
-// whyOlderPodsRemain returns "" unless one of the workload's pods may use an earlier token.
-func (w *workload) whyOlderPodsRemain(ctx context.Context, api client.Reader, isOlder func(*corev1.Pod) bool) (string, error) {
+// A remainder is what is left of a rollout.
+type remainder struct {
+	// waitingFor is empty if the rollout is complete.
+	waitingFor string
+	// stalled are older pods that are not ready, and that the workload's controller may never replace.
+	stalled []*corev1.Pod
+}
+
+// olderPods looks for pods of the workload that may use an earlier token.
+func (w *workload) olderPods(ctx context.Context, api client.Reader, isOlder func(*corev1.Pod) bool) (remainder, error) {
 	selector, err := metav1.LabelSelectorAsSelector(w.selector)
 	if err != nil {
-		return "", problem.New(problem.InvalidSpec, "cannot read the workload's selector: %v", err)
+		return remainder{}, problem.New(problem.InvalidSpec, "cannot read the workload's selector: %v", err)
 	}
-	var owners []*metav1.OwnerReference
+	var older []*corev1.Pod
 	err = eachLivePod(ctx, api, w.object.GetNamespace(), selector, func(pod *corev1.Pod) {
 		if isOlder(pod) {
-			owners = append(owners, metav1.GetControllerOf(pod))
+			older = append(older, summaryOf(pod))
 		}
 	})
 	if err != nil {
-		return "", err
+		return remainder{}, err
 	}
 
 	var replicaSets appsv1.ReplicaSetList
-	if len(owners) > 0 && w.hasReplicaSets() {
+	if len(older) > 0 && w.hasReplicaSets() {
 		if err := api.List(ctx, &replicaSets, client.InNamespace(w.object.GetNamespace()), client.MatchingLabelsSelector{Selector: selector}); err != nil {
-			return "", fmt.Errorf("cannot list the workload's ReplicaSets: %w", err)
+			return remainder{}, fmt.Errorf("cannot list the workload's ReplicaSets: %w", err)
 		}
 	}
-	if slices.ContainsFunc(owners, func(owner *metav1.OwnerReference) bool { return mayBelongTo(w, owner, replicaSets.Items) }) {
-		return "an older pod is still there", nil
+	var left remainder
+	for _, pod := range older {
+		if mayBelongTo(w, metav1.GetControllerOf(pod), replicaSets.Items) {
+			left.waitingFor = "an older pod is still there"
+		}
+		if w.stallsOnUnreadyPods && isUnready(pod) && surelyBelongsTo(w, metav1.GetControllerOf(pod), replicaSets.Items) {
+			left.stalled = append(left.stalled, pod)
+		}
 	}
-	return "", nil
+	return left, nil
+}
+
+// summaryOf keeps only what the rules look at, since a workload may have thousands of pods.
+func summaryOf(pod *corev1.Pod) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, OwnerReferences: pod.OwnerReferences, DeletionTimestamp: pod.DeletionTimestamp},
+		Status:     corev1.PodStatus{Conditions: pod.Status.Conditions},
+	}
+}
+
+// deletePods deletes each pod, unless another has taken its name.
+func deletePods(ctx context.Context, api client.Writer, pods []*corev1.Pod) error {
+	for _, pod := range pods {
+		if err := api.Delete(ctx, pod, client.Preconditions{UID: new(pod.UID)}); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("cannot delete pod %q: %w", pod.Name, err)
+		}
+	}
+	return nil
 }

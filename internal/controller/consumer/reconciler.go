@@ -30,6 +30,7 @@ type reconciler struct {
 	restarts backoff.RepairHistory
 	// podChecks spaces the checks while an old token waits for pods to end.
 	podChecks backoff.ByKey[reconcile.Request]
+	sightings sightings
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -42,6 +43,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	switch {
 	case kerrors.IsNotFound(err):
 		r.podChecks.Forget(req)
+		r.sightings.forget(req.NamespacedName)
 		r.restarts.For(r.wakes.For(req.NamespacedName)).Forget()
 		return reconcile.Result{}, nil
 	case meta.IsPaused(c):
@@ -62,6 +64,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 
+	if wait := patienceLeft(c); notReady.Has(problem.TokenNotPublished) && wait > 0 {
+		r.wakes.For(req.NamespacedName).After(wait)
+	}
 	if notReady.Has(problem.KubernetesRefused, problem.KubernetesError) {
 		return reconcile.Result{}, notReady
 	}
@@ -128,7 +133,7 @@ func (r *reconciler) finalize(ctx context.Context, c *v1alpha1.TokenConsumer) er
 func explainForbidden(err error) error {
 	if kerrors.IsForbidden(err) && strings.Contains(err.Error(), " in API group ") {
 		return problem.New(problem.Forbidden,
-			"the provider may not read and patch the workload or list its pods; bind the ClusterRole provider-coder-consumers to its service account: %v", err)
+			"the provider may not read and patch the workload, or list and delete its pods; bind the ClusterRole provider-coder-consumers to its service account: %v", err)
 	}
 	return err
 }

@@ -5,11 +5,13 @@ import (
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
@@ -86,10 +88,35 @@ func isOfDeletedResource(secret *corev1.Secret, owner *v1alpha1.OperatorToken) b
 }
 
 // hasFinishedRollout reports whether the consumer has already seen its workload
-// roll to the token, and has nothing left to release. Later rollouts and scaling are
+// finish its last restart, and has nothing left to release. Later rollouts and scaling are
 // then none of its business, and must not make it unready.
 func hasFinishedRollout(c *v1alpha1.TokenConsumer, tokenID string, holds int) bool {
-	return c.Status.AppliedTokenID == tokenID && holds <= 1
+	isRollingOut := c.Status.GetCondition(xpv2.TypeReady).Reason == problem.RollingOut
+	return c.Status.AppliedTokenID == tokenID && holds <= 1 && !isRollingOut
+}
+
+// olderPodsHaveDeadTokens reports whether the consumer has held an earlier token, and none is left that
+// an older pod could be working with. A held token's Secret is deleted only when the token ends in spite of its holds.
+func olderPodsHaveDeadTokens(c *v1alpha1.TokenConsumer, held []corev1.Secret, currentID string) bool {
+	earlier := slices.DeleteFunc(slices.Clone(held), func(s corev1.Secret) bool { return s.Labels[v1alpha1.LabelTokenID] == currentID })
+	hadEarlier := len(earlier) > 0 || c.Status.AppliedTokenID != "" && c.Status.AppliedTokenID != currentID
+	return hadEarlier && !slices.ContainsFunc(earlier, func(s corev1.Secret) bool { return !meta.WasDeleted(&s) })
+}
+
+// isUnready reports whether a pod says that it serves nobody, and is not on its way out yet.
+func isUnready(pod *corev1.Pod) bool {
+	saysSo := func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionFalse
+	}
+	return !meta.WasDeleted(pod) && slices.ContainsFunc(pod.Status.Conditions, saysSo)
+}
+
+// surelyBelongsTo is mayBelongTo with no doubt, for a pod that is to be deleted.
+func surelyBelongsTo(w *workload, owner *metav1.OwnerReference, replicaSets []appsv1.ReplicaSet) bool {
+	if i := slices.IndexFunc(replicaSets, func(s appsv1.ReplicaSet) bool { return owner != nil && s.UID == owner.UID }); i >= 0 {
+		owner = metav1.GetControllerOfNoCopy(&replicaSets[i])
+	}
+	return owner != nil && owner.UID == w.object.GetUID()
 }
 
 // whyStatusIsBehind says what the workload's own status still lacks, or returns "".

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -15,20 +16,14 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 )
 
-// A mark is what a consumer writes on a workload to roll it to a token.
-type mark struct {
-	annotation string
-	tokenID    string
-}
-
 // A rollable is something whose pods a consumer can have replaced.
 type rollable interface {
-	// hasMark reports whether it has been told to restart for the token.
+	// hasMark reports whether it has been told to restart for the mark.
 	hasMark(m mark) bool
 	// restart tells it to.
 	restart(ctx context.Context, api client.Writer, m mark) error
-	// whyUnfinished says what the restart is waiting for, or returns "" if no older pod is left.
-	whyUnfinished(ctx context.Context, api client.Reader, m mark) (string, error)
+	// unfinished says what the restart is waiting for. That is nothing if no older pod is left.
+	unfinished(ctx context.Context, api client.Reader, m mark) (remainder, error)
 }
 
 // getRollable must be given a reader without a cache. A stale workload could make
@@ -53,6 +48,8 @@ type workload struct {
 	// the latest template.
 	wantedPods  int32
 	updatedPods int32
+	// stallsOnUnreadyPods is set if its controller replaces no pod while too many are unready.
+	stallsOnUnreadyPods bool
 }
 
 func getWorkload(ctx context.Context, api client.Reader, namespace string, ref v1alpha1.WorkloadReference) (*workload, error) {
@@ -66,6 +63,7 @@ func getWorkload(ctx context.Context, api client.Reader, namespace string, ref v
 		w = &workload{
 			kind: ref.Kind, object: o, template: &o.Spec.Template, selector: o.Spec.Selector,
 			observedGeneration: o.Status.ObservedGeneration, wantedPods: ptr.Deref(o.Spec.Replicas, 1), updatedPods: o.Status.UpdatedReplicas,
+			stallsOnUnreadyPods: updatesEveryPod(o.Spec.UpdateStrategy),
 		}
 	case "DaemonSet":
 		o := &appsv1.DaemonSet{}
@@ -88,23 +86,31 @@ func getWorkload(ctx context.Context, api client.Reader, namespace string, ref v
 	return w, nil
 }
 
+// updatesEveryPod is false for a StatefulSet whose owner decides when some pods are replaced.
+func updatesEveryPod(s appsv1.StatefulSetUpdateStrategy) bool {
+	return s.RollingUpdate != nil && ptr.Deref(s.RollingUpdate.Partition, 0) == 0
+}
+
 func (w *workload) hasReplicaSets() bool { return w.kind == "Deployment" || w.kind == rolloutKind }
 
-func (w *workload) hasMark(m mark) bool { return w.template.Annotations[m.annotation] == m.tokenID }
+func (w *workload) hasMark(m mark) bool { return m.isMetBy(w.template.Annotations[m.annotation]) }
 
 // restart changes the pod template, which starts a rollout.
 func (w *workload) restart(ctx context.Context, api client.Writer, m mark) error {
 	before := reconcile.CopyOf(w.object)
-	metav1.SetMetaDataAnnotation(&w.template.ObjectMeta, m.annotation, m.tokenID)
+	metav1.SetMetaDataAnnotation(&w.template.ObjectMeta, m.annotation, m.value())
 	if err := api.Patch(ctx, w.object, client.MergeFrom(before)); err != nil {
 		return fmt.Errorf("cannot patch the workload: %w", err)
 	}
 	return nil
 }
 
-func (w *workload) whyUnfinished(ctx context.Context, api client.Reader, m mark) (string, error) {
-	if behind := whyStatusIsBehind(w); behind != "" {
-		return behind, nil
+func (w *workload) unfinished(ctx context.Context, api client.Reader, m mark) (remainder, error) {
+	behind := whyStatusIsBehind(w)
+	if behind != "" && (!w.stallsOnUnreadyPods || w.observedGeneration < w.object.GetGeneration()) {
+		return remainder{waitingFor: behind}, nil
 	}
-	return w.whyOlderPodsRemain(ctx, api, func(pod *corev1.Pod) bool { return pod.Annotations[m.annotation] != m.tokenID })
+	left, err := w.olderPods(ctx, api, func(pod *corev1.Pod) bool { return !m.isMetBy(pod.Annotations[m.annotation]) })
+	left.waitingFor = cmp.Or(behind, left.waitingFor)
+	return left, err
 }

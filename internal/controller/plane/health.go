@@ -66,7 +66,7 @@ func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) hea
 	switch leftBehind := made.leftBehind(); {
 	case leftBehind != nil && meta.IsPaused(cp):
 		return health{problem: problem.New(problem.Paused,
-			"the database's Secret points to another Coder deployment, so the token is not renewed; remove the annotation %s to let it follow", meta.AnnotationKeyReconciliationPaused)}
+			"the database's Secret points to another Coder deployment, and the token has not followed; remove the annotation %s to let it", meta.AnnotationKeyReconciliationPaused)}
 	case leftBehind != nil && isBlocked:
 		// This may be the last thing that the function said before Crossplane stopped.
 		return health{problem: problem.New(noAccess.Reason, "%s; if that is out of date, check that Crossplane runs the ControlPlane", noAccess.Message)}
@@ -75,7 +75,7 @@ func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) hea
 	case leftBehind != nil:
 		since = leftBehind.GetCondition(v1alpha1.TypeHealthy).LastTransitionTime.Time
 		stalled = problem.New(problem.Stalled,
-			"the database's Secret points to another Coder deployment, and the token has not followed, so it is not renewed; %s", made.adviceOnStall(cp))
+			"the database's Secret points to another Coder deployment, and the token has not followed; %s", made.adviceOnStall(cp))
 	case isUnderWay:
 		since = access.LastTransitionTime.Time
 		stalled = problem.New(problem.Stalled, "%s has taken over %s; %s", noAccess.Message, StalledAfter, made.adviceOnStall(cp))
@@ -141,7 +141,7 @@ func blockedRetirement(t *v1alpha1.OperatorToken) *problem.Problem {
 }
 
 // leftBehind returns an OperatorToken whose config has moved on, and that has not been
-// told to retire. It cannot renew its token.
+// told to retire.
 func (made parts) leftBehind() *v1alpha1.OperatorToken {
 	for _, t := range made.tokens {
 		if t.GetCondition(v1alpha1.TypeHealthy).Reason == problem.DeploymentMismatch {

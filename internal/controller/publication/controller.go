@@ -1,7 +1,8 @@
 // Package publication reconciles TokenPublications: it keeps the current token of
 // an OperatorToken in a Secret. It needs no database and no Crossplane.
 //
-// gather.go reads, decide.go decides, and reconciler.go writes through package publish.
+// gather.go reads, decide.go decides, and reconciler.go writes through package publish. deletion.go
+// is for a Secret that must outlast its publication.
 package publication
 
 import (
@@ -12,12 +13,9 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/logging"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
@@ -59,8 +57,6 @@ func Controller(deps Dependencies) reconcile.Definition {
 			reconcile.WatchItself(&v1alpha1.TokenPublication{}),
 			{Kind: &v1alpha1.OperatorToken{}, Requests: r.forToken},
 			{Kind: &corev1.Secret{}, Requests: r.forSecret},
-			{Kind: &v1alpha1.ProviderConfig{}, Requests: r.forConfig(v1alpha1.ProviderConfigKind), Predicates: onNewSpec},
-			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: r.forConfig(v1alpha1.ClusterProviderConfigKind), Predicates: onNewSpec},
 		},
 		Indexes: []reconcile.Index{{Kind: &v1alpha1.TokenPublication{}, Name: byDependency, Values: dependencies}},
 	}
@@ -79,8 +75,6 @@ func StoredProblem(o client.Object) *problem.Problem {
 	return unhealthy
 }
 
-var onNewSpec = []predicate.Predicate{predicate.GenerationChangedPredicate{}}
-
 func (r *reconciler) forToken(ctx context.Context, t client.Object) []reconcile.Request {
 	return r.dependingOn(ctx, t.GetNamespace(), tokenDependency(t.GetName()))
 }
@@ -96,21 +90,6 @@ func (r *reconciler) forSecret(ctx context.Context, s client.Object) []reconcile
 		requests = append(requests, r.dependingOn(ctx, s.GetNamespace(), tokenDependency(name))...)
 	}
 	return requests
-}
-
-// forConfig returns the publications whose Secrets have a config's URL.
-func (r *reconciler) forConfig(kind string) handler.MapFunc {
-	return func(ctx context.Context, config client.Object) []reconcile.Request {
-		tokens, err := providerconfig.TokensUsing(ctx, r.Cache, kind, config)
-		if err != nil {
-			r.Log.Info("Cannot find the OperatorTokens of a config", "error", err)
-		}
-		var requests []reconcile.Request
-		for i := range tokens {
-			requests = append(requests, r.forToken(ctx, &tokens[i])...)
-		}
-		return requests
-	}
 }
 
 func (r *reconciler) dependingOn(ctx context.Context, namespace, dependency string) []reconcile.Request {

@@ -42,12 +42,7 @@ type decision struct {
 func decide(f facts) decision {
 	from := chooseSource(f)
 	token, hasToken := tokenToPublish(from, f.secrets)
-	d := decision{content: publish.Content{DeploymentID: token.DeploymentID, URL: from.url, Template: f.publication.Spec.SecretTemplate}}
-	if from.configuredID != "" && from.configuredID != token.DeploymentID && len(f.secrets.Published()) > 0 {
-		// The config has moved on, and its URL may be another Coder's. The Secret keeps
-		// the URL that goes with its token.
-		d.content.URL = nil
-	}
+	d := decision{content: publish.Content{DeploymentID: token.DeploymentID, URL: token.URL, Template: f.publication.Spec.SecretTemplate}}
 
 	published := f.secrets.Describe(d.content)
 	switch {
@@ -61,7 +56,7 @@ func decide(f facts) decision {
 	d.notReady = whyNotReady(f, published, d.status)
 	var badTemplate *problem.Problem
 	if hasToken {
-		// Without a token there may be no config, and so no URL for the template.
+		// Without a token there is no URL for the template.
 		badTemplate = f.secrets.CheckTemplate(d.content)
 	}
 	d.unhealthy = problem.Join(published.CheckConflict(), badTemplate, f.wanted.whyUnhealthy())
@@ -84,11 +79,31 @@ func decide(f facts) decision {
 // readers stay with the earlier OperatorToken, renewals included, until the new one
 // is ready. So a switch is one write, from a working token to a working token.
 func chooseSource(f facts) sourceToken {
-	wantedIsReady := f.wanted.current != nil && f.wanted.condition(xpv2.TypeReady) == nil
+	// The Secret's URL may be another Coder's, so the new token must bring its own.
+	wantedIsReady := f.wanted.current != nil && f.wanted.current.URL != nil && f.wanted.condition(xpv2.TypeReady) == nil
 	if wantedIsReady || f.followed.resource == nil {
 		return f.wanted
 	}
 	return f.followed
+}
+
+// splitCurrent picks an OperatorToken's current token from those that have their Secrets.
+//
+// Only the newest can be current, and only once the OperatorToken names it. A sync can set the
+// external name back, and the status can be lost, so either will do, and neither leads to an earlier token.
+func splitCurrent(t *v1alpha1.OperatorToken, tokens []secrets.TokenSecret) (current *secrets.TokenSecret, others []secrets.TokenSecret) {
+	if len(tokens) == 0 {
+		return nil, nil
+	}
+	tokens = slices.Clone(tokens)
+	slices.SortStableFunc(tokens, func(a, b secrets.TokenSecret) int { return b.IssuedAt.Compare(a.IssuedAt) })
+	id, at := tokens[0].Key.ID(), t.Status.AtProvider
+	// Its successor's Secret may have been deleted.
+	isReplaced := slices.ContainsFunc(at.Retiring, func(r v1alpha1.RetiringToken) bool { return r.ID == id })
+	if id == at.ID || id == meta.GetExternalName(t) && !isReplaced && !tokens[0].Terminating {
+		return &tokens[0], tokens[1:]
+	}
+	return nil, tokens
 }
 
 // tokenToPublish returns the source's current token. If there is none just now, the
@@ -185,7 +200,8 @@ func (s sourceToken) reportsAsValid(id string) bool {
 // hasLostItsGrant reports whether the OperatorToken has revoked its tokens for good.
 // It has then deleted its own published Secret, and a publication does the same.
 func (s sourceToken) hasLostItsGrant() bool {
-	return s.resource != nil && meta.GetExternalName(s.resource) == "" && s.condition(xpv2.TypeReady).Has(problem.NotGranted)
+	hasNoToken := s.resource != nil && meta.GetExternalName(s.resource) == "" && s.resource.Status.AtProvider.ID == ""
+	return hasNoToken && s.condition(xpv2.TypeReady).Has(problem.NotGranted)
 }
 
 // overlap returns how long an earlier name is kept.

@@ -30,7 +30,7 @@ func readySource(name string) sourceToken {
 	meta.SetExternalName(resource, key.ID())
 	resource.Spec.ManagementPolicies = v1alpha1.ManagementPolicies{xpv2.ManagementActionAll}
 	resource.SetConditions(conditions.FromProblem(xpv2.TypeReady, nil), conditions.FromProblem(v1alpha1.TypeHealthy, nil))
-	return sourceToken{name: name, resource: resource, current: &secrets.TokenSecret{Key: key, Owner: name, DeploymentID: "of-" + name}, url: new("")}
+	return sourceToken{name: name, resource: resource, current: &secrets.TokenSecret{Key: key, Owner: name, DeploymentID: "of-" + name, URL: new("")}}
 }
 
 func (s sourceToken) notReadyBecause(why problem.Reason) sourceToken {
@@ -112,7 +112,7 @@ func TestWhichTokenIsPublished(t *testing.T) {
 
 func TestTheURLSwitchesWithTheToken(t *testing.T) {
 	a, b := readySource("a"), readySource("b")
-	a.url, b.url = new("https://a.example.org"), new("https://b.example.org")
+	a.current.URL, b.current.URL = new("https://a.example.org"), new("https://b.example.org")
 	api := fake.NewClientBuilder().Build()
 	f := newFacts(a)
 	wantURL := func(want string) {
@@ -122,14 +122,12 @@ func TestTheURLSwitchesWithTheToken(t *testing.T) {
 			t.Errorf("the URL is %s, want %s", got, want)
 		}
 	}
-	wantURL(*a.url)
+	wantURL(*a.current.URL)
 
-	// Both OperatorTokens now use b's config.
 	f.wanted, f.followed = b.notReadyBecause(problem.UserConflict), a
-	f.followed.url, f.followed.configuredID = b.url, "of-b"
-	wantURL(*a.url)
+	wantURL(*a.current.URL)
 	f.wanted = b
-	wantURL(*b.url)
+	wantURL(*b.current.URL)
 }
 
 func TestOnlyANewComposedPublicationKeepsQuietAboutItsWait(t *testing.T) {
@@ -146,6 +144,35 @@ func TestOnlyANewComposedPublicationKeepsQuietAboutItsWait(t *testing.T) {
 		d := decide(facts{now: now, publication: p, wanted: sourceToken{name: "a"}, secrets: publish.Owned{Owner: publish.Owner{ControlPlane: tc.plane}}})
 		if d.quiet != tc.quiet || d.wake.IsZero() == tc.quiet {
 			t.Errorf("%s: quiet is %t until %s, want %t", name, d.quiet, d.wake, tc.quiet)
+		}
+	}
+}
+
+func TestAnEarlierTokenNeverBecomesCurrentAgain(t *testing.T) {
+	old, next := secrets.TokenSecret{Key: coder.GenerateKey(), IssuedAt: now}, secrets.TokenSecret{Key: coder.GenerateKey(), IssuedAt: now.Add(time.Hour)}
+	revoked := old
+	revoked.Terminating = true
+	for name, tc := range map[string]struct {
+		externalName, inStatus, retiring string
+		tokens                           []secrets.TokenSecret
+		want                             string
+	}{
+		"ASyncSetsTheNameBack":   {old.Key.ID(), next.Key.ID(), "", []secrets.TokenSecret{revoked, next}, next.Key.ID()},
+		"ASyncRemovesTheName":    {"", next.Key.ID(), "", []secrets.TokenSecret{next}, next.Key.ID()},
+		"TheStatusIsLost":        {next.Key.ID(), "", "", []secrets.TokenSecret{old, next}, next.Key.ID()},
+		"BothAreBehind":          {old.Key.ID(), old.Key.ID(), "", []secrets.TokenSecret{old, next}, ""},
+		"TheNewSecretIsDeleted":  {old.Key.ID(), "", old.Key.ID(), []secrets.TokenSecret{old}, ""},
+		"OnlyARevokedOneIsNamed": {old.Key.ID(), "", "", []secrets.TokenSecret{revoked}, ""},
+	} {
+		resource := &v1alpha1.OperatorToken{}
+		meta.SetExternalName(resource, tc.externalName)
+		resource.Status.AtProvider = v1alpha1.OperatorTokenObservation{ID: tc.inStatus, Retiring: []v1alpha1.RetiringToken{{ID: tc.retiring}}}
+		var got string
+		if current, _ := splitCurrent(resource, tc.tokens); current != nil {
+			got = current.Key.ID()
+		}
+		if got != tc.want {
+			t.Errorf("%s: the current token is %q, want %q", name, got, tc.want)
 		}
 	}
 }

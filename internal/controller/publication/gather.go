@@ -13,8 +13,6 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/problem"
-	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
@@ -38,15 +36,10 @@ type sourceToken struct {
 	name string
 	// resource is nil if there is no such OperatorToken.
 	resource *v1alpha1.OperatorToken
-	// current is the token in the resource's external name. It is nil if there is
-	// none, or if that token's Secret is gone.
+	// current is the token to publish, or nil.
 	current *secrets.TokenSecret
 	// others are the resource's tokens that still have their Secrets.
 	others []secrets.TokenSecret
-	// url is nil if the resource's config is missing, or does not grant it.
-	url *string
-	// configuredID is the Coder deployment that the config leads to, if that is known.
-	configuredID string
 }
 
 // A gatherer reads a publication's facts. It writes nothing.
@@ -69,7 +62,7 @@ func (g gatherer) gather(ctx context.Context, name types.NamespacedName) (facts,
 	if f.secrets, err = g.readSecrets(ctx, p); err != nil {
 		return facts{}, err
 	}
-	if f.wanted, err = g.readSource(ctx, p.Namespace, string(p.Spec.TokenRef.Name)); err != nil {
+	if f.wanted, err = g.readSource(ctx, f.secrets, string(p.Spec.TokenRef.Name)); err != nil {
 		return facts{}, err
 	}
 	followedName, err := g.followedName(ctx, p, f.secrets)
@@ -78,7 +71,7 @@ func (g gatherer) gather(ctx context.Context, name types.NamespacedName) (facts,
 	}
 	f.followed = f.wanted
 	if followedName != f.wanted.name {
-		if f.followed, err = g.readSource(ctx, p.Namespace, followedName); err != nil {
+		if f.followed, err = g.readSource(ctx, f.secrets, followedName); err != nil {
 			return facts{}, err
 		}
 	}
@@ -118,45 +111,45 @@ func (g gatherer) followedName(ctx context.Context, p *v1alpha1.TokenPublication
 	return p.Status.TokenName, nil
 }
 
-func (g gatherer) readSource(ctx context.Context, namespace, name string) (sourceToken, error) {
+func (g gatherer) readSource(ctx context.Context, own publish.Owned, name string) (sourceToken, error) {
 	s := sourceToken{name: name}
 	if name == "" {
 		return s, nil
 	}
 	resource := &v1alpha1.OperatorToken{}
-	if err := g.reader().Get(ctx, types.NamespacedName{Namespace: namespace, Name: name}, resource); err != nil {
+	if err := g.reader().Get(ctx, types.NamespacedName{Namespace: own.Owner.Namespace, Name: name}, resource); err != nil {
 		return s, client.IgnoreNotFound(fmt.Errorf("cannot get OperatorToken %q: %w", name, err))
 	}
 	s.resource = resource
 
 	tokenSecrets, err := publish.ReadCached(ctx, g.cache, publish.OwnerOf(v1alpha1.OperatorTokenKind, resource, ""))
-	currentID := meta.GetExternalName(resource)
-	if err == nil && g.fresh != nil && coder.IsTokenID(currentID) {
-		tokenSecrets, err = tokenSecrets.Read(ctx, g.fresh, []string{secrets.TokenName(name, currentID)})
+	if err == nil && g.fresh != nil {
+		tokenSecrets, err = tokenSecrets.Read(ctx, g.fresh, secretsOfLatestTokens(resource, own, tokenSecrets))
 	}
-	if err != nil {
-		return s, err
-	}
+	var tokens []secrets.TokenSecret
 	for _, secret := range tokenSecrets.All() {
-		t, ok := secrets.ReadTokenSecret(secret)
-		switch {
-		case !ok:
-		case t.Key.ID() == currentID:
-			s.current = &t
-		default:
-			s.others = append(s.others, t)
+		if t, ok := secrets.ReadTokenSecret(secret); ok {
+			tokens = append(tokens, t)
 		}
 	}
+	s.current, s.others = splitCurrent(resource, tokens)
+	return s, err
+}
 
-	config, err := providerconfig.ForToken(ctx, g.cache, resource)
-	if problem.From(err) != nil {
-		// The OperatorToken reports that, and the publication repeats it.
-		return s, nil //nolint:nilerr // A config that cannot be used is a fact.
+// secretsOfLatestTokens returns the names of the Secrets that the current token may be in. The cache
+// may lack even the one that has just been published.
+func secretsOfLatestTokens(t *v1alpha1.OperatorToken, own, cached publish.Owned) []string {
+	ids := []string{meta.GetExternalName(t), t.Status.AtProvider.ID}
+	for _, published := range own.Published() {
+		if id := secretcache.TokenID(published); cached.Get(secrets.TokenName(t.Name, id)) == nil {
+			ids = append(ids, id)
+		}
 	}
-	if err != nil {
-		return s, err
+	var names []string
+	for _, id := range coder.SortedSet(ids) {
+		if coder.IsTokenID(id) {
+			names = append(names, secrets.TokenName(t.Name, id))
+		}
 	}
-	s.url = new(string(config.Spec.URL))
-	s.configuredID = config.Status.DeploymentID
-	return s, nil
+	return names
 }

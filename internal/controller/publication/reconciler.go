@@ -9,7 +9,6 @@ import (
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -41,7 +40,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if !isActive(f.publication) {
 		r.Secrets.Untrack(waker)
 		writer.Repairs.Forget()
-		return reconcile.Result{}, nil
+		return reconcile.Result{}, r.finalize(ctx, writer, f.publication)
 	}
 
 	f, d, failure := r.publish(ctx, writer, f)
@@ -66,15 +65,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 // isActive reports whether a publication is to be reconciled. p is nil if it is gone.
-//
-// Someone's finalizer can keep a deleted publication, and with it the Secret, for a long
-// time. The Secret follows the token until the garbage collector turns to it.
 func isActive(p *v1alpha1.TokenPublication) bool {
-	if p == nil || meta.IsPaused(p) {
-		return false
-	}
-	isBeingCollected := meta.FinalizerExists(p, metav1.FinalizerDeleteDependents) || meta.FinalizerExists(p, metav1.FinalizerOrphanDependents)
-	return !meta.WasDeleted(p) || !isBeingCollected
+	return p != nil && !meta.IsPaused(p) && !isEnding(p)
 }
 
 // publish brings the Secrets up to date, starting from cached facts. It returns the last
@@ -82,7 +74,8 @@ func isActive(p *v1alpha1.TokenPublication) bool {
 func (r *reconciler) publish(ctx context.Context, writer publish.Writer, cached facts) (facts, decision, error) {
 	d := decide(cached)
 	if d.changes.Empty() && !mayBeStale(cached.publication) {
-		return cached, d, nil
+		// A publication that was created again finds its shared Secret up to date.
+		return cached, d, r.addFinalizer(ctx, cached)
 	}
 
 	// A stale OperatorToken could name an earlier token, whose overlap has begun.
@@ -92,6 +85,9 @@ func (r *reconciler) publish(ctx context.Context, writer publish.Writer, cached 
 	}
 	if !isActive(f.publication) {
 		return f, d, nil
+	}
+	if err := r.addFinalizer(ctx, f); err != nil {
+		return f, d, err
 	}
 	return write(ctx, writer, f, decide(f))
 }

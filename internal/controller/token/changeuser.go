@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -26,7 +27,12 @@ const byUser = "user"
 
 func userOf(o client.Object) []string {
 	t := o.(*v1alpha1.OperatorToken) //nolint:forcetypeassert // An index sees one kind.
-	return []string{strings.ToLower(t.Spec.ForProvider.User.Name)}
+	return []string{strings.ToLower(cmp.Or(providerconfig.AskedBy(t).Name, reportedUser(t).Name))}
+}
+
+// reportedUser has only the name of the user in a resource's status.
+func reportedUser(t *v1alpha1.OperatorToken) coder.User {
+	return coder.User{Name: ptr.Deref(t.Status.AtProvider.User, v1alpha1.ObservedUser{}).Name}
 }
 
 // changeUser makes the plan's change of the user. A refusal is a fact and not an error,
@@ -66,19 +72,22 @@ func (g gatherer) checkRivals(ctx context.Context, s snapshot, change *plan.User
 	if !change.IsTakeover {
 		return nil
 	}
-	var sameUser v1alpha1.OperatorTokenList
-	if err := g.collector.Cache.List(ctx, &sameUser, client.MatchingFields{byUser: userOf(s.resource)[0]}, client.UnsafeDisableDeepCopy); err != nil {
-		return fmt.Errorf("cannot list the OperatorTokens of the user: %w", err)
+	var candidates []v1alpha1.OperatorToken
+	// One that leaves its user to a grant, and has no status yet, is listed under no name.
+	for _, name := range []string{strings.ToLower(change.To.Name), ""} {
+		var list v1alpha1.OperatorTokenList
+		if err := g.collector.Cache.List(ctx, &list, client.MatchingFields{byUser: name}, client.UnsafeDisableDeepCopy); err != nil {
+			return fmt.Errorf("cannot list the OperatorTokens of the user: %w", err)
+		}
+		candidates = append(candidates, list.Items...)
 	}
 	var rivals []record.Resource
-	for i := range sameUser.Items {
-		t := &sameUser.Items[i]
+	for i := range candidates {
+		t := &candidates[i]
 		mayMint := !meta.WasDeleted(t) && collector.StandingOf(t, record.Record{}) == keys.Attended && t.Annotations[v1alpha1.AnnotationRetire] != "true"
-		if !mayMint || providerconfig.User(t.Spec.ForProvider.User).Equal(change.To) {
-			continue
-		}
-		config, err := providerconfig.ForToken(ctx, g.collector.Cache, t)
-		if err == nil && config.PoolName(ctx, g.collector.Secrets) == s.Facts.Configured.Connection.PoolName() {
+		config, asks, err := providerconfig.ForToken(ctx, g.collector.Cache, t, reportedUser(t))
+		isRival := mayMint && err == nil && t.UID != s.resource.UID && strings.EqualFold(asks.Name, change.To.Name) && !asks.Equal(change.To)
+		if isRival && config.PoolName(ctx, g.collector.Secrets) == s.Facts.Configured.Connection.PoolName() {
 			rivals = append(rivals, collector.IdentityOf(t))
 		}
 	}
@@ -107,8 +116,8 @@ func (g gatherer) claimOn(ctx context.Context, s snapshot, row coder.Row) (plan.
 		}
 
 		claim.Record = &r
-		if _, err := providerconfig.ForToken(ctx, cache, owner); err == nil {
-			claim.Asks = new(providerconfig.User(owner.Spec.ForProvider.User))
+		if _, asks, err := providerconfig.ForToken(ctx, cache, owner, r.User); err == nil {
+			claim.Asks = &asks
 		}
 		grantors, err := providerconfig.GetGrantors(ctx, cache, r.Grantors())
 		claim.Grants = grantors.Grants()

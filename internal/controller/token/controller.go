@@ -71,7 +71,7 @@ func (r *reconciler) scheduling(ctx context.Context, o client.Object) reconcile.
 	switch {
 	case saved != nil:
 		scheduling.Database = saved.LastPoolName()
-	case config != nil && config.CheckGranted(t.Namespace, providerconfig.User(t.Spec.ForProvider.User)) == nil:
+	case config != nil && config.Admits(t.Namespace, providerconfig.AskedBy(t)):
 		scheduling.Database = config.PoolName(ctx, r.collector.Secrets)
 	}
 	return scheduling

@@ -14,6 +14,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 )
 
 // A deletion hands the resource's keys to the collector, and waits for two things: that the
@@ -102,12 +103,14 @@ type finalizer struct {
 func (f finalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error {
 	t := o.(*v1alpha1.OperatorToken) //nolint:forcetypeassert // The controller has one kind.
 	e := f.reconciler.newExternal(t)
+	finish := e.leaveSharedSecrets
 	if !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete) {
-		if err := e.leaveTokens(ctx, t); conditions.IsRace(err) {
-			return err
-		} else if err != nil {
-			return e.fail(err)
-		}
+		finish = e.leaveTokens
+	}
+	if err := finish(ctx, t); conditions.IsRace(err) {
+		return err
+	} else if err != nil {
+		return e.fail(err)
 	}
 	if err := showOtherFinalizers(ctx, f.reconciler.collector.Cache, o); err != nil {
 		return client.IgnoreNotFound(err)
@@ -117,6 +120,15 @@ func (f finalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error
 		e.attendUntilGone(ctx, t, conditions.Explain(err))
 	}
 	return err
+}
+
+// leaveSharedSecrets takes the revoked token out of the Secrets that outlast the resource.
+func (e *external) leaveSharedSecrets(ctx context.Context, resource *v1alpha1.OperatorToken) error {
+	owned, err := publish.ReadCached(ctx, e.collector.Cache, publish.OwnerOf(v1alpha1.OperatorTokenKind, resource, ""))
+	if err != nil {
+		return err
+	}
+	return publish.Writer{API: e.collector.API}.LeaveShared(ctx, owned)
 }
 
 // leaveTokens waits for no database. What is owed already stays in the record.

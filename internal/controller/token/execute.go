@@ -132,7 +132,7 @@ func (e executor) confirmCopies(ctx context.Context, s snapshot, _ plan.Plan) (s
 }
 
 func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
-	conn := s.Facts.Configured.Connection
+	conn := p.Home
 	steps := p.Mint.Steps(coder.GenerateKey())
 	s, err := e.saveRecord(ctx, s, steps.Record, p.Abandoned)
 	if err != nil {

@@ -89,7 +89,7 @@ func specOf(resource *v1alpha1.OperatorToken) (keys.Spec, error) {
 	params := resource.Spec.ForProvider
 	timings, err := providerconfig.Timings(params.TokenSettings)
 	return keys.Spec{
-		Access:           coder.Access{User: providerconfig.User(params.User), Scopes: params.Scopes, AllowList: params.AllowList},
+		Access:           coder.Access{User: providerconfig.AskedBy(resource), Scopes: params.Scopes, AllowList: params.AllowList},
 		Timings:          timings,
 		ConfigKind:       resource.Spec.ProviderConfigRef.Kind,
 		ConfigName:       string(resource.Spec.ProviderConfigRef.Name),
@@ -188,9 +188,9 @@ func (g gatherer) confirmCopies(ctx context.Context, s snapshot) (snapshot, erro
 	return s.withCopies(labelled.Items, true), nil
 }
 
-// checkAccess asks the configured database about the access of the next token.
+// checkAccess asks the database about the access of the next token.
 func (g gatherer) checkAccess(ctx context.Context, s snapshot, p plan.Plan) snapshot {
-	err := g.collector.Database.Check(ctx, s.Facts.Configured.Connection, p.Record.DeploymentID, p.Access)
+	err := g.collector.Database.Check(ctx, p.Home, p.Record.DeploymentID, p.Access)
 	s.attempts.AccessCheck = &plan.Check{Problem: problem.From(err)}
 	return s
 }

@@ -1,6 +1,7 @@
 package token
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -91,16 +92,32 @@ func (s snapshot) describeTokenSecret(stored *corev1.Secret, token secrets.Token
 }
 
 func (s snapshot) renderTokenSecret(t keys.TokenSecret) *corev1.Secret {
-	return s.secrets.Owner.RenderToken(secrets.TokenSecret{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt}, s.resource.Spec.SecretTemplate)
+	token := secrets.TokenSecret{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt, URL: s.url()}
+	return s.secrets.Owner.RenderToken(token, s.resource.Spec.SecretTemplate)
 }
 
 // content returns what the published Secret has besides the token.
 func (s snapshot) content(deploymentID string) publish.Content {
-	content := publish.Content{DeploymentID: deploymentID, Template: s.resource.Spec.SecretTemplate}
-	if s.Config != nil {
-		content.URL = new(string(s.Config.Spec.URL))
+	return publish.Content{DeploymentID: deploymentID, URL: s.url(), Template: s.resource.Spec.SecretTemplate}
+}
+
+// url returns the URL that goes with the resource's tokens, or nil if that is not known.
+//
+// The config's url may be another Coder's while the config does not lead to the tokens' own. Readers
+// would then send their token there. So the tokens' Secrets remember the last URL that was right.
+func (s snapshot) url() *string {
+	f := s.Facts
+	leadsHere := s.Config != nil && f.Configured.WhyUnavailable(cmp.Or(f.Record.DeploymentID, f.Spec.DeploymentID)) == nil
+	if leadsHere && f.Unverified == nil && !s.Config.HasNewURL() {
+		return new(string(s.Config.Spec.URL))
 	}
-	return content
+	var newest secrets.TokenSecret
+	for _, stored := range s.secrets.All() {
+		if t, ok := secrets.ReadTokenSecret(stored); ok && t.URL != nil && !t.IssuedAt.Before(newest.IssuedAt) {
+			newest = t
+		}
+	}
+	return newest.URL
 }
 
 // tokenIDs returns the ID of every token that anything in the snapshot mentions.

@@ -98,6 +98,11 @@ func reportedTokens(t *v1alpha1.OperatorToken) keys.Reported {
 	return reported
 }
 
+// maxListedHolders keeps a status writable, however many copies of a Secret there are.
+const maxListedHolders = 64
+
+func someHolders(holders []string) []string { return holders[:min(len(holders), maxListedHolders)] }
+
 // observation returns status.atProvider. last is the stored one.
 func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.OperatorTokenObservation {
 	report := d.plan.Report
@@ -109,11 +114,11 @@ func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.Op
 		RenewBefore:        string(v1alpha1.NewDuration(report.Timings.RenewBefore)),
 		Overlap:            string(v1alpha1.NewDuration(report.Timings.Overlap)),
 	}
-	if published := d.snapshot.secrets.Get(d.snapshot.secrets.Owner.WantedName); published != nil {
-		o.SecretUID = published.UID
+	if published := d.snapshot.secrets.Published(); len(published) > 0 && published[0].Name == d.snapshot.secrets.Owner.WantedName {
+		o.SecretUID = published[0].UID
 	}
 	for _, t := range report.Retiring {
-		o.Retiring = append(o.Retiring, v1alpha1.RetiringToken{ID: t.ID, RevokeAfter: conditions.StatusTime(t.RevokeAfter), HeldBy: t.HeldBy})
+		o.Retiring = append(o.Retiring, v1alpha1.RetiringToken{ID: t.ID, RevokeAfter: conditions.StatusTime(t.RevokeAfter), HeldBy: someHolders(t.HeldBy)})
 	}
 
 	current := report.Current
@@ -121,7 +126,7 @@ func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.Op
 		return o
 	}
 	o.ID = current.ID
-	o.HeldBy = current.HeldBy
+	o.HeldBy = someHolders(current.HeldBy)
 	o.CreatedAt = conditions.StatusTime(current.CreatedAt)
 	o.ExpiresAt = conditions.StatusTime(current.ExpiresAt)
 	o.RenewalTime = conditions.StatusTime(current.RenewsAt)

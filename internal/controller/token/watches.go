@@ -75,13 +75,16 @@ func (w watches) forLedger(ctx context.Context, page client.Object) []reconcile.
 }
 
 func (w watches) forProviderConfig(ctx context.Context, config client.Object) []reconcile.Request {
-	return w.referringTo(ctx, v1alpha1.ProviderConfigKind, config)
+	return w.forConfig(ctx, v1alpha1.ProviderConfigKind, config)
 }
 
-// forClusterProviderConfig also returns the resources that name another config by
-// now, but still have tokens that this one granted.
 func (w watches) forClusterProviderConfig(ctx context.Context, config client.Object) []reconcile.Request {
-	requests := w.referringTo(ctx, v1alpha1.ClusterProviderConfigKind, config)
+	return w.forConfig(ctx, v1alpha1.ClusterProviderConfigKind, config)
+}
+
+// forConfig also returns the resources that name another config by now, but still have tokens under this one.
+func (w watches) forConfig(ctx context.Context, kind string, config client.Object) []reconcile.Request {
+	requests := w.referringTo(ctx, kind, config)
 	for _, r := range w.RecordsConcernedBy(ctx, config) {
 		requests = append(requests, reconcile.RequestFor(r.Namespace, r.Name))
 	}

@@ -41,10 +41,13 @@ func (w Waker) Name() types.NamespacedName { return w.name }
 // Now asks for a reconcile.
 func (w Waker) Now() { w.After(0) }
 
+// longestWait keeps a time such as the year 9999 from overflowing the work queue's arithmetic.
+const longestWait = 24 * time.Hour
+
 // After asks for a reconcile in d at the latest. The work queue forgets this
 // request if the resource is reconciled sooner, so each reconcile must ask again.
 func (w Waker) After(d time.Duration) {
 	if queue := w.queue.queue.Load(); queue != nil {
-		(*queue).AddAfter(reconcile.Request{NamespacedName: w.name}, d)
+		(*queue).AddAfter(reconcile.Request{NamespacedName: w.name}, min(d, longestWait))
 	}
 }

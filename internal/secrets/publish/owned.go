@@ -161,11 +161,16 @@ func (o Owned) All() []*corev1.Secret {
 
 // Published returns the published Secrets, the one with the wanted name first.
 func (o Owned) Published() []*corev1.Secret {
-	published := slices.DeleteFunc(o.All(), isTokenSecret)
+	published := slices.DeleteFunc(o.All(), func(s *corev1.Secret) bool { return isTokenSecret(s) || hasNothingOfOurs(s) })
 	if i := slices.Index(published, o.Get(o.Owner.WantedName)); i > 0 {
 		published[0], published[i] = published[i], published[0]
 	}
 	return published
+}
+
+// Shared returns the published Secrets that also have keys of someone else's.
+func (o Owned) Shared() []*corev1.Secret {
+	return slices.DeleteFunc(o.Published(), func(s *corev1.Secret) bool { return len(othersData(s)) == 0 })
 }
 
 // Conflicting returns the name of the Secret that is in the way, if there is one.

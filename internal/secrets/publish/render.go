@@ -9,6 +9,10 @@ package publish
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -26,7 +30,7 @@ import (
 // Content is what a published Secret has besides the token.
 type Content struct {
 	DeploymentID string
-	// URL is nil while the config cannot be read. The Secrets then keep the URL that they have.
+	// URL is nil if it is not known. The Secrets then keep the URL that they have.
 	URL      *string
 	Template v1alpha1.SecretTemplate
 }
@@ -39,6 +43,9 @@ func (o Owner) RenderToken(t secrets.TokenSecret, template v1alpha1.SecretTempla
 	s := o.newSecret(secrets.TokenName(o.Name, t.Key.ID()), v1alpha1.RoleToken, t.Key, t.DeploymentID)
 	s.Immutable = new(true)
 	s.Annotations[v1alpha1.AnnotationIssuedAt] = t.IssuedAt.UTC().Format(time.RFC3339Nano)
+	if t.URL != nil {
+		s.Annotations[v1alpha1.AnnotationURL] = *t.URL
+	}
 	addMetadata(s, v1alpha1.SecretTemplate{Labels: template.Labels})
 	return s
 }
@@ -50,7 +57,6 @@ func (o Owned) renderPublished(content Content, w naming.Write) *corev1.Secret {
 	if !w.ReplacedAt.IsZero() {
 		s.Annotations[v1alpha1.AnnotationReplacedAt] = w.ReplacedAt.UTC().Format(time.RFC3339Nano)
 	}
-	addMetadata(s, content.Template)
 
 	values := o.values(content, w.Key)
 	s.Data[v1alpha1.KeyCoderSessionToken] = w.Key.Reveal()
@@ -61,7 +67,33 @@ func (o Owned) renderPublished(content Content, w naming.Write) *corev1.Secret {
 	data, _ := renderData(content.Template.Data, values) // CheckTemplate reports the problem.
 	maps.Copy(s.Data, data)
 	keepValuesOfBadTemplates(s, o.Get(w.Name), content.Template.Data)
+	addMetadata(s, content.Template)
+	markContent(s, o.Get(w.Name))
 	return s
+}
+
+// markContent tells TokenConsumers when the keys have changed under the same token. It compares with
+// what the provider last wrote, so that the repair of someone's edit restarts nothing. stored may be nil.
+func markContent(rendered, stored *corev1.Secret) {
+	content := digestOf(rendered.Data)
+	rendered.Annotations[v1alpha1.AnnotationContent] = content
+	if stored == nil || stored.Labels[v1alpha1.LabelTokenID] != rendered.Labels[v1alpha1.LabelTokenID] {
+		return
+	}
+	// Without the annotation, the keys themselves are the best evidence.
+	before := cmp.Or(stored.Annotations[v1alpha1.AnnotationContent], digestOf(ownData(stored)))
+	if before != content || stored.Annotations[v1alpha1.AnnotationRevised] == "true" {
+		rendered.Annotations[v1alpha1.AnnotationRevised] = "true"
+	}
+}
+
+// digestOf covers the token too, so it cannot be used to guess the other values.
+func digestOf(data map[string][]byte) string {
+	hash := sha256.New()
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		_, _ = fmt.Fprintf(hash, "%s=%q;", key, data[key]) // A hash accepts every write.
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:6])
 }
 
 // keepValuesOfBadTemplates keeps a typo in a template from taking a working key away
@@ -89,7 +121,7 @@ func (o Owned) values(content Content, key coder.Key) values {
 	if content.URL != nil {
 		v.url = *content.URL
 	} else if published := o.Published(); len(published) > 0 {
-		v.url = string(published[0].Data[v1alpha1.KeyURL])
+		v.url = string(ownData(published[0])[v1alpha1.KeyURL])
 	}
 	return v
 }
@@ -123,7 +155,7 @@ func (o Owner) newSecret(name, role string, key coder.Key, deploymentID string) 
 func addMetadata(s *corev1.Secret, template v1alpha1.SecretTemplate) {
 	addMissing(s.Labels, template.Labels)
 	addMissing(s.Annotations, template.Annotations)
-	if keys := templateKeys(template); keys != "" {
+	if keys := templateKeys(template, s.Data); keys != "" {
 		s.Annotations[v1alpha1.AnnotationTemplateKeys] = keys
 	}
 }

@@ -21,9 +21,11 @@ import (
 // not even the standard keys could be written.
 const maxRenderedSize = 256 << 10
 
-var standardKeys = []string{
-	v1alpha1.KeyToken, v1alpha1.KeyTokenID, v1alpha1.KeyDeploymentID, v1alpha1.KeyCoderSessionToken, v1alpha1.KeyURL, v1alpha1.KeyCoderURL,
-}
+// standardKeys are the keys that the provider writes without a template.
+var standardKeys = append([]string{v1alpha1.KeyURL, v1alpha1.KeyCoderURL}, keysOfAToken...)
+
+// keysOfAToken are those that every published Secret has.
+var keysOfAToken = []string{v1alpha1.KeyToken, v1alpha1.KeyTokenID, v1alpha1.KeyDeploymentID, v1alpha1.KeyCoderSessionToken}
 
 var errUnsupported = errors.New("only .token, .tokenID, .url, .deploymentID and toJson are supported, as in {{ .url | toJson }}")
 
@@ -46,7 +48,7 @@ func renderData(templates map[string]v1alpha1.DataTemplate, v values) (map[strin
 			err = fmt.Errorf("the keys together must not be larger than %d KiB", maxRenderedSize>>10)
 		}
 		if err != nil {
-			firstProblem = cmp.Or(firstProblem, problem.New(problem.InvalidTemplate, "cannot render the key %q of secretTemplate.data: %v", key, err))
+			firstProblem = cmp.Or(firstProblem, problem.New(problem.InvalidTemplate, "cannot render the key %q of secretTemplate.data: %v", problem.Shorten(key, validation.DNS1123SubdomainMaxLength), err))
 			continue
 		}
 		data[key] = []byte(value)
@@ -63,7 +65,7 @@ func renderKey(key, text string, v values) (string, error) {
 		return "", errors.New("the provider writes that key itself; choose another name")
 	}
 	if len(validation.IsConfigMapKey(key)) > 0 {
-		return "", errors.New("a key may have only letters, digits, -, _ and dots")
+		return "", errors.New("a key may have only letters, digits, -, _ and dots, and at most 253 of them")
 	}
 
 	tree := parse.New(key)

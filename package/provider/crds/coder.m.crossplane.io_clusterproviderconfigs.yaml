@@ -216,6 +216,11 @@ spec:
                 items:
                   description: A Grant lets namespaces have tokens.
                   properties:
+                    anyUser:
+                      description: |-
+                        If true, these namespaces may have tokens of any user, owners too. Each token must
+                        then write its user out.
+                      type: boolean
                     maxDuration:
                       description: |-
                         The longest life of a new token under this grant, at least 30s. A longer duration is
@@ -240,8 +245,9 @@ spec:
                       x-kubernetes-list-type: atomic
                     user:
                       description: |-
-                        The only user for which these namespaces may have tokens. The name, type, roles and
-                        organizations must all match. If unset, any user is allowed, owners too.
+                        The only user for which these namespaces may have tokens. A token that lists no roles
+                        gets this user, and follows its edits. One that lists roles must match the name, type,
+                        roles and organizations. Set either this or anyUser.
                       properties:
                         name:
                           default: crossplane-operator
@@ -287,10 +293,9 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         roles:
-                          default:
-                          - owner
-                          description: Site-wide roles, such as owner, template-admin,
-                            user-admin or auditor.
+                          description: |-
+                            Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for
+                            none. They are required, except in a token that takes its user from a grant.
                           items:
                             maxLength: 64
                             minLength: 1
@@ -312,6 +317,13 @@ spec:
                   - namespaces
                   type: object
                   x-kubernetes-validations:
+                  - fieldPath: .anyUser
+                    message: 'set either user or anyUser: true'
+                    rule: '!has(self.anyUser) || self.anyUser != has(self.user)'
+                  - fieldPath: .user.roles
+                    message: 'a user must list its roles: write roles: [] for none,
+                      or roles: [owner] for an owner'
+                    rule: '!has(self.user) || has(self.user.roles)'
                   - fieldPath: .maxDuration
                     message: maxDuration must be at least 30s
                     rule: '!has(self.maxDuration) || !self.maxDuration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
@@ -322,6 +334,22 @@ spec:
                 maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: 'each grant must have a user, or anyUser: true, which allows
+                    owners too'
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() || !self.exists(g, !has(g.user) && !has(g.anyUser))
+                - message: 'each grant must have a user, or anyUser: true, which allows
+                    owners too'
+                  rule: size(self.filter(g, !has(g.user) && !has(g.anyUser))) <= size(oldSelf.filter(o,
+                    !has(o.user) && !has(o.anyUser)))
+                - message: 'each grant must have a user, or anyUser: true, which allows
+                    owners too'
+                  rule: oldSelf.exists(o, !has(o.user) && !has(o.anyUser) && '*' in
+                    o.namespaces) || !self.exists(g, !has(g.user) && !has(g.anyUser)
+                    && ('*' in g.namespaces || !oldSelf.exists(o, !has(o.user) &&
+                    !has(o.anyUser) && (size(g.namespaces) < size(o.namespaces) ||
+                    g.namespaces == o.namespaces))))
               reconciliationPolicy:
                 description: |-
                   How long to wait before a retry. By default it starts at 1s, and grows to 10s for a
@@ -368,8 +396,8 @@ spec:
                 x-kubernetes-list-type: atomic
               url:
                 description: |-
-                  The URL at which clients reach Coder. It is published beside the token. The
-                  provider never calls it.
+                  The URL at which clients reach Coder. It is published beside the token. The provider asks it
+                  which database Coder runs on when it changes, and without verifyURL also during a move.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -572,6 +600,11 @@ spec:
                   to the database.
                 format: int64
                 type: integer
+              url:
+                description: |-
+                  The url that goes with the database. It follows the spec, unless the Coder at the new url
+                  runs on another database.
+                type: string
             type: object
         required:
         - spec

@@ -183,11 +183,12 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   user:
-                    default: {}
                     description: |-
-                      The user that owns the token. Changing its name rotates the token. Changing its
-                      roles or organizations changes the user in Coder, once all the user's OperatorTokens
-                      ask for the same.
+                      The user that owns the token. Under a ClusterProviderConfig, leave it out or give only
+                      its name to get the user of the namespace's grant. Under any other config, leaving it
+                      out gives crossplane-operator, an owner of the site. Changing its name rotates the token.
+                      Changing its roles or organizations changes the user in Coder, once all the user's
+                      OperatorTokens ask for the same.
                     properties:
                       name:
                         default: crossplane-operator
@@ -230,10 +231,9 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       roles:
-                        default:
-                        - owner
-                        description: Site-wide roles, such as owner, template-admin,
-                          user-admin or auditor.
+                        description: |-
+                          Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for
+                          none. They are required, except in a token that takes its user from a grant.
                         items:
                           maxLength: 64
                           minLength: 1
@@ -414,6 +414,16 @@ spec:
                 - name
                 type: object
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .forProvider.user.roles
+              message: 'a user must list its roles: write roles: [] for none, or roles:
+                [owner] for an owner; under a ClusterProviderConfig, give only its
+                name to get the grant''s roles'
+              rule: '!has(self.forProvider.user) || has(self.forProvider.user.roles)
+                || has(self.providerConfigRef) && self.providerConfigRef.kind == ''ClusterProviderConfig''
+                && !has(self.forProvider.user.type) && size(self.forProvider.user.organizations)
+                == 1 && self.forProvider.user.organizations[0].name == ''default''
+                && !has(self.forProvider.user.organizations[0].roles)'
           status:
             default:
               observedGeneration: -1
@@ -445,7 +455,8 @@ spec:
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   heldBy:
-                    description: What holds the current token.
+                    description: What holds the current token. At most 64 holders
+                      are listed.
                     items:
                       type: string
                     type: array

@@ -231,8 +231,8 @@ spec:
                 x-kubernetes-list-type: atomic
               url:
                 description: |-
-                  The URL at which clients reach Coder. It is published beside the token. The
-                  provider never calls it.
+                  The URL at which clients reach Coder. It is published beside the token. The provider asks it
+                  which database Coder runs on when it changes, and without verifyURL also during a move.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -428,6 +428,11 @@ spec:
                   to the database.
                 format: int64
                 type: integer
+              url:
+                description: |-
+                  The url that goes with the database. It follows the spec, unless the Coder at the new url
+                  runs on another database.
+                type: string
             type: object
         required:
         - spec

@@ -44,7 +44,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          A TokenConsumer restarts a workload's pods when its token is replaced, and keeps the
+          A TokenConsumer restarts a workload's pods when its Secret changes, and keeps the
           old token valid until the last old pod is gone. With a podSelector it restarts
           nothing.
         properties:

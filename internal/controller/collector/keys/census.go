@@ -98,10 +98,16 @@ func (o Owner) Outranks(other Owner, id string) bool {
 // AllowsRolesOf reports whether this cluster has a token for exactly this user, or is about to
 // revoke it. A restore brings back revoked tokens together with old roles.
 func (k Knowledge) AllowsRolesOf(row coder.Row, user coder.User) bool {
-	if state := Classify(row, k).State; state == Owed || k.Owner == nil || state == Unmanaged {
+	state := Classify(row, k).State
+	if k.Owner == nil || state == Unmanaged {
 		return state == Owed
 	}
 	entry := k.Owner.Record.Token(row.ID)
+	// A team that has lost its grant must gain nothing, not even for a moment.
+	isWithdrawn := entry != nil && IsGrantWithdrawn(k.Owner.Record.Namespace, *entry, k.Owner.Grants)
+	if state == Owed && !isWithdrawn {
+		return true
+	}
 	isDropped := entry == nil && k.Owner.Record.SecretUID != ""
 	return isDropped || entry != nil && entry.User.Equal(user)
 }

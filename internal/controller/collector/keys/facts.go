@@ -16,6 +16,9 @@ type Facts struct {
 	Now      time.Time
 	Standing Standing
 	Spec     Spec
+	// RefusedEdit says why the resource does not get the user or the config that it now asks
+	// for, if so. Spec then has those that it had before.
+	RefusedEdit *problem.Problem
 
 	// Record is the resource's revocation record. If RecordUID is empty, the record is not
 	// saved: it has only the resource's identity, or was inherited from a predecessor.
@@ -28,7 +31,7 @@ type Facts struct {
 	// Recorded has a view for each endpoint in the record, in the same order. Before those come
 	// the copies to which a config that the resource no longer uses has moved on.
 	Recorded []EndpointView
-	// Unverified says why the config's verifyURL does not confirm Configured, if so.
+	// Unverified says why the config's Coder does not confirm Configured, if so.
 	Unverified *problem.Problem
 	// RetiredAddresses are those that the config says are gone for good.
 	RetiredAddresses []string

@@ -107,3 +107,18 @@ func TestOneDemotionTakesRolesInOrganizationsAndKeepsTheMemberships(t *testing.T
 	}
 	expect(t, "the demotions", got, []coder.UserChange{{From: raised, To: coder.User{Name: operator, Organizations: []coder.Membership{{Name: "first"}}}}})
 }
+
+func TestAnOrganizationThatAGrantDropsIsLeftAtOnce(t *testing.T) {
+	plain := coder.User{Name: operator, FollowsGrant: true}
+	member := plain
+	member.Organizations = []coder.Membership{{Name: "first"}}
+	w := newWorld(t, "a")
+	w.Spec.User, w.here.account(operator).User = member, member
+	w.grantor, w.Grants = "grantor", map[string]coder.Grants{"grantor": grantsOf(member)}
+	w.judge()
+
+	w.Spec.User, w.Grants = plain, map[string]coder.Grants{"grantor": grantsOf(plain)}
+	w.collect()
+	expect(t, "the keys", w.here.letters(), "a")
+	expect(t, "the organizations", len(w.here.account(operator).Organizations), 0)
+}

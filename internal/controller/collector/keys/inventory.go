@@ -32,6 +32,10 @@ type Inventory struct {
 
 	// AgreedUser is what the spec last asked for while the database agreed, or the zero User.
 	AgreedUser coder.User
+	// Home is where the next token would be minted, and for whom.
+	Home Home
+	// Overlap is the spec's, fitted to the life that a grant allows.
+	Overlap time.Duration
 
 	// Tokens are oldest first.
 	Tokens []*Token

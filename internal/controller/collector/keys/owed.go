@@ -131,7 +131,10 @@ func (j *judge) isRevokedInCoder(t *Token) bool {
 // So changing providerConfigRef neither saves a token nor revokes it. A config that has
 // been deleted has withdrawn nothing.
 func IsGrantWithdrawn(namespace string, t record.TokenEntry, grantsByConfig map[string]coder.Grants) bool {
-	return !AllAllow(grantsByConfig, t.Grantors, namespace, t.User)
+	return slices.ContainsFunc(t.Grantors, func(grantor string) bool {
+		grants, exists := grantsByConfig[grantor]
+		return exists && !grants.Keep(namespace, t.User)
+	})
 }
 
 // endOfVanishing returns when the tokens of a resource that has vanished are owed, or zero.
@@ -140,7 +143,7 @@ func (j *judge) endOfVanishing() time.Time {
 	if j.facts.Standing != Vanished {
 		return time.Time{}
 	}
-	return j.next.EndedAt.Add(j.facts.Spec.Overlap)
+	return j.next.EndedAt.Add(j.Overlap)
 }
 
 // findDueTokens finds the tokens to revoke now. One that nobody can have any more becomes owed.

@@ -2,6 +2,7 @@ package keys
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
@@ -20,6 +21,11 @@ func (j *judge) followUser() {
 	}
 	j.AgreedUser = j.lastAgreedUser()
 	account := f.Configured.User
+	for _, t := range j.Tokens {
+		// That needs no database. An edit of the grant must not revoke the token while that is down.
+		t.User.FollowsGrant = t.User.FollowsGrant || f.Spec.User.FollowsGrant && strings.EqualFold(t.User.Name, f.Spec.User.Name)
+	}
+	j.followDemotion()
 	if j.ConfigProblem != nil || !account.Matches(f.Spec.User) || j.IsUserEdited() {
 		return
 	}
@@ -34,6 +40,19 @@ func (j *judge) followUser() {
 			// From now on its grants judge the token by the roles that it has.
 			t.User = j.AgreedUser
 		}
+	}
+}
+
+// followDemotion notes that the user has lost what its grant no longer gives. A grant's edit takes
+// roles away at once, even while a move waits. It may have to wait to give the new ones.
+func (j *judge) followDemotion() {
+	active, asked := j.activeEndpoint(), j.facts.Spec.User
+	if active == nil || active.unavailable != nil || !asked.FollowsGrant || !j.AgreedUser.IsSameAccount(asked) {
+		return
+	}
+	account := active.AccountCreatedAs(asked.Name)
+	if lowered := j.AgreedUser.Within(asked); !account.Matches(j.AgreedUser) && account.Matches(lowered) {
+		j.AgreedUser = lowered
 	}
 }
 
@@ -62,20 +81,11 @@ func (inv *Inventory) IsUserEdited() bool {
 	return account.IsChangedBy(coder.UserChange{From: inv.AgreedUser, To: asked})
 }
 
-// UserToMintFor returns the unchanged user while an edit waits, if the config still grants that.
-func (inv *Inventory) UserToMintFor() coder.User {
-	f := inv.facts
-	if inv.IsUserEdited() && AllAllow(f.Grants, []string{f.Configured.Grantor}, f.Record.Namespace, inv.AgreedUser) {
-		return inv.AgreedUser
-	}
-	return f.Spec.User
-}
-
 // noteGrantors notes under which grants the tokens are being used.
 func (j *judge) noteGrantors() {
 	f := j.facts
 	for _, t := range j.Tokens {
-		if j.ConfigProblem == nil && !f.Standing.HasEnded() && t.User.Equal(j.UserToMintFor()) {
+		if j.ConfigProblem == nil && !f.Standing.HasEnded() && t.User.Equal(j.Home.MintFor) {
 			// The config grants that user, so it grants this token too.
 			t.Grantors = WithGrantor(t.Grantors, f.Configured.Grantor)
 		}
@@ -124,45 +134,53 @@ func (j *judge) demotions() []Demotion {
 	var demotions []Demotion
 	for _, e := range j.endpoints {
 		for _, t := range j.Tokens {
-			account := j.accountBeyondGrant(t, e)
+			account, allowed := j.accountBeyondGrant(t, e)
 			isPlanned := func(d Demotion) bool { return d.Account.ID == account.ID && d.Connection.Address() == e.address }
 			if account != nil && t.Owed == "" && !slices.ContainsFunc(demotions, isPlanned) {
-				demotions = append(demotions, demotionOf(account, t.User, e.Connection))
+				demotions = append(demotions, demotionOf(account, allowed, t.User, e.Connection))
 			}
 		}
 	}
 	return demotions
 }
 
-func demotionOf(account *coder.Account, agreed coder.User, conn coder.Connection) Demotion {
+func demotionOf(account *coder.Account, allowed, agreed coder.User, conn coder.Connection) Demotion {
 	limited := *account
-	limited.User = account.LimitedTo(agreed)
+	limited.User = account.LimitedTo(allowed)
+	limited.Organizations = slices.DeleteFunc(limited.Organizations, func(m coder.Membership) bool { return agreed.IsIn(m) && !allowed.IsIn(m) })
 	d := Demotion{UserChange: coder.UserChange{From: account.User, To: limited.User}, Connection: conn, Account: account}
-	if account.IsSameAccount(agreed) && !limited.Matches(agreed) {
+	if account.IsSameAccount(agreed) && !limited.Matches(agreed) && allowed.Equal(agreed) {
 		d.Agreed = &agreed
 	}
 	return d
 }
 
 // accountBeyondGrant returns the token's user at an endpoint if that has more roles than one of
-// the token's grantors allows, and otherwise nil.
-func (j *judge) accountBeyondGrant(t *Token, e *endpoint) *coder.Account {
-	row := t.rows[e]
+// the token's grantors allows, and otherwise nil. allowed is what to limit it to.
+func (j *judge) accountBeyondGrant(t *Token, e *endpoint) (account *coder.Account, allowed coder.User) {
+	row, namespace := t.rows[e], j.facts.Record.Namespace
 	if row == nil || !row.IsOfOurUser() || j.facts.Standing == Restored {
-		return nil
+		return nil, t.User
 	}
 	for _, grantor := range t.Grantors {
-		if grants, exists := j.facts.Grants[grantor]; exists && !grants.Cover(j.facts.Record.Namespace, row.User) {
-			return row.User
+		grants, exists := j.facts.Grants[grantor]
+		allowed = t.User
+		if supplied := grants.Supply(namespace, t.User.Name, t.User); len(supplied) > 0 && t.User.FollowsGrant {
+			allowed = supplied[0]
+		}
+		// Coder makes whoever creates an organization a member. So only one that the grant has dropped counts.
+		hasLostOrganization := len(row.User.OrganizationsToLeave(t.User, allowed)) > 0 && !grants.AllowAnyUser(namespace)
+		if exists && (hasLostOrganization || !grants.Cover(namespace, row.User)) {
+			return row.User, allowed
 		}
 	}
-	return nil
+	return nil, t.User
 }
 
 // exceedsGrantForGood reports whether the token has roles beyond its grant that cannot be taken away.
 func (j *judge) exceedsGrantForGood(t *Token) bool {
 	return slices.ContainsFunc(j.endpoints, func(e *endpoint) bool {
-		account := j.accountBeyondGrant(t, e)
+		account, _ := j.accountBeyondGrant(t, e)
 		return account != nil && (!account.IsProviderUser(t.User.Name) || slices.Contains(j.facts.CannotDemote, account.ID))
 	})
 }

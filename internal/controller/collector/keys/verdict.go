@@ -5,6 +5,7 @@
 //   - overlap.go: when a replaced token's overlap runs, and what holds the token
 //   - otherkeys.go: the part of the rule on a user's other keys
 //   - roles.go: which user a token has, and the roles that a grant takes away
+//   - home.go: where the resource's next token is minted, even while a move waits
 //   - adopt.go: how a token passes from one record to another
 //   - nextrecord.go: what the revocation record keeps, and what the ledger does after it
 //   - pending.go: what is said of keys that are not revoked yet
@@ -70,6 +71,7 @@ func Judge(f Facts) (Verdict, *Inventory) {
 	j := &judge{Inventory: takeInventory(f), next: f.Record}
 	j.noteStanding()
 	j.followUser()
+	j.findHome()
 	j.findOwedTokens()
 	j.findCurrent()
 	j.startOverlaps()

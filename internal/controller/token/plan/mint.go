@@ -21,7 +21,7 @@ const (
 	MintInterval = 5 * time.Second
 )
 
-// A Mint asks for a new token in the configured database. It has three steps, in
+// A Mint asks for a new token. It has three steps, in
 // this order: save the record, insert the row, and write the token's Secret. A
 // crash between them leaves at most a row that the record knows of, and whose
 // value nobody has.
@@ -62,8 +62,7 @@ type minter struct {
 	tokens *keys.Inventory
 	spec   keys.Spec
 	now    time.Time
-	// db is the configured database.
-	db keys.EndpointView
+	home   keys.Home
 	// record is as it should be before the mint.
 	record    record.Record
 	published naming.Secrets
@@ -104,12 +103,14 @@ func (m minter) whyMint() record.Cause {
 		return t.Owed
 	case m.tokens.Current == nil, t.Secret == nil, t.Secret.Terminating, t.Secret.Key != *t.Key:
 		return record.CauseSecretDeleted
-	case m.tokens.ConfigProblem != nil:
+	case m.home.Unusable != nil:
 		// The remaining causes need the token's row, and nothing could be minted anyway.
 		return ""
 	case t.Row == nil:
 		// The config now points to a copy of the database from before this token.
 		return record.CauseLost
+	case m.home.MayBeLeft && !m.reached(m.renewalTime(t)):
+		return ""
 	case !m.hasAccessOfSpec(t.Row):
 		return record.CauseSpecChanged
 	case t.IsCoveredBy(m.spec.RotateAt) && m.reached(keys.EndOfSecond(m.spec.RotateAt)):
@@ -122,11 +123,16 @@ func (m minter) whyMint() record.Cause {
 
 func (m minter) hasAccessOfSpec(row *coder.Row) bool {
 	sameSet := func(a, b []string) bool { return slices.Equal(coder.SortedSet(a), coder.SortedSet(b)) }
-	return row.User.IsProviderUser(m.spec.User.Name) && sameSet(row.Scopes, m.spec.Scopes) && sameSet(row.AllowList, m.spec.AllowList)
+	return row.User.IsProviderUser(m.home.MintFor.Name) && sameSet(row.Scopes, m.home.Scopes) && sameSet(row.AllowList, m.home.AllowList)
 }
 
 func (m minter) renewalTime(t *keys.Token) time.Time {
-	return m.spec.RenewalTime(t.ID, t.CreatedAt, t.Expiry())
+	at := m.spec.RenewalTime(t.ID, t.CreatedAt, t.Expiry())
+	if m.home.MayBeLeft {
+		// This token works in both databases, and the next one may be of no use. So it serves for as long as it can.
+		return t.Expiry().Add(-t.Expiry().Sub(at) / 4)
+	}
+	return at
 }
 
 // replacementTime is the renewal time, or an earlier rotateAt or revokeAt.
@@ -157,8 +163,7 @@ func (m minter) plan(p *Plan) {
 	}
 	// Ask the database about the spec before the record is saved, so that a spec
 	// that cannot be met changes nothing.
-	access := m.spec.Access
-	access.User = m.tokens.UserToMintFor()
+	access := coder.Access{User: m.home.MintFor, Scopes: m.home.Scopes, AllowList: m.home.AllowList}
 	if m.attempts.AccessCheck == nil {
 		p.CheckAccess = true
 		p.Access = access
@@ -176,12 +181,12 @@ func (m minter) newToken() record.TokenEntry {
 	// PostgreSQL keeps whole microseconds.
 	now := m.now.Truncate(time.Microsecond)
 	t := record.TokenEntry{
-		User:      m.tokens.UserToMintFor(),
+		User:      m.home.MintFor,
 		IssuedAt:  now,
 		CreatedAt: now,
 		ExpiresAt: now.Add(m.spec.ForNewTokens().Duration).Truncate(time.Microsecond),
-		Addresses: []string{m.db.Address()},
-		Grantors:  keys.WithGrantor(nil, m.db.Grantor),
+		Addresses: []string{m.home.Address()},
+		Grantors:  keys.WithGrantor(nil, m.home.Grantor),
 	}
 	// The clock may have gone back. The new token must still sort last.
 	if all := m.tokens.Tokens; len(all) > 0 {
@@ -193,7 +198,7 @@ func (m minter) newToken() record.TokenEntry {
 // awaitsRestoredSecret reports whether a Secret may yet come that would let the
 // resource adopt the token in its external name.
 func (m minter) awaitsRestoredSecret() bool {
-	row := m.db.Row(m.spec.ExternalName)
+	row := m.home.Row(m.spec.ExternalName)
 	return m.restore.isOn() && row != nil && m.tokens.IsAdoptable(row)
 }
 
@@ -201,15 +206,14 @@ func (m minter) awaitsRestoredSecret() bool {
 // database or the user is returned even when no mint is needed yet, because it
 // will block the renewal.
 func (m minter) whyMintIsBlocked() *problem.Problem {
-	db := m.db
-	if p := cmp.Or(m.tokens.ConfigProblem, db.CheckPrivileges(), db.CheckWritable(db.Connection), m.checkUser()); p != nil {
+	if p := cmp.Or(m.home.Unusable, m.home.CheckPrivileges(), m.home.CheckWritable(m.home.Connection), m.checkUser()); p != nil {
 		return p
 	}
 	switch {
 	case !m.needsMint():
 		return nil
-	case m.published.Conflict && len(m.published.Existing) == 0:
-		// If a Secret is published under an earlier name, its readers still need renewals.
+	case m.published.Conflict && len(m.published.Existing) == 0 && m.tokens.NewestDelivered == nil:
+		// A token that exists may have readers, under an earlier name or through a TokenPublication.
 		return m.published.CheckConflict()
 	case m.attempts.FailedMint != nil && !m.reached(m.attempts.FailedMint.RetryAt):
 		return m.attempts.FailedMint.Problem
@@ -231,11 +235,11 @@ func (m minter) whyMintIsBlocked() *problem.Problem {
 }
 
 func (m minter) checkUser() *problem.Problem {
-	user := m.tokens.UserToMintFor()
-	if own := m.db.AccountCreatedAs(user.Name); own != nil && !own.IsUnderItsOwnName() {
+	user := m.home.MintFor
+	if own := m.home.AccountCreatedAs(user.Name); own != nil && !own.IsUnderItsOwnName() {
 		return problem.New(problem.UserConflict, "user %q has been renamed to %q in Coder; rename it back, or choose another user.name", user.Name, own.Name)
 	}
-	return m.db.User.CheckMintable(user)
+	return m.home.User.CheckMintable(user)
 }
 
 // checkTimings returns a problem if the timings make the resource renew all the time:

@@ -69,8 +69,9 @@ type Plan struct {
 	// CheckSecret asks for Attempts.SecretCheck, and CheckAccess for Attempts.AccessCheck.
 	CheckSecret bool
 	CheckAccess bool
-	// Access is what CheckAccess is to ask about.
+	// Access is what CheckAccess is to ask about. Home is the database to ask, and to mint in.
 	Access coder.Access
+	Home   coder.Connection
 
 	ChangeUser *UserChange
 	Mint       *Mint
@@ -93,14 +94,14 @@ func (p Plan) NeedsDatabase() bool {
 func Decide(f Facts) Plan {
 	verdict, tokens := keys.Judge(f.Facts)
 	spec := f.Spec
-	spec.MaxDuration = f.Grants[f.Configured.Grantor].MaxDuration(f.Record.Namespace, tokens.UserToMintFor())
+	spec.MaxDuration, spec.Overlap = tokens.Home.MaxDuration, tokens.Overlap
 	restore := restoreWait{tokens: tokens, externalName: spec.ExternalName, deadline: spec.CreatedAt.Add(RestoreWait), now: f.Now}
 
-	minter := minter{tokens: tokens, spec: spec, now: f.Now, db: f.Configured, record: verdict.Record, published: f.Published, attempts: f.Attempts, restore: restore}
+	minter := minter{tokens: tokens, spec: spec, now: f.Now, home: tokens.Home, record: verdict.Record, published: f.Published, attempts: f.Attempts, restore: restore}
 	publisher := publisher{tokens: tokens, spec: spec, now: f.Now, published: f.Published, restore: restore}
 	user := userChanger{tokens: tokens, asked: spec.User, account: f.Configured.User, record: verdict.Record}
 
-	p := Plan{Verdict: verdict, ExternalName: spec.ExternalName}
+	p := Plan{Verdict: verdict, ExternalName: spec.ExternalName, Home: tokens.Home.Connection}
 	if f.Standing == keys.Attended {
 		publisher.plan(&p)
 		if !spec.Retire && f.RefusedUserChange == nil {

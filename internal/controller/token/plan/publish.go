@@ -38,7 +38,6 @@ func (pub publisher) plan(p *Plan) {
 
 	current := pub.tokens.Current
 	if pub.tokens.IsCurrentPublished() {
-		// The external name tells TokenPublications to follow.
 		p.ExternalName = current.ID
 	}
 	if current != nil {

@@ -102,8 +102,7 @@ func (s Secrets) Wanted() *Secret {
 // AllHave reports whether every reader of these Secrets now gets this token.
 func (s Secrets) AllHave(key coder.Key) bool {
 	// If someone else has the wanted name, our readers are those of the earlier names.
-	servedElsewhere := s.Conflict && len(s.Existing) > 0
-	if s.WantedName != "" && s.Wanted() == nil && !servedElsewhere {
+	if s.WantedName != "" && s.Wanted() == nil && !s.Conflict {
 		return false
 	}
 	return !slices.ContainsFunc(s.Existing, func(secret Secret) bool { return secret.Key != key })

@@ -32,7 +32,7 @@ func TestPublish(t *testing.T) {
 		"Intact":        {Secrets{WantedName: "new", Existing: []Secret{wanted}}, Changes{}, true},
 		"Edited":        {Secrets{WantedName: "new", Existing: []Secret{{Name: "new", Key: current}}}, write("new", time.Time{}), true},
 		"EarlierToken":  {Secrets{WantedName: "new", Existing: []Secret{{Name: "new", Key: earlier, UpToDate: true}}}, write("new", time.Time{}), false},
-		"Conflict":      {Secrets{WantedName: "new", Conflict: true}, Changes{}, false},
+		"Conflict":      {Secrets{WantedName: "new", Conflict: true}, Changes{}, true},
 		"NewNameFirst":  {Secrets{WantedName: "new", Existing: []Secret{old}}, write("new", time.Time{}), false},
 		"OverlapStarts": {Secrets{WantedName: "new", Existing: []Secret{wanted, old}}, write("old", now), true},
 		"InOverlap":     {Secrets{WantedName: "new", Existing: []Secret{wanted, oldSince(overlap - 1)}}, Changes{}, true},
@@ -49,7 +49,7 @@ func TestPublish(t *testing.T) {
 				t.Errorf("-want +got:\n%s", diff)
 			}
 			if got := tc.secrets.AllHave(current); got != tc.allHave {
-				t.Errorf("AllHave() = %t", got)
+				t.Errorf("AllHave() = %t, want %t", got, tc.allHave)
 			}
 		})
 	}

@@ -1,0 +1,79 @@
+package keys
+
+import (
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+)
+
+// Only a lost right or a lost database stops renewal. While the config points elsewhere and
+// the move waits, the token renews in the database that it is in, as the user that it has.
+
+// A Home is the database that a resource mints in, and the user that it mints for.
+type Home struct {
+	EndpointView
+
+	// Unusable says why nothing can be minted there, if so.
+	Unusable *problem.Problem
+	// MintFor is the user, and MaxDuration the limit of its grant, or zero.
+	MintFor     coder.User
+	MaxDuration time.Duration
+	// MayBeLeft is set if Coder may have moved to a copy of the database that the provider cannot
+	// see into. It would not know a token that is minted here.
+	MayBeLeft bool
+	// Scopes and AllowList are those of the next token.
+	Scopes, AllowList []string
+}
+
+func (j *judge) findHome() {
+	f := j.facts
+	j.Home = Home{EndpointView: f.Configured, Unusable: j.ConfigProblem, MintFor: j.userToMintFor()}
+	if active := j.activeEndpoint(); j.awaitsMoveFrom(active) {
+		hasNoCopy := j.ConfigProblem.Has(problem.DeploymentMismatch, problem.NotMigrated, problem.NotCoderDatabase) || j.ConfigProblem.HasCause(problem.DatabaseDropped)
+		j.Home = Home{EndpointView: active.EndpointView, Unusable: active.unavailable, MintFor: j.AgreedUser, MayBeLeft: !hasNoCopy}
+		j.Home.User = active.AccountCreatedAs(j.AgreedUser.Name)
+	}
+	j.Home.MaxDuration = f.Grants[j.Home.Grantor].MaxDuration(f.Record.Namespace, j.Home.MintFor)
+
+	// An edit that waits does so as a whole. Its wider scopes may be meant only for its weaker user.
+	editWaits := f.RefusedEdit != nil || !j.Home.MintFor.Equal(f.Spec.User)
+	if f.Spec.resourceExists() && (!editWaits || len(f.Record.Scopes) == 0) {
+		j.next.Scopes, j.next.AllowList = f.Spec.Scopes, f.Spec.AllowList
+	}
+	j.Home.Scopes, j.Home.AllowList = j.next.Scopes, j.next.AllowList
+
+	timings := f.Spec.Timings
+	timings.MaxDuration = j.Home.MaxDuration
+	j.Overlap = timings.ForNewTokens().Overlap
+}
+
+// awaitsMoveFrom reports whether the config has been pointed away from an endpoint that the resource
+// still has the right to. That the config or its Secret is gone takes that right away. e may be nil.
+func (j *judge) awaitsMoveFrom(e *endpoint) bool {
+	f := j.facts
+	if e == nil || j.ConfigProblem.Unless(problem.Connecting) == nil || f.Spec.Retire || j.AgreedUser.Name == "" || !f.Record.WasLastUnder(e.Grantor) {
+		return false
+	}
+	pointsElsewhere := f.Configured.Address() != e.address
+	if hasConnection := len(f.Configured.Connection.Hosts) > 0; !hasConnection {
+		pointsElsewhere = f.Configured.Source.Secret.Name != "" && f.Configured.Source.Secret != e.Source.Secret
+	}
+	return pointsElsewhere && j.mayMintFor(j.AgreedUser, e.EndpointView)
+}
+
+// userToMintFor returns the unchanged user while an edit waits, if the config still grants that.
+func (inv *Inventory) userToMintFor() coder.User {
+	if inv.IsUserEdited() && inv.mayMintFor(inv.AgreedUser, inv.facts.Configured) {
+		return inv.AgreedUser
+	}
+	return inv.facts.Spec.User
+}
+
+// mayMintFor reports whether the config that an endpoint came from allows new tokens of a user.
+func (inv *Inventory) mayMintFor(user coder.User, e EndpointView) bool {
+	namespace := inv.facts.Record.Namespace
+	grants, account := inv.facts.Grants[e.Grantor], e.AccountCreatedAs(user.Name)
+	isWithinGrant := grants.Keep(namespace, user) && account != nil && grants.Cover(namespace, account)
+	return e.Grantor == "" || grants.Allow(namespace, user) || isWithinGrant
+}

@@ -1,0 +1,155 @@
+package simulation
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+)
+
+// These take longer than a token lives, which is why they run on the simulation's clock.
+
+// withGrantedToken runs a test with a token of ciUser under a grant, which a TokenPublication publishes.
+func withGrantedToken(t *testing.T, test func(s *simulation)) {
+	t.Helper()
+	simulate(t, 1, func(s *simulation) {
+		token := newLoneToken(loneNames[0], sharedConfigRef, ciUser)
+		token.Spec.WriteConnectionSecretToRef = nil
+		s.must(s.api.Create(s.t.Context(), token))
+		s.must(s.api.Create(s.t.Context(), &v1alpha1.TokenPublication{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "app"},
+			Spec:       v1alpha1.TokenPublicationSpec{TokenRef: v1alpha1.TokenReference{Name: "lone"}, SecretName: "app"},
+		}))
+		s.createSharedConfig()
+		s.runCalmly(time.Minute)
+		test(s)
+	})
+}
+
+func editToken(edit func(*v1alpha1.OperatorTokenSpec)) func(*simulation) {
+	return func(s *simulation) {
+		update(s, s.loneToken(), func(t *v1alpha1.OperatorToken) { edit(&t.Spec) })
+	}
+}
+
+func (s *simulation) publishedTokenIsValid() bool {
+	secret := named[*corev1.Secret](s.api, namespace, "app")
+	return secret != nil && s.servers[hosts[0]].hasValid(secret.Labels[v1alpha1.LabelTokenID])
+}
+
+func TestRenewalGoesOnWhileSomethingElseWaits(t *testing.T) {
+	for name, tc := range map[string]struct {
+		obstacle func(*simulation)
+		reason   string
+	}{
+		"RolesAreNotGranted":    {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User.Roles = []string{"owner"} }), "NotGranted"},
+		"TheUserIsNotGranted":   {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User = v1alpha1.User{Name: "other"} }), "NotGranted"},
+		"TheNewConfigIsMissing": {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ProviderConfigRef = ownConfigRef }), "ProviderConfigNotFound"},
+		"ASecretsNameIsTaken": {editToken(func(spec *v1alpha1.OperatorTokenSpec) {
+			spec.WriteConnectionSecretToRef = &v1alpha1.SecretReference{Name: "app"}
+		}), "SecretConflict"},
+		"TheConfigLeadsToAnotherCoder": {func(s *simulation) { s.writeDatabaseSecret(sharedDatabases[0], hosts[1]) }, "DeploymentMismatch"},
+		"TheNewServerIsDown": {func(s *simulation) {
+			s.servers[hosts[1]].down = true
+			s.writeDatabaseSecret(sharedDatabases[0], hosts[1])
+		}, "Unreachable"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withGrantedToken(t, func(s *simulation) {
+				tc.obstacle(s)
+				for range 2 * tokenLifetime / time.Minute {
+					if s.runCalmly(time.Minute); !s.publishedTokenIsValid() {
+						s.fail("the published token is not valid, want it renewed")
+					}
+				}
+				if healthy := s.loneToken().GetCondition(v1alpha1.TypeHealthy); string(healthy.Reason) != tc.reason {
+					s.fail("Healthy is %+v, want the reason %s", healthy, tc.reason)
+				}
+				if got := s.servers[hosts[0]].identityOf(ciUser.Name); got != identityInSpec(ciUser) {
+					s.fail("the user is %+v, want it unchanged", got)
+				}
+			})
+		})
+	}
+}
+
+func TestRenewalStopsWithTheRightToIt(t *testing.T) {
+	for name, takeAway := range map[string]func(*simulation){
+		"TheGrantIsWithdrawnWhileAMoveWaits": func(s *simulation) {
+			s.writeDatabaseSecret(sharedDatabases[0], hosts[1])
+			update(s, sharedConfig(s.api), func(c *v1alpha1.ClusterProviderConfig) { c.Spec.Grants = nil })
+		},
+		"TheLoginIsTakenAway": func(s *simulation) {
+			s.asUser(func() {
+				s.writeSecret(sharedDatabases[0], map[string][]byte{"url": []byte("postgres://platform:wrong@" + hosts[0] + "/coder")})
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withGrantedToken(t, func(s *simulation) {
+				takeAway(s)
+				s.runCalmly(tokenLifetime)
+				if minted := s.keysWhere(isToken); len(minted) != 1 || s.publishedTokenIsValid() {
+					s.fail("%d tokens were minted, and the published one is valid: %t; want 1 that has ended", len(minted), s.publishedTokenIsValid())
+				}
+			})
+		})
+	}
+}
+
+// Another cluster's token keeps the new role from being given. The old one must go all the same.
+func TestAGrantsEditTakesRolesAtOnceAndGivesThemWhenItCan(t *testing.T) {
+	withGrantedToken(t, func(s *simulation) {
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User = v1alpha1.User{} })(s)
+		other := s.addCluster()
+		other.createOwnConfig()
+		s.must(other.api.Create(s.t.Context(), newLoneToken(loneNames[0], ownConfigRef, ciUser)))
+		s.runCalmly(time.Minute)
+
+		update(s, sharedConfig(s.api), func(c *v1alpha1.ClusterProviderConfig) { c.Spec.Grants[0].User.Roles = []string{"template-admin"} })
+		var roles []string
+		for range tokenLifetime/time.Minute + 1 {
+			s.runCalmly(time.Minute)
+			roles = append(roles, s.servers[hosts[0]].identityOf(ciUser.Name).roles)
+			if !s.publishedTokenIsValid() {
+				s.fail("the published token is not valid, want it kept and renewed")
+			}
+		}
+		if got := slices.Compact(roles); !slices.Equal(got, []string{"", "template-admin"}) {
+			s.fail("the user has had the roles %q, want none until the other token has expired, and then the grant's", got)
+		}
+	})
+}
+
+// The wider scopes may be meant only for the weaker user.
+func TestScopesWaitWithAnEditThatIsNotGranted(t *testing.T) {
+	withGrantedToken(t, func(s *simulation) {
+		narrow := []string{"template:read"}
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.Scopes = narrow })(s)
+		s.runCalmly(time.Minute)
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) {
+			spec.ForProvider.User, spec.ForProvider.Scopes = v1alpha1.User{Name: "other"}, []string{"coder:all"}
+		})(s)
+		s.runCalmly(2 * tokenLifetime)
+		if got := s.loneToken().Status.AtProvider; !s.publishedTokenIsValid() || !slices.Equal(s.servers[hosts[0]].rows[got.ID].Scopes, narrow) {
+			s.fail("the row is %+v, want a valid one with the scopes %v", s.servers[hosts[0]].rows[got.ID], narrow)
+		}
+	})
+}
+
+func TestReducingAGrantsRolesTakesThemFromTheOtherKeysToo(t *testing.T) {
+	withGrantedToken(t, func(s *simulation) {
+		db := s.servers[hosts[0]]
+		s.addOtherKey(db, ciUser.Name, sessionKey, "", time.Hour)
+		session := s.keysWhere(func(k *key) bool { return k.kind == sessionKey })[0].id
+		update(s, sharedConfig(s.api), func(c *v1alpha1.ClusterProviderConfig) { c.Spec.Grants[0].User.Roles = []string{} })
+		s.runCalmly(time.Minute)
+		if roles := db.identityOf(ciUser.Name).roles; roles != "" || s.publishedTokenIsValid() || !db.hasValid(session) {
+			s.fail("the user has the roles [%s], want none, with its session valid and its token revoked", roles)
+		}
+	})
+}

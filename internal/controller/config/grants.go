@@ -33,7 +33,7 @@ func (r *reconciler) checkGrants(ctx context.Context, waker wake.Waker, survey c
 		}
 	}
 	if len(users) == 0 || survey.View.Problem != nil {
-		return nil
+		return nil //nolint:nilerr // Ready has the problem of the database.
 	}
 
 	entry, _ := r.grantChecks.LoadOrStore(waker, &grantCheck{})

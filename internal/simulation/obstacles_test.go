@@ -74,7 +74,7 @@ func (s *simulation) policies() []policy {
 		refusing("records are frozen", providerNamespace, "Secret", "create", "update", "delete"),
 		refusing("the ledger is frozen", providerNamespace, "ConfigMap", "create", "patch", "delete"),
 		mutating("make published Secrets immutable", func(secret *corev1.Secret) { secret.Immutable = new(true) }),
-		mutating("change a key of published Secrets", func(secret *corev1.Secret) { secret.Data[v1alpha1.KeyCoderURL] = []byte("x") }),
+		mutating("change a key of published Secrets", func(secret *corev1.Secret) { secret.Data[v1alpha1.KeyCoderSessionToken] = []byte("x") }),
 	}
 }
 

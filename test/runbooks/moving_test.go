@@ -34,7 +34,7 @@ func movingTheDatabase(w *harness.World, r *runbook.Reader) {
 	m.team.PutSecret(harness.DatabaseSecret, map[string]string{"uri": first.URL, "note": "kept"})
 	m.team.Config()
 	m.teamToken = m.team.Token("ci", withShortOverlap)
-	config := m.team.ClusterConfig(grantTo(m.team, nil))
+	config := m.team.ClusterConfig(harness.AnyUser(m.team.Namespace))
 	m.teamPlane = m.team.Plane(func(cp *controlplane.ControlPlane) {
 		cp.Spec.Database = v1alpha1.Database{}
 		cp.Spec.ProviderConfigRef = &v1alpha1.ConfigReference{Kind: v1alpha1.ClusterProviderConfigKind, Name: v1alpha1.ObjectName(config.Name)}

@@ -22,7 +22,9 @@ ARCHITECTURES := $(patsubst linux_%,%,$(notdir $(subst $(comma), ,$(PLATFORMS)))
 SWEEP := ^TestCrashSweep$$
 IN_SANDBOX := exec cluster/sandbox/run.sh
 # Every connection would fail if the provider heeded PGSERVICE.
-SANDBOX_TEST := TAP=1 POD_ENV='DEBUG=true POLL_INTERVAL=1h PGSERVICE=absent' $(IN_SANDBOX) \
+# The tests' stand-in for RDS knows these credentials. AWS's library must never call the metadata address.
+MADE_UP_AWS := AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=made-up-id AWS_SECRET_ACCESS_KEY=made-up-secret
+SANDBOX_TEST := TAP=1 POD_ENV='DEBUG=true POLL_INTERVAL=1h PGSERVICE=absent $(MADE_UP_AWS)' $(IN_SANDBOX) \
 	go test -count=1 -p 1 -parallel 12 -timeout 30m
 WITH_RELEASE := SANDBOX_RELEASE=$$(cluster/sandbox/install.sh release) && export SANDBOX_RELEASE &&
 WITH_FIRST_RELEASE := SANDBOX_FIRST_RELEASE=$$(cluster/sandbox/install.sh first-release) && export SANDBOX_FIRST_RELEASE &&

@@ -16,7 +16,7 @@ if [ "$(id -u)" = 0 ]; then caches=/var/cache; else caches=${XDG_CACHE_HOME:-$HO
 cache=${SANDBOX_CACHE:-$caches/provider-coder}
 folders=()
 # Compatibility is checked against this commit.
-released_commit=eadcee5
+released_commit=${SANDBOX_COMPARE_WITH:-eadcee5}
 # The upgrade test opens what this commit stored: format 1 records, and Secrets that Crossplane composed.
 first_released_commit=c989d3f
 # Coder of May 2026, and its checksum as in a go.sum. Only its migrations are used.

@@ -1,7 +1,12 @@
 -- Everything that the provider's database role needs. Run it in Coder's
 -- database, as the owner of Coder's tables, once Coder has migrated them:
 --
---   psql "$CODER_PG_CONNECTION_URL" -v role=provider_coder -f grants.sql
+--   psql "${CODER_PG_CONNECTION_URL/search_path=/options=-csearch_path%3D}" -v role=provider_coder -f grants.sql
+--
+-- psql refuses search_path in a URL, so that command passes it on as an option.
+
+SELECT format('GRANT USAGE ON SCHEMA %s TO %I', relnamespace::regnamespace, :'role') FROM pg_class
+WHERE oid = 'api_keys'::regclass AND NOT has_schema_privilege(:'role', relnamespace, 'USAGE') \gexec
 
 GRANT SELECT ON schema_migrations, site_configs, organizations, custom_roles TO :"role";
 GRANT SELECT, INSERT, DELETE ON api_keys TO :"role";
@@ -25,3 +30,7 @@ GRANT UPDATE (roles) ON organization_members TO :"role";
 -- Taking a user out of an organization. A trigger of Coder's then takes it out of the groups.
 GRANT DELETE ON organization_members, group_members TO :"role";
 GRANT SELECT ON groups, group_members TO :"role";
+
+-- In a later Coder, another trigger then deletes the user's budgets. Run this file again once the table exists.
+SELECT format('GRANT SELECT, DELETE ON %s TO %I', budgets, :'role') FROM to_regclass('user_ai_budget_overrides') AS budgets
+WHERE budgets IS NOT NULL \gexec

@@ -32,7 +32,7 @@ func addTimePattern(s *extv1.JSONSchemaProps) {
 }
 
 // durationPattern is the pattern in the rule on v1alpha1.Duration.
-const durationPattern = `^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$`
+const durationPattern = `^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$`
 
 // addDurationRules adds the limits on a token's durations, wherever a schema has
 // the fields of v1alpha1.TokenSettings.
@@ -92,9 +92,11 @@ func unusable(field string) string {
 }
 
 // seconds returns CEL for a field's value in seconds. CEL's duration() knows no
-// days, so the number before a "d" is converted apart from the rest.
+// years, weeks or days, so the number before each of those is converted apart from the rest.
 func seconds(field string) string {
-	days := fmt.Sprintf("(self.%[1]s.contains('d') ? int(self.%[1]s.substring(0, self.%[1]s.indexOf('d'))) * 86400 : 0)", field)
-	rest := fmt.Sprintf("duration('0s' + self.%[1]s.substring(self.%[1]s.indexOf('d') + 1)).getSeconds()", field)
-	return fmt.Sprintf("(%s + %s)", days, rest)
+	count := func(unit string) string {
+		return fmt.Sprintf("int('0' + self.%s.find('[0-9]+%[2]s').replace('%[2]s', ''))", field, unit)
+	}
+	rest := fmt.Sprintf("duration('0s' + self.%s.find('[0-9.]+[hms].*')).getSeconds()", field)
+	return fmt.Sprintf("((%s * 365 + %s * 7 + %s) * 86400 + %s)", count("y"), count("w"), count("d"), rest)
 }

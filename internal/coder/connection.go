@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
@@ -17,6 +18,11 @@ type Connection struct {
 	Database string
 	User     string
 	Password []byte
+	// AWSRegion is set if the login is through RDS IAM. Its token is signed for each new session and
+	// is no part of the Connection, so nothing that is stored or compared changes with it.
+	AWSRegion string
+	// RequireAuth is libpq's require_auth, as a list of the methods that are allowed. Empty allows all.
+	RequireAuth string
 	// NoClearPassword forbids sending the password as it is. It is set if a config, and not
 	// the Secret, names the server: whoever writes a config may be unable to read the Secret.
 	NoClearPassword bool
@@ -27,6 +33,8 @@ type Connection struct {
 	SSLMode        string
 	SSLNegotiation string
 	ChannelBinding string
+	// NeedsTLS13 is set if TLS 1.2 will not do.
+	NeedsTLS13 bool
 	// CA, ClientCert and ClientKey are in PEM form.
 	CA         string
 	ClientCert string
@@ -34,6 +42,8 @@ type Connection struct {
 
 	SearchPath string
 	Options    string
+	// ConnectTimeout is how long one login may take, or zero for the default.
+	ConnectTimeout time.Duration
 }
 
 // A Host is one server of a Connection.

@@ -14,6 +14,22 @@ type Access struct {
 	User      User
 	Scopes    []string
 	AllowList []string
+	// Proven has those entries of both lists that Coder has accepted before. If it has removed one
+	// since, a token without that entry is better than none.
+	Proven []string
+}
+
+// Without returns the access without some scopes and entries of the allow list.
+func (a Access) Without(entries []string) Access {
+	isListed := func(entry string) bool { return slices.Contains(entries, entry) }
+	a.Scopes, a.AllowList = slices.DeleteFunc(slices.Clone(a.Scopes), isListed), slices.DeleteFunc(slices.Clone(a.AllowList), isListed)
+	return a
+}
+
+// MissingFrom returns the scopes and the entries of the allow list that a row lacks.
+func (a Access) MissingFrom(row *Row) []string {
+	missing := a.Without(slices.Concat(row.Scopes, row.AllowList))
+	return slices.Concat(missing.Scopes, missing.AllowList)
 }
 
 // A User is a Coder user as a spec or a grant describes it.

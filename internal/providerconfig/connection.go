@@ -30,8 +30,10 @@ type SecretGetter interface {
 func (c *Config) Source() coder.ConnectionSource {
 	db := c.Spec.Database
 	src := coder.ConnectionSource{
-		Secret:    refTo(db.SecretRef),
-		Overrides: coder.Overrides{Host: db.Host, Port: db.Port, User: db.User, Database: db.Name, SSLMode: db.SSLMode},
+		Secret:      refTo(db.SecretRef),
+		PasswordKey: db.PasswordKey,
+		AWSRegion:   ptr.Deref(db.AWSIAM, v1alpha1.AWSIAM{}).Region,
+		Overrides:   coder.Overrides{Host: db.Host, Port: db.Port, User: db.User, Database: db.Name, SSLMode: db.SSLMode},
 	}
 	if ref := db.CASecretRef; ref != nil {
 		src.CA = refTo(*ref)
@@ -67,7 +69,7 @@ func SecretNames(src coder.ConnectionSource) []types.NamespacedName {
 // with a problem too, so that a status can say which content the problem is about.
 func (c *Config) Connection(ctx context.Context, from SecretGetter) (conn coder.Connection, fingerprint string, err error) {
 	src := c.Source()
-	s, err := getSecret(ctx, from, nameOf(src.Secret))
+	s, err := databaseSecret(ctx, from, src)
 	if err != nil {
 		return conn, "", err
 	}
@@ -101,13 +103,16 @@ func (c *Config) VerifyCA(ctx context.Context, from SecretGetter) (string, error
 	if ref.Name == "" {
 		return "", nil
 	}
+	if ref.Namespace == "" {
+		return "", problem.New(problem.SecretNotFound, "verifyCASecretRef needs a namespace, since there is no database.secretRef to take it from")
+	}
 	return getValue(ctx, from, nameOf(ref), ref.Key)
 }
 
 // AllSecretNames returns every Secret that the config refers to.
 func (c *Config) AllSecretNames() []types.NamespacedName {
 	names := SecretNames(c.Source())
-	if ref := c.verifyCASource(); ref.Name != "" {
+	if ref := c.verifyCASource(); ref.Namespace != "" {
 		names = append(names, nameOf(ref))
 	}
 	return names
@@ -115,7 +120,7 @@ func (c *Config) AllSecretNames() []types.NamespacedName {
 
 // Resolve returns the connection that a source describes now. It needs no config.
 func Resolve(ctx context.Context, from SecretGetter, src coder.ConnectionSource) (coder.Connection, error) {
-	s, err := getSecret(ctx, from, nameOf(src.Secret))
+	s, err := databaseSecret(ctx, from, src)
 	if err != nil {
 		return coder.Connection{}, err
 	}
@@ -124,8 +129,10 @@ func Resolve(ctx context.Context, from SecretGetter, src coder.ConnectionSource)
 
 // parse reads the database's Secret s, and the certificates that go with it.
 func parse(ctx context.Context, from SecretGetter, src coder.ConnectionSource, s *corev1.Secret) (conn coder.Connection, err error) {
-	given := dsn.Input{Content: dsn.FromSecretData(s.Data, src.Secret.Key, src.User), Namespace: s.Namespace, Overrides: src.Overrides}
+	given := dsn.Input{Content: dsn.FromSecret(s.Data, src), Namespace: s.Namespace, Overrides: src.Overrides, AWSRegion: src.AWSRegion}
 	switch {
+	case src.PasswordKey != "" && given.Content.Password == "":
+		return conn, missingKey(s, src.PasswordKey, "add it, or correct database.passwordKey")
 	case given.Content.String != "":
 	case src.Secret.Key != "":
 		return conn, missingKey(s, src.Secret.Key, nameAnotherKey)
@@ -155,6 +162,14 @@ func parse(ctx context.Context, from SecretGetter, src coder.ConnectionSource, s
 
 func nameOf(ref coder.SecretRef) types.NamespacedName {
 	return types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}
+}
+
+// databaseSecret returns an empty Secret for a source that needs none.
+func databaseSecret(ctx context.Context, from SecretGetter, src coder.ConnectionSource) (*corev1.Secret, error) {
+	if src.Secret.Name == "" && src.AWSRegion != "" {
+		return &corev1.Secret{}, nil
+	}
+	return getSecret(ctx, from, nameOf(src.Secret))
 }
 
 func getSecret(ctx context.Context, from SecretGetter, name types.NamespacedName) (*corev1.Secret, error) {

@@ -18,11 +18,14 @@ import (
 // the Secret's UID, which only those who may read the Secret know, so it cannot
 // be used to test guesses at the password.
 func fingerprintOf(s *corev1.Secret, src coder.ConnectionSource, verify v1alpha1.URL) string {
-	c := dsn.FromSecretData(s.Data, src.Secret.Key, src.User)
+	c := dsn.FromSecret(s.Data, src)
 	parts := []string{c.String, c.Host, c.Port, c.User, c.Password, c.Database, c.SSLMode, src.Database, src.SSLMode, string(verify)}
 	// A config without these keeps the fingerprint that the first release stored in its status.
 	if src.Host != "" || src.Port != 0 || src.User != "" {
 		parts = append(parts, src.Host, strconv.Itoa(int(src.Port)), src.User)
+	}
+	if src.AWSRegion != "" {
+		parts = append(parts, src.AWSRegion)
 	}
 	mac := hmac.New(sha256.New, []byte(s.UID))
 	// Strings always encode, and a hash accepts every write.

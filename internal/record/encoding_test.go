@@ -41,7 +41,7 @@ func TestAStoredRecordOpensWhole(t *testing.T) {
 // A field that is not stored, or that the newest file lacks, is zero after reading that file.
 func TestEveryFieldOfARecordIsStored(t *testing.T) {
 	_, r := stored(t, "v3.json")
-	for _, part := range []any{r, r.Resource, r.Settings, r.Endpoints[0], r.Tokens[0], r.Cutoffs[0], r.GrantedUsers[0]} {
+	for _, part := range []any{r, r.Resource, r.Settings, r.Endpoints[0], r.Endpoints[0].Connection, r.Endpoints[0].Source, r.Tokens[0], r.Cutoffs[0], r.GrantedUsers[0]} {
 		for field, value := range reflect.ValueOf(part).Fields() {
 			if value.IsZero() {
 				t.Errorf("%T.%s is zero, want the value from v3.json", part, field.Name)
@@ -58,6 +58,7 @@ func TestFormat2IsMigrated(t *testing.T) {
 		Resource: newest.Resource, DeploymentID: newest.DeploymentID, User: newest.User, Endpoints: newest.Endpoints, Tokens: newest.Tokens,
 		RevokeAt: newest.RevokeAt, RevokedThrough: newest.RevokedThrough, RetiredAt: newest.RetiredAt, RateLimitResetsAt: newest.RateLimitResetsAt,
 	}
+	want.Endpoints[0] = fromEndpoint2(toEndpoint2(want.Endpoints[0]))
 	want.Tokens[0].Owed, want.Tokens[0].AdoptedAt = CauseLost, time.Time{}
 	if diff := gocmp.Diff(want, got); diff != "" {
 		t.Errorf("-want, +got:\n%s", diff)

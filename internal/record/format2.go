@@ -63,8 +63,7 @@ func toFormat2(r Record) format2 {
 			Namespace: r.Namespace, Name: r.Name, UID: r.UID, DeploymentID: r.DeploymentID,
 			RevokeAt: r.RevokeAt, RevokedThrough: r.RevokedThrough, RetiredAt: r.RetiredAt, RateLimitResetsAt: r.RateLimitResetsAt,
 		},
-		Endpoints: convert(r.Endpoints, toEndpoint2),
-		User:      user2{user1: toUser1(r.User), Regular: r.User.Regular},
+		User: user2{user1: toUser1(r.User), Regular: r.User.Regular},
 	}
 }
 

@@ -4,15 +4,18 @@ import "time"
 
 // Format 3 is format 2 with what the collector needs once a resource is gone: how the
 // resource ended, its config and settings, and the other keys that are to go with its tokens.
+// It also has the scopes to renew with, and more ways to log in.
 
 type format3 struct {
 	format2
 
-	// Tokens hides the field of the same name in format2.
-	Tokens []token3 `json:"tokens,omitempty"`
+	// These hide the fields of the same names in format2.
+	Endpoints []endpoint3 `json:"places,omitempty"`
+	Tokens    []token3    `json:"tokens,omitempty"`
 
 	Scopes    []string `json:"scopes,omitempty"`
 	AllowList []string `json:"allowList,omitempty"`
+	Proven    []string `json:"proven,omitempty"`
 
 	SecretUID string    `json:"secretUID,omitempty"`
 	Settings  settings3 `json:"settings,omitzero"`
@@ -26,6 +29,16 @@ type format3 struct {
 	SawOtherKeys bool           `json:"sawOtherKeys,omitempty"`
 	LostItsGrant bool           `json:"lostItsGrant,omitempty"`
 	FollowsGrant bool           `json:"followsGrant,omitempty"`
+}
+
+type endpoint3 struct {
+	endpoint2
+
+	AWSRegion      string        `json:"awsRegion,omitempty"`
+	PasswordKey    string        `json:"passwordKey,omitempty"`
+	RequireAuth    string        `json:"requireAuth,omitempty"`
+	NeedsTLS13     bool          `json:"needsTLS13,omitempty"`
+	ConnectTimeout time.Duration `json:"connectTimeoutNanoseconds,omitempty"`
 }
 
 type token3 struct {
@@ -60,7 +73,8 @@ type grantedUser3 struct {
 
 func toFormat3(r Record) format3 {
 	stored := format3{
-		format2: toFormat2(r), Tokens: convert(r.Tokens, toToken3), Scopes: r.Scopes, AllowList: r.AllowList,
+		format2: toFormat2(r), Endpoints: convert(r.Endpoints, toEndpoint3), Tokens: convert(r.Tokens, toToken3),
+		Scopes: r.Scopes, AllowList: r.AllowList, Proven: r.Proven,
 		SecretUID: r.SecretUID, Settings: toSettings3(r.Settings), End: string(r.End), EndedAt: r.EndedAt,
 		Cutoffs: convert(r.Cutoffs, toCutoff3), GrantedUsers: convert(r.GrantedUsers, func(u GrantedUser) grantedUser3 { return grantedUser3(u) }),
 		Ceded: r.Ceded, LastExpiry: r.LastExpiry, SawOtherKeys: r.SawOtherKeys, LostItsGrant: r.LostItsGrant, FollowsGrant: r.User.FollowsGrant,
@@ -72,7 +86,8 @@ func toFormat3(r Record) format3 {
 func fromFormat3(stored format3) Record {
 	r := fromFormat2(stored.format2)
 	r.Tokens = convert(stored.Tokens, fromToken3)
-	r.Scopes, r.AllowList = stored.Scopes, stored.AllowList
+	r.Endpoints = convert(stored.Endpoints, fromEndpoint3)
+	r.Scopes, r.AllowList, r.Proven = stored.Scopes, stored.AllowList, stored.Proven
 	r.SecretUID, r.Settings = stored.SecretUID, fromSettings3(stored.Settings)
 	r.End, r.EndedAt = End(stored.End), stored.EndedAt
 	r.Cutoffs = convert(stored.Cutoffs, fromCutoff3)
@@ -80,6 +95,22 @@ func fromFormat3(stored format3) Record {
 	r.Ceded, r.LastExpiry = stored.Ceded, stored.LastExpiry
 	r.SawOtherKeys, r.LostItsGrant, r.User.FollowsGrant = stored.SawOtherKeys, stored.LostItsGrant, stored.FollowsGrant
 	return r
+}
+
+func toEndpoint3(e Endpoint) endpoint3 {
+	c := e.Connection
+	return endpoint3{
+		endpoint2: toEndpoint2(e), AWSRegion: c.AWSRegion, PasswordKey: e.Source.PasswordKey,
+		RequireAuth: c.RequireAuth, NeedsTLS13: c.NeedsTLS13, ConnectTimeout: c.ConnectTimeout,
+	}
+}
+
+func fromEndpoint3(stored endpoint3) Endpoint {
+	e := fromEndpoint2(stored.endpoint2)
+	e.Source.AWSRegion, e.Source.PasswordKey = stored.AWSRegion, stored.PasswordKey
+	c := &e.Connection
+	c.AWSRegion, c.RequireAuth, c.NeedsTLS13, c.ConnectTimeout = stored.AWSRegion, stored.RequireAuth, stored.NeedsTLS13, stored.ConnectTimeout
+	return e
 }
 
 func toToken3(t TokenEntry) token3 {

@@ -28,6 +28,8 @@ type Record struct {
 	User coder.User
 	// Scopes and AllowList are what the spec last asked for together with a user that it could have.
 	Scopes, AllowList []string
+	// Proven has those of both that a token has had.
+	Proven []string
 	// Endpoints are where the tokens may be, the most recently verified last.
 	// Their connections are used to revoke. The last one also renews while a move waits.
 	Endpoints []Endpoint

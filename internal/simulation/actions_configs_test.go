@@ -156,11 +156,14 @@ func editConfig(edit func(*simulation, configSpec)) func(*simulation) bool {
 // toggleOptions names the first database in the config itself, with certificates, or goes back to its Secret alone.
 func (s *simulation) toggleOptions(c configSpec) {
 	s.breakPromises(func(p *promise) bool { return p.takesRoles })
+	if shared, ok := c.config.(*v1alpha1.ClusterProviderConfig); ok {
+		shared.Spec.Database.AWSIAM = nil
+	}
 	if c.Host != "" {
 		*c.DatabaseOverrides, c.ReconciliationPolicy = v1alpha1.DatabaseOverrides{}, nil
 		return
 	}
-	*c.DatabaseOverrides = v1alpha1.DatabaseOverrides{Host: hosts[0], Port: 5432, User: loginOf(c.config.GetNamespace()), Name: "coder", SSLMode: "verify-ca"}
+	*c.DatabaseOverrides = v1alpha1.DatabaseOverrides{Host: hosts[0], Port: 5432, User: loginOf(c.config.GetNamespace()), Name: "coder", SSLMode: "verify-ca", PasswordKey: passwordKey}
 	c.ReconciliationPolicy = &upjet.ReconciliationPolicy{ExponentialFailureRateLimiter: &upjet.ExponentialFailureRateLimiter{
 		BaseDelay: &metav1.Duration{Duration: 2 * time.Second}, MaxDelay: &metav1.Duration{Duration: 20 * time.Second},
 	}}
@@ -175,6 +178,9 @@ func (s *simulation) toggleOptions(c configSpec) {
 		config.Spec.Database.ClientCertSecretRef = &v1alpha1.ClusterSecretReference{SecretReference: authority.SecretReference, Namespace: in}
 		config.Spec.Database.CASecretRef = &v1alpha1.ClusterSecretKeyReference{SecretKeyReference: authority, Namespace: in}
 		config.Spec.VerifyCASecretRef = &v1alpha1.VerifyCAReference{SecretKeyReference: authority, Namespace: in}
+		if s.rand.IntN(2) == 0 {
+			config.Spec.Database.AWSIAM, c.PasswordKey, c.SSLMode = &v1alpha1.AWSIAM{Region: "eu-west-1"}, "", ""
+		}
 	}
 }
 

@@ -17,7 +17,7 @@ var planeActions = []userAction{
 		}
 		s.endProtectionOfPod()
 	})},
-	{"set or remove the ControlPlane's URLs", 1, editPlane(func(s *simulation, spec *controlplane.ControlPlaneSpec) {
+	{"set or remove the ControlPlane's URLs", 2, editPlane(func(s *simulation, spec *controlplane.ControlPlaneSpec) {
 		if spec.URL != "" && !s.mostly() || s.usesGrant {
 			spec.ServerURLs, spec.VerifyCASecretRef = v1alpha1.ServerURLs{}, nil
 			return
@@ -26,7 +26,7 @@ var planeActions = []userAction{
 		spec.ServerURLs = v1alpha1.ServerURLs{URL: url, VerifyURL: pickOne(s, []v1alpha1.URL{"", url})}
 		spec.VerifyCASecretRef = &v1alpha1.SecretKeyReference{SecretReference: s.certificateSecret(namespace)}
 	})},
-	{"move the ControlPlane and its URLs to another Coder", 1, editPlane(func(s *simulation, spec *controlplane.ControlPlaneSpec) {
+	{"move the ControlPlane and its URLs to another Coder", 2, editPlane(func(s *simulation, spec *controlplane.ControlPlaneSpec) {
 		if s.usesGrant {
 			return
 		}

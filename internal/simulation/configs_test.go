@@ -19,6 +19,7 @@ import (
 const (
 	sharedConfigName = "shared"
 	ownConfigName    = "config"
+	passwordKey      = "POSTGRES_PASSWORD"
 )
 
 // ownDatabase is the Secret of the team's own configs. The ClusterProviderConfig has one of sharedDatabases.
@@ -65,7 +66,12 @@ func (s *simulation) leadsTo(c anyConfig) (*server, string) {
 	u, err := url.Parse(string(named[*corev1.Secret](s.api, c.secret.Namespace, c.secret.Name).Data["url"]))
 	s.must(err)
 	password, _ := u.User.Password()
-	return s.servers[cmp.Or(c.overrides.Host, u.Host)], password
+	db := s.servers[cmp.Or(c.overrides.Host, u.Host)]
+	if shared, ok := c.Object.(*v1alpha1.ClusterProviderConfig); ok && shared.Spec.Database.AWSIAM != nil {
+		// A login through IAM works whatever the password is.
+		return db, db.password
+	}
+	return db, password
 }
 
 // reachedBy returns the server that a config can read, or nil.
@@ -112,7 +118,9 @@ func loginOf(ofNamespace string) string {
 // writeDatabaseSecret points a Secret at a server, with the password that works there now.
 func (s *simulation) writeDatabaseSecret(name types.NamespacedName, host string) {
 	s.note("  Secret %s leads to %s", name, host)
-	s.writeSecret(name, map[string][]byte{"url": []byte("postgres://" + loginOf(name.Namespace) + ":" + s.servers[host].password + "@" + host + "/coder")})
+	s.writeSecret(name, map[string][]byte{
+		"url": []byte("postgres://" + loginOf(name.Namespace) + ":" + s.servers[host].password + "@" + host + "/coder"), passwordKey: []byte(s.servers[host].password),
+	})
 }
 
 func (s *simulation) writeSecret(name types.NamespacedName, data map[string][]byte) {

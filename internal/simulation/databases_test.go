@@ -18,6 +18,8 @@ import (
 
 // A server is a Coder database at one address of the simulation.
 type server struct {
+	// removedScope is one that an upgrade of Coder has taken away, or "".
+	removedScope       string
 	host, deploymentID string
 	password           string
 	// acceptsAnyLogin is set once every earlier password works again.
@@ -133,7 +135,7 @@ func (s *simulation) reach(conn coder.Connection, deploymentID string) (*server,
 	switch {
 	case db.down:
 		return nil, problem.New(problem.Unreachable, "%s is down", conn)
-	case !db.accepts(string(conn.Password)):
+	case conn.AWSRegion == "" && !db.accepts(string(conn.Password)):
 		return nil, problem.New(problem.AuthenticationFailed, "%s refuses the login", conn)
 	case db.restoring:
 		return nil, problem.New(problem.Restoring, "a restore has not finished at %s", conn)
@@ -154,9 +156,15 @@ func (s *simulation) List(_ context.Context, conn coder.Connection, q coder.Quer
 	return db.list(q), nil
 }
 
-func (s *simulation) Check(_ context.Context, conn coder.Connection, deploymentID string, _ coder.Access) error {
-	_, err := s.reach(conn, deploymentID)
-	return err
+func (s *simulation) Check(_ context.Context, conn coder.Connection, deploymentID string, a coder.Access) ([]string, error) {
+	db, err := s.reach(conn, deploymentID)
+	switch {
+	case err != nil, !slices.Contains(a.Scopes, db.removedScope):
+		return nil, err
+	case !slices.Contains(a.Proven, db.removedScope):
+		return nil, problem.New(problem.UnknownScope, "there is no scope %s", db.removedScope)
+	}
+	return []string{db.removedScope}, nil
 }
 
 const misspeltRole = "auditer"

@@ -153,3 +153,26 @@ func TestReducingAGrantsRolesTakesThemFromTheOtherKeysToo(t *testing.T) {
 		}
 	})
 }
+
+func TestATokenRenewsWithoutAScopeThatCoderHasRemoved(t *testing.T) {
+	withGrantedToken(t, func(s *simulation) {
+		db := s.servers[hosts[0]]
+		setScopes := func(scopes ...string) {
+			editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.Scopes = scopes })(s)
+			s.runCalmly(time.Minute)
+		}
+		setScopes("task:read", "template:read")
+		db.removedScope = "task:read"
+		s.runCalmly(2 * tokenLifetime)
+
+		token := s.loneToken()
+		healthy, scopes := token.GetCondition(v1alpha1.TypeHealthy), db.rows[token.Status.AtProvider.ID].Scopes
+		if !s.publishedTokenIsValid() || !slices.Equal(scopes, []string{"template:read"}) || healthy.Reason != v1alpha1.ReasonUnknownScope {
+			s.fail("the token has the scopes %v and Healthy is %+v, want a valid one with template:read, and a warning", scopes, healthy)
+		}
+		setScopes("template:read")
+		if next := s.loneToken(); next.Status.AtProvider.ID != token.Status.AtProvider.ID || next.GetCondition(v1alpha1.TypeHealthy).Status != corev1.ConditionTrue {
+			s.fail("after the correction the status is %+v, want the same token, and healthy", next.Status)
+		}
+	})
+}

@@ -29,6 +29,7 @@ var (
 	idle     = flag.Duration("idle", 30*time.Second, "how long idling is watched")
 	huge     = flag.Bool("huge", false, "run only 10,000 tokens over 10 databases")
 	release  = flag.Bool("beside-release", false, "run only a comparison with the last release")
+	rounds   = flag.Int("rounds", 3, "how often that comparison is repeated")
 	sections = flag.String("only", "", "run only the sections whose names match this pattern")
 )
 
@@ -87,6 +88,8 @@ type bench struct {
 	// stopFollowing ends the watch that feeds ready.
 	stopFollowing context.CancelFunc
 
+	// installed is the version that runs during a comparison.
+	installed string
 	// smallEach is the time for each token of the small burst.
 	smallEach time.Duration
 	// large has the large burst, which stays for the later sections.

@@ -10,7 +10,6 @@ import (
 // besideRelease times the release and this build in turns, in one sandbox, so that
 // both see the same machine. It reports the median of the rounds.
 func (b *bench) besideRelease() {
-	const rounds = 3
 	versions := []string{harness.ReleaseVersion, harness.BuildVersion}
 	measures := []struct {
 		what string
@@ -22,9 +21,10 @@ func (b *bench) besideRelease() {
 
 	cluster := harness.New(b)
 	times := map[[2]string][]time.Duration{}
-	for range rounds {
+	for range *rounds {
 		for _, version := range versions {
 			cluster.Install(version)
+			b.installed = version
 			b.followTokens()
 			for _, m := range measures {
 				key := [2]string{m.what, version}
@@ -52,5 +52,7 @@ func (b *bench) timeSingle() time.Duration {
 func (b *bench) timeSmallBurst() time.Duration {
 	f := b.newFleet(asSuperuser)
 	defer f.dissolve()
-	return f.burst(*small)
+	took, shares := b.profiled(*small, func() time.Duration { return f.burst(*small) })
+	b.mention(fmt.Sprintf("Processor time for each of %d tokens, %s", *small, b.installed), "%s", shares)
+	return took
 }

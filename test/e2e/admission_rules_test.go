@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -246,4 +247,21 @@ func TestAdmissionOfConfigs(t *testing.T) {
 		"{namespaces: [a], user: {name: me}}":                 "reserved by Coder",
 		admissionList(257, "{namespaces: [a]}"):               "at most 256",
 	}.check(w, "ClusterProviderConfig", clusterDatabase+"grants: [%s]")
+}
+
+func TestLifetimesInYearsAndWeeks(t *testing.T) {
+	w := parallelWorld(t)
+	w.PointAt(w.B().URL)
+	w.Config()
+	resource := w.Token(tokenName, func(t *v1alpha1.OperatorToken) {
+		t.Spec.ForProvider.Duration, t.Spec.ForProvider.RenewBefore = "1y2w3d4h", "54w"
+	})
+	w.AwaitToken(resource, "")
+	at := resource.Status.AtProvider
+	w.Must(harness.Equal("the lifetime", at.ExpiresAt.Sub(at.CreatedAt.Time), (382*24+4)*time.Hour))
+
+	for settings, want := range map[string]string{`"duration": "10y1d"`: "at most 3650d", `"renewBefore": "55w"`: "shorter than duration", `"duration": "1d1y"`: "must be a duration"} {
+		patch := client.RawPatch("application/merge-patch+json", []byte(`{"spec": {"forProvider": {`+settings+`}}}`))
+		w.Must(harness.Contains("the refusal of "+settings, fmt.Sprint(harness.Kube().Patch(w.Context(), resource, patch)), want))
+	}
 }

@@ -92,18 +92,29 @@ func TestAnIncompleteSecretNamesTheFieldThatCompletesIt(t *testing.T) {
 	}
 }
 
-func TestALoginForIAMSaysWhatToDo(t *testing.T) {
+func TestALoginWithoutAUsablePasswordSaysWhatToDo(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.B()
 	config := w.Config()
 	for phrase, credentials := range map[string]string{
-		"the Secret has no password": "coder",
-		"the password is a token":    "coder:" + url.QueryEscape("db:5432/?Action=connect&X-Amz-Signature="+rand.Text()),
+		"name the key that has the password in database.passwordKey": "coder",
+		"the password is a token for IAM":                            "coder:" + url.QueryEscape("db:5432/?Action=connect&X-Amz-Signature="+rand.Text()),
 	} {
 		w.PointAt("postgres://" + credentials + "@localhost/" + db.Name)
 		connectionAwaitConfig(w, config, v1alpha1.ReasonAuthenticationFailed, phrase)
-		connectionAwaitConfig(w, config, v1alpha1.ReasonAuthenticationFailed, "IAM is not supported; create a database role with a password")
 	}
+}
+
+func TestAPasswordUnderAnyKey(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.B()
+	login := db.NewLogin().Grant()
+	w.PutSecret(harness.DatabaseSecret, map[string]string{"url": strings.Replace(login.URL(), login.Password, "outdated-password", 1), "POSTGRES_PASSWORD": login.Password + "\n"})
+	config := w.Config()
+	harness.Change(w, config, func() { config.Spec.Database.PasswordKey = "POSTGRES_PASSWROD" })
+	connectionAwaitConfig(w, config, v1alpha1.ReasonSecretKeyNotFound, "has only POSTGRES_PASSWORD, url")
+	harness.Change(w, config, func() { config.Spec.Database.PasswordKey = "POSTGRES_PASSWORD" })
+	w.Must(db.Accepts(w.AwaitToken(w.Token(tokenName), "")))
 }
 
 // An eavesdropper is a server that asks every client for its password in clear.

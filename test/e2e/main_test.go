@@ -133,6 +133,13 @@ func (l *leakSearch) collect(s *corev1.Secret) {
 	}
 }
 
+// addPassword is for one that is in no Secret.
+func (l *leakSearch) addPassword(password string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.passwords[password], l.passwords[base64.StdEncoding.EncodeToString([]byte(password))] = true, true
+}
+
 func (l *leakSearch) search() (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

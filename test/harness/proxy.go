@@ -33,12 +33,13 @@ type Proxy struct {
 
 	mu sync.Mutex
 	// database is "" while the proxy is down.
-	database string
-	hang     bool
-	hook     func(sql string) Fault
-	delay    time.Duration
-	conns    map[net.Conn]struct{}
-	accepted int
+	database   string
+	hang       bool
+	hook       func(sql string) Fault
+	delay      time.Duration
+	loginDelay time.Duration
+	conns      map[net.Conn]struct{}
+	accepted   int
 }
 
 // Proxy returns a Proxy that leads to a database. It leads there again when the test ends.
@@ -101,6 +102,13 @@ func (p *Proxy) Delay(d time.Duration) {
 	p.delay = d
 }
 
+// DelayLogins makes each new session wait this long before its login begins.
+func (p *Proxy) DelayLogins(d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.loginDelay = d
+}
+
 // Connections returns how many sessions are open, and how many were ever accepted.
 func (p *Proxy) Connections() (open, accepted int) {
 	p.mu.Lock()
@@ -110,7 +118,7 @@ func (p *Proxy) Connections() (open, accepted int) {
 
 func (p *Proxy) serve(c net.Conn, server string) {
 	p.mu.Lock()
-	database, hang, delay := p.database, p.hang, p.delay
+	database, hang, delay, loginDelay := p.database, p.hang, p.delay, p.loginDelay
 	p.conns[c], p.accepted = struct{}{}, p.accepted+1
 	p.mu.Unlock()
 	defer func() {
@@ -125,6 +133,7 @@ func (p *Proxy) serve(c net.Conn, server string) {
 	if database == "" {
 		return
 	}
+	time.Sleep(loginDelay)
 	message, err := pgproto3.NewBackend(c, c).ReceiveStartupMessage()
 	startup, ok := message.(*pgproto3.StartupMessage)
 	if err != nil || !ok {

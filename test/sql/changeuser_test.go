@@ -105,3 +105,26 @@ func TestNewUsersGetAGitSSHKey(t *testing.T) {
 		r.Must(harness.Equal("the public key", string(ssh.MarshalAuthorizedKey(signer.PublicKey())), pair[1]))
 	}
 }
+
+// No migration at hand has this trigger yet, so the test makes one like it.
+func TestTheGrantsServeALaterCodersTriggerOnLeaving(t *testing.T) {
+	r := own(t)
+	r.db.AddOrganization("second")
+	login := r.db.NewLogin().Grant()
+	r.db.Load(`
+		DROP TABLE IF EXISTS user_ai_budget_overrides;
+		CREATE TABLE user_ai_budget_overrides (user_id uuid);
+		CREATE FUNCTION forget_budgets() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN DELETE FROM user_ai_budget_overrides WHERE user_id = OLD.user_id; RETURN OLD; END $$;
+		CREATE TRIGGER forget_budgets BEFORE DELETE ON organization_members FOR EACH ROW EXECUTE FUNCTION forget_budgets();`)
+	via, change := r.via(login.URL()), coder.UserChange{From: r.access().User, To: r.access().User}
+	change.From.Organizations = append(change.From.Organizations, coder.Membership{Name: "second"})
+	via.mint("a", func(m *coder.NewRow) { m.User = change.From })
+	leave := func() error {
+		_, err := via.client.ChangeUser(r.Context(), via.conn, r.db.DeploymentID, change, func([]coder.Row) *problem.Problem { return nil })
+		return err
+	}
+
+	r.expect("with the grants from before that table", leave(), v1alpha1.ReasonMissingPrivilege, "DELETE ON user_ai_budget_overrides")
+	login.Grant()
+	r.expect("with the file run again", leave(), works)
+}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -45,10 +47,19 @@ func TestSearchPath(t *testing.T) {
 	r.db.Exec(`ALTER ROLE postgres IN DATABASE ` + r.db.Name + ` SET search_path = coder`)
 	r.db.Pool().Reset()
 	r.db.MigrateTo(newestSchema)
-	login := r.db.NewLogin().Grant()
+	login := r.db.NewLogin().GrantAsReleased()
 
 	r.expect("without USAGE", r.via(login.URL()+"&search_path=coder").lifeCycle(), v1alpha1.ReasonMissingPrivilege, `USAGE ON SCHEMA "coder"`)
-	r.db.Exec(`GRANT USAGE ON SCHEMA coder TO ` + login.Name)
+
+	// The file's own command finds the schema through Coder's URL alone.
+	r.db.Exec(`ALTER ROLE postgres IN DATABASE ` + r.db.Name + ` RESET search_path`)
+	grants, err := os.ReadFile(harness.Path("cluster/sql/grants.sql"))
+	r.Must(err)
+	command := strings.Replace(regexp.MustCompile(`psql ".*`).FindString(string(grants)), "provider_coder", login.Name, 1)
+	_, err = r.Run("", "env", "--chdir", harness.Path("cluster/sql"), "CODER_PG_CONNECTION_URL="+r.db.URL+"&search_path=coder", "bash", "-c", command+" -v ON_ERROR_STOP=1")
+	r.Must(err)
+	r.db.Exec(`ALTER ROLE postgres IN DATABASE ` + r.db.Name + ` SET search_path = coder`)
+
 	r.expect("without search_path", r.via(login.URL()).lifeCycle(), v1alpha1.ReasonNotMigrated, `schema "coder"`, "search_path")
 	r.expect("as a parameter", r.via(login.URL()+"&search_path=coder,public").lifeCycle(), works)
 	r.expect("in options", r.via(login.URL()+"&options=-c%20search_path%3Dcoder").lifeCycle(), works)

@@ -71,6 +71,11 @@ func (r *rig) access() coder.Access {
 	}
 }
 
+func (r *rig) check(a coder.Access) error {
+	_, err := r.client.Check(r.Context(), r.conn, r.db.DeploymentID, a)
+	return err
+}
+
 func (r *rig) tryMint(owner string, edits ...func(*coder.NewRow)) (token string, err error) {
 	key, now := coder.GenerateKey(), time.Now().Truncate(time.Microsecond)
 	m := coder.NewRow{Access: r.access(), Owner: owner, ID: key.ID(), Hash: key.Hash(), CreatedAt: now, ExpiresAt: now.Add(time.Hour)}
@@ -111,7 +116,7 @@ func (r *rig) list(owner string) (coder.Listing, error) {
 
 // lifeCycle makes every kind of call, and stops at the first that fails.
 func (r *rig) lifeCycle() error {
-	if err := r.client.Check(r.Context(), r.conn, r.db.DeploymentID, r.access()); err != nil {
+	if err := r.check(r.access()); err != nil {
 		return err
 	}
 	owner := coder.GenerateKey().ID()

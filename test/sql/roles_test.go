@@ -26,7 +26,7 @@ func (r *rig) checkAndMint(u coder.User) (token string, err error) {
 	// A client remembers a check that passed.
 	client := &coderdb.Client{}
 	defer client.Close()
-	if err := client.Check(r.Context(), r.conn, r.db.DeploymentID, a); err != nil {
+	if _, err := client.Check(r.Context(), r.conn, r.db.DeploymentID, a); err != nil {
 		return "", err
 	}
 	return r.tryMint(u.Name, func(m *coder.NewRow) { m.Access = a })

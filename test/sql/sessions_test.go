@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -81,4 +82,21 @@ SELECT ARRAY(SELECT privilege_type || ' ON ' || table_name FROM information_sche
 	r.client.Close()
 	r.db.Exec(`REVOKE CONNECT ON DATABASE ` + r.db.Name + ` FROM PUBLIC`)
 	r.expect("without CONNECT", via.lifeCycle(), v1alpha1.ReasonMissingPrivilege, "CONNECT")
+}
+
+func TestASessionThatIsUsedAgainPlansItsGuardsOnceAndOutlastsAMigration(t *testing.T) {
+	r := own(t)
+	proxy := r.Proxy(r.db)
+	var parsed atomic.Int32
+	proxy.Intercept(func(sql string) harness.Fault {
+		if strings.Contains(sql, "pg_is_in_recovery") {
+			parsed.Add(1)
+		}
+		return harness.Pass
+	})
+	via := r.via(proxy.URL)
+	r.Must(errors.Join(via.lifeCycle(), via.lifeCycle(), harness.Equal("how often the guard was parsed", parsed.Load(), 3)))
+
+	r.db.Exec(`ALTER TABLE api_keys ALTER token_name TYPE varchar(200)`)
+	r.expect("after a column has changed its type", via.lifeCycle(), works)
 }

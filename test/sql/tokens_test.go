@@ -23,7 +23,7 @@ func TestEveryTransactionChecksTheDeployment(t *testing.T) {
 
 	_, mintErr := r.tryMint("a")
 	_, revokeErr := r.revoke("a")
-	checkErr := r.client.Check(r.Context(), r.conn, r.db.DeploymentID, r.access())
+	checkErr := r.check(r.access())
 	for call, err := range map[string]error{"Mint": mintErr, "Revoke": revokeErr, "Check": checkErr} {
 		r.expect(call, err, v1alpha1.ReasonDeploymentMismatch, other, r.db.DeploymentID)
 	}

@@ -27,7 +27,7 @@ func (r *rig) everyCall() []error {
 	// The allow list is new each time, since a client remembers a check that passed.
 	a.User, a.AllowList = from, []string{"template:" + uuid.NewString()}
 
-	checkErr := r.client.Check(r.Context(), r.conn, r.db.DeploymentID, a)
+	checkErr := r.check(a)
 	_, mintErr := r.tryMint(name, func(m *coder.NewRow) { m.Access = a })
 	_, listErr := r.list(name)
 	changeErr := r.changeUser(from, to)

@@ -85,7 +85,7 @@ func TestAnUnknownScopeNamesTheNearest(t *testing.T) {
 	} {
 		a := r.access()
 		a.Scopes = []string{typed}
-		r.expect(typed, r.client.Check(r.Context(), r.conn, r.db.DeploymentID, a), v1alpha1.ReasonUnknownScope, "the nearest are "+meant+", ")
+		r.expect(typed, r.check(a), v1alpha1.ReasonUnknownScope, "the nearest are "+meant+", ")
 	}
 }
 
@@ -107,6 +107,21 @@ func TestCheckKnowsTheDatabasesNames(t *testing.T) {
 	} {
 		a := r.access()
 		tc.edit(&a)
-		r.expect(name, r.client.Check(r.Context(), r.conn, r.db.DeploymentID, a), tc.want, `"`+name+`"`)
+		r.expect(name, r.check(a), tc.want, `"`+name+`"`)
 	}
+}
+
+func TestOnlyWhatHasWorkedCountsAsRemoved(t *testing.T) {
+	r := own(t)
+	a := r.access()
+	a.Scopes, a.AllowList = []string{"gone:read", "template:read"}, []string{"gone:*", "template:*"}
+	r.expect("a scope that has never worked", r.check(a), v1alpha1.ReasonUnknownScope)
+
+	a.Proven = slices.Concat(a.Scopes, a.AllowList)
+	removed, err := r.client.Check(r.Context(), r.conn, r.db.DeploymentID, a)
+	r.Must(errors.Join(err, harness.Equal("removed", removed, []string{"gone:read", "gone:*"})))
+	r.mint("a", func(m *coder.NewRow) { m.Access = a.Without(removed) })
+
+	a.Scopes = []string{"gone:read"}
+	r.expect("the only scope", r.check(a), v1alpha1.ReasonUnknownScope)
 }

@@ -47,12 +47,24 @@ type ClusterProviderConfigSpec struct {
 }
 
 // A ClusterDatabase says how to reach a database, with Secrets in any namespace.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.secretRef) || has(self.awsIAM)",message="set secretRef, or awsIAM with host and user",fieldPath=".secretRef"
+// +kubebuilder:validation:XValidation:rule="!has(self.awsIAM) || has(self.secretRef) || has(self.host) && has(self.user)",message="without secretRef, awsIAM needs host and user",fieldPath=".awsIAM"
+// +kubebuilder:validation:XValidation:rule="!has(self.awsIAM) || !has(self.sslMode) || self.sslMode == 'verify-full'",message="awsIAM needs the sslMode verify-full",fieldPath=".awsIAM"
+// +kubebuilder:validation:XValidation:rule="!has(self.awsIAM) || !has(self.passwordKey)",message="awsIAM uses no password, so leave passwordKey out",fieldPath=".awsIAM"
 type ClusterDatabase struct {
 	// The Secret with the connection string. If no key is given, the provider tries
 	// the keys url and uri, and then separate keys for host, port, user and password.
-	SecretRef ClusterSecretKeyReference `json:"secretRef"`
+	// It is required, except with awsIAM.
+	// +optional
+	SecretRef ClusterSecretKeyReference `json:"secretRef,omitzero"`
 
 	DatabaseOverrides `json:",inline"`
+
+	// Log in to Amazon RDS through IAM, as the AWS identity of the provider's pod. No password
+	// is used, and the sslMode is verify-full.
+	// +optional
+	AWSIAM *AWSIAM `json:"awsIAM,omitempty"`
 
 	// The Secret with the certificate authorities that may sign the server's
 	// certificate. The default key is ca.crt.
@@ -64,11 +76,19 @@ type ClusterDatabase struct {
 	ClientCertSecretRef *ClusterSecretReference `json:"clientCertSecretRef,omitempty"`
 }
 
+// AWSIAM says how to sign a login to Amazon RDS.
+type AWSIAM struct {
+	// The region of the database, such as eu-west-1.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z]+(-[a-z]+)+-[0-9]+$')",message="must be the name of an AWS region, such as eu-west-1"
+	Region string `json:"region"`
+}
+
 // A VerifyCAReference names a Secret, by default beside the database's Secret.
 type VerifyCAReference struct {
 	SecretKeyReference `json:",inline"`
 
-	// The Secret's namespace. The default is that of database.secretRef.
+	// The Secret's namespace. The default is that of database.secretRef, so it is needed without that.
 	// +optional
 	Namespace NamespaceName `json:"namespace,omitempty"`
 }

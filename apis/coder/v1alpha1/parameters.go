@@ -49,8 +49,8 @@ type TokenSettings struct {
 	// +kubebuilder:validation:items:XValidation:rule="self.matches('^([*]|[a-z][a-z0-9_]*):([*]|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$')",message="must be type:UUID, such as template:* or *:*"
 	AllowList []string `json:"allowList,omitzero"`
 
-	// How long each token lives, from 30s to 3650d. Using a token does not extend its
-	// life.
+	// How long each token lives, from 30s to 3650d. Besides h, m and s, the units are y for 365
+	// days, w and d. Using a token does not extend its life.
 	// +optional
 	// +kubebuilder:default="168h"
 	Duration Duration `json:"duration,omitempty"`

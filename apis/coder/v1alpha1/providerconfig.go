@@ -81,6 +81,12 @@ type DatabaseOverrides struct {
 	// +kubebuilder:validation:MaxLength=253
 	User string `json:"user,omitempty"`
 
+	// The key of the Secret that has the password, whatever it is called. It overrides the
+	// password in a connection string.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	PasswordKey string `json:"passwordKey,omitempty"`
+
 	// The database's name. It overrides the Secret.
 	// +optional
 	// +kubebuilder:validation:MaxLength=63

@@ -18,6 +18,8 @@ const (
 	ReasonConnecting           xpv2.ConditionReason = "Connecting"
 	ReasonUnreachable          xpv2.ConditionReason = "Unreachable"
 	ReasonAuthenticationFailed xpv2.ConditionReason = "AuthenticationFailed"
+	ReasonNoAWSCredentials     xpv2.ConditionReason = "NoAWSCredentials"
+	ReasonIAMLoginRefused      xpv2.ConditionReason = "IAMLoginRefused"
 	ReasonTLSFailed            xpv2.ConditionReason = "TLSFailed"
 	ReasonDatabaseNotFound     xpv2.ConditionReason = "DatabaseNotFound"
 	ReasonMissingPrivilege     xpv2.ConditionReason = "MissingPrivilege"

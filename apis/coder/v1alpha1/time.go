@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,22 +13,35 @@ import (
 // of its whole kind. Those types would also write a value back in another
 // spelling, which a GitOps tool would then see as drift.
 
-// A Duration is a span such as 30d, 720h or 1h30m.
+// A Duration is a span such as 1y, 2w, 30d, 720h or 1h30m.
 //
 // +kubebuilder:validation:MaxLength=32
-// +kubebuilder:validation:XValidation:rule="size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')",message="must be a duration such as 30d, 720h, 1h30m or 90s"
+// +kubebuilder:validation:XValidation:rule="size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')",message="must be a duration such as 30d, 720h, 1h30m or 90s"
 type Duration string
 
-// Parse returns the span. A day is 24 hours.
+// longUnits are those that Go's own parser lacks, in the order in which they are written.
+var longUnits = []struct {
+	suffix string
+	days   uint64
+}{{"y", 365}, {"w", 7}, {"d", 1}}
+
+// maxDays keeps a span within what a time.Duration can hold.
+const maxDays = 100_000
+
+// Parse returns the span. A day is 24 hours and a year 365 days, as for Coder's CLI.
 func (d Duration) Parse() (time.Duration, error) {
-	days, rest, hasDays := strings.Cut(string(d), "d")
-	if !hasDays {
-		days, rest = "0", days
+	var days uint64
+	var errs []error
+	rest := string(d)
+	for _, unit := range longUnits {
+		if number, after, found := strings.Cut(rest, unit.suffix); found {
+			n, err := strconv.ParseUint(number, 10, 14)
+			days, rest, errs = days+n*unit.days, after, append(errs, err)
+		}
 	}
-	n, dayErr := strconv.ParseUint(days, 10, 14)
 	span, err := time.ParseDuration("0s" + rest)
-	total := time.Duration(n)*24*time.Hour + span
-	if d == "" || dayErr != nil || err != nil || total < 0 {
+	total := time.Duration(min(days, maxDays))*24*time.Hour + span
+	if d == "" || errors.Join(append(errs, err)...) != nil || days > maxDays || total < 0 {
 		return 0, fmt.Errorf("%q is not a duration such as 30d, 720h or 1h30m", string(d))
 	}
 	return total, nil

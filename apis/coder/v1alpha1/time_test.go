@@ -10,12 +10,13 @@ func TestDurationParse(t *testing.T) {
 	for in, want := range map[Duration]time.Duration{
 		"30d": 30 * day, "720h": 30 * day, "1h30m": 90 * time.Minute, "1.5h": 90 * time.Minute,
 		"1d12h": 36 * time.Hour, "0s": 0, "1500ms": 1500 * time.Millisecond, "3650d": 3650 * day,
+		"1y": 365 * day, "2w": 14 * day, "1y30d": 395 * day, "1y1w1d12h": 373*day + 12*time.Hour,
 	} {
 		if got, err := in.Parse(); err != nil || got != want {
 			t.Errorf("%q: got %v, %v, want %v", in, got, err, want)
 		}
 	}
-	for _, in := range []Duration{"", "d", "30", "1w", "-1h", "-1d", "1d-1h", "1.5d", "1h1d", "1d1d", " 1h", "99999d", "9999d2562047h"} {
+	for _, in := range []Duration{"", "d", "30", "1d1y", "1d1w", "1.5y", "y", "9999y", "-1h", "-1d", "1d-1h", "1.5d", "1h1d", "1d1d", " 1h", "99999d", "9999d2562047h"} {
 		if got, err := in.Parse(); err == nil {
 			t.Errorf("%q: got %v, want an error", in, got)
 		}

@@ -21,23 +21,30 @@ const checkMemory = time.Second
 // Check returns a problem unless Coder knows every scope, role and organization
 // in a. Coder checks these in its API, which the provider bypasses, and one
 // unknown name in a row breaks Coder's own listings.
-func (c *Client) Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) error {
+//
+// It returns the proven entries that Coder has removed, and that the token must go without.
+func (c *Client) Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) (removed []string, err error) {
 	key := fmt.Sprintf("%x %q %q %q %q %#v", conn.Key(), deploymentID, a.Scopes, a.AllowList, a.User.Roles, a.User.Organizations)
 	if _, passed := c.passedChecks.Load(key); passed {
-		return nil
+		return nil, nil
 	}
-	err := c.transact(ctx, conn, deploymentID, readOnly, func(ctx context.Context, t *tx) (err error) {
+	err = c.transact(ctx, conn, deploymentID, readOnly, func(ctx context.Context, t *tx) (err error) {
 		if a.User, err = t.withoutMovedRole(ctx, a.User); err != nil {
 			return err
 		}
-		_, err = t.check(ctx, a)
+		v, err := t.readVocabulary(ctx)
+		if err != nil {
+			return err
+		}
+		removed = v.removedFrom(a)
+		_, err = v.check(a.Without(removed))
 		return err
 	})
-	if err == nil {
+	if err == nil && len(removed) == 0 {
 		c.passedChecks.Store(key, struct{}{})
 		time.AfterFunc(checkMemory, func() { c.passedChecks.Delete(key) })
 	}
-	return err
+	return removed, err
 }
 
 // CheckUsers says for each of some users why it could never get a token, or nil.
@@ -117,6 +124,10 @@ func (t *tx) check(ctx context.Context, a coder.Access) ([]organization, error) 
 	if err != nil {
 		return nil, err
 	}
+	return v.check(a)
+}
+
+func (v vocabulary) check(a coder.Access) ([]organization, error) {
 	joined, p := v.checkUser(a.User)
 	if p = cmp.Or(v.checkScopes(a), p); p != nil {
 		return nil, p
@@ -129,14 +140,29 @@ func (v vocabulary) checkScopes(a coder.Access) *problem.Problem {
 		return problem.New(problem.UnknownScope, "this Coder has no scope %q; use one of its API key scopes, of which the nearest are %s", scope, strings.Join(nearestScopes(scope, v.scopes), ", "))
 	}
 	for _, entry := range a.AllowList {
-		// Every type of resource has scopes, which start with its name.
-		kind, _, _ := strings.Cut(entry, ":")
-		known := kind != "coder" && slices.ContainsFunc(v.scopes, func(s string) bool { return strings.HasPrefix(s, kind+":") })
-		if kind != "*" && !known {
+		if kind, _, _ := strings.Cut(entry, ":"); !v.hasResourceType(kind) {
 			return problem.New(problem.UnknownResourceType, "this Coder has no type of resource %q; in allowList use one such as template or workspace", kind)
 		}
 	}
 	return nil
+}
+
+// Every type of resource has scopes, which start with its name.
+func (v vocabulary) hasResourceType(kind string) bool {
+	return kind == "*" || kind != "coder" && slices.ContainsFunc(v.scopes, func(s string) bool { return strings.HasPrefix(s, kind+":") })
+}
+
+// removedFrom returns the proven entries that this Coder does not know. It returns none if that
+// would leave a list empty, since Coder has no token without a scope or without an allow list.
+func (v vocabulary) removedFrom(a coder.Access) []string {
+	removed := slices.DeleteFunc(slices.Clone(a.Proven), func(entry string) bool {
+		kind, _, _ := strings.Cut(entry, ":")
+		return slices.Contains(v.scopes, entry) || slices.Contains(a.AllowList, entry) && v.hasResourceType(kind)
+	})
+	if left := a.Without(removed); len(left.Scopes) == 0 || len(left.AllowList) == 0 {
+		return nil
+	}
+	return removed
 }
 
 // checkUser returns the organizations that the user is to be a member of.

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"net"
 	"strings"
 	"time"
@@ -21,7 +22,9 @@ import (
 const ApplicationName = "provider-coder"
 
 const (
-	connectTimeout = 4 * time.Second
+	defaultConnectTimeout = 4 * time.Second
+	// maxAddresses is how many addresses of one name are tried.
+	maxAddresses = 8
 	// A config can point to a hostile server, so limit the size of its messages.
 	maxMessageSize = 1 << 20
 )
@@ -34,7 +37,44 @@ const blankConfig = `host=unset port=1 user=unset password=unset connect_timeout
 sslmode=disable sslcertmode=allow sslrootcert='' sslcert='' sslkey='' sslnegotiation=postgres
 channel_binding=prefer require_auth='' min_protocol_version=3.0 max_protocol_version=3.0`
 
-func dial(ctx context.Context, c coder.Connection, ownNamespace string) (*pgx.Conn, error) {
+// connectTimeoutOf returns how long one login may take.
+func connectTimeoutOf(conn coder.Connection) time.Duration {
+	return cmp.Or(conn.ConnectTimeout, defaultConnectTimeout)
+}
+
+// dial opens a session on the first primary among the addresses of a connection's hosts.
+func (c *Client) dial(ctx context.Context, conn coder.Connection) (*pgx.Conn, error) {
+	names := resolver{lookup: c.lookup(), conn: conn, ownNamespace: c.Namespace}
+	return firstSession(ctx, conn.Hosts, func(ctx context.Context, host coder.Host) (*pgx.Conn, error) {
+		conn, err := c.withLoginToken(ctx, conn, host)
+		if err != nil {
+			return nil, err
+		}
+		addresses, err := names.resolve(ctx, host.Name)
+		if err != nil {
+			return nil, err
+		}
+		addresses = addresses[:min(len(addresses), maxAddresses)]
+		s, err := firstSession(ctx, addresses, func(ctx context.Context, address string) (*pgx.Conn, error) {
+			return logIn(ctx, conn, host, address, len(conn.Hosts) > 1 || len(addresses) > 1)
+		})
+		if _, isServers := errors.AsType[*pgconn.PgError](err); isServers && conn.AWSRegion != "" {
+			// Only here is the login token known, which the server's message must not give away.
+			return nil, explain(err, conn, coder.Identity{})
+		}
+		return s, err
+	})
+}
+
+func (c *Client) lookup() func(context.Context, string) ([]string, error) {
+	if c.LookupHost != nil {
+		return c.LookupHost
+	}
+	return net.DefaultResolver.LookupHost
+}
+
+// logIn opens a session at one address of a host. If there are others to try, it refuses a standby.
+func logIn(ctx context.Context, c coder.Connection, host coder.Host, address string, hasOthers bool) (*pgx.Conn, error) {
 	cfg, err := pgx.ParseConfig(blankConfig)
 	if err != nil {
 		return nil, err
@@ -44,38 +84,33 @@ func dial(ctx context.Context, c coder.Connection, ownNamespace string) (*pgx.Co
 	cfg.Password = string(c.Password)
 	cfg.SSLNegotiation = c.SSLNegotiation
 	cfg.ChannelBinding = cmp.Or(c.ChannelBinding, "prefer")
+	cfg.RequireAuth = c.RequireAuth
 	if c.NoClearPassword {
-		cfg.RequireAuth = "!password"
+		cfg.RequireAuth = cmp.Or(c.RequireAuth, "!password")
 	}
-	cfg.LookupFunc = resolver{lookup: net.DefaultResolver.LookupHost, conn: c, ownNamespace: ownNamespace}.resolve
-	cfg.ConnectTimeout = connectTimeout
+	cfg.LookupFunc = func(context.Context, string) ([]string, error) { return []string{address}, nil }
+	cfg.ConnectTimeout = connectTimeoutOf(c)
 	cfg.MaxProtocolMessageBodyLen = maxMessageSize
 	cfg.RuntimeParams = map[string]string{"application_name": ApplicationName, "client_encoding": "UTF8", "DateStyle": "ISO"}
 	if c.Options != "" {
 		cfg.RuntimeParams["options"] = c.Options
 	}
-	// Named statements do not survive a pooler in transaction mode.
+	// Named statements do not survive a pooler in transaction mode. prepare.go has the exceptions.
 	cfg.DefaultQueryExecMode = pgx.QueryExecModeExec
 	cfg.StatementCacheCapacity = 0
 	cfg.DescriptionCacheCapacity = 0
-	if len(c.Hosts) > 1 {
+	if hasOthers {
 		cfg.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
 	}
 
-	var attempts []*pgconn.FallbackConfig
-	for _, h := range c.Hosts {
-		configs, err := tlsConfigs(c, h.Name)
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range configs {
-			attempts = append(attempts, &pgconn.FallbackConfig{Host: h.Name, Port: h.Port, TLSConfig: t})
-		}
+	configs, err := tlsConfigs(c, host.Name)
+	if err != nil {
+		return nil, err
 	}
-	cfg.Host = attempts[0].Host
-	cfg.Port = attempts[0].Port
-	cfg.TLSConfig = attempts[0].TLSConfig
-	cfg.Fallbacks = attempts[1:]
+	cfg.Host, cfg.Port, cfg.TLSConfig, cfg.Fallbacks = host.Name, host.Port, configs[0], nil
+	for _, next := range configs[1:] {
+		cfg.Fallbacks = append(cfg.Fallbacks, &pgconn.FallbackConfig{Host: host.Name, Port: host.Port, TLSConfig: next})
+	}
 	return pgx.ConnectConfig(ctx, cfg)
 }
 
@@ -85,6 +120,9 @@ func tlsConfigs(c coder.Connection, host string) ([]*tls.Config, error) {
 		return []*tls.Config{nil}, nil
 	}
 	t := &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12}
+	if c.NeedsTLS13 {
+		t.MinVersion = tls.VersionTLS13
+	}
 	if c.SSLNegotiation == "direct" {
 		t.NextProtos = []string{"postgresql"}
 	}

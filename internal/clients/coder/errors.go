@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -39,6 +40,9 @@ func explain(err error, conn coder.Connection, id coder.Identity) *problem.Probl
 		return problem.New(problem.AuthenticationFailed, "the database at %s offers no channel binding, which the connection string requires", conn)
 	}
 
+	if strings.Contains(err.Error(), "require_auth check failed") && conn.RequireAuth != "" {
+		return problem.New(problem.AuthenticationFailed, "the server at %s does not ask for a way to log in that require_auth allows, which is %s; check its pg_hba.conf", conn, conn.RequireAuth)
+	}
 	if strings.Contains(err.Error(), "require_auth check failed") {
 		return problem.New(problem.AuthenticationFailed, "the server at %s asks for the password in clear, which is never sent to a server that only database.host or database.port names; "+
 			"put the host and port in the Secret, or have the server use scram-sha-256", conn)
@@ -53,7 +57,7 @@ func explain(err error, conn coder.Connection, id coder.Identity) *problem.Probl
 	case errors.Is(err, syscall.ECONNREFUSED):
 		cause = "the connection was refused"
 	case errors.Is(err, context.DeadlineExceeded), isNet && netErr.Timeout():
-		cause = "it did not answer in time"
+		cause = fmt.Sprintf("it did not answer in time (a login may take %s, and up to %s with connect_timeout in a connection string)", connectTimeoutOf(conn), dsn.MaxConnectTimeout)
 	}
 	return unreachable(conn, cause)
 }
@@ -61,7 +65,7 @@ func explain(err error, conn coder.Connection, id coder.Identity) *problem.Probl
 // explainServerError goes by SQLSTATE. PgBouncer sends 08P01 for everything, so its
 // errors go by their text.
 func explainServerError(e *pgconn.PgError, conn coder.Connection, id coder.Identity) *problem.Problem {
-	said := quote(e.Message, conn)
+	said := quote(e, conn)
 	says := func(phrases ...string) bool {
 		for _, phrase := range phrases {
 			if strings.Contains(e.Message, phrase) {
@@ -73,6 +77,8 @@ func explainServerError(e *pgconn.PgError, conn coder.Connection, id coder.Ident
 	switch {
 	case e.Code == "28000" && says("no encryption", "SSL off", "certificate"), says("SSL required"):
 		return problem.New(problem.TLSFailed, "the database at %s refused the connection with sslmode %s: %s; check database.sslMode and database.clientCertSecretRef", conn, conn.SSLMode, said)
+	case strings.HasPrefix(e.Code, "28") && conn.AWSRegion != "":
+		return iamLoginRefused(conn, said)
 	case strings.HasPrefix(e.Code, "28"), says("authentication failed", "no such user"):
 		return problem.New(problem.AuthenticationFailed, "the database at %s refused the login: %s; %s", conn, said, adviceOnLogin(conn))
 	case e.Code == "3D000":
@@ -109,7 +115,7 @@ func tlsCause(err error) string {
 	case strings.Contains(err.Error(), "server refused TLS"):
 		return "it offers no TLS; turn TLS on, or set database.sslMode to disable"
 	case strings.Contains(err.Error(), "tls: "):
-		return "the handshake failed; check database.clientCertSecretRef and the server's log"
+		return "the handshake failed; check database.clientCertSecretRef, ssl_min_protocol_version and the server's log"
 	}
 	return ""
 }
@@ -118,9 +124,9 @@ func adviceOnLogin(conn coder.Connection) string {
 	const usual = "check the user and password in the Secret"
 	switch {
 	case len(conn.Password) == 0 && conn.ClientCert == "":
-		return "the Secret has no password, and " + dsn.AdviceOnIAM
+		return "the Secret has no password under the usual keys, so " + dsn.AdviceOnPassword
 	case bytes.Contains(conn.Password, []byte("X-Amz-Signature=")):
-		return "the password is a token for IAM, and " + dsn.AdviceOnIAM
+		return "the password is a token for IAM, which lasts 15 minutes; " + dsn.AdviceOnIAM
 	case strings.Contains(conn.User, "@"):
 		return usual + "; if the user has the form login@server, as for Azure, set database.user to the login alone"
 	}
@@ -141,10 +147,28 @@ func standbyAt(conn coder.Connection) *problem.Problem {
 	return problem.New(problem.Standby, "the database at %s is a standby; name the primary in the Secret, or in database.host", conn)
 }
 
-// quote shortens a server's message for a status, and removes the password from it.
-func quote(said string, conn coder.Connection) string {
-	if len(conn.Password) > 0 {
+// quote shortens a server's message for a status, and removes the password if the server has echoed it.
+func quote(e *pgconn.PgError, conn coder.Connection) string {
+	said := e.Message
+	if mayEcho(e, conn) {
 		said = strings.ReplaceAll(said, string(conn.Password), "***")
 	}
+	return shorten(said)
+}
+
+func shorten(said string) string {
 	return strings.ToValidUTF8(said[:min(len(said), maxQuoteLength)], "")
+}
+
+// wordsOfPoolers are those of the usual refusals of PgBouncer and its like.
+const wordsOfPoolers = "SASL password authentication failed, no such user or database, SSL required, no more connections allowed, server login has been failing"
+
+// mayEcho tells an echo from a password that only happens to be a name or a word of the message. A
+// reader knows what belongs in such a place, so a mask there would give the password away.
+//
+// PostgreSQL itself, which names the routine that failed, repeats what it was sent as options, but never a password.
+func mayEcho(e *pgconn.PgError, conn coder.Connection) bool {
+	password := string(conn.Password)
+	isForeseen := strings.Contains(conn.User+" "+conn.Address()+" "+wordsOfPoolers, password)
+	return !isForeseen && (e.Routine == "" || strings.Contains(conn.Options+" "+conn.SearchPath, password))
 }

@@ -25,6 +25,7 @@ const maxDeploymentIDLength = 128
 // takes it here, so that the next statement sees a schema that no migration will change.
 const settingsSQL = `
 SELECT pg_try_advisory_xact_lock_shared(1037453835920848937),
+       pg_backend_pid(),
        set_config('statement_timeout', '5s', true),
        set_config('lock_timeout', $2, true),
        set_config('idle_in_transaction_session_timeout', '5s', true),
@@ -46,6 +47,7 @@ SELECT pg_is_in_recovery(),
              WHERE NOT CASE privilege WHEN 'DELETE' THEN has_table_privilege(to_regclass(relation), privilege)
                                       ELSE has_any_column_privilege(to_regclass(relation), privilege) END),
        ` + restoreIsRunningSQL + `,
+       ` + isBeingFilledSQL + `,
        ` + isReadOnlySQL + `,
        ` + lackingSQL + `,
        ` + isFinishedSQL + `
@@ -70,7 +72,8 @@ const identitySQL = `
 SELECT coalesce((SELECT value FROM site_configs WHERE key = 'deployment_id'), ''),
        coalesce((SELECT max(version) FROM schema_migrations), 0),
        clock_timestamp(),
-       ` + notYetRestoredSQL
+       ` + notYetRestoredSQL + `,
+       ` + wholeCopyCommentSQL
 
 // begin starts the transaction, and returns an error unless work may be done in it.
 func (t *tx) begin(ctx context.Context, conn coder.Connection, deploymentID string, mode accessMode) error {
@@ -93,15 +96,15 @@ func (t *tx) begin(ctx context.Context, conn coder.Connection, deploymentID stri
 // checkServer begins the transaction, and makes the checks that lock no table of Coder's.
 func (t *tx) checkServer(ctx context.Context, conn coder.Connection, mode accessMode) (schema, error) {
 	var s schema
-	var standby, locked, hasTables, restoring bool
+	var standby, locked, hasTables, restoring, beingFilled bool
 	var missing []string
 	batch := &pgx.Batch{}
 	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED " + string(mode))
 	batch.Queue(settingsSQL, conn.SearchPath, mode.lockTimeout()).QueryRow(func(r pgx.Row) error {
-		return r.Scan(&locked, nil, nil, nil, nil, nil, nil, nil, nil)
+		return r.Scan(&locked, &t.serverPID, nil, nil, nil, nil, nil, nil, nil, nil)
 	})
 	batch.Queue(guardSQL).QueryRow(func(r pgx.Row) error {
-		return r.Scan(&standby, &hasTables, &missing, &restoring, &t.ReadOnly, &s.lacking, &s.isFinished)
+		return r.Scan(&standby, &hasTables, &missing, &restoring, &beingFilled, &t.ReadOnly, &s.lacking, &s.isFinished)
 	})
 	if err := t.SendBatch(ctx, batch).Close(); err != nil {
 		return s, err
@@ -114,6 +117,8 @@ func (t *tx) checkServer(ctx context.Context, conn coder.Connection, mode access
 		return s, errMigrating
 	case restoring:
 		return s, restoreIsRunning(conn)
+	case beingFilled:
+		return s, isBeingFilled(conn)
 	case s.isFinished && (!hasTables || s.lacksIdentity()):
 		return s, s.tooNew(conn)
 	case !hasTables:
@@ -125,8 +130,8 @@ func (t *tx) checkServer(ctx context.Context, conn coder.Connection, mode access
 // checkContent reads the identity, and checks that the database is a whole one of Coder's.
 func (t *tx) checkContent(ctx context.Context, conn coder.Connection, s schema) error {
 	var now time.Time
-	var notYetRestored string
-	if err := t.QueryRow(ctx, identitySQL).Scan(&t.DeploymentID, &t.SchemaVersion, &now, &notYetRestored); err != nil {
+	var notYetRestored, wholeCopyComment string
+	if err := t.QueryRow(ctx, identitySQL).Scan(&t.DeploymentID, &t.SchemaVersion, &now, &notYetRestored, &wholeCopyComment); err != nil {
 		return err
 	}
 	t.skew = time.Until(now)
@@ -135,7 +140,7 @@ func (t *tx) checkContent(ctx context.Context, conn coder.Connection, s schema) 
 		// Dropping a column drops its indexes and foreign keys too, which would look like a restore.
 		return s.tooNew(conn)
 	case notYetRestored != "":
-		return restoreIsUnfinished(conn, notYetRestored)
+		return restoreIsUnfinished(conn, notYetRestored, wholeCopyComment)
 	case t.SchemaVersion < OldestSchema:
 		return schemaIsTooOld(conn, t.SchemaVersion)
 	case t.DeploymentID == "":

@@ -32,11 +32,15 @@ const (
 type Client struct {
 	// Namespace is the provider's own. Its Services are never taken for another namespace's.
 	Namespace string
+	// LookupHost returns the addresses of a name. If it is nil, the system's resolver does.
+	LookupHost func(ctx context.Context, name string) ([]string, error)
 
 	mu    sync.Mutex
 	pools map[string]*pool
 	// passedChecks has the access checks that passed within checkMemory.
 	passedChecks sync.Map
+	// awsByRegion has an aws.CredentialsProvider for each region in use.
+	awsByRegion sync.Map
 }
 
 type pool struct {
@@ -55,6 +59,8 @@ type session struct {
 	expiry *time.Timer
 	// authority is as in coder.Identity.
 	authority string
+	// isPrepared is set once the session has prepared frequentSQL.
+	isPrepared bool
 }
 
 // withSession calls use with a session, and tells it whether the session has
@@ -71,12 +77,12 @@ func (c *Client) withSession(ctx context.Context, conn coder.Connection, use fun
 
 	s, surplus := c.takeIdle(p, key)
 	if surplus != nil {
-		surplus.close()
+		closeSession(surplus.Conn)
 	}
 	reused := s != nil
 	defer func() { c.releaseSession(address, p, s) }()
 	if !reused {
-		opened, err := dial(ctx, conn, c.Namespace)
+		opened, err := c.dial(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -135,7 +141,7 @@ func (p *pool) take(i int) *session {
 // releaseSession gives back a slot in the pool, and the session if one was opened.
 func (c *Client) releaseSession(address string, p *pool, s *session) {
 	if s != nil && (s.IsClosed() || s.PgConn().TxStatus() != 'I' || time.Since(s.opened) > maxLifetime) {
-		s.close()
+		closeSession(s.Conn)
 		s = nil
 	}
 	c.mu.Lock()
@@ -159,7 +165,7 @@ func (c *Client) closeIdle(address string, pick func(*session) bool) {
 	}
 	c.mu.Unlock()
 	for _, s := range picked {
-		s.close()
+		closeSession(s.Conn)
 	}
 }
 
@@ -173,7 +179,7 @@ func (c *Client) Close() {
 	}
 }
 
-func (s *session) close() {
+func closeSession(s *pgx.Conn) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	// The socket is closed whether or not the server heard the goodbye.

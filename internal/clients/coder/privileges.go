@@ -22,12 +22,15 @@ var (
 	insertSSHKeys         = privilege{action: "INSERT", table: "gitsshkeys"}
 	updateSiteRoles       = privilege{action: "UPDATE", table: "users", column: "rbac_roles"}
 	updateMembershipRoles = privilege{action: "UPDATE", table: "organization_members", column: "roles"}
-	// A trigger of Coder's takes a user out of the groups of an organization that it leaves.
+	// A trigger of Coder's takes a user out of the groups of an organization that it leaves. In later
+	// releases, another deletes its budgets there.
 	leaveOrganizations = []privilege{
 		{action: "DELETE", table: "organization_members"},
 		{action: "SELECT", table: "groups"},
 		{action: "SELECT", table: "group_members"},
 		{action: "DELETE", table: "group_members"},
+		{action: "SELECT", table: "user_ai_budget_overrides"},
+		{action: "DELETE", table: "user_ai_budget_overrides"},
 	}
 )
 

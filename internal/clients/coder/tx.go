@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// Timeout bounds one call, from waiting for a session to the commit.
+	// Timeout bounds one call, from waiting for a session to the commit. A longer connect_timeout adds to it.
 	Timeout = 8 * time.Second
 
 	// Coder takes its migration lock for a moment at every start, with or
@@ -29,6 +29,8 @@ type tx struct {
 
 	// skew is how far the database's clock is ahead of the provider's, at least.
 	skew time.Duration
+	// serverPID is the ID of the process that runs the transaction.
+	serverPID uint32
 }
 
 type accessMode string
@@ -60,13 +62,13 @@ const lockNotAvailable = "55P03"
 
 var (
 	errMigrating    = problem.New(problem.NotMigrated, "Coder is migrating its database; the provider continues when it has finished")
-	errStaleSession = errors.New("an idle session was closed by the server")
+	errStaleSession = errors.New("a session that was used before is of no use any more")
 )
 
 // transact is the only way to the database. It calls work in a transaction on a
 // primary, after the checks in guard.go have passed.
 func (c *Client) transact(ctx context.Context, conn coder.Connection, deploymentID string, mode accessMode, work func(context.Context, *tx) error) error {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	ctx, cancel := context.WithTimeout(ctx, Timeout+max(0, connectTimeoutOf(conn)-defaultConnectTimeout))
 	defer cancel()
 	for locked := 0; ; {
 		t := &tx{}
@@ -77,8 +79,15 @@ func (c *Client) transact(ctx context.Context, conn coder.Connection, deployment
 			if err != nil && reused && s.IsClosed() && ctx.Err() == nil {
 				return errStaleSession
 			}
+			if err == nil && reused {
+				err = s.prepare(ctx, t.serverPID)
+			}
 			if err == nil {
 				err = work(ctx, t)
+			}
+			if s.isOutdatedBy(err) {
+				closeSession(s.Conn)
+				return errStaleSession
 			}
 			return t.end(ctx, err)
 		})

@@ -60,7 +60,7 @@ type Poller interface {
 
 // A DatabaseWriter changes Coder's databases. See package coderdb.
 type DatabaseWriter interface {
-	Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) error
+	Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) (removed []string, err error)
 	CheckUsers(ctx context.Context, conn coder.Connection, deploymentID string, users []coder.User) ([]*problem.Problem, error)
 	Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Minted, error)
 	ChangeUser(ctx context.Context, conn coder.Connection, deploymentID string, change coder.UserChange, approve func(validKeys []coder.Row) *problem.Problem) (*coder.Account, error)

@@ -103,7 +103,7 @@ func (c *Collector) endpointsOf(ctx context.Context, configs providerconfig.Gran
 // sourceNow returns the endpoint with what its Secrets say now, if they can be used. The
 // config that named those Secrets may be gone.
 func (c *Collector) sourceNow(ctx context.Context, e record.Endpoint) []record.Endpoint {
-	if e.Source.Secret.Name == "" {
+	if !e.Source.IsKnown() {
 		return nil
 	}
 	conn, err := providerconfig.Resolve(ctx, c.Secrets, e.Source)

@@ -190,7 +190,7 @@ func (g gatherer) confirmCopies(ctx context.Context, s snapshot) (snapshot, erro
 
 // checkAccess asks the database about the access of the next token.
 func (g gatherer) checkAccess(ctx context.Context, s snapshot, p plan.Plan) snapshot {
-	err := g.collector.Database.Check(ctx, p.Home, p.Record.DeploymentID, p.Access)
-	s.attempts.AccessCheck = &plan.Check{Problem: problem.From(err)}
+	removed, err := g.collector.Database.Check(ctx, p.Home, p.Record.DeploymentID, p.Access)
+	s.attempts.AccessCheck = &plan.Check{Problem: problem.From(err), Removed: removed}
 	return s
 }

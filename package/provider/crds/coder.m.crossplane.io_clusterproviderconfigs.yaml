@@ -75,6 +75,21 @@ spec:
               database:
                 description: How to reach Coder's database.
                 properties:
+                  awsIAM:
+                    description: |-
+                      Log in to Amazon RDS through IAM, as the AWS identity of the provider's pod. No password
+                      is used, and the sslMode is verify-full.
+                    properties:
+                      region:
+                        description: The region of the database, such as eu-west-1.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of an AWS region, such as eu-west-1
+                          rule: self.matches('^[a-z]+(-[a-z]+)+-[0-9]+$')
+                    required:
+                    - region
+                    type: object
                   caSecretRef:
                     description: |-
                       The Secret with the certificate authorities that may sign the server's
@@ -140,6 +155,12 @@ spec:
                     description: The database's name. It overrides the Secret.
                     maxLength: 63
                     type: string
+                  passwordKey:
+                    description: |-
+                      The key of the Secret that has the password, whatever it is called. It overrides the
+                      password in a connection string.
+                    maxLength: 253
+                    type: string
                   port:
                     description: The server's port. It overrides the Secret. If neither
                       sets it, it is 5432.
@@ -165,6 +186,7 @@ spec:
                     description: |-
                       The Secret with the connection string. If no key is given, the provider tries
                       the keys url and uri, and then separate keys for host, port, user and password.
+                      It is required, except with awsIAM.
                     properties:
                       key:
                         description: The key to read.
@@ -206,9 +228,22 @@ spec:
                       Secret.
                     maxLength: 253
                     type: string
-                required:
-                - secretRef
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .secretRef
+                  message: set secretRef, or awsIAM with host and user
+                  rule: has(self.secretRef) || has(self.awsIAM)
+                - fieldPath: .awsIAM
+                  message: without secretRef, awsIAM needs host and user
+                  rule: '!has(self.awsIAM) || has(self.secretRef) || has(self.host)
+                    && has(self.user)'
+                - fieldPath: .awsIAM
+                  message: awsIAM needs the sslMode verify-full
+                  rule: '!has(self.awsIAM) || !has(self.sslMode) || self.sslMode ==
+                    ''verify-full'''
+                - fieldPath: .awsIAM
+                  message: awsIAM uses no password, so leave passwordKey out
+                  rule: '!has(self.awsIAM) || !has(self.passwordKey)'
               grants:
                 description: |-
                   Who may have tokens. An empty list allows nobody. Withdrawing a grant
@@ -229,7 +264,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: must be a duration such as 30d, 720h, 1h30m or 90s
-                        rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                        rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                     namespaces:
                       description: Names of namespaces, or * for all.
                       items:
@@ -326,11 +361,12 @@ spec:
                     rule: '!has(self.user) || has(self.user.roles)'
                   - fieldPath: .maxDuration
                     message: maxDuration must be at least 30s
-                    rule: '!has(self.maxDuration) || !self.maxDuration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
-                      || ((self.maxDuration.contains(''d'') ? int(self.maxDuration.substring(0,
-                      self.maxDuration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
-                      + self.maxDuration.substring(self.maxDuration.indexOf(''d'')
-                      + 1)).getSeconds()) >= 30'
+                    rule: '!has(self.maxDuration) || !self.maxDuration.matches(''^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                      || ((int(''0'' + self.maxDuration.find(''[0-9]+y'').replace(''y'',
+                      '''')) * 365 + int(''0'' + self.maxDuration.find(''[0-9]+w'').replace(''w'',
+                      '''')) * 7 + int(''0'' + self.maxDuration.find(''[0-9]+d'').replace(''d'',
+                      ''''))) * 86400 + duration(''0s'' + self.maxDuration.find(''[0-9.]+[hms].*'')).getSeconds())
+                      >= 30'
                 maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
@@ -422,7 +458,8 @@ spec:
                         hyphens and dots'
                       rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                   namespace:
-                    description: The Secret's namespace. The default is that of database.secretRef.
+                    description: The Secret's namespace. The default is that of database.secretRef,
+                      so it is needed without that.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:

@@ -113,13 +113,13 @@ spec:
                   duration:
                     default: 168h
                     description: |-
-                      How long each token lives, from 30s to 3650d. Using a token does not extend its
-                      life.
+                      How long each token lives, from 30s to 3650d. Besides h, m and s, the units are y for 365
+                      days, w and d. Using a token does not extend its life.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30d, 720h, 1h30m or 90s
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   otherKeys:
                     description: |-
                       What happens to the user's keys that no OperatorToken minted, such as sessions and
@@ -138,7 +138,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30d, 720h, 1h30m or 90s
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   renewBefore:
                     description: |-
                       How long before its expiry a token is replaced. The default is a third
@@ -147,7 +147,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30d, 720h, 1h30m or 90s
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   revokeAt:
                     description: |-
                       At this time, revokes every token created up to then, even a held one, and publishes
@@ -259,45 +259,52 @@ spec:
                     == oldSelf.deploymentID : !has(oldSelf.deploymentID)'
                 - fieldPath: .duration
                   message: duration must be at least 30s
-                  rule: '!self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
-                    || ((self.duration.contains(''d'') ? int(self.duration.substring(0,
-                    self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
-                    + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())
+                  rule: '!self.duration.matches(''^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || ((int(''0'' + self.duration.find(''[0-9]+y'').replace(''y'',
+                    '''')) * 365 + int(''0'' + self.duration.find(''[0-9]+w'').replace(''w'',
+                    '''')) * 7 + int(''0'' + self.duration.find(''[0-9]+d'').replace(''d'',
+                    ''''))) * 86400 + duration(''0s'' + self.duration.find(''[0-9.]+[hms].*'')).getSeconds())
                     >= 30'
                 - fieldPath: .duration
                   message: duration must be at most 3650d
-                  rule: '!self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
-                    || ((self.duration.contains(''d'') ? int(self.duration.substring(0,
-                    self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
-                    + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())
+                  rule: '!self.duration.matches(''^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || ((int(''0'' + self.duration.find(''[0-9]+y'').replace(''y'',
+                    '''')) * 365 + int(''0'' + self.duration.find(''[0-9]+w'').replace(''w'',
+                    '''')) * 7 + int(''0'' + self.duration.find(''[0-9]+d'').replace(''d'',
+                    ''''))) * 86400 + duration(''0s'' + self.duration.find(''[0-9.]+[hms].*'')).getSeconds())
                     <= 3650 * 86400'
                 - fieldPath: .renewBefore
                   message: renewBefore must be at least 1s
-                  rule: '!has(self.renewBefore) || !self.renewBefore.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
-                    || ((self.renewBefore.contains(''d'') ? int(self.renewBefore.substring(0,
-                    self.renewBefore.indexOf(''d''))) * 86400 : 0) + duration(''0s''
-                    + self.renewBefore.substring(self.renewBefore.indexOf(''d'') +
-                    1)).getSeconds()) >= 1'
+                  rule: '!has(self.renewBefore) || !self.renewBefore.matches(''^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || ((int(''0'' + self.renewBefore.find(''[0-9]+y'').replace(''y'',
+                    '''')) * 365 + int(''0'' + self.renewBefore.find(''[0-9]+w'').replace(''w'',
+                    '''')) * 7 + int(''0'' + self.renewBefore.find(''[0-9]+d'').replace(''d'',
+                    ''''))) * 86400 + duration(''0s'' + self.renewBefore.find(''[0-9.]+[hms].*'')).getSeconds())
+                    >= 1'
                 - fieldPath: .renewBefore
                   message: renewBefore must be shorter than duration
-                  rule: '!has(self.renewBefore) || !self.renewBefore.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
-                    || !self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
-                    || ((self.renewBefore.contains(''d'') ? int(self.renewBefore.substring(0,
-                    self.renewBefore.indexOf(''d''))) * 86400 : 0) + duration(''0s''
-                    + self.renewBefore.substring(self.renewBefore.indexOf(''d'') +
-                    1)).getSeconds()) < ((self.duration.contains(''d'') ? int(self.duration.substring(0,
-                    self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
-                    + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
+                  rule: '!has(self.renewBefore) || !self.renewBefore.matches(''^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || !self.duration.matches(''^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || ((int(''0'' + self.renewBefore.find(''[0-9]+y'').replace(''y'',
+                    '''')) * 365 + int(''0'' + self.renewBefore.find(''[0-9]+w'').replace(''w'',
+                    '''')) * 7 + int(''0'' + self.renewBefore.find(''[0-9]+d'').replace(''d'',
+                    ''''))) * 86400 + duration(''0s'' + self.renewBefore.find(''[0-9.]+[hms].*'')).getSeconds())
+                    < ((int(''0'' + self.duration.find(''[0-9]+y'').replace(''y'',
+                    '''')) * 365 + int(''0'' + self.duration.find(''[0-9]+w'').replace(''w'',
+                    '''')) * 7 + int(''0'' + self.duration.find(''[0-9]+d'').replace(''d'',
+                    ''''))) * 86400 + duration(''0s'' + self.duration.find(''[0-9.]+[hms].*'')).getSeconds())'
                 - fieldPath: .overlap
                   message: overlap must not be longer than duration
-                  rule: '!has(self.overlap) || !self.overlap.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
-                    || !self.duration.matches(''^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
-                    || ((self.overlap.contains(''d'') ? int(self.overlap.substring(0,
-                    self.overlap.indexOf(''d''))) * 86400 : 0) + duration(''0s'' +
-                    self.overlap.substring(self.overlap.indexOf(''d'') + 1)).getSeconds())
-                    <= ((self.duration.contains(''d'') ? int(self.duration.substring(0,
-                    self.duration.indexOf(''d''))) * 86400 : 0) + duration(''0s''
-                    + self.duration.substring(self.duration.indexOf(''d'') + 1)).getSeconds())'
+                  rule: '!has(self.overlap) || !self.overlap.matches(''^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || !self.duration.matches(''^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$'')
+                    || ((int(''0'' + self.overlap.find(''[0-9]+y'').replace(''y'',
+                    '''')) * 365 + int(''0'' + self.overlap.find(''[0-9]+w'').replace(''w'',
+                    '''')) * 7 + int(''0'' + self.overlap.find(''[0-9]+d'').replace(''d'',
+                    ''''))) * 86400 + duration(''0s'' + self.overlap.find(''[0-9.]+[hms].*'')).getSeconds())
+                    <= ((int(''0'' + self.duration.find(''[0-9]+y'').replace(''y'',
+                    '''')) * 365 + int(''0'' + self.duration.find(''[0-9]+w'').replace(''w'',
+                    '''')) * 7 + int(''0'' + self.duration.find(''[0-9]+d'').replace(''d'',
+                    ''''))) * 86400 + duration(''0s'' + self.duration.find(''[0-9.]+[hms].*'')).getSeconds())'
               managementPolicies:
                 default:
                 - '*'

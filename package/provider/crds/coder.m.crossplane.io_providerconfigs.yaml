@@ -124,6 +124,12 @@ spec:
                     description: The database's name. It overrides the Secret.
                     maxLength: 63
                     type: string
+                  passwordKey:
+                    description: |-
+                      The key of the Secret that has the password, whatever it is called. It overrides the
+                      password in a connection string.
+                    maxLength: 253
+                    type: string
                   port:
                     description: The server's port. It overrides the Secret. If neither
                       sets it, it is 5432.

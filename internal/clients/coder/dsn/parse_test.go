@@ -3,6 +3,7 @@ package dsn
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -42,7 +43,7 @@ func TestParseString(t *testing.T) {
 		"Capitals":           {"POSTGRES://coder:pw@DB.Example/main", same},
 		"WhiteSpace":         {" \t" + url + "\r\n", same},
 		"ByteOrderMark":      {"\ufeff" + url + "\r\n", same},
-		"TuningIsIgnored":    {url + "?connect_timeout=10&application_name=coder@prod&", same},
+		"TuningIsIgnored":    {url + "?keepalives=1&application_name=coder@prod&", same},
 
 		"Keywords":            {"host=db.example port=5432 user=coder password=pw dbname=main", same},
 		"KeywordsOnLines":     {"host = db.example\r\nuser = coder\r\npassword = pw\r\ndbname = main\r\n", same},
@@ -145,25 +146,34 @@ func TestParseSource(t *testing.T) {
 func TestParseRefuses(t *testing.T) {
 	const url = "postgres://coder:" + marker + "@db.example/main"
 	cases := map[string]struct{ in, want string }{
-		"OtherScheme":    {"mysql://coder:" + marker + "@db.example/main", "must start with postgres://"},
-		"JDBC":           {"jdbc:" + url, "must start with postgres://"},
-		"InQuotes":       {`"` + url + `"`, "must start with postgres://"},
-		"OnlyWhiteSpace": {"\n", "must start with postgres://"},
-		"CutShort":       {"postgres://coder:" + marker, "must have the form"},
-		"NoHost":         {"postgres://coder:" + marker + "@/main", "names no host; set database.host"},
-		"NoUser":         {"postgres://db.example/main?password=" + marker, "names no user; set database.user"},
-		"ForIAM":         {"postgres://coder@coder.abc.eu-west-1.rds.amazonaws.com/main", "IAM is not supported; create a database role"},
-		"BadHost":        {"host=db!example user=coder", "DNS name or an IP address"},
-		"BadPort":        {"postgres://coder@db.example:65536", "from 1 to 65535"},
-		"TooFewPorts":    {"host=a,b,c port=1,2 user=coder", "one for each host"},
-		"TooManyHosts":   {"host=a,b,c,d,e,f,g,h,i user=coder", "more than 8 hosts"},
-		"BadSSLMode":     {url + "?sslmode=on", "sslmode must be"},
-		"BadBinding":     {url + "?channel_binding=required", "channel_binding must be"},
-		"BadNegotiation": {url + "?sslnegotiation=yes", "sslnegotiation must be"},
-		"OpenQuote":      {"host=db password='" + marker, "not closed"},
-		"SpaceInValue":   {"host=db password=a " + marker, "single quotes"},
-		"NUL":            {url + "?options=%00", "NUL"},
-		"TooLong":        {url + strings.Repeat("x", maxStringLength), "longer than"},
+		"OtherScheme":          {"mysql://coder:" + marker + "@db.example/main", "must start with postgres://"},
+		"JDBC":                 {"jdbc:" + url, "must start with postgres://"},
+		"InQuotes":             {`"` + url + `"`, "must start with postgres://"},
+		"OnlyWhiteSpace":       {"\n", "must start with postgres://"},
+		"CutShort":             {"postgres://coder:" + marker, "must have the form"},
+		"NoHost":               {"postgres://coder:" + marker + "@/main", "names no host; set database.host"},
+		"NoUser":               {"postgres://db.example/main?password=" + marker, "names no user; set database.user"},
+		"ForIAM":               {"postgres://coder@coder.abc.eu-west-1.rds.amazonaws.com/main", "set database.awsIAM"},
+		"KerberosEncryption":   {"postgres://coder:x@db.example.org/main?gssencmode=require", "gssencmode"},
+		"ARevocationList":      {"postgres://coder:x@db.example.org/main?sslcrl=/etc/crl", "sslcrl"},
+		"ACertificateMode":     {"postgres://coder:x@db.example.org/main?sslcertmode=require", "sslcertmode"},
+		"TLSAskedForTwice":     {"postgres://coder:x@db.example.org/main?requiressl=1&sslmode=prefer", "asks for TLS"},
+		"UncheckedSystemRoots": {"postgres://coder:x@db.example.org/main?sslrootcert=system&sslmode=verify-ca", "verify-full"},
+		"ALaterTLSOrNone":      {"postgres://coder:x@db.example.org/main?ssl_min_protocol_version=TLSv1.3&sslmode=prefer", "asks for TLS"},
+		"AnUnknownTLS":         {"postgres://coder:x@db.example.org/main?ssl_min_protocol_version=SSLv3", "ssl_min_protocol_version"},
+		"MixedMethods":         {"postgres://coder:x@db.example.org/main?require_auth=md5,!password", "require_auth"},
+		"ATimeoutWithAUnit":    {"postgres://coder:x@db.example.org/main?connect_timeout=5s", "whole number"},
+		"BadHost":              {"host=db!example user=coder", "DNS name or an IP address"},
+		"BadPort":              {"postgres://coder@db.example:65536", "from 1 to 65535"},
+		"TooFewPorts":          {"host=a,b,c port=1,2 user=coder", "one for each host"},
+		"TooManyHosts":         {"host=a,b,c,d,e,f,g,h,i user=coder", "more than 8 hosts"},
+		"BadSSLMode":           {url + "?sslmode=on", "sslmode must be"},
+		"BadBinding":           {url + "?channel_binding=required", "channel_binding must be"},
+		"BadNegotiation":       {url + "?sslnegotiation=yes", "sslnegotiation must be"},
+		"OpenQuote":            {"host=db password='" + marker, "not closed"},
+		"SpaceInValue":         {"host=db password=a " + marker, "single quotes"},
+		"NUL":                  {url + "?options=%00", "NUL"},
+		"TooLong":              {url + strings.Repeat("x", maxStringLength), "longer than"},
 
 		"RootCertFile":   {url + "?sslrootcert=/ca.crt", "set database.caSecretRef"},
 		"CertFile":       {url + "?sslcert=/tls.crt", "set database.clientCertSecretRef"},
@@ -219,5 +229,23 @@ func TestConnectionKeyAndAddress(t *testing.T) {
 			t.Errorf("changing %s and changing %s give the same key", name, other)
 		}
 		seen[key] = name
+	}
+}
+
+func TestConnectTimeoutIsHeededUpToItsBound(t *testing.T) {
+	for seconds, want := range map[string]time.Duration{"": 0, "1": 2 * time.Second, "7": 7 * time.Second, "30": MaxConnectTimeout, "0": MaxConnectTimeout} {
+		c, err := Parse(Input{Content: Content{String: "postgres://coder:pw@db.example/main?connect_timeout=" + seconds}})
+		if err != nil || c.ConnectTimeout != want {
+			t.Errorf("connect_timeout=%s: got %s and %v, want %s", seconds, c.ConnectTimeout, err, want)
+		}
+	}
+}
+
+func TestRequireAuthNeverAllowsAClearPasswordToAServerOfTheConfigs(t *testing.T) {
+	for requireAuth, want := range map[string]string{"password,md5": "md5", "!md5,!gss,!sspi,!oauth": "scram-sha-256,none", "password": ""} {
+		c, err := Parse(Input{Content: Content{String: "postgres://coder:pw@db.example/main?require_auth=" + requireAuth}, Overrides: coder.Overrides{Host: "other.example"}})
+		if c.RequireAuth != want || (err != nil) != (want == "") {
+			t.Errorf("require_auth=%s: got %q and %v, want %q, or an error if that is empty", requireAuth, c.RequireAuth, err, want)
+		}
 	}
 }

@@ -3,10 +3,12 @@ package dsn
 import (
 	"cmp"
 	"strings"
+
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
 
-// Content is a connection string, or its parts. Beside a string, only a user and a password
-// that the string lacks are set.
+// Content is a connection string, or its parts. Beside a string, only a user that the string
+// lacks is set, and a password that it lacks or that is to replace its own.
 type Content struct {
 	String string
 
@@ -24,6 +26,15 @@ func (data secretData) first(keys ...string) string {
 		}
 	}
 	return ""
+}
+
+// FromSecret is FromSecretData with the password that a source chooses.
+func FromSecret(secret map[string][]byte, src coder.ConnectionSource) Content {
+	c := FromSecretData(secret, src.Secret.Key, src.User)
+	if src.PasswordKey != "" || src.AWSRegion != "" {
+		c.Password = string(secret[src.PasswordKey])
+	}
+	return c
 }
 
 // FromSecretData picks a database out of a Secret's data. With a key, it looks for a

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 )
@@ -37,13 +38,18 @@ type Input struct {
 	coder.Overrides
 
 	CA, ClientCert, ClientKey string
+	// AWSRegion is set for a login through RDS IAM.
+	AWSRegion string
 }
 
-// AdviceOnIAM ends a message about a login that may be meant for a cloud's IAM.
-const AdviceOnIAM = "login through IAM is not supported; create a database role with a password for the provider, and name a Secret that has it"
+// These end a message about a login without a password.
+const (
+	AdviceOnPassword = "name the key that has the password in database.passwordKey"
+	AdviceOnIAM      = "set database.awsIAM in a ClusterProviderConfig to log in through RDS IAM"
+)
 
 // Parse turns an Input into a connection, reading it as Coder would. Parameters
-// that only tune a client, such as connect_timeout, are ignored.
+// that only tune a client, such as keepalives, are ignored.
 func Parse(src Input) (coder.Connection, error) {
 	p, err := paramsOf(src.Content)
 	if err != nil {
@@ -72,7 +78,14 @@ func Parse(src Input) (coder.Connection, error) {
 	if p["sslrootcert"] == "system" {
 		c.SSLMode = cmp.Or(src.SSLMode, p["sslmode"], "verify-full")
 	}
+	if src.AWSRegion != "" {
+		// The login token is sent as it is, so the server must prove its name.
+		c.AWSRegion, c.Password, c.SSLMode = src.AWSRegion, nil, "verify-full"
+	}
 	if err := refuseFiles(p, c); err != nil {
+		return coder.Connection{}, err
+	}
+	if c.ConnectTimeout, err = connectTimeoutOf(p); err != nil {
 		return coder.Connection{}, err
 	}
 	if c.Hosts, err = hostsOf(withAddress(p, src.Overrides), src.Namespace); err != nil {
@@ -87,15 +100,37 @@ func Parse(src Input) (coder.Connection, error) {
 	if err := validate(c); err != nil {
 		return coder.Connection{}, err
 	}
-	return c, nil
+	return withSafeguards(c, p)
+}
+
+const (
+	// MaxConnectTimeout leaves time for one transaction before a reconcile is ended.
+	MaxConnectTimeout = 12 * time.Second
+	// minConnectTimeout is libpq's.
+	minConnectTimeout = 2 * time.Second
+)
+
+func connectTimeoutOf(p params) (time.Duration, error) {
+	if p["connect_timeout"] == "" {
+		return 0, nil
+	}
+	seconds, err := strconv.ParseInt(strings.TrimSpace(p["connect_timeout"]), 10, 32)
+	switch {
+	case err != nil:
+		return 0, invalid("connect_timeout must be a whole number of seconds")
+	case seconds <= 0:
+		// To libpq this means no limit.
+		return MaxConnectTimeout, nil
+	}
+	return min(max(time.Duration(seconds)*time.Second, minConnectTimeout), MaxConnectTimeout), nil
 }
 
 func validate(c coder.Connection) error {
 	switch {
 	case c.User == "":
 		return invalid("it names no user; set database.user")
-	case len(c.Password) == 0 && c.ClientCert == "" && slices.ContainsFunc(c.Hosts, isRDS):
-		return invalid("it names a database of RDS and no password, and " + AdviceOnIAM)
+	case len(c.Password) == 0 && c.ClientCert == "" && c.AWSRegion == "" && slices.ContainsFunc(c.Hosts, isRDS):
+		return invalid("it names a database of RDS and no password; " + AdviceOnPassword + ", or " + AdviceOnIAM)
 	case strings.Contains(c.User+c.Database+c.Options+c.SearchPath+string(c.Password), "\x00"):
 		return invalid("it has a NUL character")
 	case swallowedText.MatchString(c.User), swallowedText.MatchString(c.Database):
@@ -138,7 +173,7 @@ func paramsOf(c Content) (params, error) {
 		}
 	}
 	p.setIfEmpty("user", strings.TrimSpace(c.User))
-	p.setIfEmpty("password", strings.TrimRight(c.Password, "\r\n"))
+	p["password"] = cmp.Or(strings.TrimRight(c.Password, "\r\n"), p["password"])
 	return p, nil
 }
 
@@ -169,6 +204,8 @@ func refuseFiles(p params, c coder.Connection) error {
 		return invalid("passfile names a file, which the provider does not read; give the password")
 	case usesTLS && p["sslrootcert"] != "" && p["sslrootcert"] != "system" && c.CA == "":
 		return invalid("sslrootcert names a file, which the provider does not read; set database.caSecretRef")
+	case usesTLS && p["sslcrl"]+p["sslcrldir"] != "":
+		return invalid("sslcrl and sslcrldir name files, which the provider does not read, so it cannot check for revoked certificates; give it a Secret without them")
 	case usesTLS && p["sslcert"]+p["sslkey"] != "" && c.ClientCert == "":
 		return invalid("sslcert and sslkey name files, which the provider does not read; set database.clientCertSecretRef")
 	}

@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"slices"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -22,8 +23,24 @@ type Home struct {
 	// MayBeLeft is set if Coder may have moved to a copy of the database that the provider cannot
 	// see into. It would not know a token that is minted here.
 	MayBeLeft bool
-	// Scopes and AllowList are those of the next token.
-	Scopes, AllowList []string
+	// Scopes, AllowList and Proven are those of the next token, as in coder.Access.
+	Scopes, AllowList, Proven []string
+}
+
+// Access returns what the next token may do.
+func (h Home) Access() coder.Access {
+	return coder.Access{User: h.MintFor, Scopes: h.Scopes, AllowList: h.AllowList, Proven: h.Proven}
+}
+
+// noteProven notes which of the scopes and entries that are asked for a token has had.
+func (j *judge) noteProven() {
+	had := j.facts.Record.Proven
+	if t := j.NewestDelivered; t != nil && t.Row != nil {
+		had = slices.Concat(had, t.Row.Scopes, t.Row.AllowList)
+	}
+	asked := slices.Concat(j.Home.Scopes, j.Home.AllowList)
+	j.next.Proven = slices.DeleteFunc(asked, func(entry string) bool { return !slices.Contains(had, entry) })
+	j.Home.Proven = j.next.Proven
 }
 
 func (j *judge) findHome() {
@@ -57,7 +74,8 @@ func (j *judge) awaitsMoveFrom(e *endpoint) bool {
 	}
 	pointsElsewhere := f.Configured.Address() != e.address
 	if hasConnection := len(f.Configured.Connection.Hosts) > 0; !hasConnection {
-		pointsElsewhere = f.Configured.Source.Secret.Name != "" && f.Configured.Source.Secret != e.Source.Secret
+		next := f.Configured.Source
+		pointsElsewhere = next.IsKnown() && (next.Secret != e.Source.Secret || next.Host != e.Source.Host)
 	}
 	return pointsElsewhere && j.mayMintFor(j.AgreedUser, e.EndpointView)
 }

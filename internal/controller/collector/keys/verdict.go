@@ -74,6 +74,7 @@ func Judge(f Facts) (Verdict, *Inventory) {
 	j.findHome()
 	j.findOwedTokens()
 	j.findCurrent()
+	j.noteProven()
 	j.startOverlaps()
 	j.findDueTokens()
 	j.findOwedOtherKeys()

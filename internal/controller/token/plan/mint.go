@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -123,7 +124,25 @@ func (m minter) whyMint() record.Cause {
 
 func (m minter) hasAccessOfSpec(row *coder.Row) bool {
 	sameSet := func(a, b []string) bool { return slices.Equal(coder.SortedSet(a), coder.SortedSet(b)) }
-	return row.User.IsProviderUser(m.home.MintFor.Name) && sameSet(row.Scopes, m.home.Scopes) && sameSet(row.AllowList, m.home.AllowList)
+	possible := m.home.Access().Without(m.removedFrom(row))
+	return row.User.IsProviderUser(possible.User.Name) && sameSet(row.Scopes, possible.Scopes) && sameSet(row.AllowList, possible.AllowList)
+}
+
+// removedFrom returns what the resource's tokens have had, and a row lacks. Coder has removed that.
+// Each renewal asks for it again.
+func (m minter) removedFrom(row *coder.Row) []string {
+	return slices.DeleteFunc(m.home.Access().MissingFrom(row), func(entry string) bool { return !slices.Contains(m.home.Proven, entry) })
+}
+
+// checkRemoved returns a problem if the current token is narrower than the spec.
+func (m minter) checkRemoved() *problem.Problem {
+	t := m.tokens.Current
+	if t == nil || t.Row == nil || len(m.removedFrom(t.Row)) == 0 {
+		return nil
+	}
+	return problem.New(problem.UnknownScope,
+		"the token has lost %s, and renews without that while Coder does not know it; take it out of scopes or allowList, or set rotateAt if Coder has it again",
+		strings.Join(m.removedFrom(t.Row), ", "))
 }
 
 func (m minter) renewalTime(t *keys.Token) time.Time {
@@ -163,7 +182,7 @@ func (m minter) plan(p *Plan) {
 	}
 	// Ask the database about the spec before the record is saved, so that a spec
 	// that cannot be met changes nothing.
-	access := coder.Access{User: m.home.MintFor, Scopes: m.home.Scopes, AllowList: m.home.AllowList}
+	access := m.home.Access()
 	if m.attempts.AccessCheck == nil {
 		p.CheckAccess = true
 		p.Access = access
@@ -174,7 +193,7 @@ func (m minter) plan(p *Plan) {
 	next := m.record
 	next.User = access.User
 	next.RateLimitResetsAt = m.rateLimitAfterMint(cause)
-	p.Mint = &Mint{Cause: cause, access: access, record: next, token: m.newToken()}
+	p.Mint = &Mint{Cause: cause, access: access.Without(m.attempts.AccessCheck.Removed), record: next, token: m.newToken()}
 }
 
 func (m minter) newToken() record.TokenEntry {

@@ -47,6 +47,8 @@ type Attempts struct {
 type Check struct {
 	// Problem is nil if the mint can go ahead.
 	Problem *problem.Problem
+	// Removed has the scopes and the entries of the allow list that the token must go without.
+	Removed []string
 }
 
 // A FailedMint is a mint that failed after its first write. That write wakes the

@@ -143,7 +143,7 @@ func (r reporter) whyUnhealthy() *problem.Problem {
 	// A mismatch is how a move begins, and must not hide that the token cannot renew meanwhile.
 	ofConfig, blocked := r.tokens.ConfigProblem, r.minter.whyMintIsBlocked()
 	return problem.Join(ofConfig.Unless(problem.DeploymentMismatch), r.facts.RefusedUserChange, blocked.Unless(problem.Connecting), r.facts.RefusedEdit, ofConfig,
-		r.facts.Published.CheckConflict(), r.facts.TemplateProblem, r.minter.checkTimings())
+		r.facts.Published.CheckConflict(), r.minter.checkRemoved(), r.facts.TemplateProblem, r.minter.checkTimings())
 }
 
 // whyRetirementIsBlocked ignores the configured database. After a move it belongs

@@ -33,7 +33,7 @@ type warnings struct {
 
 // report announces the problem in the stored status, and the reconcile's failure. A new
 // status wakes its resource, so the next reconcile announces what this one has stored.
-func (r *reporter) report(req Request, seen client.Object, failure *problem.Problem) {
+func (r *reporter) report(req Request, seen client.Object, failure *problem.Problem, wasRewritten bool) {
 	var stored *problem.Problem
 	if r.storedProblem != nil {
 		stored = r.storedProblem(seen)
@@ -45,6 +45,12 @@ func (r *reporter) report(req Request, seen client.Object, failure *problem.Prob
 		why = problems[0].Reason
 	}
 	r.metrics.SetUnhealthy(metrics.Resource{Kind: r.kind.Kind, NamespacedName: req.NamespacedName}, string(why))
+
+	if len(problems) == 0 && wasRewritten {
+		// Crossplane can put back an earlier, healthy status. If the reconcile has just corrected
+		// that, the problem has not ended, and is not to be announced again.
+		return
+	}
 
 	about := &corev1.ObjectReference{APIVersion: r.kind.GroupVersion().String(), Kind: r.kind.Kind, Namespace: req.Namespace, Name: req.Name, UID: seen.GetUID()}
 	for _, p := range r.takeNew(req, seen.GetUID(), problems) {

@@ -69,7 +69,8 @@ func (s *supervised) Reconcile(ctx context.Context, req Request) (Result, error)
 		return Result{}, nil
 	}
 	defer s.turns.Release(waker)
-	if wait := s.API.remainingWait(resourceKey{kind: s.kind, name: req.NamespacedName}, seen.GetResourceVersion()); wait > 0 {
+	key := resourceKey{kind: s.kind, name: req.NamespacedName}
+	if wait := s.API.remainingWait(key, seen.GetResourceVersion()); wait > 0 {
 		// The cache wakes the resource sooner if it catches up.
 		return Result{RequeueAfter: wait}, nil
 	}
@@ -79,7 +80,8 @@ func (s *supervised) Reconcile(ctx context.Context, req Request) (Result, error)
 		return Result{}, nil
 	}
 	if !conditions.IsRace(err) {
-		s.reporter.report(req, seen, conditions.Explain(err))
+		wasRewritten := s.API.remainingWait(key, seen.GetResourceVersion()) > 0
+		s.reporter.report(req, seen, conditions.Explain(err), wasRewritten)
 	}
 	// This shows whether the provider has seen a change, also when it had nothing to do
 	// about it. The end-to-end tests wait for this line.

@@ -147,9 +147,9 @@ func defaultsThatWereStored(t *testing.T) *situation {
 			append(slices.Clone(config.Spec.Grants), config.Spec.Grants[1]),
 		} {
 			edited := config.DeepCopy()
-			w.Must(harness.Refresh(w, edited))
 			edited.Spec.Grants = widened
-			w.Must(harness.Contains("the refusal", fmt.Sprint(harness.Kube().Update(w.Context(), edited, client.DryRunAll)), "anyUser: true"))
+			// A patch names no version, so it cannot conflict with a write of the status.
+			w.Must(harness.Contains("the refusal", fmt.Sprint(harness.Kube().Patch(w.Context(), edited, client.MergeFrom(config), client.DryRunAll)), "anyUser: true"))
 		}
 
 		for resource, old := range map[*v1alpha1.OperatorToken]string{granted: first, named: second} {

@@ -27,6 +27,8 @@ var (
 	allSayNotReady  = gitops.Verdict{ArgoCD: gitops.Degraded, Kstatus: status.InProgressStatus, Flux: status.InProgressStatus}
 	readyButPaused  = gitops.Verdict{ArgoCD: gitops.Suspended, Kstatus: status.CurrentStatus, Flux: status.CurrentStatus}
 	readyButBlocked = gitops.Verdict{ArgoCD: gitops.Degraded, Kstatus: status.CurrentStatus, Flux: status.InProgressStatus}
+
+	deletionIsBlocked = gitops.Verdict{ArgoCD: gitops.Degraded, Kstatus: status.TerminatingStatus, Flux: status.InProgressStatus}
 )
 
 // A judged is one stored version of an object, and what the tools make of it.

@@ -142,9 +142,12 @@ func TestGitOpsShowsAnOwedKeyWhateverBecomesOfItsResource(t *testing.T) {
 
 	setPaused(w, resource, false)
 	w.Delete(resource)
-	g.awaitVersion(resource, func(j judged) bool { return j.GetDeletionTimestamp() != nil && showsOwedKey(j) })
+	// The version that Kubernetes stores at the deletion still has the status from before.
+	w.AwaitReason(resource, xpv2.TypeReady, xpv2.ReasonDeleting)
+	g.become(deletionIsBlocked, "RevocationPending: ", resource)
 
 	w.Kubectl("patch", "operatortoken", resource.Name, "--type", "merge", "--patch", `{"spec": {"managementPolicies": ["Observe", "Create", "Update"]}}`)
+	w.Eventually("the resource is gone", func() error { return w.Gone(resource) })
 	g.become(readyButBlocked, "RevocationPending: ", config)
 	db.SetReadOnly(false)
 	g.become(allSayReady, "", config)

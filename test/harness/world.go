@@ -120,9 +120,15 @@ func (w *World) end() {
 	} {
 		w.Must(Kube().DeleteAllOf(w.Context(), kind, client.InNamespace(w.Namespace)))
 	}
-	if !w.Failed() {
-		w.Eventually("deleting the resources leaves nothing", w.NothingLeft)
+	if w.Failed() {
+		return
 	}
+	defer func() {
+		if w.Failed() {
+			w.dump()
+		}
+	}()
+	w.Eventually("deleting the resources leaves nothing", w.NothingLeft)
 }
 
 // Must fails the test at once on an error.

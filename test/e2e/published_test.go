@@ -28,13 +28,20 @@ func (s *subject) setURL(url string) {
 	harness.Change(s.World, s.plane, func() { s.plane.Spec.URL = v1alpha1.URL(url) })
 }
 
+// newPlaneWithURL returns a ControlPlane that publishes its token with the URL of the database's Coder.
+func newPlaneWithURL(w *harness.World, db *harness.Database) (s *subject, token string) {
+	w.Helper()
+	s = newPlane(w, db, db.URL, withOverlap(shortOverlap))
+	token = s.await("")
+	s.setURL(db.CoderURL)
+	w.Eventually("the URL is published", func() error { return s.publishesTogether(token, db.CoderURL) })
+	return s, token
+}
+
 func TestAMoveWaitsForTheCoderAtURLAndRenewsMeanwhile(t *testing.T) {
 	w := parallelWorld(t)
 	a, b := w.A(), w.B()
-	s := newPlane(w, a, a.URL, withOverlap(shortOverlap))
-	inA := s.await("")
-	s.setURL(a.CoderURL)
-	w.Eventually("the URL is published", func() error { return s.publishesTogether(inA, a.CoderURL) })
+	s, inA := newPlaneWithURL(w, a)
 
 	w.PointAt(b.URL)
 	w.Must(harness.Contains("the message", w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch), "the move waits"))
@@ -52,10 +59,7 @@ func TestAMoveWaitsForTheCoderAtURLAndRenewsMeanwhile(t *testing.T) {
 func TestANewURLWaitsForItsToken(t *testing.T) {
 	w := parallelWorld(t)
 	a := w.A()
-	s := newPlane(w, a, a.URL, withOverlap(shortOverlap))
-	token := s.await("")
-	s.setURL(a.CoderURL)
-	w.Eventually("the URL is published", func() error { return s.publishesTogether(token, a.CoderURL) })
+	s, token := newPlaneWithURL(w, a)
 
 	w.PutSecret("next", map[string]string{"url": w.EmptyDatabase().URL})
 	harness.Change(w, s.plane, func() { s.plane.Spec.Database.SecretRef.Name, s.plane.Spec.URL = "next", v1alpha1.URL(w.B().CoderURL) })
@@ -69,10 +73,7 @@ func TestANewURLWaitsForItsToken(t *testing.T) {
 func TestAURLThatIsEditedFirstWaitsForItsDatabase(t *testing.T) {
 	w := parallelWorld(t)
 	a, b := w.A(), w.B()
-	s := newPlane(w, a, a.URL, withOverlap(shortOverlap))
-	inA := s.await("")
-	s.setURL(a.CoderURL)
-	w.Eventually("the URL is published", func() error { return s.publishesTogether(inA, a.CoderURL) })
+	s, inA := newPlaneWithURL(w, a)
 
 	s.setURL(b.CoderURL)
 	w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch)

@@ -37,8 +37,8 @@ const blankConfig = `host=unset port=1 user=unset password=unset connect_timeout
 sslmode=disable sslcertmode=allow sslrootcert='' sslcert='' sslkey='' sslnegotiation=postgres
 channel_binding=prefer require_auth='' min_protocol_version=3.0 max_protocol_version=3.0`
 
-// connectTimeoutOf returns how long one login may take.
-func connectTimeoutOf(conn coder.Connection) time.Duration {
+// timeForLogin returns how long one login may take.
+func timeForLogin(conn coder.Connection) time.Duration {
 	return cmp.Or(conn.ConnectTimeout, defaultConnectTimeout)
 }
 
@@ -85,11 +85,12 @@ func logIn(ctx context.Context, c coder.Connection, host coder.Host, address str
 	cfg.SSLNegotiation = c.SSLNegotiation
 	cfg.ChannelBinding = cmp.Or(c.ChannelBinding, "prefer")
 	cfg.RequireAuth = c.RequireAuth
-	if c.NoClearPassword {
-		cfg.RequireAuth = cmp.Or(c.RequireAuth, "!password")
+	if c.NoClearPassword && c.RequireAuth == "" {
+		// A list of the user's own has lost that method already, when it was parsed.
+		cfg.RequireAuth = "!password"
 	}
 	cfg.LookupFunc = func(context.Context, string) ([]string, error) { return []string{address}, nil }
-	cfg.ConnectTimeout = connectTimeoutOf(c)
+	cfg.ConnectTimeout = timeForLogin(c)
 	cfg.MaxProtocolMessageBodyLen = maxMessageSize
 	cfg.RuntimeParams = map[string]string{"application_name": ApplicationName, "client_encoding": "UTF8", "DateStyle": "ISO"}
 	if c.Options != "" {

@@ -57,7 +57,7 @@ func explain(err error, conn coder.Connection, id coder.Identity) *problem.Probl
 	case errors.Is(err, syscall.ECONNREFUSED):
 		cause = "the connection was refused"
 	case errors.Is(err, context.DeadlineExceeded), isNet && netErr.Timeout():
-		cause = fmt.Sprintf("it did not answer in time (a login may take %s, and up to %s with connect_timeout in a connection string)", connectTimeoutOf(conn), dsn.MaxConnectTimeout)
+		cause = fmt.Sprintf("it did not answer in time (a login may take %s, and up to %s with connect_timeout in a connection string)", timeForLogin(conn), dsn.MaxConnectTimeout)
 	}
 	return unreachable(conn, cause)
 }
@@ -153,11 +153,7 @@ func quote(e *pgconn.PgError, conn coder.Connection) string {
 	if mayEcho(e, conn) {
 		said = strings.ReplaceAll(said, string(conn.Password), "***")
 	}
-	return shorten(said)
-}
-
-func shorten(said string) string {
-	return strings.ToValidUTF8(said[:min(len(said), maxQuoteLength)], "")
+	return problem.Shorten(strings.ToValidUTF8(said, ""), maxQuoteLength)
 }
 
 // wordsOfPoolers are those of the usual refusals of PgBouncer and its like.

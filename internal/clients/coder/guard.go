@@ -72,7 +72,8 @@ const identitySQL = `
 SELECT coalesce((SELECT value FROM site_configs WHERE key = 'deployment_id'), ''),
        coalesce((SELECT max(version) FROM schema_migrations), 0),
        clock_timestamp(),
-       ` + notYetRestoredSQL + `,
+       ` + missingIndexSQL + `,
+       ` + missingForeignKeySQL + `,
        ` + wholeCopyCommentSQL
 
 // begin starts the transaction, and returns an error unless work may be done in it.
@@ -130,17 +131,17 @@ func (t *tx) checkServer(ctx context.Context, conn coder.Connection, mode access
 // checkContent reads the identity, and checks that the database is a whole one of Coder's.
 func (t *tx) checkContent(ctx context.Context, conn coder.Connection, s schema) error {
 	var now time.Time
-	var notYetRestored, wholeCopyComment string
-	if err := t.QueryRow(ctx, identitySQL).Scan(&t.DeploymentID, &t.SchemaVersion, &now, &notYetRestored, &wholeCopyComment); err != nil {
+	var missing notYetRestored
+	if err := t.QueryRow(ctx, identitySQL).Scan(&t.DeploymentID, &t.SchemaVersion, &now, &missing.index, &missing.foreignKey, &missing.wholeCopyComment); err != nil {
 		return err
 	}
 	t.skew = time.Until(now)
 	switch {
-	case len(s.lacking) > 0 && t.SchemaVersion >= OldestSchema && (s.isFinished || notYetRestored == ""):
+	case len(s.lacking) > 0 && t.SchemaVersion >= OldestSchema && (s.isFinished || !missing.lacksAnything()):
 		// Dropping a column drops its indexes and foreign keys too, which would look like a restore.
 		return s.tooNew(conn)
-	case notYetRestored != "":
-		return restoreIsUnfinished(conn, notYetRestored, wholeCopyComment)
+	case missing.lacksAnything():
+		return restoreIsUnfinished(conn, missing)
 	case t.SchemaVersion < OldestSchema:
 		return schemaIsTooOld(conn, t.SchemaVersion)
 	case t.DeploymentID == "":

@@ -68,5 +68,5 @@ func (t *tx) deleteRows(ctx context.Context, conn coder.Connection, rows []coder
 		return rows, err
 	}
 	return nil, problem.New(problem.DatabaseError, "the database at %s still has key %s after deleting it; look for a rule or a trigger on api_keys",
-		conn, shorten(strings.Join(left, ", ")))
+		conn, problem.Shorten(strings.Join(left, ", "), maxQuoteLength))
 }

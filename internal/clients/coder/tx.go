@@ -68,7 +68,7 @@ var (
 // transact is the only way to the database. It calls work in a transaction on a
 // primary, after the checks in guard.go have passed.
 func (c *Client) transact(ctx context.Context, conn coder.Connection, deploymentID string, mode accessMode, work func(context.Context, *tx) error) error {
-	ctx, cancel := context.WithTimeout(ctx, Timeout+max(0, connectTimeoutOf(conn)-defaultConnectTimeout))
+	ctx, cancel := context.WithTimeout(ctx, Timeout+max(0, timeForLogin(conn)-defaultConnectTimeout))
 	defer cancel()
 	for locked := 0; ; {
 		t := &tx{}

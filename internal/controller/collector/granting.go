@@ -18,19 +18,28 @@ func (c *Collector) readGranting(ctx context.Context, f *keys.Facts) (*providerc
 	r := f.Record
 	config, err := c.getConfig(ctx, r.Namespace, f.Spec.ConfigKind, f.Spec.ConfigName)
 	refusal := problem.From(err)
-	if err == nil {
-		if f.Spec.User, refusal = config.Grant(r.Namespace, f.Spec.User, r.User); refusal == nil {
-			return config, nil
-		}
-	} else if refusal == nil {
+	if err != nil && refusal == nil {
 		return nil, err
 	}
+	if err == nil {
+		f.Spec.User, refusal = config.Grant(r.Namespace, f.Spec.User, r.User)
+	}
+	if refusal == nil {
+		return config, nil
+	}
+
 	f.Spec.User.Name = cmp.Or(f.Spec.User.Name, r.User.Name)
 	if f.Standing != keys.Attended && config != nil && config.Grants().AllowAnyUser(r.Namespace) {
 		// It mints nothing, and so needs no user.
 		return config, nil
 	}
+	return c.putEditAside(ctx, f, refusal)
+}
 
+// putEditAside gives the spec the config and the user that it had before an edit, and returns that
+// config. It returns the refusal of the edit if those are not granted either.
+func (c *Collector) putEditAside(ctx context.Context, f *keys.Facts, refusal *problem.Problem) (*providerconfig.Config, error) {
+	r := f.Record
 	// A record of an earlier release does not name its config.
 	kind, name := cmp.Or(r.Settings.ConfigKind, f.Spec.ConfigKind), cmp.Or(r.Settings.ConfigName, f.Spec.ConfigName)
 	earlier, err := c.getConfig(ctx, r.Namespace, kind, name)

@@ -28,22 +28,20 @@ func (data secretData) first(keys ...string) string {
 	return ""
 }
 
-// FromSecret is FromSecretData with the password that a source chooses.
+// FromSecret picks a database out of a Secret's data, with the password that the source chooses.
 func FromSecret(secret map[string][]byte, src coder.ConnectionSource) Content {
-	c := FromSecretData(secret, src.Secret.Key, src.User)
+	c := secretData(secret).content(src.Secret.Key, src.User)
 	if src.PasswordKey != "" || src.AWSRegion != "" {
 		c.Password = string(secret[src.PasswordKey])
 	}
 	return c
 }
 
-// FromSecretData picks a database out of a Secret's data. With a key, it looks for a
-// connection string only there. Otherwise it tries the keys that CloudNativePG, Zalando's
-// operator, Bitnami's chart and Crossplane's providers for RDS, Cloud SQL and Azure write.
+// content looks for a connection string only under key, if there is one. Otherwise it tries the keys that
+// CloudNativePG, Zalando's operator, Bitnami's chart and Crossplane's providers for RDS, Cloud SQL and Azure write.
 //
 // user is the one that a config names, or "". A Secret may have a password for each of two.
-func FromSecretData(secret map[string][]byte, key, user string) Content {
-	data := secretData(secret)
+func (data secretData) content(key, user string) Content {
 	connectionString := data.first("url", "uri")
 	if key != "" {
 		connectionString = data.first(key)

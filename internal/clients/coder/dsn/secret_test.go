@@ -14,7 +14,7 @@ func dataOf(pairs ...string) map[string][]byte {
 	return data
 }
 
-func TestFromSecretData(t *testing.T) {
+func TestContentOfASecret(t *testing.T) {
 	cases := map[string]struct {
 		data      map[string][]byte
 		key, user string
@@ -49,8 +49,8 @@ func TestFromSecretData(t *testing.T) {
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
-			if diff := cmp.Diff(tc.want, FromSecretData(tc.data, tc.key, tc.user)); diff != "" {
-				t.Errorf("FromSecretData: -want +got:\n%s", diff)
+			if diff := cmp.Diff(tc.want, secretData(tc.data).content(tc.key, tc.user)); diff != "" {
+				t.Errorf("content: -want +got:\n%s", diff)
 			}
 		})
 	}

@@ -52,17 +52,24 @@ func (j *judge) findHome() {
 		j.Home.User = active.AccountCreatedAs(j.AgreedUser.Name)
 	}
 	j.Home.MaxDuration = f.Grants[j.Home.Grantor].MaxDuration(f.Record.Namespace, j.Home.MintFor)
+}
 
-	// An edit that waits does so as a whole. Its wider scopes may be meant only for its weaker user.
+// followScopes notes the scopes and the allow list of the next token. An edit that waits does so
+// as a whole, since its wider scopes may be meant only for its weaker user.
+func (j *judge) followScopes() {
+	f := j.facts
 	editWaits := f.RefusedEdit != nil || !j.Home.MintFor.Equal(f.Spec.User)
 	if f.Spec.resourceExists() && (!editWaits || len(f.Record.Scopes) == 0) {
 		j.next.Scopes, j.next.AllowList = f.Spec.Scopes, f.Spec.AllowList
 	}
 	j.Home.Scopes, j.Home.AllowList = j.next.Scopes, j.next.AllowList
+}
 
-	timings := f.Spec.Timings
-	timings.MaxDuration = j.Home.MaxDuration
-	j.Overlap = timings.ForNewTokens().Overlap
+// Overlap returns the spec's, fitted to the life that a grant allows.
+func (inv *Inventory) Overlap() time.Duration {
+	timings := inv.facts.Spec.Timings
+	timings.MaxDuration = inv.Home.MaxDuration
+	return timings.ForNewTokens().Overlap
 }
 
 // awaitsMoveFrom reports whether the config has been pointed away from an endpoint that the resource

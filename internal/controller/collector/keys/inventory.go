@@ -34,8 +34,6 @@ type Inventory struct {
 	AgreedUser coder.User
 	// Home is where the next token would be minted, and for whom.
 	Home Home
-	// Overlap is the spec's, fitted to the life that a grant allows.
-	Overlap time.Duration
 
 	// Tokens are oldest first.
 	Tokens []*Token

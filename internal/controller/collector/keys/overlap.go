@@ -49,7 +49,7 @@ func (j *judge) overlapStart() time.Time {
 func (j *judge) overlapEnd(t *Token) time.Time {
 	for _, start := range []time.Time{t.ReplacedAt, j.next.RetiredAt} {
 		if !start.IsZero() {
-			return start.Add(j.Overlap)
+			return start.Add(j.Overlap())
 		}
 	}
 	return time.Time{}

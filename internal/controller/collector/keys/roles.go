@@ -165,8 +165,10 @@ func (j *judge) accountBeyondGrant(t *Token, e *endpoint) (account *coder.Accoun
 	for _, grantor := range t.Grantors {
 		grants, exists := j.facts.Grants[grantor]
 		allowed = t.User
-		if supplied := grants.Supply(namespace, t.User.Name, t.User); len(supplied) > 0 && t.User.FollowsGrant {
-			allowed = supplied[0]
+		if t.User.FollowsGrant {
+			if supplied := grants.Supply(namespace, t.User.Name, t.User); len(supplied) > 0 {
+				allowed = supplied[0]
+			}
 		}
 		// Coder makes whoever creates an organization a member. So only one that the grant has dropped counts.
 		hasLostOrganization := len(row.User.OrganizationsToLeave(t.User, allowed)) > 0 && !grants.AllowAnyUser(namespace)

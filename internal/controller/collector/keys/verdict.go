@@ -72,6 +72,7 @@ func Judge(f Facts) (Verdict, *Inventory) {
 	j.noteStanding()
 	j.followUser()
 	j.findHome()
+	j.followScopes()
 	j.findOwedTokens()
 	j.findCurrent()
 	j.noteProven()

@@ -137,12 +137,16 @@ func (m minter) removedFrom(row *coder.Row) []string {
 // checkRemoved returns a problem if the current token is narrower than the spec.
 func (m minter) checkRemoved() *problem.Problem {
 	t := m.tokens.Current
-	if t == nil || t.Row == nil || len(m.removedFrom(t.Row)) == 0 {
+	if t == nil || t.Row == nil {
+		return nil
+	}
+	removed := m.removedFrom(t.Row)
+	if len(removed) == 0 {
 		return nil
 	}
 	return problem.New(problem.UnknownScope,
 		"the token has lost %s, and renews without that while Coder does not know it; take it out of scopes or allowList, or set rotateAt if Coder has it again",
-		strings.Join(m.removedFrom(t.Row), ", "))
+		strings.Join(removed, ", "))
 }
 
 func (m minter) renewalTime(t *keys.Token) time.Time {

@@ -131,8 +131,10 @@ sandbox-tools:
 	@cluster/sandbox/install.sh sandbox >/dev/null
 
 sandbox-binaries:
-	@echo '==> Building the provider and the function. The first build takes a few minutes.' >&2
+	@echo '==> Building the provider, the function and the plugin. The first build takes a few minutes.' >&2
 	@$(call binaries,$(shell go env GOHOSTARCH),v0.0.1,_output/sandbox/bin)
+	@go build -ldflags '-s -w' -o _output/sandbox/plugin/ ./cmd/kubectl-coder_token
+	@ln -sf kubectl-coder_token _output/sandbox/plugin/kubectl_complete-coder_token
 
 # There is no network in the sandbox, so every module is downloaded before it starts.
 sandbox-build: sandbox-tools sandbox-binaries packager

@@ -36,6 +36,15 @@ spec:
       annotations:
         summary: OperatorToken {{ $labels.namespace }}/{{ $labels.name }} is overdue for renewal, and its token will expire.
         runbook: docs/runbooks/alerts.md#codertokennearexpiry
+    - alert: CoderReplacedTokenInUse
+      # The provider has waited for half of the overlap already, so the rule has no "for".
+      expr: |
+        max by (namespace, name) (provider_coder_token_replaced_in_use) > 0
+      labels:
+        severity: warning
+      annotations:
+        summary: A replaced token of OperatorToken {{ $labels.namespace }}/{{ $labels.name }} is still used, and its reader will fail when the overlap ends.
+        runbook: docs/runbooks/alerts.md#coderreplacedtokeninuse
   - name: provider-coder
     rules:
     - alert: CoderTokenHoldStuck

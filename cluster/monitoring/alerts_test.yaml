@@ -250,3 +250,19 @@ tests:
   alert_rule_test:
   - {alertname: CoderProviderNotRunning, eval_time: 16m, exp_alerts: []}
   - {alertname: CoderProviderNotRunning, eval_time: 30m, exp_alerts: *stopped}
+
+- name: a replaced token alerts at once when it is reported as still in use, and for as long
+  interval: 1m
+  input_series:
+  - {series: 'provider_coder_token_replaced_in_use{namespace="coder",name="used",pod="a"}', values: 0x4 1x4 0x4}
+  - {series: 'provider_coder_token_replaced_in_use{namespace="coder",name="quiet",pod="a"}', values: 0x14}
+  alert_rule_test:
+  - {alertname: CoderReplacedTokenInUse, eval_time: 4m, exp_alerts: []}
+  - alertname: CoderReplacedTokenInUse
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: coder, name: used}
+      exp_annotations:
+        summary: A replaced token of OperatorToken coder/used is still used, and its reader will fail when the overlap ends.
+        runbook: docs/runbooks/alerts.md#coderreplacedtokeninuse
+  - {alertname: CoderReplacedTokenInUse, eval_time: 10m, exp_alerts: []}

@@ -252,6 +252,7 @@ sandbox)
 		cached argo-rollouts-crd v1.10.2 rollouts_crd v1.10.2
 		debian_tool pgbouncer pgbouncer
 		debian_tool promtool promtool prometheus
+		debian_tool prometheus prometheus
 		go_tool function-patch-and-transform github.com/crossplane-contrib/function-patch-and-transform function-patch-and-transform
 	fi
 	;;

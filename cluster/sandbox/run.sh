@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 tools=$(cluster/sandbox/install.sh sandbox)
 # The toolchain that go has picked comes first, as it cannot pick one again without a network.
-PATH=$PWD/cluster/sandbox/bin:$tools:$(go env GOROOT)/bin:$PATH
+PATH=$PWD/cluster/sandbox/bin:$PWD/_output/sandbox/plugin:$tools:$(go env GOROOT)/bin:$PATH
 SANDBOX_DIR=$(realpath -m "${SANDBOX_DIR:-$(mktemp -u _output/sandbox/run.XXXXXX)}")
 export PATH SANDBOX_DIR SANDBOX_CHECKOUT=$PWD
 

@@ -20,6 +20,9 @@ GRANT INSERT ON user_status_changes TO :"role";
 
 -- The rest is needed only for what the comment above it says.
 
+-- Recording each mint, revocation and change of a user in Coder's audit log.
+GRANT INSERT ON audit_logs TO :"role";
+
 -- Giving a new user its Git SSH key. A System user is created without one otherwise.
 GRANT INSERT ON gitsshkeys TO :"role";
 

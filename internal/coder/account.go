@@ -125,4 +125,6 @@ type UserChange struct {
 	// From is what the account must still be.
 	From User
 	To   User
+
+	Motive Motive
 }

@@ -65,9 +65,26 @@ func IDsOf(rows []Row) []string {
 	return ids
 }
 
+// A Motive says for whom and why the provider changes a database. It goes into Coder's audit log.
+type Motive struct {
+	// Resource is a kind, and a name with its namespace, as in "OperatorToken team/ci".
+	Resource string
+	Cause    string
+}
+
+// A Revocation asks for some rows to be deleted.
+type Revocation struct {
+	// Query lists the rows, and Pick chooses those to delete. Both run in the
+	// transaction that deletes, so Pick sees exactly the rows that are deleted.
+	Query Query
+	Pick  func(Listing) []Row
+	// MotiveOf is called for each row that has been deleted.
+	MotiveOf func(Row) Motive
+}
+
 // Revoked is the result of a revocation.
 type Revoked struct {
-	// Rows are those that were deleted.
+	// Rows are those that this revocation deleted, each with its last use until then.
 	Rows []Row
 	// Account is the user in Query.KeysOf as it is afterwards, or nil if there is none.
 	Account *Account
@@ -85,6 +102,8 @@ type NewRow struct {
 	// The times are by the database's clock, in whole microseconds.
 	CreatedAt time.Time
 	ExpiresAt time.Time
+
+	Motive Motive
 }
 
 // A Query says which rows and users to list.

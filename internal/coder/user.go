@@ -68,6 +68,15 @@ func (u User) Equal(other User) bool {
 
 // Describe returns all that Equal compares, for a message.
 func (u User) Describe() string {
+	kind := "user"
+	if u.Regular {
+		kind = "Regular user"
+	}
+	return fmt.Sprintf("%s %q with %s", kind, u.Name, u.DescribeRoles())
+}
+
+// DescribeRoles returns the site-wide roles, and the organizations with the roles there.
+func (u User) DescribeRoles() string {
 	organizations := make([]string, len(u.Organizations))
 	for i, m := range u.Organizations {
 		organizations[i] = m.Name
@@ -75,11 +84,7 @@ func (u User) Describe() string {
 			organizations[i] += " as " + strings.Join(roles, " and ")
 		}
 	}
-	kind := "user"
-	if u.Regular {
-		kind = "Regular user"
-	}
-	return fmt.Sprintf("%s %q with the roles [%s] and the organizations [%s]", kind, u.Name, strings.Join(u.SiteRoles(), ", "), strings.Join(organizations, ", "))
+	return fmt.Sprintf("the roles [%s] and the organizations [%s]", strings.Join(u.SiteRoles(), ", "), strings.Join(organizations, ", "))
 }
 
 // Within returns the description without the roles and the organizations that another one lacks.

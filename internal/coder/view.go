@@ -14,6 +14,8 @@ type Identity struct {
 	SchemaVersion int64
 	// MissingPrivileges lists the documented privileges that the role lacks.
 	MissingPrivileges string
+	// NoAuditEntries says why the provider's changes do not reach Coder's audit log, if so.
+	NoAuditEntries string
 	// ReadOnly is set if someone has told the database to refuse writes.
 	ReadOnly bool
 	// Authority has the certificates of a large CA bundle that vouch for the server,

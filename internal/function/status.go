@@ -45,12 +45,13 @@ func (m *move) report() report {
 
 	r.status.OperatorTokenID = m.published.TokenID
 	r.status.DeploymentID = m.serving.id
-	r.status.User = m.serving.token.Status.AtProvider.User
+	r.status.User, r.status.Scopes = m.serving.token.Status.AtProvider.User, m.serving.token.Status.AtProvider.Scopes
 	r.status.OperatorTokenSecretRef = &controlplane.TokenSecretReference{Name: m.published.SecretName, Key: v1alpha1.KeyToken, UID: m.published.SecretUID}
 	r.status.ExpiresAt = m.published.ExpiresAt
 	if at := m.serving.token.Status.AtProvider; at.ID == m.published.TokenID {
 		r.status.ExpiresAt = at.ExpiresAt
 		r.status.RenewalTime = at.RenewalTime
+		r.status.LastUsedAt = at.LastUsedAt
 	}
 	// Whether the token can renew meanwhile is for its OperatorToken to say, in Healthy.
 	if m.serving != m.target && !m.serving.isReady() && !r.hasNextStep && r.status.ExpiresAt != nil {

@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"strings"
 	"sync"
 	"time"
 
@@ -17,10 +18,12 @@ var (
 	expiry      = describe("token_expiry_timestamp_seconds", "When the first of the tokens that an OperatorToken has published expires.", "namespace", "name")
 	renewal     = describe("token_renewal_timestamp_seconds", "When that token is due to be replaced.", "namespace", "name")
 	holdAge     = describe("token_oldest_hold_age_seconds", "For how long holds have kept a replaced token past its overlap.", "namespace", "name")
+	inUse       = describe("token_replaced_in_use", "1 if a replaced token is still used in the second half of its overlap.", "namespace", "name")
 	pending     = describe("token_revocations_pending", "Tokens that should be revoked and are not confirmed to be.", "namespace", "name")
 	mints       = describe("token_mints_total", "Tokens minted.", "namespace", "name", "cause")
 	revocations = describe("token_revocations_total", "Rows revoked. There is no label for the resource, since its series would go with it.", "cause")
 	reachable   = describe("database_reachable", "Whether a config's Coder database could be read at the last look.", "kind", "namespace", "name")
+	validKeys   = describe("keys", "Valid keys of the provider's users in a config's database.", "kind", "namespace", "name", "deployment", "state")
 	unhealthy   = describe("resource_unhealthy", "1 for each resource that has a problem. A healthy resource has no series.", "kind", "namespace", "name", "reason")
 	running     = describe("running", "1 in the process that runs the controllers, and 0 in a standby.")
 )
@@ -33,6 +36,7 @@ type Metrics struct {
 	mintCauses  map[string]bool
 	revocations map[string]float64
 	reachable   map[Resource]bool
+	keys        map[Resource]Keys
 	unhealthy   map[Resource]string
 	// unattended counts the pending revocations that no OperatorToken reports.
 	unattended map[types.NamespacedName]Unattended
@@ -51,6 +55,14 @@ type TokenState struct {
 	// HeldSince is when the overlap of the oldest held token ended.
 	HeldSince time.Time
 	Pending   int
+	// IsReplacedInUse is set if a reader is going to fail when an overlap ends.
+	IsReplacedInUse bool
+}
+
+// Keys are what a config last saw in its database.
+type Keys struct {
+	DeploymentID string
+	ByState      map[string]int64
 }
 
 type tokenSeries struct {
@@ -71,7 +83,7 @@ type Resource struct {
 func New() *Metrics {
 	return &Metrics{
 		tokens: map[types.NamespacedName]*tokenSeries{}, mintCauses: map[string]bool{}, revocations: map[string]float64{},
-		reachable: map[Resource]bool{}, unhealthy: map[Resource]string{}, unattended: map[types.NamespacedName]Unattended{},
+		reachable: map[Resource]bool{}, keys: map[Resource]Keys{}, unhealthy: map[Resource]string{}, unattended: map[types.NamespacedName]Unattended{},
 	}
 }
 
@@ -117,8 +129,16 @@ func (m *Metrics) ForgetToken(name types.NamespacedName) { m.change(func() { del
 // SetReachable notes whether a config's database could be read.
 func (m *Metrics) SetReachable(c Resource, ok bool) { m.change(func() { m.reachable[c] = ok }) }
 
+// SetKeys notes the keys in a config's database.
+func (m *Metrics) SetKeys(c Resource, keys Keys) { m.change(func() { m.keys[c] = keys }) }
+
 // ForgetConfig removes the series of a config.
-func (m *Metrics) ForgetConfig(c Resource) { m.change(func() { delete(m.reachable, c) }) }
+func (m *Metrics) ForgetConfig(c Resource) {
+	m.change(func() {
+		delete(m.reachable, c)
+		delete(m.keys, c)
+	})
+}
 
 // SetUnhealthy notes the reason of a resource's problem, which is "" if it has none.
 func (m *Metrics) SetUnhealthy(r Resource, reason string) {
@@ -145,7 +165,7 @@ func (m *Metrics) SetRunning() { m.change(func() { m.running = true }) }
 
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(to chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{expiry, renewal, holdAge, pending, mints, revocations, reachable, unhealthy, running} {
+	for _, d := range []*prometheus.Desc{expiry, renewal, holdAge, inUse, pending, mints, revocations, reachable, validKeys, unhealthy, running} {
 		to <- d
 	}
 }
@@ -173,6 +193,7 @@ func (m *Metrics) Collect(to chan<- prometheus.Metric) {
 			held = max(0, time.Since(t.HeldSince))
 		}
 		gauge(holdAge, held.Seconds(), name.Namespace, name.Name)
+		gauge(inUse, oneIf(t.IsReplacedInUse), name.Namespace, name.Name)
 		for cause := range m.mintCauses {
 			to <- prometheus.MustNewConstMetric(mints, prometheus.CounterValue, t.mints[cause], name.Namespace, name.Name, cause)
 		}
@@ -185,6 +206,11 @@ func (m *Metrics) Collect(to chan<- prometheus.Metric) {
 	}
 	for r, ok := range m.reachable {
 		gauge(reachable, oneIf(ok), r.Kind, r.Namespace, r.Name)
+	}
+	for r, keys := range m.keys {
+		for state, n := range keys.ByState {
+			gauge(validKeys, float64(n), r.Kind, r.Namespace, r.Name, strings.ToValidUTF8(keys.DeploymentID, ""), state)
+		}
 	}
 	for r, reason := range m.unhealthy {
 		gauge(unhealthy, 1, r.Kind, r.Namespace, r.Name, reason)

@@ -82,7 +82,7 @@ var UnlessOnlyKeysChanged = []predicate.Predicate{predicate.Funcs{UpdateFunc: fu
 
 func statusOfConnection(o client.Object) v1alpha1.ProviderConfigStatus {
 	status := StatusOf(o)
-	status.KeyCounts, status.Keys = nil, nil
+	status.KeyCounts, status.Keys, status.UnlistedKeys, status.RevokedKeys, status.NoAuditEntries = nil, nil, 0, nil, ""
 	status.Conditions = []xpv2.Condition{status.GetCondition(xpv2.TypeReady)}
 	return status
 }

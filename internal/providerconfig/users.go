@@ -30,6 +30,15 @@ func AskedBy(t *v1alpha1.OperatorToken) coder.User {
 	return Asked(t.Spec.ProviderConfigRef.Kind, t.Spec.ForProvider.User)
 }
 
+// Observed returns how a status shows a user of the database.
+func Observed(u coder.User) v1alpha1.ObservedUser {
+	observed := v1alpha1.ObservedUser{Name: u.Name, Roles: u.Roles}
+	for _, m := range u.Organizations {
+		observed.Organizations = append(observed.Organizations, v1alpha1.ObservedMembership{Name: m.Name, Roles: m.Roles})
+	}
+	return observed
+}
+
 // Grant returns the user that a namespace gets for what it asks, or why it gets none. had is the
 // user that the token has had so far, or the zero User.
 func (c *Config) Grant(namespace string, asked, had coder.User) (coder.User, *problem.Problem) {

@@ -1,10 +1,10 @@
 package record
 
-// A Cause says why a key is minted or revoked. Records, events and metrics carry it, so
-// the values cannot change.
+// A Cause says why a key is minted or revoked, or a user is changed. Records, events, metrics and
+// audit entries carry it, so the values cannot change.
 type Cause string
 
-// Why keys are minted or revoked. docs/monitoring.md explains each.
+// The causes. docs/monitoring.md explains each.
 const (
 	CauseInitial        Cause = "Initial"
 	CauseRenewal        Cause = "Renewal"

@@ -11,9 +11,11 @@ import (
 
 var coderActions = []userAction{
 	{"make a session with a token", 4, withValidKey(isToken, func(s *simulation, db *server, k *key) {
+		s.use(db, k)
 		s.addOtherKey(db, k.user, sessionKey, "", 24*time.Hour)
 	})},
 	{"start a workspace with a token", 2, withValidKey(isToken, func(s *simulation, db *server, k *key) {
+		s.use(db, k)
 		s.addOtherKey(db, k.user, workspaceKey, "user_workspace_session_token", 100*365*24*time.Hour)
 	})},
 	{"revoke a token in Coder", 2, withValidKey(isToken, func(s *simulation, db *server, k *key) {
@@ -70,6 +72,14 @@ func editAccount(edit func(*simulation, *coder.Account)) func(*simulation) bool 
 			s.breakPromises(func(p *promise) bool { return p.takesRoles && p.user == account.CreatedAs })
 		}
 		return exists
+	}
+}
+
+// use sends a request with a key. Coder notes that at most once an hour.
+func (s *simulation) use(db *server, k *key) {
+	if row := db.rows[k.id]; time.Since(row.LastUsedAt) > time.Hour {
+		row.LastUsedAt = time.Now()
+		db.rows[k.id], k.usedAt = row, append(k.usedAt, row.LastUsedAt)
 	}
 }
 

@@ -30,7 +30,7 @@ type server struct {
 	restoring bool
 	// hasRowSecurity is set while a policy would hide keys from the provider's database role.
 	hasRowSecurity bool
-	// cannotEditUsers is set while that role lacks the privileges to change roles.
+	// cannotEditUsers is set while that role lacks the privileges to change roles, and to write audit entries.
 	cannotEditUsers bool
 
 	content
@@ -75,7 +75,11 @@ func (w *world) addServers() {
 }
 
 func (db *server) identity() coder.Identity {
-	return coder.Identity{DeploymentID: db.deploymentID, ReadOnly: db.readOnly}
+	id := coder.Identity{DeploymentID: db.deploymentID, ReadOnly: db.readOnly}
+	if db.cannotEditUsers {
+		id.NoAuditEntries = "the role has only the privileges that every token needs"
+	}
+	return id
 }
 
 func (db *server) accepts(password string) bool {
@@ -193,6 +197,7 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 			return p
 		}
 		s.judgeMint(db, row)
+		s.judgeMotive("the mint of "+row.ID, m.Motive)
 		s.judgeUserOfMint(s.resources[types.UID(m.Owner)], m.User, conn.User == grantorsLogin)
 		s.noteMint(db, row, m.User, conn.User == grantorsLogin)
 		db.rows[row.ID] = row
@@ -202,19 +207,20 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 	return coder.Minted{Row: row}, err
 }
 
-func (s *simulation) Revoke(_ context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Listing) []coder.Row) (coder.Revoked, error) {
+func (s *simulation) Revoke(_ context.Context, conn coder.Connection, deploymentID string, r coder.Revocation) (coder.Revoked, error) {
 	var revoked coder.Revoked
 	err := s.transact(conn, deploymentID, func(db *server) *problem.Problem {
-		revoked.Rows = pick(db.list(q))
+		revoked.Rows = r.Pick(db.list(r.Query))
 		for _, row := range revoked.Rows {
 			s.judgeRevocation(db, s.keys[row.ID])
+			s.judgeMotive("the revocation of "+row.ID, r.MotiveOf(row))
 		}
 		for _, row := range revoked.Rows {
 			s.noteRevocation(db, s.keys[row.ID])
 			delete(db.rows, row.ID)
 			s.writes++
 		}
-		revoked.Account = db.account(q.KeysOf)
+		revoked.Account = db.account(r.Query.KeysOf)
 		return nil
 	})
 	if err != nil {
@@ -237,6 +243,7 @@ func (s *simulation) ChangeUser(_ context.Context, conn coder.Connection, deploy
 			return problem.New(problem.MissingPrivilege, "the database role may not change user %q", name)
 		}
 		s.judgeUserChange(db, change.To)
+		s.judgeMotive("the change of user "+name, change.Motive)
 		db.setUser(name, change.To)
 		s.noteRolesBeyondGrants()
 		s.writes++

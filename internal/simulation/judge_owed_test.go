@@ -37,6 +37,7 @@ func (s *simulation) judgeKeys() {
 	s.judgePodIsRestarted()
 	s.judgeBadGrantIsShown()
 	s.judgeEveryKeyIsShown()
+	s.judgeKeysInStatus()
 	s.judgeNoFalseAlarm()
 	s.noteWhatHasSettled()
 }

@@ -91,6 +91,8 @@ func (s *simulation) Event(about *corev1.ObjectReference, eventType, reason, mes
 			if db.hasValid(k.id) {
 				s.fail("key %s is said to be revoked, and is valid at %s", k.id, db.host)
 			}
+		case "StillInUse":
+			s.judgeStillInUse(k)
 		case "Abandoned":
 			s.judgeAbandoned(db, k)
 		case "UnmanagedTokens":

@@ -75,6 +75,8 @@ type key struct {
 	// revokedAt has the hosts from which a provider has deleted the key, with no restore since.
 	revokedAt   map[string]bool
 	lastRevoked time.Time
+	// usedAt has each use that a Coder has noted.
+	usedAt []time.Time
 
 	// The rest is only for tokens.
 

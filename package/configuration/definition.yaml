@@ -17,26 +17,33 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .status.conditions[?(@.type=='OperatorAccessReady')].reason
-      name: REASON
+    - jsonPath: .status.user.name
+      name: USER
       type: string
-    - jsonPath: .status.conditions[?(@.type=='Healthy')].status
-      name: HEALTHY
-      type: string
-    - jsonPath: .status.operatorTokenID
-      name: TOKEN-ID
-      type: string
-    - jsonPath: .status.deploymentID
-      name: DEPLOYMENT
+    - jsonPath: .status.operatorTokenSecretRef.name
+      name: SECRET
       type: string
     - jsonPath: .status.expiresAt
       name: EXPIRES
       type: string
+    - jsonPath: .status.conditions[?(@.type=='OperatorAccessReady')].reason
+      name: REASON
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Healthy')].status
+      name: HEALTHY
+      priority: 1
+      type: string
+    - jsonPath: .status.operatorTokenID
+      name: TOKEN-ID
+      priority: 1
+      type: string
+    - jsonPath: .status.deploymentID
+      name: DEPLOYMENT
+      priority: 1
+      type: string
     - jsonPath: .status.renewalTime
       name: RENEWS
-      type: string
-    - jsonPath: .status.user.name
-      name: USER
       priority: 1
       type: string
     - jsonPath: .status.user.roles
@@ -708,6 +715,11 @@ spec:
                 description: When the published token expires.
                 format: date-time
                 type: string
+              lastUsedAt:
+                description: When the published token was last used. Coder updates
+                  this at most once an hour.
+                format: date-time
+                type: string
               operatorAccessReady:
                 default: false
                 description: |-
@@ -744,12 +756,36 @@ spec:
                   gone from every database.
                 format: date-time
                 type: string
+              scopes:
+                description: The scopes of the published token.
+                items:
+                  type: string
+                type: array
               user:
                 description: The user of the published token.
                 properties:
                   name:
                     description: The username.
                     type: string
+                  organizations:
+                    description: The organizations that the user is a member of.
+                    items:
+                      description: An ObservedMembership is a membership of an organization
+                        as Coder's database has it.
+                      properties:
+                        name:
+                          description: The organization's name.
+                          type: string
+                        roles:
+                          description: The user's roles in the organization. A plain
+                            member has none.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - name
+                      type: object
+                    type: array
                   roles:
                     description: The site-wide roles.
                     items:

@@ -26,7 +26,6 @@ func TestGuideReadingTheToken(t *testing.T) {
 	r.prints(w.User(), cli)
 	answers := r.prints(w.User(), r.block("The HTTP header", "sh"), r.variables(token)...)
 	w.Must(harness.Equal("answers that name the user", strings.Count(answers, `"username":"`+w.User()+`"`), 2))
-	r.prints(w.User(), r.block("Where Coder hides a System user", "sh"))
 
 	w.Must(w.Apply(r.block("The job fetches the token", "yaml")))
 	const asJob = `kubectl() { command kubectl --as ci-job "$@"; }` + "\n"

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
@@ -44,13 +43,6 @@ func (t *team) withdraw() { grantsSet(t.World, t.config) }
 func addWorkspaceKey(db *harness.Database, user string) string {
 	key := db.AddOtherKey(user)
 	db.Exec(`UPDATE api_keys SET token_name = user_id::text || '_' || gen_random_uuid() || '_session_token' WHERE id = $1`, harness.ID(key))
-	return key
-}
-
-// addUnmanagedToken inserts a token as the provider of another cluster would.
-func addUnmanagedToken(db *harness.Database, user string) string {
-	key := db.AddOtherKey(user)
-	db.Exec(`UPDATE api_keys SET token_name = $2 WHERE id = $1`, harness.ID(key), coder.RowName("00000000-0000-0000-0000-000000000000", harness.ID(key)))
 	return key
 }
 

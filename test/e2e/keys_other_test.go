@@ -49,7 +49,7 @@ func TestOffboardingWaitsForAnotherClustersToken(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.Database()
 	team := newTeam(w, db, db.URL)
-	session, unmanaged := db.AddOtherKey(w.User()), addUnmanagedToken(db, w.User())
+	session, unmanaged := db.AddOtherKey(w.User()), db.AddUnmanagedToken(w.User())
 
 	team.withdraw()
 	awaitEvent(w, "UnmanagedTokens", harness.ID(unmanaged))
@@ -64,7 +64,7 @@ func TestOffboardingWaitsForAnotherClustersToken(t *testing.T) {
 func TestRevokeAtWithANewUserEndsWhatTheOldUserHad(t *testing.T) {
 	forBothKinds(t, withOverlap("1h"), func(s *subject) {
 		leaked := s.await("")
-		made := []string{leaked, s.db.AddOtherKey(s.User()), addWorkspaceKey(s.db, s.User()), addUnmanagedToken(s.db, s.User())}
+		made := []string{leaked, s.db.AddOtherKey(s.User()), addWorkspaceKey(s.db, s.User()), s.db.AddUnmanagedToken(s.User())}
 
 		at := harness.Now()
 		s.change(func(t *settings) { t.RevokeAt, t.User.Name = at, s.User()+"-next" })
@@ -94,7 +94,7 @@ func TestAConfigShowsEveryKeyAndRevokesOnlyOurs(t *testing.T) {
 	db := w.Database()
 	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
 	token, config := s.await(""), harness.Get[v1alpha1.ProviderConfig](w, harness.ConfigName)
-	session, unmanaged := db.AddOtherKey(w.User()), addUnmanagedToken(db, w.User())
+	session, unmanaged := db.AddOtherKey(w.User()), db.AddUnmanagedToken(w.User())
 	persons := db.AddOtherKey("prebuilds")
 
 	left := w.Token("left", func(t *v1alpha1.OperatorToken) { t.Spec.ManagementPolicies = allButDelete })

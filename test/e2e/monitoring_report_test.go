@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
@@ -40,7 +41,7 @@ func TestMonitoringColumns(t *testing.T) {
 		shows(kind, map[string]string{"READY": "True", "REASON": "Available", "TOKEN-ID": id, "DEPLOYMENT": db.DeploymentID, "EXPIRES": expires, "RENEWS": renews})
 		shows(kind, map[string]string{"USER": w.User(), "ROLES": "owner"})
 	}
-	shows("controlplanes", map[string]string{"HEALTHY": "True"})
+	shows("controlplanes", map[string]string{"HEALTHY": "True", "SECRET": harness.PlaneSecret})
 	shows("providerconfigs", map[string]string{"READY": "True", "DEPLOYMENT": db.DeploymentID})
 
 	w.PointAt(harness.URLOf("misspelt"))
@@ -48,6 +49,29 @@ func TestMonitoringColumns(t *testing.T) {
 		shows(kind, map[string]string{"READY": "False", "REASON": "DatabaseNotFound", "MESSAGE": "misspelt"})
 	}
 	shows("controlplanes", map[string]string{"HEALTHY": "False", "PROBLEM": "misspelt"})
+}
+
+func TestTheUsualColumnsFitATerminal(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.Database()
+	w.PointAt(db.URL)
+	w.Config()
+	// Crossplane adds four columns to a ControlPlane, which leave no room for a longer user.
+	w.AwaitPlane(w.Plane(func(cp *controlplane.ControlPlane) { cp.Spec.OperatorAccess.Token.User.Name = "ci" }), db, "")
+	w.AwaitToken(w.Token("template-ci", func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = v1alpha1.User{} }), "")
+
+	for what, want := range map[string]map[string]string{
+		"controlplanes/coder":        {"USER": "ci", "SECRET": harness.PlaneSecret},
+		"operatortokens/template-ci": {"USER": v1alpha1.DefaultUser, "SECRET": "template-ci"},
+	} {
+		row := monitoringRow(w.Kubectl("get", what))
+		w.Must(errors.Join(harness.Equal("USER", row["USER"], want["USER"]), harness.Equal("SECRET", row["SECRET"], want["SECRET"]), harness.Contains("EXPIRES", row["EXPIRES"], "Z")))
+	}
+	for _, kind := range []string{"controlplanes", "operatortokens", "providerconfigs", "tokenpublications"} {
+		for line := range strings.SplitSeq(w.Kubectl("get", kind), "\n") {
+			w.Must(harness.Expect(len(line) <= 120 && !strings.Contains(line, db.DeploymentID), "the line %q has %d characters, want at most 120 and no deployment ID", line, len(line)))
+		}
+	}
 }
 
 // monitoringRow reads a table of one row by the positions of its headings, since a cell may be empty.

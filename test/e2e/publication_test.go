@@ -63,7 +63,11 @@ func TestAPublicationPutsATokenInASecondSecret(t *testing.T) {
 	w.AwaitReconcile(p)
 	token := s.rotate(old)
 	s.staysValid(db, old)
-	w.Must(harness.Equal("retiring", s.resource().Status.AtProvider.Retiring, []v1alpha1.RetiringToken{{ID: harness.ID(old), HeldBy: []string{"Secret/" + publishedName}}}))
+	retiring := s.resource().Status.AtProvider.Retiring
+	w.Must(harness.Equal("replaced tokens", len(retiring), 1))
+	w.Must(harness.Equal("the replaced token", retiring[0].ID, harness.ID(old)))
+	w.Must(harness.Equal("its holders", retiring[0].HeldBy, []string{"Secret/" + publishedName}))
+	w.Must(harness.Equal("its overlap has begun", retiring[0].RevokeAfter != nil, false))
 	harness.Change(w, p, func() { meta.RemoveAnnotations(p, meta.AnnotationKeyReconciliationPaused) })
 	awaitPublished(w, p, token)
 	s.settlesOn(token)

@@ -70,10 +70,11 @@ func TestALostStatusIsRepairedAndMintsNothing(t *testing.T) {
 	s.AwaitApplied(c, token)
 	// The new consumer held A's token during its rollout, and status may still say so.
 	var before v1alpha1.OperatorTokenObservation
-	w.Eventually("A's token waits only for its overlap", func() error {
+	w.Must(a.Accepts(old))
+	w.Eventually("A's token shows its use, and waits only for its overlap", func() error {
 		before = s.resourceIn(a).Status.AtProvider
 		waits := len(before.Retiring) == 1 && before.Retiring[0].RevokeAfter != nil && len(before.Retiring[0].HeldBy) == 0
-		return harness.Expect(waits, "the retiring tokens are %v", before.Retiring)
+		return harness.Expect(waits && before.Retiring[0].LastUsedAt != nil, "the retiring tokens are %v", before.Retiring)
 	})
 
 	config := &v1alpha1.ProviderConfig{ObjectMeta: w.Meta(harness.PlaneName)}

@@ -68,6 +68,8 @@ func newRun(t *testing.T, point faultPoint) *run {
 func (r *run) prepare(create func(*harness.World, *harness.Database, string, func(*settings)) *subject) string {
 	r.subject = create(r.w, r.a, r.toA.URL, withOverlap(shortOverlap))
 	token := r.await("")
+	// The checks use the token. That shows in status a poll later, and is no step of a flow.
+	r.use(token)
 	if r.plane != nil && r.point.fault == harness.Pass {
 		r.Eventually("the creation has no step left", r.hasAppliedHealthy)
 	}

@@ -137,8 +137,21 @@ func (db *Database) Roles(user string) []string {
 func (db *Database) AddOtherKey(user string) string {
 	db.w.Helper()
 	key := coder.GenerateKey()
-	db.AddPersonalToken(Value[string](db, `SELECT id::text FROM users WHERE username = $1 AND NOT deleted`, user), "other-"+key.ID(), key.ID(), key.Hash())
+	db.AddPersonalToken(db.userID(user), "other-"+key.ID(), key.ID(), key.Hash())
 	return string(key.Reveal())
+}
+
+// AddUnmanagedToken inserts a token as the provider of another cluster would.
+func (db *Database) AddUnmanagedToken(user string) string {
+	db.w.Helper()
+	key := coder.GenerateKey()
+	db.AddPersonalToken(db.userID(user), coder.RowName(uuid.Nil.String(), key.ID()), key.ID(), key.Hash())
+	return string(key.Reveal())
+}
+
+func (db *Database) userID(name string) string {
+	db.w.Helper()
+	return Value[string](db, `SELECT id::text FROM users WHERE username = $1 AND NOT deleted`, name)
 }
 
 // HasOnly returns an error unless the World's rows are these tokens, oldest first.

@@ -45,3 +45,14 @@ func consume(w *harness.World, t *v1alpha1.OperatorToken, name string) *v1alpha1
 func grantTo(w *harness.World, user *v1alpha1.User) v1alpha1.Grant {
 	return v1alpha1.Grant{Namespaces: []string{w.Namespace}, User: user}
 }
+
+// lonelyClusterConfig is for a page that looks at the whole cluster. The config goes before its database
+// does, or it would report that database to the next such page.
+func lonelyClusterConfig(w *harness.World, grants ...v1alpha1.Grant) *v1alpha1.ClusterProviderConfig {
+	config := w.ClusterConfig(grants...)
+	w.Defer(func() {
+		w.Delete(config)
+		w.Eventually("the config is gone", func() error { return w.Gone(config) })
+	})
+	return config
+}

@@ -22,9 +22,9 @@ func alerts(w *harness.World, r *runbook.Reader) {
 	token := w.AwaitToken(resource, "")
 	harness.Change(w, resource, func() { resource.Spec.ForProvider.User.Roles = []string{"auditer"} })
 	w.AwaitReason(resource, v1alpha1.TypeHealthy, v1alpha1.ReasonUnknownRole)
-	awaitEvent(w, "Minted")
 
-	r.Paste("Alerts", harness.ID(token), "auditer", "Minted")
+	r.Set("OPERATOR_TOKEN", resource.Name)
+	r.Paste("Alerts", harness.ID(token), "! UnknownRole", "auditer")
 	r.Paste("CoderTokenRevocationPending", w.Namespace, "Available")
 	r.Paste("CoderResourceUnhealthy", "operatortoken.coder.m.crossplane.io/ci", "auditer")
 	r.Paste("CoderProviderNotRunning", "/provider-coder:", w.Leader())

@@ -13,7 +13,7 @@ import (
 func restoring(w *harness.World, r *runbook.Reader) {
 	db := w.Database()
 	w.PointAt(db.URL)
-	config := w.Config()
+	w.Config()
 	saved, lost := w.Token("saved"), w.Token("lost")
 	token, leftOver := w.AwaitToken(saved, ""), w.AwaitToken(lost, "")
 	backup := w.TokenSecret(saved.Name, token)
@@ -29,13 +29,27 @@ func restoring(w *harness.World, r *runbook.Reader) {
 	r.Paste("The cluster", "Adopted", harness.ID(token))
 	w.Must(harness.SameToken(w.Published(saved.Name), token))
 
-	r.Set("CONFIG_RESOURCE", "providerconfigs.coder.m.crossplane.io/"+config.Name)
-	w.Eventually("the config lists only the token left over", func() error {
-		listed := r.Paste("Tokens that nobody manages")
-		return errors.Join(harness.Contains("the list", listed, harness.ID(leftOver)+" Kept"), lacks(listed, harness.ID(token)))
-	})
-
+	r.PasteUntil("Tokens that nobody manages", harness.ID(leftOver)+"   Kept", harness.ID(token)+"   Wanted")
 	r.Set("TOKEN_ID", harness.ID(leftOver))
-	r.Paste("Revoke one of them")
+	r.PasteAndAgree("Revoke one of them")
 	w.Must(db.HasOnly(token))
+}
+
+func rebuildingFromGit(w *harness.World, r *runbook.Reader) {
+	const revoke, check = "3. Revoke the old tokens", "4. Check"
+	db := w.Database()
+	w.PointAt(db.URL)
+	w.Config()
+	cp, resource := w.Plane(), w.Token("ci")
+	r.Paste("1. Apply the manifests")
+	planeToken, token := w.AwaitPlane(cp, db, ""), w.AwaitToken(resource, "")
+	// This is all that a lost cluster leaves.
+	first, second, session := db.AddUnmanagedToken(w.User()), db.AddUnmanagedToken(w.User()), db.AddOtherKey(w.User())
+
+	r.PasteUntil("2. See what the lost cluster has left", harness.ID(first)+"   Unmanaged", harness.ID(second)+"   Unmanaged")
+	r.PasteAndFail(check, harness.ID(first))
+	r.PasteAndAgree(revoke)
+	w.Must(errors.Join(db.Refuses(first), db.Refuses(second), db.Accepts(session), db.Accepts(token), db.Accepts(planeToken)))
+	r.PasteUntil(check, "No token of the lost cluster is valid")
+	r.Paste(revoke, "No token is unmanaged")
 }

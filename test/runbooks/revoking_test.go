@@ -16,7 +16,7 @@ import (
 // The stories of the pages about a token that should be gone.
 
 func leakedToken(w *harness.World, r *runbook.Reader) {
-	const find, revoke = "Find its resource", "Revoke it"
+	const find, revoke, check = "Find it", "Revoke it", "Check"
 	db := w.A()
 	w.PointAt(db.URL)
 	w.Config()
@@ -27,27 +27,29 @@ func leakedToken(w *harness.World, r *runbook.Reader) {
 	r.Type("unset NAMESPACE")
 	r.Set("DATABASE_URL", db.URL)
 
-	r.Set("TOKEN_ID", harness.ID(planeToken))
-	r.Type(r.Paste(find, plane))
-	r.Paste(revoke)
+	// The page asks for the ID, and someone in a hurry pastes the whole token.
+	r.Set("TOKEN_ID", planeToken)
+	r.Paste(find, w.Namespace, "controlplane/"+harness.PlaneName)
+	r.Paste(check, "still there")
+	r.PasteAndAgree(revoke)
 	w.Must(errors.Join(db.Refuses(planeToken), db.Refuses(session), db.Accepts(replaced), db.Accepts(current)))
+	r.Paste(check, "gone")
 	w.Must(db.Accepts(w.AwaitPlane(cp, db, planeToken)))
-	r.PasteAndFail(find, "No resource in this cluster has the token")
 
 	// A replaced token is in no published Secret, and is still valid.
 	r.Set("TOKEN_ID", harness.ID(replaced))
-	r.Type(r.Paste(find, "operatortokens/ci"))
-	r.Paste(revoke)
+	r.Paste(find, "operatortoken/ci", "replaced")
+	r.PasteAndAgree(revoke)
 	w.Must(errors.Join(db.Refuses(replaced), db.Refuses(current)))
 
 	current = w.AwaitToken(resource, current)
-	r.Set("TOKEN_ID", harness.ID(current))
+	r.Set("TOKEN_ID", current)
 	r.Paste("Without the provider", "DELETE 1")
 	w.Must(db.Refuses(current))
 	current = w.AwaitToken(resource, current)
 
 	planted := db.AddOtherKey(w.User())
-	r.Paste("What revoking does not undo", harness.ID(planted), w.TokenSecret(resource.Name, current).Name)
+	r.Paste("What revoking does not undo", harness.ID(planted), harness.ID(current))
 }
 
 func stuckHold(w *harness.World, r *runbook.Reader) {
@@ -70,8 +72,8 @@ func stuckHold(w *harness.World, r *runbook.Reader) {
 		return errors.Join(harness.Refresh(w, consumer), harness.HasReason(consumer.Status.GetCondition("Ready"), v1alpha1.ReasonRollingOut))
 	})
 
-	r.Paste("A stuck hold", harness.ID(old), `"tokenconsumer.app"`, `"Secret/copy"`, `"test"`)
-	r.Paste("A TokenConsumer", "RollingOut")
+	r.Set("RESOURCE", "operatortokens/ci")
+	r.Paste("A stuck hold", harness.ID(old), "held by tokenconsumer.app", "held by Secret/copy", "held by test", "! RollingOut")
 	r.Set("COPY", "copy")
 	r.Paste("A copy")
 	r.Set("HOLDER", "tes")
@@ -82,7 +84,7 @@ func stuckHold(w *harness.World, r *runbook.Reader) {
 	w.Must(errors.Join(db.Accepts(old), harness.Expect(slices.Contains(finalizers, v1alpha1.HoldPrefix+"tokenconsumer.app"), "the finalizers are %v, want the hold of tokenconsumer.app among them", finalizers)))
 
 	harness.Change(w, app, func() { app.Spec.Paused = false })
-	w.Eventually("the old token is revoked", func() error { return db.HasOnly(token) })
+	w.Eventually("the old token is revoked", func() error { return errors.Join(db.HasOnly(token), lacks(r.Paste("A stuck hold"), harness.ID(old))) })
 }
 
 func deadDatabase(w *harness.World, r *runbook.Reader) {

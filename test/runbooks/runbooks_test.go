@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +16,9 @@ import (
 // stories has the test of each page. A story must run every shell block of its page, and a
 // page that is not listed must have none.
 var stories = map[string]func(*harness.World, *runbook.Reader){
+	"access-review.md":            accessReview,
+	"offboarding.md":              offboarding,
+	"rebuilding-from-git.md":      rebuildingFromGit,
 	"alerts.md":                   alerts,
 	"argo-cd.md":                  argoCD,
 	"changing-roles.md":           changingRoles,
@@ -26,6 +30,9 @@ var stories = map[string]func(*harness.World, *runbook.Reader){
 	"restoring.md":                restoring,
 	"stuck-hold.md":               stuckHold,
 }
+
+// wholeCluster has the pages that look at all namespaces, and would see the broken configs of other stories.
+var wholeCluster = []string{"access-review.md", "changing-roles.md", "rebuilding-from-git.md"}
 
 // uninstalling removes the provider, so its story is in test/install.
 const uninstalling = "uninstalling.md"
@@ -55,7 +62,9 @@ func TestRunbooks(t *testing.T) {
 			continue
 		}
 		t.Run(page, func(t *testing.T) {
-			t.Parallel()
+			if !slices.Contains(wholeCluster, page) {
+				t.Parallel()
+			}
 			w := harness.New(t)
 			r := runbook.Open(w, page)
 			if story, ok := stories[page]; ok {
@@ -85,14 +94,15 @@ func TestEveryBlockStopsAtAFailedStep(t *testing.T) {
 func checkForm(block runbook.Block) error {
 	body, opens := strings.CutPrefix(block.Text, "(\nset -euo pipefail\n")
 	firstLine, _, _ := strings.Cut(body, "\n")
+	isOneCommand := strings.Count(block.Text, "\n") == 1 && !strings.Contains(block.Text, " | ")
 	errs := []error{
-		harness.Expect(opens && strings.HasSuffix(body, "\n)\n"), "the block is %q, want a subshell that starts with set -euo pipefail", block.Text),
+		harness.Expect(isOneCommand || opens && strings.HasSuffix(body, "\n)\n"), "the block is %q, want one command, or a subshell that starts with set -euo pipefail", block.Text),
 		harness.Equal("the command with an ambiguous kind", ambiguousKind.FindString(body), ""),
 	}
 	for _, name := range block.Variables() {
 		errs = append(errs,
 			harness.Expect(strings.Contains(block.Prose, "`"+name+"`"), "the page has not named %s", name),
-			harness.Expect(strings.HasPrefix(firstLine, ": ") && strings.Contains(firstLine, `"${`+name+`:?}"`), "the first line is %q, want it to check %s", firstLine, name))
+			harness.Expect((isOneCommand || strings.HasPrefix(firstLine, ": ")) && strings.Contains(firstLine, `${`+name+`:?}"`), "the first line is %q, want it to check %s", firstLine, name))
 	}
 	return errors.Join(errs...)
 }

@@ -18,7 +18,7 @@ func changingRoles(w *harness.World, r *runbook.Reader) {
 	w.PointAt(db.URL)
 	teamGrant := grantTo(w, &v1alpha1.User{Name: w.User(), Roles: []string{"auditor"}})
 	teamGrant.MaxDuration = "24h"
-	config := w.ClusterConfig(harness.AnyUser("platform"), grantTo(w, harness.Owner("someone-else")), teamGrant)
+	config := lonelyClusterConfig(w, harness.AnyUser("platform"), grantTo(w, harness.Owner("someone-else")), teamGrant)
 	resource := w.Token("ci", harness.Using(config), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = *teamGrant.User.DeepCopy() })
 	cp := w.Plane(func(cp *controlplane.ControlPlane) {
 		cp.Spec.Database, cp.Spec.ProviderConfigRef = v1alpha1.Database{}, &resource.Spec.ProviderConfigRef
@@ -56,6 +56,7 @@ func changingRoles(w *harness.World, r *runbook.Reader) {
 	r.Set("RESOURCE", plane)
 	r.Paste(editResource)
 	awaitListed("[auditor]", 4)
+	r.PasteUntil("Check", harness.ID(token), harness.ID(planeToken), "auditor")
 	w.Must(errors.Join(harness.AtLeast("requests", stop(), 1), bothWork()))
 }
 

@@ -105,8 +105,12 @@ func (r *rig) revokeListed(q coder.Query) (coder.Revoked, error) {
 }
 
 func (r *rig) revokeWhere(q coder.Query, match func(coder.Row) bool) (coder.Revoked, error) {
-	return r.client.Revoke(r.Context(), r.conn, r.db.DeploymentID, q, func(l coder.Listing) []coder.Row {
-		return slices.DeleteFunc(slices.Clone(l.Rows), func(row coder.Row) bool { return !match(row) })
+	return r.client.Revoke(r.Context(), r.conn, r.db.DeploymentID, coder.Revocation{
+		Query: q,
+		Pick: func(l coder.Listing) []coder.Row {
+			return slices.DeleteFunc(slices.Clone(l.Rows), func(row coder.Row) bool { return !match(row) })
+		},
+		MotiveOf: func(coder.Row) coder.Motive { return coder.Motive{Resource: "OperatorToken team/ci", Cause: "Deleted"} },
 	})
 }
 

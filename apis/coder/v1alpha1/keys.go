@@ -51,6 +51,12 @@ type Key struct {
 	State KeyState `json:"state"`
 	// The name of the key's user.
 	User string `json:"user,omitempty"`
+	// The user's site-wide roles.
+	Roles []string `json:"roles,omitempty"`
+	// The organizations that the user is a member of.
+	Organizations []ObservedMembership `json:"organizations,omitempty"`
+	// The key's scopes.
+	Scopes []string `json:"scopes,omitempty"`
 	// When the key was created.
 	CreatedAt *metav1.Time `json:"createdAt,omitempty"`
 	// When the key expires.

@@ -15,12 +15,13 @@ import (
 // +kubebuilder:printcolumn:name="SYNCED",type=string,JSONPath=".status.conditions[?(@.type=='Synced')].status"
 // +kubebuilder:printcolumn:name="READY",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].status"
 // +kubebuilder:printcolumn:name="REASON",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].reason"
-// +kubebuilder:printcolumn:name="TOKEN-ID",type=string,JSONPath=".status.atProvider.id"
-// +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.atProvider.deploymentID"
+// +kubebuilder:printcolumn:name="USER",type=string,JSONPath=".status.atProvider.user.name"
+// +kubebuilder:printcolumn:name="SECRET",type=string,JSONPath=".spec.writeConnectionSecretToRef.name"
 // +kubebuilder:printcolumn:name="EXPIRES",type=string,JSONPath=".status.atProvider.expiresAt"
-// +kubebuilder:printcolumn:name="RENEWS",type=string,JSONPath=".status.atProvider.renewalTime"
 // +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=".metadata.creationTimestamp"
-// +kubebuilder:printcolumn:name="USER",type=string,JSONPath=".status.atProvider.user.name",priority=1
+// +kubebuilder:printcolumn:name="TOKEN-ID",type=string,JSONPath=".status.atProvider.id",priority=1
+// +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.atProvider.deploymentID",priority=1
+// +kubebuilder:printcolumn:name="RENEWS",type=string,JSONPath=".status.atProvider.renewalTime",priority=1
 // +kubebuilder:printcolumn:name="ROLES",type=string,JSONPath=".status.atProvider.user.roles",priority=1
 // +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].message",priority=1
 type OperatorToken struct {
@@ -92,6 +93,9 @@ type OperatorTokenStatus struct {
 type OperatorTokenObservation struct {
 	// The ID of the current token.
 	ID string `json:"id,omitempty"`
+	// Why the current token is valid. Absent if the resource only observes a token that it has
+	// neither minted nor adopted.
+	State KeyState `json:"state,omitempty"`
 	// The Coder deployment that the tokens belong to.
 	DeploymentID string `json:"deploymentID,omitempty"`
 	// Coder's ID for the token's user.
@@ -100,6 +104,8 @@ type OperatorTokenObservation struct {
 	CreatedAt *metav1.Time `json:"createdAt,omitempty"`
 	// When the current token expires.
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
+	// When the current token was last used. Coder updates this at most once an hour.
+	LastUsedAt *metav1.Time `json:"lastUsedAt,omitempty"`
 	// When the current token will be replaced, by its renewal, rotateAt or revokeAt.
 	RenewalTime *metav1.Time `json:"renewalTime,omitempty"`
 	// The latest revokeAt whose tokens are confirmed to be gone, at every address
@@ -136,12 +142,36 @@ type ObservedUser struct {
 	Name string `json:"name"`
 	// The site-wide roles.
 	Roles []string `json:"roles,omitempty"`
+	// The organizations that the user is a member of.
+	Organizations []ObservedMembership `json:"organizations,omitempty"`
+}
+
+// An ObservedMembership is a membership of an organization as Coder's database has it.
+type ObservedMembership struct {
+	// The organization's name.
+	Name string `json:"name"`
+	// The user's roles in the organization. A plain member has none.
+	Roles []string `json:"roles,omitempty"`
 }
 
 // A RetiringToken is no longer current, and is not yet known to be revoked.
 type RetiringToken struct {
 	// The token's ID.
 	ID string `json:"id"`
+	// Why the token is still valid.
+	State KeyState `json:"state,omitempty"`
+	// The token's user.
+	User *ObservedUser `json:"user,omitempty"`
+	// The token's scopes.
+	Scopes []string `json:"scopes,omitempty"`
+	// When the token was minted.
+	CreatedAt *metav1.Time `json:"createdAt,omitempty"`
+	// When the token expires.
+	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
+	// When the token was last used. Coder updates this at most once an hour.
+	LastUsedAt *metav1.Time `json:"lastUsedAt,omitempty"`
+	// True if something still uses the token in the second half of its overlap, and is going to fail.
+	StillInUse bool `json:"stillInUse,omitempty"`
 	// When the token's overlap ends. Absent until the token that replaces it is published.
 	RevokeAfter *metav1.Time `json:"revokeAfter,omitempty"`
 	// What holds this token. A hold on an earlier token counts too.

@@ -15,9 +15,9 @@ import (
 // +kubebuilder:printcolumn:name="READY",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].status"
 // +kubebuilder:printcolumn:name="REASON",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].reason"
 // +kubebuilder:printcolumn:name="HEALTHY",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].status"
-// +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.deploymentID"
 // +kubebuilder:printcolumn:name="SCHEMA",type=integer,JSONPath=".status.schemaVersion"
 // +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=".metadata.creationTimestamp"
+// +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.deploymentID",priority=1
 // +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].message",priority=1
 // +kubebuilder:printcolumn:name="PROBLEM",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].message",priority=1
 type ProviderConfig struct {
@@ -166,6 +166,14 @@ type ProviderConfigStatus struct {
 	// The valid keys that no resource shows, owed ones first. At most 100 are listed.
 	// +listType=atomic
 	Keys []Key `json:"keys,omitempty"`
+	// How many more keys there are that no resource shows.
+	UnlistedKeys int64 `json:"unlistedKeys,omitempty"`
+	// Those of revokeKeys of which the database has confirmed that they are not valid there.
+	// +listType=atomic
+	RevokedKeys []string `json:"revokedKeys,omitempty"`
+
+	// Why the provider writes no entries in Coder's audit log. Absent if it writes them.
+	NoAuditEntries string `json:"noAuditEntries,omitempty"`
 }
 
 // ProviderConfigList is a list of ProviderConfigs.

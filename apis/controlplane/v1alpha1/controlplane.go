@@ -28,13 +28,14 @@ const (
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories={coder}
-// +kubebuilder:printcolumn:name="REASON",type=string,JSONPath=".status.conditions[?(@.type=='OperatorAccessReady')].reason"
-// +kubebuilder:printcolumn:name="HEALTHY",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].status"
-// +kubebuilder:printcolumn:name="TOKEN-ID",type=string,JSONPath=".status.operatorTokenID"
-// +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.deploymentID"
+// +kubebuilder:printcolumn:name="USER",type=string,JSONPath=".status.user.name"
+// +kubebuilder:printcolumn:name="SECRET",type=string,JSONPath=".status.operatorTokenSecretRef.name"
 // +kubebuilder:printcolumn:name="EXPIRES",type=string,JSONPath=".status.expiresAt"
-// +kubebuilder:printcolumn:name="RENEWS",type=string,JSONPath=".status.renewalTime"
-// +kubebuilder:printcolumn:name="USER",type=string,JSONPath=".status.user.name",priority=1
+// +kubebuilder:printcolumn:name="REASON",type=string,JSONPath=".status.conditions[?(@.type=='OperatorAccessReady')].reason",priority=1
+// +kubebuilder:printcolumn:name="HEALTHY",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].status",priority=1
+// +kubebuilder:printcolumn:name="TOKEN-ID",type=string,JSONPath=".status.operatorTokenID",priority=1
+// +kubebuilder:printcolumn:name="DEPLOYMENT",type=string,JSONPath=".status.deploymentID",priority=1
+// +kubebuilder:printcolumn:name="RENEWS",type=string,JSONPath=".status.renewalTime",priority=1
 // +kubebuilder:printcolumn:name="ROLES",type=string,JSONPath=".status.user.roles",priority=1
 // +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type=='OperatorAccessReady')].message",priority=1
 // +kubebuilder:printcolumn:name="PROBLEM",type=string,JSONPath=".status.conditions[?(@.type=='Healthy')].message",priority=1
@@ -128,6 +129,10 @@ type ControlPlaneStatus struct {
 	DeploymentID string `json:"deploymentID,omitempty"`
 	// The user of the published token.
 	User *coder.ObservedUser `json:"user,omitempty"`
+	// The scopes of the published token.
+	Scopes []string `json:"scopes,omitempty"`
+	// When the published token was last used. Coder updates this at most once an hour.
+	LastUsedAt *metav1.Time `json:"lastUsedAt,omitempty"`
 	// When the published token expires.
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 	// When the published token will be replaced.

@@ -47,17 +47,23 @@ const insertSSHKeySQL = `
 INSERT INTO gitsshkeys (user_id, private_key, public_key, created_at, updated_at)
 VALUES ($1::uuid, $2, $3, now(), now())`
 
+// A createdUser is zero if another transaction has created the user first.
+type createdUser struct {
+	id          string
+	lacksSSHKey bool
+}
+
 // createUser inserts a user with its memberships and its Git SSH key. The first release
 // needed no privilege for that key, so a system user is created without one if need be.
-func (t *tx) createUser(ctx context.Context, a coder.Access) (lacksSSHKey bool, err error) {
+func (t *tx) createUser(ctx context.Context, a coder.Access) (createdUser, error) {
 	organizations, err := t.check(ctx, a)
 	if err != nil {
-		return false, err
+		return createdUser{}, err
 	}
 	err = t.require(ctx, "create a Regular user", insertSSHKeys)
-	lacksSSHKey = problem.From(err) != nil && !a.User.Regular
+	lacksSSHKey := problem.From(err) != nil && !a.User.Regular
 	if err != nil && !lacksSSHKey {
-		return false, err
+		return createdUser{}, err
 	}
 
 	id, password, loginType := uuid.NewString(), "", "none"
@@ -67,7 +73,7 @@ func (t *tx) createUser(ctx context.Context, a coder.Access) (lacksSSHKey bool, 
 	inserted, err := t.Exec(ctx, insertUserSQL, id, a.User.Name, emailDomain, password, loginType, !a.User.Regular, a.User.SiteRoles())
 	if err != nil || inserted.RowsAffected() == 0 {
 		// Another transaction may have created the user first. The caller checks that user.
-		return false, err
+		return createdUser{}, err
 	}
 
 	batch := &pgx.Batch{}
@@ -77,11 +83,11 @@ func (t *tx) createUser(ctx context.Context, a coder.Access) (lacksSSHKey bool, 
 	if !lacksSSHKey {
 		private, public, err := generateSSHKey()
 		if err != nil {
-			return false, err
+			return createdUser{}, err
 		}
 		batch.Queue(insertSSHKeySQL, id, private, public)
 	}
-	return lacksSSHKey, t.SendBatch(ctx, batch).Close()
+	return createdUser{id: id, lacksSSHKey: lacksSSHKey}, t.SendBatch(ctx, batch).Close()
 }
 
 // hashOfNoPassword returns random bytes in the form of Coder's password hashes. An empty

@@ -49,6 +49,7 @@ SELECT pg_is_in_recovery(),
        ` + restoreIsRunningSQL + `,
        ` + isBeingFilledSQL + `,
        ` + isReadOnlySQL + `,
+       ` + mayAuditSQL + `,
        ` + lackingSQL + `,
        ` + isFinishedSQL + `
 FROM pg_database d WHERE d.datname = current_database()`
@@ -105,7 +106,7 @@ func (t *tx) checkServer(ctx context.Context, conn coder.Connection, mode access
 		return r.Scan(&locked, &t.serverPID, nil, nil, nil, nil, nil, nil, nil, nil)
 	})
 	batch.Queue(guardSQL).QueryRow(func(r pgx.Row) error {
-		return r.Scan(&standby, &hasTables, &missing, &restoring, &beingFilled, &t.ReadOnly, &s.lacking, &s.isFinished)
+		return r.Scan(&standby, &hasTables, &missing, &restoring, &beingFilled, &t.ReadOnly, &t.mayAudit, &s.lacking, &s.isFinished)
 	})
 	if err := t.SendBatch(ctx, batch).Close(); err != nil {
 		return s, err

@@ -29,7 +29,7 @@ func (c *Client) List(ctx context.Context, conn coder.Connection, q coder.Query)
 const rowsSQL = `
 SELECT id, token_name, encode(hashed_secret, 'hex'), user_id::text,
        least(greatest(created_at, 'epoch'), '9000-01-01'), least(greatest(expires_at, 'epoch'), '9000-01-01'),
-       least(greatest(last_used, 'epoch'), '9000-01-01'), scopes::text[], allow_list
+       ` + lastUsedSQL + `, scopes::text[], allow_list
 FROM api_keys
 WHERE (user_id = ANY (ARRAY(SELECT id FROM users u WHERE ` + hasOurMarksSQL + `)) AND starts_with(token_name, $1))
    OR id = ANY ($2::text[] || ARRAY(
@@ -38,6 +38,16 @@ WHERE (user_id = ANY (ARRAY(SELECT id FROM users u WHERE ` + hasOurMarksSQL + `)
         WHERE $3::int > 0 AND ` + hasOurMarksSQL + `))
    OR (user_id = ANY (ARRAY(SELECT id FROM users u WHERE $4::text <> '' AND ` + hasOurMarksSQL + ` AND ` + createdAsSQL + ` = lower($4::text))) AND expires_at > now())
 ORDER BY created_at, id`
+
+const lastUsedSQL = `least(greatest(last_used, 'epoch'), '9000-01-01')`
+
+// lastUseOf returns the zero time if lastUsedSQL says that a key has never been used.
+func lastUseOf(stored time.Time) time.Time {
+	if stored.Unix() <= 0 {
+		return time.Time{}
+	}
+	return stored.UTC()
+}
 
 // isValidOtherKeySQL is about a row k of api_keys and a row u of users.
 const isValidOtherKeySQL = `k.user_id = u.id AND k.expires_at > now() AND NOT ` + isOurRowSQL
@@ -108,9 +118,7 @@ func (t *tx) list(ctx context.Context, batch *pgx.Batch, q coder.Query, count co
 				r.User = byID[userID]
 				r.CreatedAt = r.CreatedAt.UTC()
 				r.ExpiresAt = r.ExpiresAt.UTC()
-				if lastUsed.Unix() > 0 {
-					r.LastUsedAt = lastUsed.UTC()
-				}
+				r.LastUsedAt = lastUseOf(lastUsed)
 				l.Rows = append(l.Rows, r)
 			}
 			return rows.Err()

@@ -17,9 +17,10 @@ func (c *Client) Mint(ctx context.Context, conn coder.Connection, deploymentID s
 		Scopes: coder.SortedSet(m.Scopes), AllowList: coder.SortedSet(m.AllowList),
 	}
 	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) (err error) {
-		if row.User, lacksSSHKey, err = t.ensureUser(ctx, lockOwner(m.Owner), m.Access); err != nil {
+		if row.User, lacksSSHKey, err = t.ensureUser(ctx, lockOwner(m.Owner), m); err != nil {
 			return err
 		}
+		t.auditEntries = append(t.auditEntries, entryForMint(row, m.Motive))
 		_, err = t.Exec(ctx, insertKeySQL, row.ID, row.Hash, row.User.ID, row.Name, row.CreatedAt, row.ExpiresAt, row.Scopes, row.AllowList)
 		return err
 	})
@@ -44,21 +45,25 @@ func lockOwner(owner string) *pgx.Batch {
 }
 
 // ensureUser sends a batch, and returns the locked account that a token may be minted for.
-func (t *tx) ensureUser(ctx context.Context, batch *pgx.Batch, a coder.Access) (account *coder.Account, lacksSSHKey bool, err error) {
-	account, err = t.lockAccount(ctx, batch, a.User.Name, withoutCounts)
+func (t *tx) ensureUser(ctx context.Context, batch *pgx.Batch, m coder.NewRow) (account *coder.Account, lacksSSHKey bool, err error) {
+	var created createdUser
+	account, err = t.lockAccount(ctx, batch, m.User.Name, withoutCounts)
 	if err == nil && account == nil {
-		if lacksSSHKey, err = t.createUser(ctx, a); err == nil {
-			account, err = t.lockAccount(ctx, &pgx.Batch{}, a.User.Name, withoutCounts)
+		if created, err = t.createUser(ctx, m.Access); err == nil {
+			account, err = t.lockAccount(ctx, &pgx.Batch{}, m.User.Name, withoutCounts)
 		}
 	}
 	if err != nil {
 		return nil, false, err
 	}
 	if account == nil {
-		return nil, false, problem.New(problem.UserConflict, "another user has the email address of user %q; choose another user.name", a.User.Name)
+		return nil, false, problem.New(problem.UserConflict, "another user has the email address of user %q; choose another user.name", m.User.Name)
 	}
-	if p := account.CheckMintable(a.User); p != nil {
+	if p := account.CheckMintable(m.User); p != nil {
 		return nil, false, p
 	}
-	return account, lacksSSHKey, nil
+	if account.ID == created.id {
+		t.auditEntries = append(t.auditEntries, entryForUser(nil, account, m.Motive))
+	}
+	return account, created.lacksSSHKey, nil
 }

@@ -39,6 +39,8 @@ type Client struct {
 	pools map[string]*pool
 	// passedChecks has the access checks that passed within checkMemory.
 	passedChecks sync.Map
+	// auditRefusals says, for each coder.ConnectionKey whose last audit entries were refused, why.
+	auditRefusals sync.Map
 	// awsByRegion has an aws.CredentialsProvider for each region in use.
 	awsByRegion sync.Map
 }

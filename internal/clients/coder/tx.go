@@ -31,6 +31,10 @@ type tx struct {
 	skew time.Duration
 	// serverPID is the ID of the process that runs the transaction.
 	serverPID uint32
+
+	// auditEntries are written before the commit, if mayAudit says that the role has the privilege.
+	auditEntries []auditEntry
+	mayAudit     bool
 }
 
 type accessMode string
@@ -83,7 +87,11 @@ func (c *Client) transact(ctx context.Context, conn coder.Connection, deployment
 				err = s.prepare(ctx, t.serverPID)
 			}
 			if err == nil {
+				t.NoAuditEntries = c.whyNoAuditEntries(conn, t.mayAudit)
 				err = work(ctx, t)
+			}
+			if err == nil {
+				err = c.writeAuditEntries(ctx, t, conn)
 			}
 			if s.isOutdatedBy(err) {
 				closeSession(s.Conn)

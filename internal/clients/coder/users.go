@@ -61,8 +61,11 @@ func (c *Client) ChangeUser(ctx context.Context, conn coder.Connection, deployme
 		if err := t.applyChange(ctx, account, change); err != nil {
 			return err
 		}
-		changed, err = t.lockAccount(ctx, &pgx.Batch{}, change.To.Name, withCounts)
-		return err
+		if changed, err = t.lockAccount(ctx, &pgx.Batch{}, change.To.Name, withCounts); err != nil {
+			return err
+		}
+		t.auditEntries = append(t.auditEntries, entryForUser(account, changed, change.Motive))
+		return nil
 	})
 	if err != nil {
 		return nil, err

@@ -3,11 +3,13 @@ package collector
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/lru"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
@@ -37,7 +40,8 @@ type warning struct {
 const (
 	rememberedWarnings = 4096
 	// An event has room for about a thousand characters.
-	idsPerEvent = 50
+	idsPerEvent  = 50
+	keysPerEvent = 15
 )
 
 func newAnnouncer(events reconcile.EventRecorder, all *metrics.Metrics) Announcer {
@@ -64,11 +68,18 @@ func about(r record.Resource) *corev1.ObjectReference {
 	}
 }
 
+// MotiveOf returns what an audit entry says of a change for a resource.
+func MotiveOf(r record.Resource, cause record.Cause) coder.Motive { return motiveFor(about(r), cause) }
+
+func motiveFor(ref *corev1.ObjectReference, cause record.Cause) coder.Motive {
+	return coder.Motive{Resource: ref.Kind + " " + path.Join(ref.Namespace, ref.Name), Cause: string(cause)}
+}
+
 // Minted announces a new token.
 func (a Announcer) Minted(r record.Resource, minted coder.Minted, cause record.Cause) {
 	a.metrics.Minted(types.NamespacedName{Namespace: r.Namespace, Name: r.Name}, string(cause))
-	a.note(about(r), "Minted", "minted token %s for user %s with the roles [%s], valid until %s (%s)",
-		minted.ID, minted.User.Name, strings.Join(minted.User.SiteRoles(), ", "), minted.ExpiresAt.Format(time.RFC3339), cause)
+	a.note(about(r), "Minted", "minted token %s for user %s with %s, with the scopes [%s], valid until %s (%s)",
+		minted.ID, minted.User.Name, minted.User.DescribeRoles(), strings.Join(minted.Scopes, ", "), minted.ExpiresAt.Format(time.RFC3339), cause)
 	if minted.LacksSSHKey {
 		a.note(about(r), "NoSSHKey", "created user %s without a Git SSH key, since the database role lacks INSERT ON gitsshkeys", minted.User.Name)
 	}
@@ -80,7 +91,8 @@ func (a Announcer) ChangedUser(r record.Resource, change coder.UserChange, accou
 }
 
 func (a Announcer) changedUser(ref *corev1.ObjectReference, change coder.UserChange, account *coder.Account) {
-	a.note(ref, "UserChanged", "changed %s to %s; that also applies to its %d other keys", change.From.Describe(), change.To.Describe(), account.OtherKeys)
+	a.note(ref, "UserChanged", "changed %s to %s; that also applies to its %d other keys (%s)",
+		change.From.Describe(), change.To.Describe(), account.OtherKeys, change.Motive.Cause)
 }
 
 func (a Announcer) keptRoles(ref *corev1.ObjectReference, account *coder.Account, why *problem.Problem) {
@@ -91,22 +103,47 @@ func (a Announcer) adopted(r record.Resource, id string) {
 	a.note(about(r), "Adopted", "adopted token %s", id)
 }
 
-func (a Announcer) revokedToken(ref *corev1.ObjectReference, id string, at coder.Connection, cause record.Cause) {
+// StillInUse warns of a replaced token that something goes on using.
+func (a Announcer) StillInUse(t *v1alpha1.OperatorToken, id string, lastUse, end time.Time) {
+	message := fmt.Sprintf("token %s has been replaced and ends at %s, but was still used at %s; have its reader read the Secret again, or lengthen overlap",
+		id, end.UTC().Format(time.RFC3339), lastUse.UTC().Format(time.RFC3339))
+	a.warnOnce(about(IdentityOf(t)), "StillInUse", message)
+	if owner := metav1.GetControllerOf(t); owner != nil {
+		// The composite is what the user wrote, and looks at.
+		a.warnOnce(&corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: t.Namespace, Name: owner.Name, UID: owner.UID}, "StillInUse", message)
+	}
+}
+
+// NoAuditEntries warns that the changes in a config's database do not reach Coder's audit log.
+func (a Announcer) NoAuditEntries(config *providerconfig.Config, why string) {
+	a.events.Event(refTo(config), corev1.EventTypeWarning, "NoAuditEntries", "mints and revocations go on without entries in Coder's audit log, since "+why)
+}
+
+func describeLastUse(row coder.Row) string {
+	if row.LastUsedAt.IsZero() {
+		return "last use: never"
+	}
+	return "last use: " + row.LastUsedAt.Format(time.RFC3339)
+}
+
+func (a Announcer) revokedToken(ref *corev1.ObjectReference, row coder.Row, at coder.Connection, cause record.Cause) {
 	a.metrics.Revoked(string(cause))
-	a.note(ref, "Revoked", "revoked token %s at %s (%s)", id, at, cause)
+	a.note(ref, "Revoked", "revoked token %s at %s, %s (%s)", row.ID, at, describeLastUse(row), cause)
 }
 
 func (a Announcer) revokedKeys(ref *corev1.ObjectReference, what string, rows []coder.Row, at coder.Connection, cause record.Cause) {
-	for range rows {
+	described := make([]string, len(rows))
+	for i, row := range rows {
 		a.metrics.Revoked(string(cause))
+		described[i] = row.ID + ", " + describeLastUse(row)
 	}
-	for some := range slices.Chunk(coder.IDsOf(rows), idsPerEvent) {
-		a.note(ref, "Revoked", "revoked %s at %s: %s (%s)", what, at, strings.Join(some, ", "), cause)
+	for some := range slices.Chunk(described, keysPerEvent) {
+		a.note(ref, "Revoked", "revoked %s at %s: %s (%s)", what, at, strings.Join(some, "; "), cause)
 	}
 }
 
-func (a Announcer) swept(ref *corev1.ObjectReference, s keys.Sweep, choice keys.Choice) {
-	a.revokedKeys(ref, "other keys of user "+s.User, choice.Revoke, s.Connection, s.Cause)
+func (a Announcer) swept(ref *corev1.ObjectReference, s keys.Sweep, choice keys.Choice, revoked []coder.Row) {
+	a.revokedKeys(ref, "other keys of user "+s.User, revoked, s.Connection, s.Cause)
 	switch {
 	case len(choice.Unmanaged) > 0:
 		a.warnOnce(ref, "UnmanagedTokens", fmt.Sprintf(

@@ -38,6 +38,8 @@ type Census struct {
 	// Keys are the valid keys. Of each user's other keys, Unlisted may be missing.
 	Keys     []CountedKey
 	Unlisted int64
+	// Revoked has those of the config's revokeKeys that are not valid in its database.
+	Revoked []string
 	// Pending counts the keys that the census has found owed, and could not revoke.
 	Pending int
 	// Problem says why, and what else keeps a key valid that should not be.
@@ -78,6 +80,8 @@ func (c *Collector) TakeCensus(ctx context.Context, waker wake.Waker, s Survey) 
 		census.Pending = len(owed)
 		census.Problem = problem.New(problem.RevocationPending, "cannot revoke key %s: %v", someOf(coder.IDsOf(rowsOf(owed))), revokeErr)
 	}
+
+	census.Revoked = confirmedRequests(s, census.Keys)
 
 	offboardErr := errors.Join(c.offboardFormerUsers(ctx, s), c.demoteUsersWithoutTokens(ctx, s))
 	if offboardErr != nil {
@@ -141,19 +145,25 @@ func (c *Collector) revokeOwed(ctx context.Context, s Survey, owed []CountedKey)
 	for _, k := range owed {
 		byID[k.ID] = k
 	}
-	query := coder.Query{IDs: slices.Sorted(maps.Keys(byID))}
-	revoked, err := c.Database.Revoke(ctx, s.Connection, s.View.DeploymentID, query, func(l coder.Listing) []coder.Row {
-		return slices.DeleteFunc(slices.Clone(l.Rows), func(row coder.Row) bool {
-			judged, isOwed := byID[row.ID]
-			return !isOwed || row.Hash != judged.Hash || !row.IsOfOurUser()
-		})
+	// The events and the audit entries are about the resource that had the key, unless the config asked for it.
+	refOf := func(k CountedKey) *corev1.ObjectReference {
+		if k.Cause != record.CauseRevokeKeys && k.Resource.UID != "" {
+			return about(k.Resource)
+		}
+		return refTo(s.Config)
+	}
+	revoked, err := c.Database.Revoke(ctx, s.Connection, s.View.DeploymentID, coder.Revocation{
+		Query: coder.Query{IDs: slices.Sorted(maps.Keys(byID))},
+		Pick: func(l coder.Listing) []coder.Row {
+			return slices.DeleteFunc(slices.Clone(l.Rows), func(row coder.Row) bool {
+				judged, isOwed := byID[row.ID]
+				return !isOwed || row.Hash != judged.Hash || !row.IsOfOurUser()
+			})
+		},
+		MotiveOf: func(row coder.Row) coder.Motive { return motiveFor(refOf(byID[row.ID]), byID[row.ID].Cause) },
 	})
 	for _, row := range revoked.Rows {
-		ref, k := refTo(s.Config), byID[row.ID]
-		if k.Cause != record.CauseRevokeKeys && k.Resource.UID != "" {
-			ref = about(k.Resource)
-		}
-		c.Announce.revokedToken(ref, row.ID, s.Connection, k.Cause)
+		c.Announce.revokedToken(refOf(byID[row.ID]), row, s.Connection, byID[row.ID].Cause)
 	}
 	return err
 }

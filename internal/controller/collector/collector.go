@@ -9,7 +9,7 @@
 //   - demote.go: keeping users that have no token left within their grants
 //   - owners.go, resources.go: finding out who has a key, and what has become of them
 //   - configs.go: what a config says of the records that were made under it
-//   - announce.go: the events and the counters
+//   - announce.go: the events, the counters, and what an audit entry says of the cause
 //
 // The OperatorToken controller calls the collector for each resource that exists, and the config
 // controllers for each database. The collector has two controllers of its own: orphans.go for
@@ -64,7 +64,7 @@ type DatabaseWriter interface {
 	CheckUsers(ctx context.Context, conn coder.Connection, deploymentID string, users []coder.User) ([]*problem.Problem, error)
 	Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Minted, error)
 	ChangeUser(ctx context.Context, conn coder.Connection, deploymentID string, change coder.UserChange, approve func(validKeys []coder.Row) *problem.Problem) (*coder.Account, error)
-	Revoke(ctx context.Context, conn coder.Connection, deploymentID string, q coder.Query, pick func(coder.Listing) []coder.Row) (coder.Revoked, error)
+	Revoke(ctx context.Context, conn coder.Connection, deploymentID string, r coder.Revocation) (coder.Revoked, error)
 }
 
 // A Collector is shared by all the controllers of a process.

@@ -62,7 +62,7 @@ func (c *Collector) namespacesThatHad(ctx context.Context, config *providerconfi
 }
 
 func (c *Collector) limitUser(ctx context.Context, s Survey, account *coder.Account, allowed coder.User) error {
-	change := coder.UserChange{From: account.User, To: account.LimitedTo(allowed)}
+	change := coder.UserChange{From: account.User, To: account.LimitedTo(allowed), Motive: motiveFor(refTo(s.Config), record.CauseGrantWithdrawn)}
 	changed, err := c.Database.ChangeUser(ctx, s.Connection, s.View.DeploymentID, change, func(validKeys []coder.Row) *problem.Problem {
 		if slices.ContainsFunc(validKeys, func(key coder.Row) bool { return key.Owner() != "" }) {
 			return problem.New(problem.UserShared, "user %q has a token again", account.Name)

@@ -82,12 +82,21 @@ func (c *Collector) settleRequests(ctx context.Context, s Survey) error {
 	return errors.Join(errs...)
 }
 
+// confirmedRequests returns the IDs in revokeKeys that are neither among the valid keys nor a person's.
+func confirmedRequests(s Survey, valid []CountedKey) []string {
+	return slices.DeleteFunc(s.Config.RevokeKeys(), func(id string) bool {
+		return s.isForeignKey(id) || slices.ContainsFunc(valid, func(k CountedKey) bool { return k.ID == id })
+	})
+}
+
+func (s Survey) isForeignKey(id string) bool {
+	row := s.View.Row(id)
+	return row != nil && !row.IsOfOurUser()
+}
+
 // checkRequestsAreOurs returns a problem if revokeKeys has a key that the provider will not revoke.
 func checkRequestsAreOurs(s Survey) *problem.Problem {
-	foreign := slices.DeleteFunc(s.Config.RevokeKeys(), func(id string) bool {
-		row := s.View.Row(id)
-		return row == nil || row.IsOfOurUser()
-	})
+	foreign := slices.DeleteFunc(s.Config.RevokeKeys(), func(id string) bool { return !s.isForeignKey(id) })
 	if len(foreign) == 0 {
 		return nil
 	}

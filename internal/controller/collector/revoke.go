@@ -38,6 +38,7 @@ func (c *Collector) Revoke(ctx context.Context, d Dossier) (Dossier, error) {
 }
 
 func (c *Collector) demote(ctx context.Context, d Dossier, r record.Record, demotion keys.Demotion) (Dossier, error) {
+	demotion.Motive = MotiveOf(r.Resource, record.CauseGrantWithdrawn)
 	change := demotion.UserChange
 	var account *coder.Account
 	var err error
@@ -77,12 +78,13 @@ func (c *Collector) checkGrantedToAll(ctx context.Context, validKeys []coder.Row
 }
 
 func (c *Collector) revokeTokens(ctx context.Context, d Dossier, r keys.Revocation) (Dossier, error) {
-	revoked, err := c.Database.Revoke(ctx, r.Connection, r.Record.DeploymentID, r.Query(), r.Pick)
+	motiveOf := func(row coder.Row) coder.Motive { return MotiveOf(r.Record.Resource, r.Causes[row.ID]) }
+	revoked, err := c.Database.Revoke(ctx, r.Connection, r.Record.DeploymentID, coder.Revocation{Query: r.Query(), Pick: r.Pick, MotiveOf: motiveOf})
 	if err != nil {
 		return d, err
 	}
 	for _, row := range revoked.Rows {
-		c.Announce.revokedToken(about(r.Record.Resource), row.ID, r.Connection, r.Causes[row.ID])
+		c.Announce.revokedToken(about(r.Record.Resource), row, r.Connection, r.Causes[row.ID])
 	}
 	d.Facts.RevokedAt = append(slices.Clone(d.Facts.RevokedAt), r.Connection.Address())
 	// A row that the view had, and that the revocation did not find, is gone too.
@@ -104,21 +106,23 @@ func (c *Collector) sweep(ctx context.Context, d Dossier, r record.Record, s key
 func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID string, s keys.Sweep) (*coder.Account, keys.Choice, error) {
 	var choice keys.Choice
 	var lookupErr error
-	revoked, err := c.Database.Revoke(ctx, s.Connection, deploymentID, coder.Query{KeysOf: s.User}, func(l coder.Listing) []coder.Row {
+	pick := func(l coder.Listing) []coder.Row {
 		choice = s.Choose(l.Rows, func(token coder.Row) bool {
 			k, err := c.knowledgeOf(ctx, token)
 			lookupErr = errors.Join(lookupErr, err)
 			return s.IsManaged(keys.Classify(token, k)) || err != nil
 		})
 		return choice.Revoke
-	})
+	}
+	motiveOf := func(coder.Row) coder.Motive { return motiveFor(of.ref, s.Cause) }
+	revoked, err := c.Database.Revoke(ctx, s.Connection, deploymentID, coder.Revocation{Query: coder.Query{KeysOf: s.User}, Pick: pick, MotiveOf: motiveOf})
 	if err != nil {
 		return nil, choice, err
 	}
-	c.Announce.swept(of.ref, s, choice)
+	c.Announce.swept(of.ref, s, choice, revoked.Rows)
 
 	account := revoked.Account
-	err = errors.Join(lookupErr, c.rememberRevoked(ctx, of.resource, revoked.Rows))
+	err = errors.Join(lookupErr, c.rememberRevoked(ctx, of.resource, choice.Revoke))
 	if s.Cause == record.CauseOffboarded && !choice.InUse && account.IsProviderUser(s.User) {
 		var rolesErr error
 		account, rolesErr = c.takeRoles(ctx, of, deploymentID, s.Connection, account)
@@ -135,7 +139,7 @@ func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID stri
 
 // takeRoles takes every role from a user that has been offboarded. It returns the account as it is afterwards.
 func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID string, conn coder.Connection, account *coder.Account) (*coder.Account, error) {
-	change := coder.UserChange{From: account.User, To: account.LimitedTo(coder.User{})}
+	change := coder.UserChange{From: account.User, To: account.LimitedTo(coder.User{}), Motive: motiveFor(of.ref, record.CauseOffboarded)}
 	if change.To.Equal(change.From) {
 		return account, nil
 	}

@@ -5,7 +5,8 @@
 //   - questions.go: when Coder is asked which database it runs on
 //   - verifier.go, verify.go: how it is asked
 //   - grants.go: finding the grants that can never work
-//   - census.go: when the collector goes through the keys, and how they are shown
+//   - census.go: when the collector goes through the keys
+//   - keys.go: how they are shown
 //   - deletion.go: what the deletion of a ClusterProviderConfig waits for
 package config
 
@@ -14,6 +15,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -22,8 +24,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-
-	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"

@@ -121,7 +121,11 @@ func (r *reconciler) observe(ctx context.Context, waker wake.Waker, config *prov
 	notReady := cmp.Or(view.Problem, view.CheckPrivileges(), problem.From(err))
 	status := v1alpha1.ProviderConfigStatus{
 		DeploymentID: view.DeploymentID, SchemaVersion: view.SchemaVersion, ObservedConnection: fingerprint, URL: config.Status.URL,
-		KeyCounts: found.counts, Keys: found.keys,
+		KeyCounts: found.counts, Keys: found.list.Keys, UnlistedKeys: found.list.Unlisted, RevokedKeys: found.list.Revoked,
+		NoAuditEntries: config.Status.NoAuditEntries,
+	}
+	if view.Problem == nil {
+		status.NoAuditEntries = view.NoAuditEntries
 	}
 	if notReady == nil {
 		var answered bool
@@ -181,6 +185,10 @@ func (r *reconciler) updateStatus(ctx context.Context, config *providerconfig.Co
 	}
 	if err := r.API.Status().Update(ctx, config.Object); err != nil {
 		return fmt.Errorf("cannot update status: %w", err)
+	}
+	// The stored status makes this happen once, whatever restarts.
+	if why := next.status.NoAuditEntries; why != "" && before.NoAuditEntries == "" {
+		r.Collector.Announce.NoAuditEntries(config, why)
 	}
 	return nil
 }

@@ -39,6 +39,7 @@ func reportedUser(t *v1alpha1.OperatorToken) coder.User {
 // so that the token is still renewed.
 func (e executor) changeUser(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
 	change, conn := p.ChangeUser, s.Facts.Configured.Connection
+	change.Motive = collector.MotiveOf(p.Record.Resource, record.CauseSpecChanged)
 	approve := func(validKeys []coder.Row) *problem.Problem {
 		for _, row := range validKeys {
 			claim, err := e.gatherer.claimOn(ctx, s, row)

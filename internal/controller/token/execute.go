@@ -134,6 +134,7 @@ func (e executor) confirmCopies(ctx context.Context, s snapshot, _ plan.Plan) (s
 func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
 	conn := p.Home
 	steps := p.Mint.Steps(coder.GenerateKey())
+	steps.Row.Motive = collector.MotiveOf(steps.Record.Resource, p.Mint.Cause)
 	s, err := e.saveRecord(ctx, s, steps.Record, p.Abandoned)
 	if err != nil {
 		return s, err

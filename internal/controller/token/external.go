@@ -38,7 +38,7 @@ func (r *reconciler) newExternal(resource *v1alpha1.OperatorToken) *external {
 		collector: c,
 		gatherer:  g,
 		executor:  executor{gatherer: g, collector: c, secrets: publish.Writer{API: c.API, Repairs: r.repairs.For(waker)}, failedMints: &r.failedMints},
-		reporter:  reporter{resource: resource, metrics: c.Metrics, repairs: r.repairs.For(waker), storedHealthy: resource.GetCondition(v1alpha1.TypeHealthy)},
+		reporter:  reporter{resource: resource, metrics: c.Metrics, announce: c.Announce, repairs: r.repairs.For(waker), storedHealthy: resource.GetCondition(v1alpha1.TypeHealthy)},
 		waker:     waker,
 	}
 }

@@ -1,6 +1,7 @@
 package token
 
 import (
+	"slices"
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
@@ -23,6 +24,7 @@ func measure(all *metrics.Metrics, t *v1alpha1.OperatorToken, report plan.Report
 	all.UpdateToken(client.ObjectKeyFromObject(t), func(m *metrics.TokenState) {
 		m.Pending = measured.PendingRevocations
 		m.HeldSince = measured.HeldSince
+		m.IsReplacedInUse = slices.ContainsFunc(report.Retiring, func(t plan.Retiring) bool { return !t.FailsAt.IsZero() })
 		now := time.Now()
 		switch {
 		case measured.PublishesDeadToken && !m.ExpiresAt.IsZero() && m.ExpiresAt.Before(now):

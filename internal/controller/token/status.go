@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
-	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/metrics"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -22,6 +22,7 @@ import (
 type reporter struct {
 	resource *v1alpha1.OperatorToken
 	metrics  *metrics.Metrics
+	announce collector.Announcer
 	repairs  backoff.RepairLimiter
 	// storedHealthy is the condition from before this reconcile.
 	storedHealthy xpv2.Condition
@@ -40,6 +41,11 @@ func (r reporter) report(d decision, failure *problem.Problem) *problem.Problem 
 	r.setHealthy(cmp.Or(unhealthy, r.repairs.Check()), failure)
 	r.resource.Status.AtProvider = observation(d, r.resource.Status.AtProvider)
 	measure(r.metrics, r.resource, report)
+	for _, t := range report.Retiring {
+		if !t.FailsAt.IsZero() {
+			r.announce.StillInUse(r.resource, t.ID, t.LastUsedAt, t.FailsAt)
+		}
+	}
 	d.snapshot.WakeAt(d.plan.Wake)
 	return unhealthy
 }
@@ -67,6 +73,7 @@ func (r reporter) reportGatherFailure(failure *problem.Problem) {
 func (r reporter) reportWaitingDeletion(s snapshot, v keys.Verdict, failure *problem.Problem) *problem.Problem {
 	waiting := v.Pending.Problem(failure)
 	r.setHealthy(waiting, failure)
+	markOwed(&r.resource.Status.AtProvider, v.Record)
 	r.metrics.UpdateToken(client.ObjectKeyFromObject(r.resource), func(m *metrics.TokenState) { *m = metrics.TokenState{Pending: v.Pending.Count} })
 	s.WakeAt(v.Wake)
 	return waiting
@@ -82,70 +89,4 @@ func (r reporter) reportFinishedDeletion() {
 
 func (r reporter) setCondition(conditionType xpv2.ConditionType, p *problem.Problem) {
 	conditions.Set(&r.resource.Status.ConditionedStatus, conditionType, p, r.resource.Generation)
-}
-
-// reportedTokens returns the tokens that a resource's status lists.
-func reportedTokens(t *v1alpha1.OperatorToken) keys.Reported {
-	at := t.Status.AtProvider
-	var reported keys.Reported
-	for _, retiring := range at.Retiring {
-		reported.IDs = append(reported.IDs, retiring.ID)
-	}
-	if at.ID != "" && at.ExpiresAt != nil {
-		reported.IDs = coder.SortedSet(append(reported.IDs, at.ID))
-		reported.ExpiresAt = at.ExpiresAt.Time
-	}
-	return reported
-}
-
-// maxListedHolders keeps a status writable, however many copies of a Secret there are.
-const maxListedHolders = 64
-
-func someHolders(holders []string) []string { return holders[:min(len(holders), maxListedHolders)] }
-
-// observation returns status.atProvider. last is the stored one.
-func observation(d decision, last v1alpha1.OperatorTokenObservation) v1alpha1.OperatorTokenObservation {
-	report := d.plan.Report
-	o := v1alpha1.OperatorTokenObservation{
-		DeploymentID:       report.DeploymentID,
-		RevokedThrough:     conditions.StatusTime(report.RevokedThrough),
-		ObservedConnection: d.snapshot.Fingerprint,
-		Duration:           string(v1alpha1.NewDuration(report.Timings.Duration)),
-		RenewBefore:        string(v1alpha1.NewDuration(report.Timings.RenewBefore)),
-		Overlap:            string(v1alpha1.NewDuration(report.Timings.Overlap)),
-	}
-	if published := d.snapshot.secrets.Published(); len(published) > 0 && published[0].Name == d.snapshot.secrets.Owner.WantedName {
-		o.SecretUID = published[0].UID
-	}
-	for _, t := range report.Retiring {
-		o.Retiring = append(o.Retiring, v1alpha1.RetiringToken{ID: t.ID, RevokeAfter: conditions.StatusTime(t.RevokeAfter), HeldBy: someHolders(t.HeldBy)})
-	}
-
-	current := report.Current
-	if current == nil {
-		return o
-	}
-	o.ID = current.ID
-	o.HeldBy = someHolders(current.HeldBy)
-	o.CreatedAt = conditions.StatusTime(current.CreatedAt)
-	o.ExpiresAt = conditions.StatusTime(current.ExpiresAt)
-	o.RenewalTime = conditions.StatusTime(current.RenewsAt)
-
-	if row := current.Row; row != nil && row.User != nil {
-		o.UserID = row.User.ID
-		o.User = &v1alpha1.ObservedUser{Name: row.User.Name, Roles: row.User.Roles}
-		o.Scopes = row.Scopes
-		if row.User.IsUnderItsOwnName() {
-			o.OtherKeys = new(row.User.OtherKeys)
-		}
-		o.AllowList = row.AllowList
-	} else if last.ID == current.ID {
-		// The database cannot be read just now. Keep what it last said of this token.
-		o.UserID = last.UserID
-		o.User = last.User
-		o.OtherKeys = last.OtherKeys
-		o.Scopes = last.Scopes
-		o.AllowList = last.AllowList
-	}
-	return o
 }

@@ -1,7 +1,7 @@
 // Package events records Kubernetes events, and logs each one.
 //
-// Mints and revocations bypass Coder's audit log, so an event and its log line
-// are their only trace. By default client-go merges events that differ only in
+// If the database role may not write Coder's audit log, an event and its log line are the
+// only trace of a mint or a revocation. By default client-go merges events that differ only in
 // their message, and drops events after a burst. This package sets it up to do
 // neither to events with different messages.
 package events

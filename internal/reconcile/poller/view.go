@@ -4,7 +4,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
@@ -82,10 +81,6 @@ func (x index) viewFor(req Request) coder.View {
 		if r := x.byID[id]; r != nil && v.Row(id) == nil {
 			v.Rows = append(v.Rows, *r)
 		}
-	}
-	for i := range v.Rows {
-		// A token's resource does not show its use, and need not be woken by it.
-		v.Rows[i].LastUsedAt = time.Time{}
 	}
 	coder.SortRows(v.Rows)
 	return v

@@ -76,7 +76,7 @@ func TestWhoIsWokenByAChangeOfAKey(t *testing.T) {
 		woken []string
 	}{
 		"Nothing":           {func(*coder.Listing) {}, nil},
-		"ATokenIsUsed":      {func(l *coder.Listing) { l.Rows[0].LastUsedAt = time.Now() }, configs},
+		"ATokenIsUsed":      {func(l *coder.Listing) { l.Rows[0].LastUsedAt = time.Now() }, append(configs, "token")},
 		"ASessionEnds":      {func(l *coder.Listing) { l.Rows = l.Rows[:4] }, configs},
 		"ATokenEnds":        {func(l *coder.Listing) { l.Rows = l.Rows[1:] }, append(configs, "token")},
 		"APersonsKeyIsUsed": {func(l *coder.Listing) { l.Rows[2].LastUsedAt = time.Now() }, []string{"lister"}},

@@ -28,23 +28,28 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Ready')].reason
       name: REASON
       type: string
-    - jsonPath: .status.atProvider.id
-      name: TOKEN-ID
+    - jsonPath: .status.atProvider.user.name
+      name: USER
       type: string
-    - jsonPath: .status.atProvider.deploymentID
-      name: DEPLOYMENT
+    - jsonPath: .spec.writeConnectionSecretToRef.name
+      name: SECRET
       type: string
     - jsonPath: .status.atProvider.expiresAt
       name: EXPIRES
       type: string
-    - jsonPath: .status.atProvider.renewalTime
-      name: RENEWS
-      type: string
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
-    - jsonPath: .status.atProvider.user.name
-      name: USER
+    - jsonPath: .status.atProvider.id
+      name: TOKEN-ID
+      priority: 1
+      type: string
+    - jsonPath: .status.atProvider.deploymentID
+      name: DEPLOYMENT
+      priority: 1
+      type: string
+    - jsonPath: .status.atProvider.renewalTime
+      name: RENEWS
       priority: 1
       type: string
     - jsonPath: .status.atProvider.user.roles
@@ -470,6 +475,12 @@ spec:
                   id:
                     description: The ID of the current token.
                     type: string
+                  lastUsedAt:
+                    description: When the current token was last used. Coder updates
+                      this at most once an hour.
+                    format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
                   observedConnection:
                     description: A fingerprint of the database connection that this
                       status describes.
@@ -498,6 +509,16 @@ spec:
                       description: A RetiringToken is no longer current, and is not
                         yet known to be revoked.
                       properties:
+                        createdAt:
+                          description: When the token was minted.
+                          format: date-time
+                          pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                          type: string
+                        expiresAt:
+                          description: When the token expires.
+                          format: date-time
+                          pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                          type: string
                         heldBy:
                           description: What holds this token. A hold on an earlier
                             token counts too.
@@ -507,12 +528,70 @@ spec:
                         id:
                           description: The token's ID.
                           type: string
+                        lastUsedAt:
+                          description: When the token was last used. Coder updates
+                            this at most once an hour.
+                          format: date-time
+                          pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                          type: string
                         revokeAfter:
                           description: When the token's overlap ends. Absent until
                             the token that replaces it is published.
                           format: date-time
                           pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                           type: string
+                        scopes:
+                          description: The token's scopes.
+                          items:
+                            type: string
+                          type: array
+                        state:
+                          description: Why the token is still valid.
+                          enum:
+                          - Wanted
+                          - Kept
+                          - Owed
+                          - Unmanaged
+                          - Other
+                          type: string
+                        stillInUse:
+                          description: True if something still uses the token in the
+                            second half of its overlap, and is going to fail.
+                          type: boolean
+                        user:
+                          description: The token's user.
+                          properties:
+                            name:
+                              description: The username.
+                              type: string
+                            organizations:
+                              description: The organizations that the user is a member
+                                of.
+                              items:
+                                description: An ObservedMembership is a membership
+                                  of an organization as Coder's database has it.
+                                properties:
+                                  name:
+                                    description: The organization's name.
+                                    type: string
+                                  roles:
+                                    description: The user's roles in the organization.
+                                      A plain member has none.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            roles:
+                              description: The site-wide roles.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - name
+                          type: object
                       required:
                       - id
                       type: object
@@ -532,12 +611,42 @@ spec:
                   secretUID:
                     description: The UID of the published Secret.
                     type: string
+                  state:
+                    description: |-
+                      Why the current token is valid. Absent if the resource only observes a token that it has
+                      neither minted nor adopted.
+                    enum:
+                    - Wanted
+                    - Kept
+                    - Owed
+                    - Unmanaged
+                    - Other
+                    type: string
                   user:
                     description: The user of the current token.
                     properties:
                       name:
                         description: The username.
                         type: string
+                      organizations:
+                        description: The organizations that the user is a member of.
+                        items:
+                          description: An ObservedMembership is a membership of an
+                            organization as Coder's database has it.
+                          properties:
+                            name:
+                              description: The organization's name.
+                              type: string
+                            roles:
+                              description: The user's roles in the organization. A
+                                plain member has none.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - name
+                          type: object
+                        type: array
                       roles:
                         description: The site-wide roles.
                         items:

@@ -28,15 +28,16 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Healthy')].status
       name: HEALTHY
       type: string
-    - jsonPath: .status.deploymentID
-      name: DEPLOYMENT
-      type: string
     - jsonPath: .status.schemaVersion
       name: SCHEMA
       type: integer
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .status.deploymentID
+      name: DEPLOYMENT
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].message
       name: MESSAGE
       priority: 1
@@ -395,11 +396,40 @@ spec:
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
+                    organizations:
+                      description: The organizations that the user is a member of.
+                      items:
+                        description: An ObservedMembership is a membership of an organization
+                          as Coder's database has it.
+                        properties:
+                          name:
+                            description: The organization's name.
+                            type: string
+                          roles:
+                            description: The user's roles in the organization. A plain
+                              member has none.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - name
+                        type: object
+                      type: array
                     resource:
                       description: |-
                         The OperatorToken that had the key, as namespace/name. A ProviderConfig names only
                         those of its own namespace.
                       type: string
+                    roles:
+                      description: The user's site-wide roles.
+                      items:
+                        type: string
+                      type: array
+                    scopes:
+                      description: The key's scopes.
+                      items:
+                        type: string
+                      type: array
                     state:
                       description: Why the key is valid.
                       enum:
@@ -418,6 +448,10 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              noAuditEntries:
+                description: Why the provider writes no entries in Coder's audit log.
+                  Absent if it writes them.
+                type: string
               observedConnection:
                 description: |-
                   A fingerprint of the database connection that this status describes. It changes when
@@ -429,9 +463,20 @@ spec:
                   first reports, so that tools such as Flux wait for that.
                 format: int64
                 type: integer
+              revokedKeys:
+                description: Those of revokeKeys of which the database has confirmed
+                  that they are not valid there.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               schemaVersion:
                 description: The number of the last migration that Coder has applied
                   to the database.
+                format: int64
+                type: integer
+              unlistedKeys:
+                description: How many more keys there are that no resource shows.
                 format: int64
                 type: integer
               url:

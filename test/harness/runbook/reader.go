@@ -22,8 +22,12 @@ type Reader struct {
 	blocks []Block
 	// typed has the lines with which the reader has set variables.
 	typed []string
+	// answer is the standard input of a block that asks.
+	answer string
 	// succeeded says for each block whether it has run to its end.
 	succeeded []bool
+	// lastLogged keeps a block that is pasted again and again from filling the log.
+	lastLogged string
 }
 
 // Open returns a reader of a page, such as "alerts.md".
@@ -50,6 +54,26 @@ func (r *Reader) Paste(heading string, want ...string) string {
 		r.w.Must(harness.Expect(strings.Contains(output, text), "%s: %q does not print %q:\n%s", r.page, heading, text, output))
 	}
 	return output
+}
+
+// PasteUntil repeats that until the blocks succeed and print each of want, as the page tells its reader to.
+func (r *Reader) PasteUntil(heading string, want ...string) (output string) {
+	r.w.Helper()
+	r.w.Eventually(fmt.Sprintf("%s: %q succeeds", r.page, heading), func() error {
+		var ok bool
+		output, ok = r.pasteSection(heading)
+		isMissing := func(text string) bool { return !strings.Contains(output, text) }
+		return harness.Expect(ok && !slices.ContainsFunc(want, isMissing), "want %q in:\n%s", want, output)
+	})
+	return output
+}
+
+// PasteAndAgree is Paste for a block that asks before it acts.
+func (r *Reader) PasteAndAgree(heading string, want ...string) string {
+	r.w.Helper()
+	r.answer = "y"
+	defer func() { r.answer = "" }()
+	return r.Paste(heading, want...)
 }
 
 // PasteAndFail pastes the blocks under a heading. One of them must fail with a message.
@@ -95,7 +119,12 @@ func (r *Reader) PasteBlock(block Block) (output string, ok bool) {
 	var input strings.Builder
 	fmt.Fprintln(&input, "unset HISTFILE", strings.Join(block.Variables(), " "))
 	fmt.Fprintln(&input, strings.Join(r.typed, "\n"))
-	fmt.Fprintf(&input, "echo -n '%s'\n%secho \"%s$?\"\n", before, block.Text, after)
+	text := block.Text
+	if r.answer != "" {
+		// Without a terminal, bash itself would read the answer together with the block.
+		text = fmt.Sprintf("{\n%s} <<<%s\n", text, r.answer)
+	}
+	fmt.Fprintf(&input, "echo -n '%s'\n%s\necho \"%s$?\"\n", before, text, after)
 
 	bash := exec.CommandContext(r.w.Context(), "bash", "--norc", "--noediting", "-i")
 	bash.Dir, bash.Stdin = r.Dir, strings.NewReader(input.String())
@@ -107,6 +136,9 @@ func (r *Reader) PasteBlock(block Block) (output string, ok bool) {
 	_, output, _ = strings.Cut(string(printed), before)
 	output, status, isOpen := strings.Cut(output, after)
 	r.w.Must(harness.Expect(isOpen && err == nil, "%s: %q closed the terminal (%v):\n%s", r.page, block.Heading, err, printed))
-	r.w.Logf("%s: %s\n%s", r.page, block.Heading, output)
+	if entry := fmt.Sprintf("%s: %s\n%s", r.page, block.Heading, output); entry != r.lastLogged {
+		r.w.Log(entry)
+		r.lastLogged = entry
+	}
 	return output, strings.HasPrefix(status, "0\n")
 }

@@ -244,6 +244,35 @@ func (t *Token) Expiry() time.Time {
 	return t.ExpiresAt
 }
 
+// LastUsedAt returns the latest use that any endpoint shows, or zero.
+func (t *Token) LastUsedAt() (last time.Time) {
+	for _, row := range t.rows {
+		last = Later(last, row.LastUsedAt)
+	}
+	return last
+}
+
+// StateOf returns why one of the resource's tokens is valid.
+func (inv *Inventory) StateOf(t *Token) State {
+	switch {
+	case t.Due != "":
+		return Owed
+	case inv.facts.Standing == Attended:
+		return Wanted
+	}
+	return Kept
+}
+
+// LatestRowOf returns a token's row at the last endpoint that shows one, or nil.
+func (inv *Inventory) LatestRowOf(t *Token) *coder.Row {
+	for _, e := range slices.Backward(inv.endpoints) {
+		if row := t.rows[e]; row != nil {
+			return row
+		}
+	}
+	return nil
+}
+
 // IsCoveredBy reports whether a rotateAt or revokeAt covers the token.
 func (t *Token) IsCoveredBy(second time.Time) bool { return t.CreatedAt.Before(EndOfSecond(second)) }
 

@@ -32,7 +32,10 @@ func ObserveOnly(f Facts, anyUser bool, own Plan) Plan {
 
 	p.Wake = keys.FirstAfter(f.Now, p.Wake, row.ExpiresAt)
 	p.Report.DeploymentID = f.Configured.DeploymentID
-	p.Report.Current = &Current{ID: row.ID, CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt, Row: row}
+	p.Report.Current = &Current{Description: Description{ID: row.ID, CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt, LastUsedAt: row.LastUsedAt, Row: row}}
+	if had := own.Report.Current; had != nil && had.ID == row.ID {
+		p.Report.Current.State = had.State
+	}
 	if row.User.Suspended {
 		p.Report.NotReady = problem.New(problem.UserSuspended, "user %q is suspended, so Coder refuses its tokens", row.User.Name)
 	}

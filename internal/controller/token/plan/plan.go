@@ -5,6 +5,7 @@
 //   - user.go: when the user's roles are changed
 //   - publish.go: which Secrets are written and deleted
 //   - report.go, measures.go: what status and the metrics say
+//   - lastuse.go: when a replaced token counts as still in use
 //
 // Each has a type with only the facts that it needs. What is revoked is up to package keys,
 // whose verdict is part of the plan.
@@ -112,7 +113,8 @@ func Decide(f Facts) Plan {
 		minter.plan(&p)
 	}
 	// What would block a mint is reported in any standing.
-	p.Wake = keys.FirstAfter(f.Now, slices.Concat([]time.Time{verdict.Wake}, minter.times(), f.Published.OverlapEnds(spec.Overlap))...)
-	p.Report = reporter{facts: f, tokens: tokens, verdict: verdict, minter: minter}.report()
+	reporter := reporter{facts: f, tokens: tokens, verdict: verdict, minter: minter}
+	p.Wake = keys.FirstAfter(f.Now, slices.Concat([]time.Time{verdict.Wake}, minter.times(), reporter.times(), f.Published.OverlapEnds(spec.Overlap))...)
+	p.Report = reporter.report()
 	return p
 }

@@ -29,24 +29,36 @@ type Report struct {
 	Measures Measures
 }
 
-// Current describes the current token.
-type Current struct {
-	ID        string
+// A Description is what is said of any token.
+type Description struct {
+	ID string
+	// State is empty for a token that the resource only observes.
+	State     keys.State
 	CreatedAt time.Time
 	ExpiresAt time.Time
-	// RenewsAt is zero if the token will not be renewed.
-	RenewsAt time.Time
-	HeldBy   []string
+	// LastUsedAt is zero if no database that can be read shows a use.
+	LastUsedAt time.Time
+	HeldBy     []string
 	// Row is nil while the database cannot be read.
 	Row *coder.Row
 }
 
+// Current describes the current token.
+type Current struct {
+	Description
+
+	// RenewsAt is zero if the token will not be renewed.
+	RenewsAt time.Time
+}
+
 // Retiring describes a token that is on its way out, and may still be valid.
 type Retiring struct {
-	ID string
+	Description
+
 	// RevokeAfter is zero until the token's overlap has begun.
 	RevokeAfter time.Time
-	HeldBy      []string
+	// FailsAt is zero unless the token is still in use, and then says when it stops working.
+	FailsAt time.Time
 }
 
 // A reporter sums up. It is the one part of the plan that sees everything, and it changes nothing.
@@ -71,6 +83,18 @@ func (r reporter) report() Report {
 	}
 }
 
+func (r reporter) describe(t *keys.Token) Description {
+	d := Description{ID: t.ID, State: r.tokens.StateOf(t), CreatedAt: t.CreatedAt, ExpiresAt: t.Expiry(), LastUsedAt: t.LastUsedAt(), Row: t.Row}
+	if t != r.tokens.Current {
+		// It may be only in a database that the config has left.
+		d.Row = r.tokens.LatestRowOf(t)
+	}
+	if t.Due == "" {
+		d.HeldBy = t.HeldBy
+	}
+	return d
+}
+
 func (r reporter) reportCurrent() *Current {
 	t := r.tokens.Current
 	if t == nil || t.Due != "" {
@@ -80,7 +104,8 @@ func (r reporter) reportCurrent() *Current {
 	isPublishedCopy := func(holder string) bool {
 		return slices.ContainsFunc(r.facts.Copies, func(c keys.Copy) bool { return c.Follows && c.HolderName() == holder })
 	}
-	current := &Current{ID: t.ID, CreatedAt: t.CreatedAt, ExpiresAt: t.Expiry(), HeldBy: slices.DeleteFunc(slices.Clone(t.HeldBy), isPublishedCopy), Row: t.Row}
+	current := &Current{Description: r.describe(t)}
+	current.HeldBy = slices.DeleteFunc(slices.Clone(t.HeldBy), isPublishedCopy)
 	if !r.facts.Spec.Retire {
 		current.RenewsAt = r.minter.replacementTime(t)
 	}
@@ -90,14 +115,15 @@ func (r reporter) reportCurrent() *Current {
 func (r reporter) reportRetiring() []Retiring {
 	var retiring []Retiring
 	for _, t := range r.tokens.Tokens {
-		switch {
-		case !t.MayExist():
-		case t.Due != "":
-			retiring = append(retiring, Retiring{ID: t.ID, RevokeAfter: t.OverlapEnd})
-		case t == r.tokens.Current && !r.facts.Spec.Retire:
-		case t.Delivered:
-			retiring = append(retiring, Retiring{ID: t.ID, RevokeAfter: t.OverlapEnd, HeldBy: t.HeldBy})
+		isReplaced := t.Delivered && (t != r.tokens.Current || r.facts.Spec.Retire)
+		if !t.MayExist() || t.Due == "" && !isReplaced {
+			continue
 		}
+		described := Retiring{Description: r.describe(t), RevokeAfter: t.OverlapEnd}
+		if r.periodStillInUse(t).includes(r.facts.Now) {
+			described.FailsAt = endOf(t)
+		}
+		retiring = append(retiring, described)
 	}
 	return retiring
 }

@@ -4,8 +4,6 @@ import (
 	"testing"
 	"time"
 
-	gocmp "github.com/google/go-cmp/cmp"
-
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -117,9 +115,8 @@ func TestAnOverlapWaitsForAControlPlanesSecret(t *testing.T) {
 	w.pass(5 * overlap)
 	w.Copies[0].TokenID = id("b")
 
-	p := w.decide()
-	if diff := gocmp.Diff([]Retiring{{ID: id("a"), RevokeAfter: w.Now.Add(overlap)}}, p.Report.Retiring); diff != "" {
-		t.Errorf("the overlap should run from the switch of that Secret:\n%s", diff)
+	if retiring := w.decide().Report.Retiring; len(retiring) != 1 || retiring[0].ID != id("a") || !retiring[0].RevokeAfter.Equal(w.Now.Add(overlap)) {
+		t.Errorf("the retiring tokens are %+v, want the first, with an overlap from the switch of that Secret at %s", retiring, w.Now)
 	}
 }
 

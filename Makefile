@@ -42,7 +42,7 @@ compile = go list -export -deps -test $(1) >/dev/null
 
 # $(call binaries,architecture,version,folder)
 binaries = GOOS=linux GOARCH=$(1) go build -ldflags '-s -w -X main.version=$(2)' \
-	-o $(3)/$(1)/ ./cmd/provider ./cmd/function
+	-o $(3)/$(1)/ ./cmd/provider ./cmd/function ./cmd/exchange
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
@@ -76,6 +76,7 @@ vet: ## Run go vet on all code.
 unit: ## Run the unit tests, the random histories and a short fuzz. Needs no sandbox.
 	go test ./apis/... ./cmd/... ./internal/...
 	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime 10s ./internal/clients/coder/dsn
+	go test -run '^$$' -fuzz '^FuzzHandler$$' -fuzztime 10s ./internal/exchange
 	go -C cluster test ./...
 
 test: unit sandbox-build ## Run the unit tests, then the SQL, end-to-end, upgrade, runbook and install tests in sandboxes. Takes TESTFLAGS.
@@ -115,7 +116,7 @@ sandbox: sandbox-build ## Open a shell in a sandbox, or run RUN in one.
 package: binaries packager ## Build the packages into _output. Takes REGISTRY, VERSION, PLATFORMS and PULL_SECRET.
 	$(PACKAGER)
 
-publish: registry-is-set binaries packager ## Push the packages to REGISTRY, and write _output/install and _output/upgrade.
+publish: registry-is-set binaries packager ## Push the packages to REGISTRY, and write _output/install, _output/upgrade and _output/exchange.
 	$(PACKAGER) -push
 
 registry-is-set:
@@ -131,7 +132,7 @@ sandbox-tools:
 	@cluster/sandbox/install.sh sandbox >/dev/null
 
 sandbox-binaries:
-	@echo '==> Building the provider, the function and the plugin. The first build takes a few minutes.' >&2
+	@echo '==> Building the programs. The first build takes a few minutes.' >&2
 	@$(call binaries,$(shell go env GOHOSTARCH),v0.0.1,_output/sandbox/bin)
 	@go build -ldflags '-s -w' -o _output/sandbox/plugin/ ./cmd/kubectl-coder_token
 	@ln -sf kubectl-coder_token _output/sandbox/plugin/kubectl_complete-coder_token

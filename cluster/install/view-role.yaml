@@ -9,7 +9,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [coder.m.crossplane.io]
-  resources: [operatortokens, providerconfigs, tokenconsumers, tokenpublications]
+  resources: [operatortokens, providerconfigs, tokenconsumers, tokenexchanges, tokenpublications]
   verbs: [get, list, watch]
 - apiGroups: [coder.crossplane.io]
   resources: [controlplanes]

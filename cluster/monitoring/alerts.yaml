@@ -99,6 +99,15 @@ spec:
       annotations:
         summary: '{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has had a problem for 10 minutes.'
         runbook: docs/runbooks/alerts.md#coderresourceunhealthy
+    - alert: CoderExchangeFailing
+      # Only the service's own failures count. Anyone can make it refuse a request.
+      expr: |
+        sum(increase(provider_coder_exchange_requests_total{result="Unavailable"}[10m])) > 0
+      labels:
+        severity: warning
+      annotations:
+        summary: The exchange service could not give jobs their tokens, because an issuer, a database or the API server failed.
+        runbook: docs/runbooks/alerts.md#coderexchangefailing
     - alert: CoderProviderNotRunning
       expr: |
         absent(provider_coder_running == 1)

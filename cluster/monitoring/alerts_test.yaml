@@ -266,3 +266,19 @@ tests:
         summary: A replaced token of OperatorToken coder/used is still used, and its reader will fail when the overlap ends.
         runbook: docs/runbooks/alerts.md#coderreplacedtokeninuse
   - {alertname: CoderReplacedTokenInUse, eval_time: 10m, exp_alerts: []}
+
+- name: the exchange service alerts for its own failures, and not for what it refuses
+  interval: 1m
+  input_series:
+  - {series: 'provider_coder_exchange_requests_total{result="Unavailable",pod="a"}', values: 0x9 1x20}
+  - {series: 'provider_coder_exchange_requests_total{result="BadIdentity",pod="a"}', values: 0+1000x30}
+  alert_rule_test:
+  - {alertname: CoderExchangeFailing, eval_time: 9m, exp_alerts: []}
+  - alertname: CoderExchangeFailing
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: The exchange service could not give jobs their tokens, because an issuer, a database or the API server failed.
+        runbook: docs/runbooks/alerts.md#coderexchangefailing
+  - {alertname: CoderExchangeFailing, eval_time: 25m, exp_alerts: []}

@@ -29,8 +29,8 @@ const nonRootUser = "65532:65532"
 // build lints one package and returns its image.
 func build(ctx context.Context, o options, kind string, platform v1.Platform) (v1.Image, error) {
 	base, err := baseImage(o, kind, platform)
-	if err != nil {
-		return nil, err
+	if err != nil || kind == exchange {
+		return base, err
 	}
 	stream, err := manifests(o.release, filepath.Join("package", kind))
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 
 const kustomizationFile = "kustomization.yaml"
 
-// writeKustomizations fills in the folders install and upgrade of source, and writes them to output.
+// writeKustomizations fills in the folders install, upgrade and exchange of source, and writes them to output.
 func (r release) writeKustomizations(source, output string) error {
 	names, err := r.packageNames()
 	if err != nil {
@@ -31,7 +31,23 @@ func (r release) writeKustomizations(source, output string) error {
 	if err := r.writeKustomization(filepath.Join(source, "install"), filepath.Join(output, "install"), addToInstall); err != nil {
 		return err
 	}
-	return r.writeKustomization(filepath.Join(source, "upgrade"), filepath.Join(output, "upgrade"), addToUpgrade)
+	if err := r.writeKustomization(filepath.Join(source, "upgrade"), filepath.Join(output, "upgrade"), addToUpgrade); err != nil {
+		return err
+	}
+	return r.writeFolder(filepath.Join(source, exchange), filepath.Join(output, exchange))
+}
+
+// writeFolder copies a whole folder, with the comments that tell its user what to edit.
+func (r release) writeFolder(from, to string) error {
+	files, err := filepath.Glob(filepath.Join(from, "*.yaml"))
+	if err != nil {
+		return fmt.Errorf("cannot list %s: %w", from, err)
+	}
+	if err := r.stampFiles(files, to); err != nil {
+		return err
+	}
+	fmt.Println("Wrote", to)
+	return nil
 }
 
 // A kustomization has the fields that ours use.

@@ -1,5 +1,5 @@
-// Command packager builds the Provider, Function and Configuration packages without Docker, and
-// the kustomizations that install and upgrade them. It runs from the root of the repository.
+// Command packager builds the Provider, Function and Configuration packages and the exchange service's
+// image without Docker, and the kustomizations that install and upgrade them. It runs from the root of the repository.
 package main
 
 import (
@@ -24,6 +24,9 @@ const (
 	function      = "function"
 	configuration = "configuration"
 )
+
+// exchange is a plain image, and no package.
+const exchange = "exchange"
 
 type options struct {
 	release
@@ -69,6 +72,7 @@ func run(ctx context.Context, o options) error {
 	var runtimes errgroup.Group
 	runtimes.Go(func() error { return deliver(ctx, o, provider) })
 	runtimes.Go(func() error { return deliver(ctx, o, function) })
+	runtimes.Go(func() error { return deliver(ctx, o, exchange) })
 	if err := runtimes.Wait(); err != nil {
 		return err
 	}
@@ -92,7 +96,7 @@ func deliver(ctx context.Context, o options, kind string) error {
 			return fmt.Errorf("cannot build %s for %s: %w", tag, arch, err)
 		}
 		if !o.push {
-			if err := save(filepath.Join(o.output, "packages", arch, kind+"-coder.xpkg"), tag, image); err != nil {
+			if err := save(filepath.Join(o.output, "packages", arch, fileNameOf(kind)), tag, image); err != nil {
 				return err
 			}
 		}
@@ -106,6 +110,13 @@ func deliver(ctx context.Context, o options, kind string) error {
 	}
 	fmt.Println("Pushed", tag)
 	return nil
+}
+
+func fileNameOf(kind string) string {
+	if kind == exchange {
+		return kind + "-coder.tar"
+	}
+	return kind + "-coder.xpkg"
 }
 
 func save(path string, tag name.Tag, image v1.Image) error {

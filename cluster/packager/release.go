@@ -90,11 +90,16 @@ func (r release) stamp(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot read a manifest: %w", err)
 	}
+	pullSecrets := "[]"
+	if r.pullSecret != "" {
+		pullSecrets = fmt.Sprintf("[{name: %q}]", r.pullSecret)
+	}
 	return strings.NewReplacer(
 		"${REGISTRY}", r.registry,
 		"${VERSION}", r.version,
 		"${CROSSPLANE_NAMESPACE}", r.namespace,
 		"${PULL_SECRET}", r.pullSecret,
+		"${PULL_SECRETS}", pullSecrets,
 		"${PROVIDER}", names.provider,
 		"${FUNCTION}", names.function,
 		"${SKIP_DEPENDENCIES}", strconv.FormatBool(!names.byCrossplane),

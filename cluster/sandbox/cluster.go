@@ -52,6 +52,12 @@ func (s *sandbox) startCluster(ctx context.Context) error {
 	if err := s.run(ctx, process{log: "install", args: []string{"sandbox-install", firstVersion}}); err != nil {
 		return err
 	}
+	// A release that had no exchange service starts without one.
+	if firstVersion == buildVersion {
+		if err := s.run(ctx, process{log: "install", args: []string{"sandbox-exchange", buildVersion}}); err != nil {
+			return err
+		}
+	}
 	// The collector looks for new kinds only every 30 seconds. Started last, it knows ours at once.
 	return s.startControllers(ctx, "garbage-collector", "garbagecollector")
 }
@@ -70,6 +76,7 @@ func (s *sandbox) startKubelet(ctx context.Context, client kubernetes.Interface)
 		Function:        registryPath + "-function-coder." + crossplaneNamespace,
 		APIServerPort:   s.clientPort(),
 		ProviderMetrics: providerMetricsAddr,
+		Exchange:        exchangeAddress,
 		HostsFile:       hostsFile,
 		Dir:             podsDir,
 		LogDir:          s.dir,

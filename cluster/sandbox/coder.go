@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -24,9 +25,14 @@ func (s *sandbox) startCoders(ctx context.Context) error {
 	if err := s.startPostgres(ctx); err != nil {
 		return err
 	}
+	// Without a provisioner, `coder templates push` waits for ever. The demo's sandbox has no Terraform for one.
+	var withProvisioner []string
+	if os.Getenv("SANDBOX_TOOLS") != "demo" {
+		withProvisioner = []string{"CODER_PROVISIONER_DAEMONS=1", "CHECKPOINT_DISABLE=1"}
+	}
 	servers, starting := errgroup.WithContext(ctx)
 	servers.Go(func() error {
-		if err := s.startCoder(starting, "coder-a", coderAAddress, databaseA); err != nil {
+		if err := s.startCoder(starting, "coder-a", coderAAddress, databaseA, withProvisioner...); err != nil {
 			return err
 		}
 		return s.fillTemplate(starting)
@@ -39,17 +45,18 @@ func (s *sandbox) startCoders(ctx context.Context) error {
 	return nil
 }
 
-func (s *sandbox) startCoder(ctx context.Context, name, address, database string) error {
+// startCoder starts one server. settings are further variables for it.
+func (s *sandbox) startCoder(ctx context.Context, name, address, database string, settings ...string) error {
 	if err := s.start(ctx, process{
 		log:  name,
 		args: []string{"coder", "server", "--no-open"},
-		env: []string{
+		env: append([]string{
 			"CODER_PG_CONNECTION_URL=" + postgresURL(database),
 			"CODER_HTTP_ADDRESS=" + address,
 			"CODER_ACCESS_URL=http://" + address,
 			"CODER_CONFIG_DIR=" + stateDir + "/" + name + "/config",
 			"CODER_CACHE_DIRECTORY=" + stateDir + "/" + name + "/cache",
-		},
+		}, settings...),
 	}); err != nil {
 		return err
 	}

@@ -249,6 +249,7 @@ sandbox)
 	coder_tool "$coder"
 	if is_for_tests; then
 		conda_tools terraform terraform=1.15.5 terraform
+		conda_tools ci-clients "actionlint=1.7.12 jq=1.8.2 shellcheck=0.11.0" "actionlint jq shellcheck"
 		cached argo-rollouts-crd v1.10.2 rollouts_crd v1.10.2
 		debian_tool pgbouncer pgbouncer
 		debian_tool promtool promtool prometheus

@@ -31,6 +31,7 @@ const (
 	crossplaneMetricsPort  = "8090"
 	crossplaneHealthPort   = "8091"
 	providerMetricsAddr    = "127.0.0.1:8092"
+	exchangeAddress        = "127.0.0.1:8093"
 
 	registryPath = "sandbox"
 	// buildVersion is the version under which the checkout's packages are published.
@@ -122,6 +123,8 @@ func (s *sandbox) exports() (map[string]string, error) {
 		"PROVIDER_PID_FILE":      podsDir + "/provider.pid",
 		"PROVIDER_LOG":           s.logPath("provider"),
 		"PROVIDER_METRICS_URL":   "http://" + providerMetricsAddr + "/metrics",
+		"EXCHANGE_URL":           "http://" + exchangeAddress,
+		"EXCHANGE_LOG":           s.logPath("exchange"),
 		"FUNCTION_PID_FILE":      podsDir + "/function.pid",
 		"FUNCTION_LOG":           s.logPath("function"),
 		"CROSSPLANE_LOG":         s.logPath("crossplane"),

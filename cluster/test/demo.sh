@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Gets a token for Coder A, moves the ControlPlane to Coder B, and shows that Coder A then refuses
-# the old token. It runs in the sandbox: `make demo`.
+# the old token. A job then trades its identity for a token. It runs in the sandbox: `make demo`.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -62,4 +62,25 @@ if whoami "$CODER_A_URL" "$old" >/dev/null || [ "$status" != 401 ]; then
 fi
 echo "Coder A refuses the old token with HTTP status $status, as it should."
 
-say "The demo worked: the provider issued a token, replaced it when the database changed, and revoked the old token."
+say "8. A job needs no stored token. Let the service account ci trade its identity for ten minutes of Coder B."
+k create serviceaccount ci >/dev/null
+k apply -f - <<'POLICY'
+apiVersion: coder.m.crossplane.io/v1alpha1
+kind: TokenExchange
+metadata:
+  name: ci
+spec:
+  providerConfigRef: {kind: ProviderConfig, name: coder}
+  user: {name: demo-job, roles: [template-admin]}
+  trust:
+    oidc: {issuer: "https://kubernetes.default.svc", subject: "system:serviceaccount:coder:ci"}
+POLICY
+k wait tokenexchange/ci --timeout=2m --for=condition=Ready >/dev/null
+audience=$(k get tokenexchange ci -o 'jsonpath={.status.audience}')
+answer=$(k create token ci --audience "$audience" | curl --silent --show-error --fail "$EXCHANGE_URL/token" \
+	--data grant_type=urn:ietf:params:oauth:grant-type:token-exchange --data subject_token_type=urn:ietf:params:oauth:token-type:jwt \
+	--data-urlencode "audience=$audience" --data-urlencode subject_token@-)
+[[ $answer =~ \"access_token\":\"([^\"]+) ]]
+whoami "$CODER_B_URL" "${BASH_REMATCH[1]}"
+
+say "The demo worked: the provider issued a token, replaced it when the database changed, revoked the old token, and gave a job one of its own."

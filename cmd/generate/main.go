@@ -83,7 +83,8 @@ func completeCRD(path string) (*extv1.CustomResourceDefinition, error) {
 	if err := yaml.Unmarshal(data, crd); err != nil {
 		return nil, err
 	}
-	editSchemas(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addGrantRules, addUserRule, addGrantUserRules, addTimePattern, narrowWorkloadRef)
+	editSchemas(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addGrantRules, addExchangeRules,
+		addUserRule, addExchangeUserRules, addGrantUserRules, addTimePattern, narrowWorkloadRef)
 
 	// The type has a status, which a manifest must not have.
 	manifest := struct {

@@ -57,6 +57,16 @@ func addGrantRules(s *extv1.JSONSchemaProps) {
 	}
 }
 
+// addExchangeRules adds the limits on the duration of a TokenExchange.
+func addExchangeRules(s *extv1.JSONSchemaProps) {
+	if _, ok := s.Properties["trust"]; ok {
+		s.XValidations = append(s.XValidations,
+			limit("duration", ">=", "30", "duration must be at least 30s"),
+			limit("duration", "<=", "3600", "duration must be at most 1h"),
+		)
+	}
+}
+
 // narrowWorkloadRef leaves a TokenConsumer's workloadRef with the one form that it has.
 // It shares its Go type with a ControlPlane's consumers, which have two.
 func narrowWorkloadRef(s *extv1.JSONSchemaProps) {

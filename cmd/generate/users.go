@@ -11,12 +11,16 @@ import (
 const listRoles = "a user must list its roles: write roles: [] for none, or roles: [owner] for an owner"
 
 // addUserRule requires the roles of a token's user, unless a grant is to supply them. It is for
-// the spec of an OperatorToken and of a ControlPlane.
+// the spec of an OperatorToken, a ControlPlane and a TokenExchange.
 func addUserRule(s *extv1.JSONSchemaProps) {
-	user := "forProvider.user"
-	if _, isPlane := s.Properties["operatorAccess"]; isPlane {
-		user = "operatorAccess.token.user"
-	} else if _, isToken := s.Properties["forProvider"]; !isToken {
+	// Each of those specs has one of these fields, which says where its user is.
+	var user string
+	for field, path := range map[string]string{"forProvider": "forProvider.user", "operatorAccess": "operatorAccess.token.user", "trust": "user"} {
+		if _, ok := s.Properties[field]; ok {
+			user = path
+		}
+	}
+	if user == "" {
 		return
 	}
 
@@ -29,6 +33,23 @@ func addUserRule(s *extv1.JSONSchemaProps) {
 		Message:   listRoles + "; under a ClusterProviderConfig, give only its name to get the grant's roles",
 		FieldPath: "." + user + ".roles",
 	})
+}
+
+// addExchangeUserRules gives a TokenExchange no default user, and none that could make itself a lasting key.
+func addExchangeUserRules(s *extv1.JSONSchemaProps) {
+	if _, ok := s.Properties["trust"]; !ok {
+		return
+	}
+	s.XValidations = append(s.XValidations,
+		extv1.ValidationRule{
+			Rule: "has(self.user) || self.providerConfigRef.kind == 'ClusterProviderConfig'", FieldPath: ".user",
+			Message: "under a ProviderConfig, write user with its name and roles",
+		},
+		extv1.ValidationRule{
+			Rule: "!has(self.user) || !has(self.user.type) || self.user.type == 'System'", FieldPath: ".user.type",
+			Message: "must be System, since a Regular user's token can be turned into a session that outlives it",
+		},
+	)
 }
 
 // addGrantUserRules requires each grant to say whom it allows.

@@ -21,6 +21,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/exchange"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/plane"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
@@ -57,11 +58,12 @@ func addControllers(ctx context.Context, mgr manager.Manager, c clients, f flags
 
 	keyCollector := collector.New(collector.Dependencies{
 		Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Poller: pollers, Database: c.database,
-		Events: c.events, Metrics: ownMetrics, Log: log, Namespace: f.Namespace,
+		Events: c.events, Metrics: ownMetrics, Log: log, Namespace: f.Namespace, ExchangeNamespace: f.ExchangeNamespace,
 	})
 	definitions := append(
 		slices.Concat(keyCollector.Controllers(), config.Controllers(keyCollector, config.AskCoder)),
 		tokenController(keyCollector, f),
+		exchange.Controller(keyCollector, workloads["Deployment"]),
 		publication.Controller(publication.Dependencies{Cache: mgr.GetCache(), API: c.api, Secrets: userSecrets, Log: log, PollInterval: f.Poll}),
 		consumer.Controller(consumer.Dependencies{Cache: mgr.GetCache(), API: c.api, Workloads: workloads, Log: log, PollInterval: f.Poll}),
 	)

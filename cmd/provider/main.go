@@ -3,13 +3,13 @@ package main
 
 import (
 	"errors"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
 	_ "golang.org/x/crypto/x509roots/fallback" // The image has no files but this binary.
 	ctrl "sigs.k8s.io/controller-runtime"
+
+	coderdb "github.com/crossplane-contrib/provider-coder/internal/clients/coder"
 )
 
 // version is set by the linker when a package is built.
@@ -22,6 +22,8 @@ type flags struct {
 	Namespace      string `default:"crossplane-system" env:"POD_NAMESPACE" help:"The provider's namespace, for revocation records and the leader's lease."`
 	LeaderElection bool   `env:"LEADER_ELECTION"       help:"Let only one replica work at a time." negatable:"" short:"l"`
 	PodName        string `env:"POD_NAME" help:"The name under which to lead, unique among the replicas. With it, a restart need not wait for its own lease."`
+
+	ExchangeNamespace string `default:"coder-exchange" env:"EXCHANGE_NAMESPACE" help:"The namespace of the exchange service, if that is installed."`
 
 	Poll            time.Duration `default:"10m" env:"POLL_INTERVAL"     help:"How often each resource is reconciled when nothing wakes it."`
 	Sync            time.Duration `default:"1h"  env:"SYNC_INTERVAL"     help:"How often the cache hands every resource to its controller." short:"s"`
@@ -50,11 +52,6 @@ func main() {
 	var f flags
 	cli := kong.Parse(&f, kong.Name("provider-coder"), kong.Description("Keeps Coder API tokens for automation."), kong.Vars{"version": version})
 
-	// pgx reads PG* variables, but a connection must be only what its Secret says.
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PG") {
-			cli.FatalIfErrorf(os.Unsetenv(name))
-		}
-	}
+	cli.FatalIfErrorf(coderdb.UnsetVariables())
 	cli.FatalIfErrorf(run(ctrl.SetupSignalHandler(), f, ignoredAmong(cli)))
 }

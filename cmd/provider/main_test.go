@@ -59,7 +59,7 @@ func TestFlags(t *testing.T) {
 				return
 			}
 			want := flags{
-				Namespace: "crossplane-system", Poll: 10 * time.Minute, Sync: time.Hour, PollStateMetric: 15 * time.Second,
+				Namespace: "crossplane-system", ExchangeNamespace: "coder-exchange", Poll: 10 * time.Minute, Sync: time.Hour, PollStateMetric: 15 * time.Second,
 				MaxConcurrentReconciles: 16, EnableManagementPolicies: true, MetricsBindAddress: ":8080", HealthProbeBindAddress: ":8081",
 			}
 			tc.want(&want)

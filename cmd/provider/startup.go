@@ -17,7 +17,7 @@ import (
 // awaitKinds returns when the provider may list its own kinds, or ctx ends.
 // Crossplane may start the provider before its CRDs and its roles exist.
 func awaitKinds(ctx context.Context, c metadata.Interface, log logging.Logger) error {
-	for _, resource := range []string{"operatortokens", "tokenpublications", "tokenconsumers", "providerconfigs", "clusterproviderconfigs"} {
+	for _, resource := range []string{"operatortokens", "tokenpublications", "tokenconsumers", "tokenexchanges", "providerconfigs", "clusterproviderconfigs"} {
 		if err := awaitResource(ctx, c, log, v1alpha1.GroupVersion.WithResource(resource)); err != nil {
 			return err
 		}

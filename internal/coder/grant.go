@@ -14,6 +14,8 @@ type Grant struct {
 	User *User
 	// MaxDuration is the longest that a new token may live. Zero is no limit.
 	MaxDuration time.Duration
+	// Exchange is set if the grant is for TokenExchanges too.
+	Exchange bool
 }
 
 // Grants are all the grants of one config.
@@ -24,6 +26,11 @@ func (grants Grants) For(namespace string) Grants {
 	return slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool {
 		return !slices.Contains(g.Namespaces, namespace) && !slices.Contains(g.Namespaces, "*")
 	})
+}
+
+// ForExchanges returns the grants that a TokenExchange can go by.
+func (grants Grants) ForExchanges() Grants {
+	return slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return !g.Exchange })
 }
 
 // Allow reports whether a namespace may have tokens of a user.

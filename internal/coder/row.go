@@ -38,15 +38,27 @@ type Minted struct {
 	LacksSSHKey bool
 }
 
-// Owner returns the UID of the OperatorToken that minted the row, going by the
+// Owner returns the UID in the record of the resource that minted the row, going by the
 // row's name. It returns "" for a row that the provider did not insert.
 func (r Row) Owner() string {
-	rest, hasPrefix := strings.CutPrefix(r.Name, RowNamePrefix)
-	owner, hasSuffix := strings.CutSuffix(rest, "-"+r.ID)
-	if !hasPrefix || !hasSuffix {
-		return ""
-	}
+	owner, _ := r.ownerAndSeries()
 	return owner
+}
+
+// Series returns the series of a token that a TokenExchange issued, and "" for any other row.
+func (r Row) Series() string {
+	_, series := r.ownerAndSeries()
+	return series
+}
+
+func (r Row) ownerAndSeries() (owner, series string) {
+	rest, hasPrefix := strings.CutPrefix(r.Name, RowNamePrefix)
+	rest, hasSuffix := strings.CutSuffix(rest, "-"+r.ID)
+	if !hasPrefix || !hasSuffix {
+		return "", ""
+	}
+	owner, series, _ = strings.Cut(rest, seriesMark)
+	return owner, series
 }
 
 // IsOfOurUser reports whether the provider created the row's user.
@@ -70,6 +82,8 @@ type Motive struct {
 	// Resource is a kind, and a name with its namespace, as in "OperatorToken team/ci".
 	Resource string
 	Cause    string
+	// Caller is zero unless a job has traded its identity for a token.
+	Caller Caller
 }
 
 // A Revocation asks for some rows to be deleted.
@@ -103,7 +117,18 @@ type NewRow struct {
 	CreatedAt time.Time
 	ExpiresAt time.Time
 
+	// Exchange is nil unless a TokenExchange issues the token.
+	Exchange *Exchange
+
 	Motive Motive
+}
+
+// Name returns the row's token_name.
+func (m NewRow) Name() string {
+	if m.Exchange == nil {
+		return RowName(m.Owner, m.ID)
+	}
+	return RowName(m.Owner+seriesMark+m.Exchange.Series, m.ID)
 }
 
 // A Query says which rows and users to list.

@@ -123,8 +123,11 @@ func (v View) WithUser(a *Account) View {
 
 // WithoutRows returns the view after some rows have been deleted.
 func (v View) WithoutRows(deleted []Row) View {
-	ids := IDsOf(deleted)
-	v.Rows = slices.DeleteFunc(slices.Clone(v.Rows), func(r Row) bool { return slices.Contains(ids, r.ID) })
+	isDeleted := make(map[string]bool, len(deleted))
+	for _, r := range deleted {
+		isDeleted[r.ID] = true
+	}
+	v.Rows = slices.DeleteFunc(slices.Clone(v.Rows), func(r Row) bool { return isDeleted[r.ID] })
 	return v
 }
 

@@ -26,6 +26,8 @@ const (
 	DatabaseDropped Cause = iota + 1
 	// AnotherResource is for a problem that a resource only repeats.
 	AnotherResource
+	// IdentitySpent is for an identity token that has been traded before.
+	IdentitySpent
 )
 
 // A Problem has a stable reason and a message that says what to do.

@@ -73,7 +73,7 @@ func asClusterSpec(pc *v1alpha1.ProviderConfig) v1alpha1.ClusterProviderConfigSp
 			DatabaseOverrides: db.DatabaseOverrides,
 		},
 		ConfigOptions: pc.Spec.ConfigOptions,
-		Grants:        []v1alpha1.Grant{{Namespaces: []string{pc.Namespace}}},
+		Grants:        []v1alpha1.Grant{{Namespaces: []string{pc.Namespace}, Exchange: true}},
 	}
 	if ref := pc.Spec.VerifyCASecretRef; ref != nil {
 		spec.VerifyCASecretRef = &v1alpha1.VerifyCAReference{SecretKeyReference: *ref, Namespace: namespace}

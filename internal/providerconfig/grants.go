@@ -27,7 +27,7 @@ func (c *Config) Grantor() string {
 func (c *Config) Grants() coder.Grants {
 	grants := make(coder.Grants, len(c.Spec.Grants))
 	for i, g := range c.Spec.Grants {
-		grants[i].Namespaces = g.Namespaces
+		grants[i].Namespaces, grants[i].Exchange = g.Namespaces, g.Exchange
 		// Admission refuses a duration that cannot be read, so only an empty one fails.
 		grants[i].MaxDuration, _ = g.MaxDuration.Parse()
 		if g.User != nil {

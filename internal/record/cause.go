@@ -22,12 +22,13 @@ const (
 	CauseOffboarded     Cause = "Offboarded"
 	CauseRevokeKeys     Cause = "RevokeKeys"
 	CauseReturned       Cause = "Returned"
+	CauseExchanged      Cause = "Exchanged"
 )
 
 // The causes that a mint and a revocation can have. The metrics start each at 0.
 var (
 	MintCauses       = append([]Cause{CauseInitial, CauseRenewal, CauseRotateAt, CauseSpecChanged, CauseSecretDeleted}, deadCauses...)
-	RevocationCauses = append([]Cause{CauseStray, CauseDeleted, CauseVanished, CauseOffboarded, CauseReturned}, deadCauses...)
+	RevocationCauses = append([]Cause{CauseStray, CauseDeleted, CauseVanished, CauseOffboarded, CauseReturned, CauseSpecChanged}, deadCauses...)
 	// A current token that becomes owed is both revoked and replaced, for the same cause.
 	deadCauses = []Cause{CauseLost, CauseExpired, CauseRevokeAt, CauseGrantWithdrawn, CauseRevokeKeys, CauseReplaced}
 )

@@ -60,6 +60,7 @@ func TestFormat2IsMigrated(t *testing.T) {
 	}
 	want.Endpoints[0] = fromEndpoint2(toEndpoint2(want.Endpoints[0]))
 	want.Tokens[0].Owed, want.Tokens[0].AdoptedAt = CauseLost, time.Time{}
+	want.ExchangeUID, want.Tokens[0].IsSeries = "", false
 	if diff := gocmp.Diff(want, got); diff != "" {
 		t.Errorf("-want, +got:\n%s", diff)
 	}

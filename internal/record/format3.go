@@ -4,7 +4,7 @@ import "time"
 
 // Format 3 is format 2 with what the collector needs once a resource is gone: how the
 // resource ended, its config and settings, and the other keys that are to go with its tokens.
-// It also has the scopes to renew with, and more ways to log in.
+// It also has the scopes to renew with, more ways to log in, and the series of a TokenExchange.
 
 type format3 struct {
 	format2
@@ -12,6 +12,8 @@ type format3 struct {
 	// These hide the fields of the same names in format2.
 	Endpoints []endpoint3 `json:"places,omitempty"`
 	Tokens    []token3    `json:"tokens,omitempty"`
+
+	ExchangeUID string `json:"exchangeUID,omitempty"`
 
 	Scopes    []string `json:"scopes,omitempty"`
 	AllowList []string `json:"allowList,omitempty"`
@@ -47,6 +49,7 @@ type token3 struct {
 	Owed         string    `json:"owed,omitempty"`
 	AdoptedAt    time.Time `json:"adoptedAt,omitzero"`
 	FollowsGrant bool      `json:"followsGrant,omitempty"`
+	IsSeries     bool      `json:"series,omitempty"`
 }
 
 type settings3 struct {
@@ -74,7 +77,7 @@ type grantedUser3 struct {
 func toFormat3(r Record) format3 {
 	stored := format3{
 		format2: toFormat2(r), Endpoints: convert(r.Endpoints, toEndpoint3), Tokens: convert(r.Tokens, toToken3),
-		Scopes: r.Scopes, AllowList: r.AllowList, Proven: r.Proven,
+		ExchangeUID: r.ExchangeUID, Scopes: r.Scopes, AllowList: r.AllowList, Proven: r.Proven,
 		SecretUID: r.SecretUID, Settings: toSettings3(r.Settings), End: string(r.End), EndedAt: r.EndedAt,
 		Cutoffs: convert(r.Cutoffs, toCutoff3), GrantedUsers: convert(r.GrantedUsers, func(u GrantedUser) grantedUser3 { return grantedUser3(u) }),
 		Ceded: r.Ceded, LastExpiry: r.LastExpiry, SawOtherKeys: r.SawOtherKeys, LostItsGrant: r.LostItsGrant, FollowsGrant: r.User.FollowsGrant,
@@ -85,6 +88,7 @@ func toFormat3(r Record) format3 {
 
 func fromFormat3(stored format3) Record {
 	r := fromFormat2(stored.format2)
+	r.ExchangeUID = stored.ExchangeUID
 	r.Tokens = convert(stored.Tokens, fromToken3)
 	r.Endpoints = convert(stored.Endpoints, fromEndpoint3)
 	r.Scopes, r.AllowList, r.Proven = stored.Scopes, stored.AllowList, stored.Proven
@@ -114,12 +118,12 @@ func fromEndpoint3(stored endpoint3) Endpoint {
 }
 
 func toToken3(t TokenEntry) token3 {
-	return token3{token2: toToken2(t), Owed: string(t.Owed), AdoptedAt: t.AdoptedAt, FollowsGrant: t.User.FollowsGrant}
+	return token3{token2: toToken2(t), Owed: string(t.Owed), AdoptedAt: t.AdoptedAt, FollowsGrant: t.User.FollowsGrant, IsSeries: t.IsSeries}
 }
 
 func fromToken3(stored token3) TokenEntry {
 	t := fromToken2(stored.token2)
-	t.Owed, t.AdoptedAt, t.User.FollowsGrant = Cause(stored.Owed), stored.AdoptedAt, stored.FollowsGrant
+	t.Owed, t.AdoptedAt, t.User.FollowsGrant, t.IsSeries = Cause(stored.Owed), stored.AdoptedAt, stored.FollowsGrant, stored.IsSeries
 	return t
 }
 

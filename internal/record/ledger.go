@@ -23,8 +23,9 @@ type Memory struct {
 	Name string `json:"-"`
 	// Resource is the one that the entry is about. It has at least the ledger's namespace.
 	Resource Resource `json:"-"`
-	// ResourceName stores the name in Resource.
+	// ResourceName and ExchangeUID store those of Resource.
 	ResourceName string `json:"resource,omitempty"`
+	ExchangeUID  string `json:"exchangeUID,omitempty"`
 	// Until is when the entry is no longer needed.
 	Until time.Time `json:"until"`
 
@@ -58,6 +59,18 @@ func NameOfKey(id string) string { return "key." + id }
 // NameOfResource returns the name of the entry for all the tokens that a resource minted.
 func NameOfResource(uid string) string { return "resource." + uid }
 
+// NameOfSeries returns the name of the entry for one series of a TokenExchange.
+func NameOfSeries(uid, series string) string { return NameOfResource(uid) + "." + series }
+
+// NamesFor returns the names of the entries that may be about a row.
+func NamesFor(row coder.Row) []string {
+	names := []string{NameOfKey(row.ID), NameOfResource(row.Owner())}
+	if series := row.Series(); series != "" {
+		names = append(names, NameOfSeries(row.Owner(), series))
+	}
+	return names
+}
+
 func nameOf(kind string, parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return kind + "." + hex.EncodeToString(sum[:8])
@@ -73,6 +86,11 @@ func MemoryOfResource(r Resource, lastExpiry time.Time, spared []string) Memory 
 	return Memory{Name: NameOfResource(r.UID), Until: lastExpiry, Spared: spared}.Of(r)
 }
 
+// MemoryOfSeries says that every token of a series was revoked.
+func MemoryOfSeries(r Resource, series TokenEntry) Memory {
+	return Memory{Name: NameOfSeries(r.UID, series.ID), Until: series.ExpiresAt}.Of(r)
+}
+
 // MemoryOfGrantedUser says that the namespace has had a user, which a withdrawal is to offboard.
 func MemoryOfGrantedUser(u GrantedUser, deploymentID string, now time.Time) Memory {
 	return Memory{Name: nameOf("user", u.Grantor, u.Name, deploymentID), Config: u.Grantor, User: u.Name, DeploymentID: deploymentID, Until: now.Add(openEnded)}
@@ -85,7 +103,7 @@ func MemoryOfRequest(config, keyID string, done bool, now time.Time) Memory {
 
 // Of returns the entry with the resource that it is about.
 func (m Memory) Of(r Resource) Memory {
-	m.Resource, m.ResourceName = r, r.Name
+	m.Resource, m.ResourceName, m.ExchangeUID = r, r.Name, r.ExchangeUID
 	return m
 }
 
@@ -95,7 +113,8 @@ func (m Memory) IsAboutKeys() bool { return m.Config == "" }
 // IsAbout reports whether the entry says what became of a row.
 func (m Memory) IsAbout(row coder.Row) bool {
 	isOfKey := m.Name == NameOfKey(row.ID) && len(m.Hash) == hashLength && strings.HasPrefix(row.Hash, m.Hash)
-	return isOfKey || row.Owner() != "" && m.Name == NameOfResource(row.Owner())
+	isOfSeries := row.Series() != "" && m.Name == NameOfSeries(row.Owner(), row.Series())
+	return isOfKey || isOfSeries || row.Owner() != "" && m.Name == NameOfResource(row.Owner())
 }
 
 // IsRevoked reports whether any of some entries says that a row was revoked.

@@ -8,6 +8,7 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -41,7 +42,8 @@ type Record struct {
 	RevokeAt time.Time
 	// RevokedThrough is the latest revokeAt that every endpoint has confirmed.
 	RevokedThrough time.Time
-	// RetiredAt is when the overlap of a retiring resource's last token began.
+	// RetiredAt is when the overlap of a retiring resource's last token began, or when a
+	// TokenExchange moved on to another Coder deployment.
 	RetiredAt time.Time
 	// RateLimitResetsAt is when the limit on mints allows a full burst again.
 	RateLimitResetsAt time.Time
@@ -94,18 +96,26 @@ type End string
 const (
 	// Deleted is a deletion that revokes.
 	Deleted End = "Deleted"
-	// Left is a deletion under management policies without Delete.
+	// Left is a deletion under management policies without Delete. It also ends the record of
+	// a Coder deployment from which a TokenExchange has moved on.
 	Left End = "Left"
 	// Vanished is a resource that went without its finalizer having run.
 	Vanished End = "Vanished"
 )
 
-// A Resource identifies the OperatorToken that a record is for.
+// A Resource identifies the OperatorToken or the TokenExchange that a record is for.
 type Resource struct {
 	Namespace string
 	Name      string
-	UID       string
+	// UID names the record and the rows.
+	UID string
+	// ExchangeUID is the UID of a TokenExchange, and is empty for an OperatorToken. A TokenExchange follows its config to other
+	// Coder deployments, and has a record for each. So its UID is made from this one and the deployment's ID.
+	ExchangeUID string
 }
+
+// IsExchange reports whether the resource is a TokenExchange.
+func (r Resource) IsExchange() bool { return r.ExchangeUID != "" }
 
 // An Endpoint is one address of the deployment's database, with credentials for
 // it. There are several after the database has been copied, or reached under
@@ -127,6 +137,9 @@ type TokenEntry struct {
 	ID   string
 	Hash string
 	User coder.User
+	// IsSeries is set if the entry stands for a whole series of a TokenExchange, as in package coder. ID is then that
+	// of the series, there is no Hash, and ExpiresAt is zero for as long as the series can get more tokens.
+	IsSeries bool
 
 	// IssuedAt orders tokens. It equals CreatedAt, unless a clock has gone back.
 	IssuedAt  time.Time
@@ -193,6 +206,14 @@ func (r Record) Token(id string) *TokenEntry {
 		return &r.Tokens[i]
 	}
 	return nil
+}
+
+// EntryOf returns the entry that is about a row, or nil.
+func (r Record) EntryOf(row coder.Row) *TokenEntry { return r.Token(cmp.Or(row.Series(), row.ID)) }
+
+// MayBeValid reports whether some address may have the token, and it has not expired.
+func (t TokenEntry) MayBeValid(now time.Time) bool {
+	return len(t.Addresses) > 0 && (t.ExpiresAt.After(now) || t.IsSeries && t.ExpiresAt.IsZero())
 }
 
 // TokenIDs returns the IDs of the tokens.

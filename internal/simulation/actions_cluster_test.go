@@ -125,6 +125,7 @@ func (s *simulation) loseCluster(isForGood bool) {
 		k.forget()
 		k.isForgotten, k.isHeld, k.isInPod = isForGood, false, false
 	}
+	s.forgetExchangedKeys()
 	s.promises = nil
 	s.api, s.crossplane = s.newAPI(), crossplane{}
 	s.startProvider()

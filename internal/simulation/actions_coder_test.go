@@ -23,7 +23,7 @@ var coderActions = []userAction{
 		delete(db.rows, k.id)
 	})},
 	{"change a user's roles in Coder", 2, editAccount(func(s *simulation, a *coder.Account) { a.Roles = pickOne(s, roleSets) })},
-	{"suspend or activate a user", 1, editAccount(func(s *simulation, a *coder.Account) { a.Suspended = !a.Suspended && s.rand.IntN(2) == 0 })},
+	{"suspend or activate a user", 2, editAccount(func(s *simulation, a *coder.Account) { a.Suspended = !a.Suspended && s.rand.IntN(2) == 0 })},
 	{"rename a user in Coder, or undo that", 2, editAccount(func(s *simulation, a *coder.Account) {
 		a.Name = pickOne(s, []string{a.CreatedAs, "renamed-" + a.CreatedAs})
 	})},

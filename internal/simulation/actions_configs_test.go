@@ -220,6 +220,10 @@ func (s *simulation) grantsAskedFor() []v1alpha1.Grant {
 			if isLone(o) && o.Spec.ProviderConfigRef == sharedConfigRef {
 				asked = append(asked, v1alpha1.Grant{Namespaces: []string{o.Namespace}, User: s.userToGrant(o.Namespace, o.Spec.ForProvider.User)})
 			}
+		case *v1alpha1.TokenExchange:
+			if o.Spec.ProviderConfigRef == sharedConfigRef {
+				asked = append(asked, v1alpha1.Grant{Namespaces: []string{o.Namespace}, User: s.userToGrant(o.Namespace, o.Spec.User), Exchange: true})
+			}
 		case *controlplane.ControlPlane:
 			if s.usesGrant {
 				asked = append(asked, v1alpha1.Grant{Namespaces: []string{o.Namespace}, User: s.userToGrant(o.Namespace, o.Spec.OperatorAccess.Token.User)})
@@ -237,5 +241,6 @@ func (s *simulation) userToGrant(namespace string, asked v1alpha1.User) *v1alpha
 	if supplied := usersSupplied(sharedConfig(s.api), namespace, asked.Name); len(supplied) > 0 {
 		return supplied[0].DeepCopy()
 	}
+	users := append(slices.Clone(users), jobUser)
 	return users[max(0, slices.IndexFunc(users, func(u v1alpha1.User) bool { return u.Name == asked.Name }))].DeepCopy()
 }

@@ -17,7 +17,7 @@ type userAction struct {
 	do     func(*simulation) bool
 }
 
-var userActions = slices.Concat(settingsActions, resourceActions, secretActions, planeActions, consumerActions, configActions, coderActions, clusterActions, obstacleActions)
+var userActions = slices.Concat(settingsActions, resourceActions, secretActions, planeActions, consumerActions, exchangeActions, configActions, coderActions, clusterActions, obstacleActions)
 
 // asUser runs do without faults.
 func (s *simulation) asUser(do func()) { s.api.direct(do) }

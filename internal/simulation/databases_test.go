@@ -186,7 +186,7 @@ func (s *simulation) CheckUsers(_ context.Context, conn coder.Connection, deploy
 
 func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID string, m coder.NewRow) (coder.Minted, error) {
 	row := coder.Row{
-		ID: m.ID, Name: coder.RowName(m.Owner, m.ID), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt, Scopes: m.Scopes, AllowList: m.AllowList,
+		ID: m.ID, Name: m.Name(), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt, Scopes: m.Scopes, AllowList: m.AllowList,
 	}
 	err := s.transact(conn, deploymentID, func(db *server) *problem.Problem {
 		if db.account(m.User.Name) == nil {
@@ -196,12 +196,17 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 		if p := row.User.CheckMintable(m.User); p != nil {
 			return p
 		}
-		s.judgeMint(db, row)
 		s.judgeMotive("the mint of "+row.ID, m.Motive)
-		s.judgeUserOfMint(s.resources[types.UID(m.Owner)], m.User, conn.User == grantorsLogin)
-		s.noteMint(db, row, m.User, conn.User == grantorsLogin)
+		if m.Exchange != nil {
+			s.noteExchangedMint(db, row, conn, m.User)
+		} else {
+			s.judgeMint(db, row)
+			s.judgeUserOfMint(s.resources[types.UID(m.Owner)], m.User, conn.User == grantorsLogin)
+			s.noteMint(db, row, m.User, conn.User == grantorsLogin)
+		}
 		db.rows[row.ID] = row
 		s.writes++
+		s.noteRolesBeyondGrants()
 		return nil
 	})
 	return coder.Minted{Row: row}, err

@@ -9,7 +9,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 )
 
-const defaultSeeds = 250
+const defaultSeeds = 300
 
 var (
 	onlySeed  = flag.Uint64("seed", 0, "replay only the history with this seed")
@@ -61,6 +61,8 @@ func runHistory(t *testing.T, seed uint64) (log []string, covered coverage) {
 			s.createOwnConfig()
 			s.createLoneToken()
 			s.createLoneToken()
+			s.installService()
+			s.createExchange()
 			s.createSharedConfig()
 		})
 		s.faulty = true

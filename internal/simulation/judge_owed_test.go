@@ -33,6 +33,7 @@ func (s *simulation) judgeKeys() {
 			}
 		}
 	}
+	s.judgeExchanges()
 	s.judgeRenewals()
 	s.judgePodIsRestarted()
 	s.judgeBadGrantIsShown()

@@ -72,11 +72,11 @@ func (s *simulation) judgePublishedTokenWorks() {
 }
 
 // judgeNothingWasMissed is called when time has passed, and nothing has been woken.
-// It reconciles every OperatorToken and TokenPublication all the same. If that
+// It reconciles every OperatorToken, TokenPublication and TokenExchange all the same. If that
 // changes anything, the provider lacks a timer or a watch for it.
 func (s *simulation) judgeNothingWasMissed() {
 	for _, o := range all[client.Object](s.api) {
-		if kind := kindOf(o); kind != v1alpha1.OperatorTokenKind && kind != v1alpha1.TokenPublicationKind {
+		if kind := kindOf(o); kind != v1alpha1.OperatorTokenKind && kind != v1alpha1.TokenPublicationKind && kind != v1alpha1.TokenExchangeKind {
 			continue
 		}
 		w, req := s.provider.workerOf(o), reconcile.RequestFor(o.GetNamespace(), o.GetName())
@@ -116,7 +116,7 @@ func (s *simulation) judgeNothingIsLeft() {
 	for _, o := range all[client.Object](s.api) {
 		_, isSecret := o.(*corev1.Secret)
 		// The ledger may stay, and so may the Secrets that the user has orphaned.
-		isOrphaned := isSecret && o.GetNamespace() != providerNamespace && metav1.GetControllerOf(o) == nil && isLive(o)
+		isOrphaned := isSecret && o.GetNamespace() != providerNamespace && o.GetNamespace() != exchangeNamespace && metav1.GetControllerOf(o) == nil && isLive(o)
 		if kind := kindOf(o); !isOrphaned && kind != "ConfigMap" && kind != "Deployment" {
 			s.fail("%s %s/%s is left, with the finalizers %v", kind, o.GetNamespace(), o.GetName(), o.GetFinalizers())
 		}

@@ -39,7 +39,7 @@ func (s *simulation) promiseFor(token *key, why string, complete func(p *promise
 	for _, host := range hosts {
 		db := s.servers[host]
 		p := &promise{why: why, db: db, user: token.user, token: token, login: token.recordedAt[host], by: token.owner}
-		if p.login != "" && p.by != nil && db.hasValid(token.id) && complete(p, s.validKeysOf(token.user, db)) {
+		if p.login != "" && p.by != nil && !s.usersOfExchanges[p.user] && db.hasValid(token.id) && complete(p, s.validKeysOf(token.user, db)) {
 			s.promises = append(s.promises, p)
 		}
 	}

@@ -84,6 +84,11 @@ func (s *simulation) Event(about *corev1.ObjectReference, eventType, reason, mes
 	if reason == "Abandoned" {
 		s.breakPromises(func(p *promise) bool { return p.db == db || db == nil })
 	}
+	if reason == "Abandoned" && about.Kind == v1alpha1.TokenExchangeKind && db != nil {
+		for _, k := range s.keysWhere(isExchanged) {
+			delete(k.recordedAt, db.host)
+		}
+	}
 
 	for _, k := range s.keysWhere(func(k *key) bool { return strings.Contains(message, k.id) }) {
 		switch reason {
@@ -196,6 +201,9 @@ func (s *simulation) judgeListedKey(db *server, config anyConfig, k *key, listed
 		isRight = false
 	case listed.State == v1alpha1.KeyOwed:
 		isRight = s.whyWanted(db, k) == ""
+	case isExchanged(k):
+		// A replica that is behind can mint after its record has gone. Nobody learns that token.
+		isRight = listed.Exchanged && (listed.State == v1alpha1.KeyWanted || listed.State == v1alpha1.KeyUnmanaged && (len(k.recordedAt) == 0 || !k.wasHandedOut))
 	case !isToken(k):
 		isRight = listed.State == v1alpha1.KeyOther
 	case k.isUnmanagedIn(s):

@@ -29,6 +29,8 @@ func (s *simulation) whyWanted(db *server, k *key) string {
 		return ""
 	case k.kind == tokenKey:
 		return s.whyTokenIsWanted(db, k)
+	case isExchanged(k):
+		return s.whyExchangedIsWanted(k)
 	case s.isCutOffByRevokeAt(k):
 		return ""
 	case !s.hasLostItsUser(k):
@@ -101,6 +103,9 @@ func (s *simulation) whyNotReplaced(k *key) string {
 
 // isCutOffByRevokeAt reports whether a revokeAt ends a key that is not the resource's own.
 func (s *simulation) isCutOffByRevokeAt(k *key) bool {
+	if s.endedByExchanges[k.user] {
+		return true
+	}
 	for _, r := range s.resources {
 		for revokeAt := range r.revokeAts {
 			if r.cluster == s && s.mayHaveHad(r, k.user) && r.mayEndOtherKeys() && r.revokeAtCovers(revokeAt, k) && !revokeAt.Before(r.CreationTimestamp.Time) {

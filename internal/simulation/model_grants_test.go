@@ -205,6 +205,9 @@ func (s *simulation) noteRolesBeyondGrants() {
 			for id := range db.rows {
 				k := s.keys[id]
 				isStuck := db.cannotEditUsers || db.users[userID(k.user)].Name != k.user
+				if config != nil && isExchanged(k) && isStuck {
+					s.noteExchangedBeyondGrant(db, k, config)
+				}
 				if config != nil && k.mayBeGranted && isStuck && !grantsAtLeast(config, k.namespace(), db.identityOf(k.user)) {
 					k.excuseBy("its user has roles beyond the grant")
 				}

@@ -41,6 +41,13 @@ type model struct {
 	warnedOf map[string]bool
 	// guardedConfigs are the ClusterProviderConfigs that have been healthy before their deletion.
 	guardedConfigs map[types.UID]bool
+
+	// judge_exchanges_test.go keeps the rest.
+
+	exchanges map[types.UID]*exchangeHistory
+	// usersOfExchanges has each user that a TokenExchange has asked for, and endedByExchanges those whose other keys one may end.
+	usersOfExchanges, endedByExchanges map[string]bool
+	lastPermittedHost                  string
 }
 
 func newModel() model {
@@ -48,6 +55,7 @@ func newModel() model {
 		keys: map[string]*key{}, resources: map[types.UID]*resource{},
 		offboardedUntil: map[string]time.Time{}, warnedOf: map[string]bool{}, guardedConfigs: map[types.UID]bool{},
 		secrets: map[types.UID]*corev1.Secret{}, pairedURLs: map[[2]string]bool{},
+		exchanges: map[types.UID]*exchangeHistory{}, usersOfExchanges: map[string]bool{}, endedByExchanges: map[string]bool{},
 	}
 }
 
@@ -58,6 +66,7 @@ type keyKind string
 
 const (
 	tokenKey     keyKind = "token"
+	exchangedKey keyKind = "exchanged token"
 	sessionKey   keyKind = "session"
 	workspaceKey keyKind = "workspace's key"
 	personsKey   keyKind = "person's key"
@@ -77,6 +86,13 @@ type key struct {
 	lastRevoked time.Time
 	// usedAt has each use that a Coder has noted.
 	usedAt []time.Time
+
+	// issuer is the TokenExchange of an exchanged token, and terms what its spec had then, or "".
+	issuer *exchangeHistory
+	terms  string
+	// isUnderGrant is set if that was issued through the ClusterProviderConfig, and exchangeOwed says why it must end.
+	isUnderGrant bool
+	exchangeOwed string
 
 	// The rest is only for tokens.
 
@@ -240,9 +256,13 @@ func (s *simulation) noteStored(o client.Object) {
 		if k := s.keys[meta.GetExternalName(o)]; k != nil {
 			k.wasHandedOut = true
 		}
+	case *v1alpha1.TokenExchange:
+		s.noteExchange(copyOf(o))
 	case *v1alpha1.ClusterProviderConfig:
 		s.noteGrants()
+		s.noteExchangeGrants()
 	case *corev1.Secret:
+		s.notePermit(o)
 		// A record that the user has deleted is lost only when its last finalizer goes.
 		r := s.resources[types.UID(strings.TrimPrefix(o.Name, recordstore.SecretName("")))]
 		if r != nil && r.end == "" && !s.isReconciling && meta.WasDeleted(o) && len(o.Finalizers) == 0 {

@@ -73,6 +73,7 @@ func (s *simulation) policies() []policy {
 		refusing("deletions are frozen", namespace, "Secret", "delete"),
 		refusing("records are frozen", providerNamespace, "Secret", "create", "update", "delete"),
 		refusing("the ledger is frozen", providerNamespace, "ConfigMap", "create", "patch", "delete"),
+		refusing("permits are frozen", exchangeNamespace, "Secret", "create", "update", "delete"),
 		mutating("make published Secrets immutable", func(secret *corev1.Secret) { secret.Immutable = new(true) }),
 		mutating("change a key of published Secrets", func(secret *corev1.Secret) { secret.Data[v1alpha1.KeyCoderSessionToken] = []byte("x") }),
 	}

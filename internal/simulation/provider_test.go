@@ -23,6 +23,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/config"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/consumer"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/exchange"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/plane"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/publication"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token"
@@ -97,12 +98,13 @@ func (s *simulation) startProvider() {
 	api, log := reconcile.NewClient(s.api), logging.NewNopLogger()
 	keyCollector := collector.New(collector.Dependencies{
 		Cache: p.cache, API: api, Secrets: p.secrets, Poller: orderlyPoller{poller.NewManager(ctx, s)}, Database: s, Events: s,
-		Metrics: p.metrics, Log: log, Namespace: providerNamespace,
+		Metrics: p.metrics, Log: log, Namespace: providerNamespace, ExchangeNamespace: exchangeNamespace,
 	})
 	definitions := append(
 		config.Controllers(keyCollector, s.askCoder),
 		// The poll is so rare that it cannot stand in for a missing timer.
 		token.Controller(keyCollector, managed.WithManagementPolicies(), managed.WithPollInterval(1000*time.Hour)),
+		exchange.Controller(keyCollector, p.workloads),
 		publication.Controller(publication.Dependencies{Cache: p.cache, API: api, Secrets: p.secrets, Log: log}),
 		consumer.Controller(consumer.Dependencies{Cache: p.cache, API: api, Workloads: map[string]reconcile.Tracker{"Deployment": p.workloads}, Log: log}),
 		plane.Controller(plane.Dependencies{Cache: p.cache, API: api, Kind: &controlplane.ControlPlane{}}),

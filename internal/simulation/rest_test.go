@@ -95,12 +95,13 @@ func (s *simulation) isAskedForByOthers(user string) bool {
 			return true
 		}
 	}
-	return false
+	return s.usersOfExchanges[user]
 }
 
 // deleteEverything deletes the configs together with the resources, as deleting a directory of manifests does.
 func (s *simulation) deleteEverything() {
 	s.note("deleting everything")
+	s.removeService()
 	s.deletePlane()
 	for _, o := range all[client.Object](s.api) {
 		switch o := o.(type) {
@@ -108,7 +109,7 @@ func (s *simulation) deleteEverything() {
 			if isLone(o) || len(o.OwnerReferences) == 0 {
 				s.deleteToken(o)
 			}
-		case *v1alpha1.ProviderConfig, *v1alpha1.ClusterProviderConfig, *v1alpha1.TokenPublication, *v1alpha1.TokenConsumer:
+		case *v1alpha1.ProviderConfig, *v1alpha1.ClusterProviderConfig, *v1alpha1.TokenPublication, *v1alpha1.TokenConsumer, *v1alpha1.TokenExchange:
 			s.must(s.api.Delete(s.t.Context(), o))
 		}
 	}

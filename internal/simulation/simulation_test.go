@@ -21,6 +21,8 @@ import (
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/crossplane-contrib/provider-coder/internal/exchange/permit"
 )
 
 const (
@@ -86,6 +88,8 @@ type simulation struct {
 	garbageCollectedAt int
 	// backup has the cluster's objects as they once were.
 	backup *backup
+	// cachedPermit is the one that the exchange service has last seen.
+	cachedPermit permit.Permit
 }
 
 // simulate runs a test on a simulated clock. Everything in it that is random, token

@@ -13,7 +13,7 @@ metadata:
     meta.crossplane.io/readme: >-
       Gives automation a Coder API token, with no person logging in. An OperatorToken mints, renews and
       revokes a token. A TokenPublication writes it to a Secret, and a TokenConsumer rolls a workload
-      when it changes. A ProviderConfig or a ClusterProviderConfig names Coder's database.
+      when it changes. A TokenExchange gives CI jobs short tokens for their OIDC identities. A ProviderConfig or a ClusterProviderConfig names Coder's database.
       To install it, follow docs/install.md in the source, which adds the roles and runtime configs that a package cannot carry.
 spec:
   crossplane:

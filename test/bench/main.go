@@ -54,6 +54,7 @@ func main() {
 		{"beside-admission", (*bench).slowAdmission},
 		{"slow-link", (*bench).slowLink},
 		{"limited", (*bench).limitedRole},
+		{"exchange", (*bench).exchanges},
 		{"churn", (*bench).churn},
 		{"small", (*bench).smallBurst},
 		{"large", (*bench).largeBurst},

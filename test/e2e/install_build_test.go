@@ -16,8 +16,8 @@ import (
 func TestInstallBinaries(t *testing.T) {
 	t.Parallel()
 	w := harness.New(t)
-	manual := w.ReadFile("docs/install.md")
-	for _, name := range []string{"provider", "function"} {
+	manual := w.ReadFile("docs/install.md") + w.ReadFile("docs/exchange.md")
+	for _, name := range []string{"provider", "function", "exchange"} {
 		binary := harness.Path(filepath.Join("_output/sandbox/bin", runtime.GOARCH, name))
 		version, err := w.Run("", binary, "--version")
 		w.Must(errors.Join(err, harness.Equal(name+" --version", version, "v0.0.1\n")))
@@ -29,7 +29,7 @@ func TestInstallBinaries(t *testing.T) {
 		w.Must(harness.Expect(len(settings) > 5, "cannot find the flags in:\n%s", help))
 		for _, s := range settings {
 			if setting := s[1] + s[2]; setting != "--help" && !strings.Contains(manual, "`"+setting+"`") {
-				t.Errorf("docs/install.md lacks %s of the %s", setting, name)
+				t.Errorf("the manual lacks %s of the %s", setting, name)
 			}
 		}
 	}

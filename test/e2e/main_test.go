@@ -23,6 +23,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
@@ -85,19 +86,33 @@ func (l *leakSearch) follow(ctx context.Context) error {
 		harness.Follow(ctx, &v1alpha1.OperatorTokenList{}, l.see), harness.Follow(ctx, &v1alpha1.TokenConsumerList{}, l.see),
 		harness.Follow(ctx, &v1alpha1.ProviderConfigList{}, l.see), harness.Follow(ctx, &v1alpha1.ClusterProviderConfigList{}, l.see),
 		harness.Follow(ctx, &controlplane.ControlPlaneList{}, l.see), harness.Follow(ctx, &appsv1.DeploymentList{}, l.see),
-		harness.Follow(ctx, &v1alpha1.TokenPublicationList{}, l.see))
+		harness.Follow(ctx, &v1alpha1.TokenPublicationList{}, l.see), harness.Follow(ctx, &v1alpha1.TokenExchangeList{}, l.see))
 	go func() {
 		for tick := time.Tick(5 * time.Second); ctx.Err() == nil; <-tick {
-			// The provider may be restarting.
-			series, _ := harness.Scrape("PROVIDER")
-			l.mu.Lock()
-			for name := range series {
-				l.texts[name] = "metrics"
-			}
-			l.mu.Unlock()
+			l.scrape(ctx)
 		}
 	}()
 	return err
+}
+
+// scrape ignores errors, since any of the programs may be restarting.
+func (l *leakSearch) scrape(ctx context.Context) {
+	addresses := []string{harness.Getenv("PROVIDER_METRICS_URL")}
+	var replicas corev1.PodList
+	_ = harness.Kube().List(ctx, &replicas, client.InNamespace(harness.ExchangeNamespace))
+	for _, pod := range replicas.Items {
+		if pod.Status.PodIP != "" {
+			addresses = append(addresses, harness.URLOfReplica(pod, 8080)+"/metrics")
+		}
+	}
+	for _, address := range addresses {
+		series, _ := harness.ScrapeAt(address)
+		l.mu.Lock()
+		for name := range series {
+			l.texts[name] = "metrics"
+		}
+		l.mu.Unlock()
+	}
 }
 
 func (l *leakSearch) see(_ watch.EventType, o client.Object) {
@@ -117,8 +132,7 @@ func (l *leakSearch) see(_ watch.EventType, o client.Object) {
 
 func (l *leakSearch) collect(s *corev1.Secret) {
 	if key, ok := secrets.Key(s); ok {
-		l.tokens[string(key.Reveal()[len(key.ID())+1:])] = true
-		l.tokens[base64.StdEncoding.EncodeToString(key.Reveal())[16:16+needleLength]] = true
+		l.collectKey(key)
 	}
 	for key, value := range s.Data {
 		found := passwordInURL.FindStringSubmatch(string(value))
@@ -133,7 +147,21 @@ func (l *leakSearch) collect(s *corev1.Secret) {
 	}
 }
 
-// addPassword is for one that is in no Secret.
+func (l *leakSearch) collectKey(key coder.Key) {
+	l.tokens[string(key.Reveal()[len(key.ID())+1:])] = true
+	l.tokens[base64.StdEncoding.EncodeToString(key.Reveal())[16:16+needleLength]] = true
+}
+
+// addToken is for one that is in no Secret. It ignores any other text.
+func (l *leakSearch) addToken(token string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if key, ok := coder.ParseKey([]byte(token)); ok {
+		l.collectKey(key)
+	}
+}
+
+// addPassword is for one that is in no Secret, and for the signature of an identity token.
 func (l *leakSearch) addPassword(password string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -143,7 +171,7 @@ func (l *leakSearch) addPassword(password string) {
 func (l *leakSearch) search() (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, name := range []string{"PROVIDER_LOG", "FUNCTION_LOG", "CROSSPLANE_LOG"} {
+	for _, name := range []string{"PROVIDER_LOG", "FUNCTION_LOG", "EXCHANGE_LOG", "CROSSPLANE_LOG"} {
 		log, readErr := os.ReadFile(harness.Getenv(name))
 		if readErr != nil {
 			return readErr
@@ -155,7 +183,7 @@ func (l *leakSearch) search() (err error) {
 	}
 	for text, where := range l.texts {
 		for password := range l.passwords {
-			err = errors.Join(err, harness.Expect(!strings.Contains(text, password), "a database password is in %s", where))
+			err = errors.Join(err, harness.Expect(!strings.Contains(text, password), "a database password or an identity token is in %s", where))
 		}
 		for _, word := range longWord.FindAllString(text, -1) {
 			for i := range len(word) - needleLength + 1 {

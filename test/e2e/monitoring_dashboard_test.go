@@ -17,13 +17,15 @@ import (
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
-// startPrometheus returns the URL of a real Prometheus that scrapes the provider as the PodMonitor does, but more often.
+// startPrometheus returns the URL of a real Prometheus that scrapes the provider and one replica of the exchange service as the PodMonitors do, but more often.
 func startPrometheus(w *harness.World) string {
 	w.Helper()
 	target, err := url.Parse(harness.Getenv("PROVIDER_METRICS_URL"))
 	w.Must(err)
 	dir, address := w.TempDir(), harness.FreeAddress()
-	settings := fmt.Sprintf("scrape_configs: [{job_name: provider, scrape_interval: 2s, honor_labels: true, static_configs: [{targets: [%q]}]}]", target.Host)
+	listIssuers(w)
+	replica := strings.TrimPrefix(harness.URLOfReplica(w.ExchangePods()[0], 8080), "http://")
+	settings := fmt.Sprintf("scrape_configs: [{job_name: provider, scrape_interval: 2s, honor_labels: true, static_configs: [{targets: [%q, %q]}]}]", target.Host, replica)
 	w.Must(os.WriteFile(filepath.Join(dir, "prometheus.yaml"), []byte(settings), 0o600))
 	// It must end before its folder is removed.
 	w.Cleanup(w.Start(exec.Command("prometheus",
@@ -80,6 +82,7 @@ func TestEveryPanelOfTheDashboardShowsItsData(t *testing.T) {
 		"Keys by state":        "map[state:Wanted] 2",
 		"Mints by cause":       "map[cause:RotateAt]",
 		"Revocations by cause": "map[cause:Replaced]",
+		"Exchanges by result":  "map[result:Unavailable]",
 		"Holds":                "name:token",
 		"Databases":            "name:broken namespace:" + w.Namespace + "] 0",
 		"Problems":             "name:broken namespace:" + w.Namespace + " reason:DatabaseNotFound",

@@ -147,7 +147,11 @@ func (w *World) NothingLeft() error {
 	var consumers v1alpha1.TokenConsumerList
 	w.List(&planes)
 	w.List(&consumers)
-	err := errors.Join(
+	var exchanges v1alpha1.TokenExchangeList
+	if err := Kube().List(w.Context(), &exchanges, client.InNamespace(w.Namespace)); !isMissingKind(err) {
+		w.Must(err)
+	}
+	err := errors.Join(Equal("TokenExchanges", len(exchanges.Items), 0),
 		Equal("ControlPlanes", len(planes.Items), 0), Equal("TokenConsumers", len(consumers.Items), 0), Equal("TokenPublications", len(w.Publications()), 0))
 	if err != nil {
 		return err
@@ -227,5 +231,7 @@ func (w *World) Apply(manifests string) error {
 
 func (w *World) dump() {
 	out, err := w.Run("", "kubectl", "--namespace", w.Namespace, "get", "--output", "wide", "controlplanes,providerconfigs,operatortokens,tokenpublications,tokenconsumers,secrets,events")
-	w.Logf("namespace %s (%v):\n%s", w.Namespace, err, out)
+	// An earlier release lacks this kind.
+	exchanges, _ := w.Run("", "kubectl", "--namespace", w.Namespace, "get", "--output", "wide", "tokenexchanges")
+	w.Logf("namespace %s (%v):\n%s%s", w.Namespace, err, out, exchanges)
 }

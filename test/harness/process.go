@@ -89,8 +89,11 @@ func Kill(ctx context.Context, which string) error {
 type Metrics map[string]float64
 
 // Scrape reads the metrics of "PROVIDER" or "CROSSPLANE".
-func Scrape(which string) (Metrics, error) {
-	resp, err := http.Get(Getenv(which + "_METRICS_URL"))
+func Scrape(which string) (Metrics, error) { return ScrapeAt(Getenv(which + "_METRICS_URL")) }
+
+// ScrapeAt reads the metrics at a URL.
+func ScrapeAt(address string) (Metrics, error) {
+	resp, err := http.Get(address)
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -115,10 +117,13 @@ func (w *World) end() {
 	}
 	// Deleting the namespace itself would cost the API server more than most tests do.
 	for _, kind := range []client.Object{
-		&controlplane.ControlPlane{}, &v1alpha1.OperatorToken{}, &v1alpha1.TokenPublication{}, &v1alpha1.TokenConsumer{},
+		&controlplane.ControlPlane{}, &v1alpha1.OperatorToken{}, &v1alpha1.TokenPublication{}, &v1alpha1.TokenConsumer{}, &v1alpha1.TokenExchange{},
 		&v1alpha1.ProviderConfig{}, &appsv1.Deployment{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{},
 	} {
-		w.Must(Kube().DeleteAllOf(w.Context(), kind, client.InNamespace(w.Namespace)))
+		// An earlier release lacks some of the kinds.
+		if err := Kube().DeleteAllOf(w.Context(), kind, client.InNamespace(w.Namespace)); !isMissingKind(err) {
+			w.Must(err)
+		}
 	}
 	if w.Failed() {
 		return
@@ -130,6 +135,8 @@ func (w *World) end() {
 	}()
 	w.Eventually("deleting the resources leaves nothing", w.NothingLeft)
 }
+
+func isMissingKind(err error) bool { return apimeta.IsNoMatchError(err) || kerrors.IsNotFound(err) }
 
 // Must fails the test at once on an error.
 func (w *World) Must(err error) {

@@ -116,7 +116,7 @@ func (s *site) checkBinaries(platforms string) {
 	s.Helper()
 	machines := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
 	for architecture := range strings.SplitSeq(platforms, ",") {
-		for _, kind := range []string{"provider", "function"} {
+		for _, kind := range []string{"provider", "function", "exchange"} {
 			binary, err := elf.Open(s.path(filepath.Join("_output/bin", architecture, kind)))
 			s.Must(err)
 			s.Must(errors.Join(harness.Equal("machine of the "+kind, binary.Machine, machines[architecture]), binary.Close()))

@@ -62,7 +62,7 @@ func (s *site) install() {
 		}
 		return harness.Equal("revisions", revisions, want.String())
 	})
-	s.Eventually("our kinds are served", func() error { return harness.Equal("kinds", len(ourKinds(s.World)), 6) })
+	s.Eventually("our kinds are served", func() error { return harness.Equal("kinds", len(ourKinds(s.World)), 7) })
 }
 
 func ourKinds(w *harness.World) []string {

@@ -41,7 +41,8 @@ func (s *site) awaitRemoval(dir string) {
 	left, err := s.Run("", "kubectl", "get", "--kustomize", filepath.Join(dir, "_output/upgrade"), "--ignore-not-found", "--output", "name")
 	lease := s.Kubectl("--namespace", harness.ProviderNamespace, "get", "lease/provider-coder", "--ignore-not-found", "--output", "name")
 	ledger := s.Kubectl("--namespace", harness.ProviderNamespace, "get", "configmaps", "--selector", v1alpha1.LabelRole+"="+v1alpha1.RoleLedger, "--output", "name")
-	s.Must(errors.Join(err, harness.Equal("objects of the install", left, ""), harness.Equal("the Lease", lease, ""), harness.Equal("the ledger", ledger, "")))
+	service := s.Kubectl("get", "namespace", harness.ExchangeNamespace, "--ignore-not-found", "--output", "name")
+	s.Must(errors.Join(err, harness.Equal("objects of the install", left+service, ""), harness.Equal("the Lease", lease, ""), harness.Equal("the ledger", ledger, "")))
 }
 
 // uninstallWhileInUse follows the whole runbook in a cluster with tokens. One has started a workspace,
@@ -62,10 +63,12 @@ func (s *site) uninstallWhileInUse(dir string) {
 	granted := s.AwaitToken(s.Token("granted", withoutDelete(grantedUser), harness.Using(grantor)), "")
 	token, planeToken := s.AwaitToken(s.Token("ci"), ""), s.AwaitPlane(plane, db, "")
 	s.startWorkspace(db, token)
+	job := v1alpha1.Trust{OIDC: &v1alpha1.OIDCTrust{Issuer: harness.ClusterIssuer, Subject: "job"}}
+	s.AwaitExchange(s.Exchange("jobs", job, func(e *v1alpha1.TokenExchange) { e.Spec.User.Name += "-job" }), "Available")
 
 	r := openUninstalling(s.World)
 	r.PasteAndFail(removePackages, "Delete these first")
-	s.Must(harness.Equal("kinds after a failed step", len(ourKinds(s.World)), 6))
+	s.Must(harness.Equal("kinds after a failed step", len(ourKinds(s.World)), 7))
 	r.Paste(deleteResources)
 	keys := harness.Value[int](db, `SELECT count(*) FROM api_keys k JOIN users u ON u.id = k.user_id WHERE u.username = $1`, s.User())
 	s.Must(errors.Join(db.Refuses(token), db.Refuses(planeToken), harness.Equal("keys of the user", keys, 0)))

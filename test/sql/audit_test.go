@@ -61,6 +61,8 @@ func TestWorkGoesOnWithoutAuditEntries(t *testing.T) {
 		"NoPrivilege": {`REVOKE INSERT ON audit_logs FROM LOGIN`, `GRANT INSERT ON audit_logs TO LOGIN`, "lacks INSERT ON audit_logs"},
 		"NoTable":     {`ALTER TABLE audit_logs RENAME TO away`, `ALTER TABLE away RENAME TO audit_logs`, "lacks INSERT ON audit_logs"},
 		"ANewColumn":  {`ALTER TABLE audit_logs ADD later text NOT NULL`, `ALTER TABLE audit_logs DROP later`, `"later"`},
+		"ADeferredTrigger": {`CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''not today''; END';
+			CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON audit_logs INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse()`, `DROP TRIGGER at_commit ON audit_logs`, "not today"},
 		"RowSecurity": {`ALTER TABLE audit_logs ENABLE ROW LEVEL SECURITY`, `ALTER TABLE audit_logs DISABLE ROW LEVEL SECURITY`, "row-level security"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -119,6 +119,11 @@ type Grant struct {
 	// shortened to this. Existing tokens keep their expiry.
 	// +optional
 	MaxDuration Duration `json:"maxDuration,omitempty"`
+
+	// If true, these namespaces may also have TokenExchanges, and so choose which jobs outside
+	// the cluster get tokens. Taking it away revokes the tokens that those have issued.
+	// +optional
+	Exchange bool `json:"exchange,omitempty"`
 }
 
 // ClusterProviderConfigList is a list of ClusterProviderConfigs.

@@ -31,7 +31,7 @@ const (
 
 // KeyCounts count valid keys by their state.
 type KeyCounts struct {
-	// Tokens that a resource has as current, in their overlap or held.
+	// Tokens that a resource has as current, in their overlap or held, and those of TokenExchanges.
 	Wanted int64 `json:"wanted"`
 	// Tokens whose resource is paused, only observes, or was deleted without Delete.
 	Kept int64 `json:"kept"`
@@ -63,7 +63,11 @@ type Key struct {
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 	// When the key was last used. Coder updates this at most once an hour.
 	LastUsedAt *metav1.Time `json:"lastUsedAt,omitempty"`
-	// The OperatorToken that had the key, as namespace/name. A ProviderConfig names only
+	// The resource that had the key, as namespace/name. A ProviderConfig names only
 	// those of its own namespace.
 	Resource string `json:"resource,omitempty"`
+	// True if a TokenExchange issued the key. Otherwise its resource is an OperatorToken.
+	Exchanged bool `json:"exchanged,omitempty"`
+	// The name that the provider gave the user, if someone has renamed it in Coder.
+	RenamedFrom string `json:"renamedFrom,omitempty"`
 }

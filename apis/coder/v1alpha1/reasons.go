@@ -2,7 +2,7 @@ package v1alpha1
 
 import xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 
-// TypeHealthy is false on an OperatorToken, a TokenPublication or a ControlPlane while
+// TypeHealthy is false on an OperatorToken, a TokenExchange, a TokenPublication or a ControlPlane while
 // something blocks a mint, a revocation or the writing of a Secret, even if the
 // published token still works. On a config, it is about the keys that no resource shows.
 const TypeHealthy xpv2.ConditionType = "Healthy"
@@ -75,6 +75,13 @@ const (
 // Reasons that only a TokenPublication gives.
 const (
 	ReasonOperatorTokenNotFound xpv2.ConditionReason = "OperatorTokenNotFound"
+)
+
+// Reasons that only a TokenExchange gives.
+const (
+	ReasonNotServed     xpv2.ConditionReason = "NotServed"
+	ReasonUnknownIssuer xpv2.ConditionReason = "UnknownIssuer"
+	ReasonTooManyTokens xpv2.ConditionReason = "TooManyTokens"
 )
 
 // Reasons why a TokenConsumer is not ready.

@@ -16,6 +16,7 @@ const (
 	ProviderConfigKind        = "ProviderConfig"
 	ClusterProviderConfigKind = "ClusterProviderConfig"
 	TokenConsumerKind         = "TokenConsumer"
+	TokenExchangeKind         = "TokenExchange"
 	TokenPublicationKind      = "TokenPublication"
 )
 
@@ -29,6 +30,7 @@ func AddToScheme(s *runtime.Scheme) error {
 		&ProviderConfig{}, &ProviderConfigList{},
 		&ClusterProviderConfig{}, &ClusterProviderConfigList{},
 		&TokenConsumer{}, &TokenConsumerList{},
+		&TokenExchange{}, &TokenExchangeList{},
 		&TokenPublication{}, &TokenPublicationList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)

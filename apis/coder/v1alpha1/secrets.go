@@ -15,7 +15,7 @@ const (
 	// LabelTokenID is the ID of the token in a Secret. Any Secret that has it
 	// holds that token.
 	LabelTokenID = "coder.crossplane.io/token-id"
-	// LabelRole says what a Secret is for: RoleToken, RolePublished or RoleRecord.
+	// LabelRole says what a Secret is for: RoleToken, RolePublished, RoleRecord or RolePermit.
 	LabelRole = "coder.crossplane.io/role"
 	// LabelControlPlane is on everything that belongs to one ControlPlane.
 	LabelControlPlane = "coder.crossplane.io/control-plane"
@@ -29,6 +29,8 @@ const (
 	RolePublished = "published"
 	// RoleRecord is a revocation record, in the provider's namespace.
 	RoleRecord = "record"
+	// RolePermit lets the exchange service issue the tokens of one TokenExchange. It is in the service's namespace.
+	RolePermit = "permit"
 	// RoleLedger is on the ConfigMaps in the provider's namespace that remember revoked keys.
 	RoleLedger = "ledger"
 )

@@ -49,7 +49,7 @@ data:
     end
 
     local function isPaused()
-      if obj.kind == "ProviderConfig" or obj.kind == "ClusterProviderConfig" then
+      if obj.kind == "ProviderConfig" or obj.kind == "ClusterProviderConfig" or obj.kind == "TokenExchange" then
         return false
       end
       local policies = obj.spec.managementPolicies
@@ -127,4 +127,5 @@ data:
   resource.customizations.health.coder.m.crossplane.io_OperatorToken: *check
   resource.customizations.health.coder.m.crossplane.io_ProviderConfig: *check
   resource.customizations.health.coder.m.crossplane.io_TokenConsumer: *check
+  resource.customizations.health.coder.m.crossplane.io_TokenExchange: *check
   resource.customizations.health.coder.m.crossplane.io_TokenPublication: *check

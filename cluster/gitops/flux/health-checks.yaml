@@ -20,6 +20,12 @@ spec:
       status.conditions.exists(c, c.type == 'Ready' && c.status == 'True' && c.observedGeneration == metadata.generation) &&
       !status.conditions.exists(c, c.type == 'Healthy' && c.status == 'False')
   - apiVersion: coder.m.crossplane.io/v1alpha1
+    kind: TokenExchange
+    current: >-
+      !has(metadata.deletionTimestamp) && has(status.conditions) &&
+      status.conditions.exists(c, c.type == 'Ready' && c.status == 'True' && c.observedGeneration == metadata.generation) &&
+      !status.conditions.exists(c, c.type == 'Healthy' && c.status == 'False')
+  - apiVersion: coder.m.crossplane.io/v1alpha1
     kind: TokenPublication
     current: >-
       !has(metadata.deletionTimestamp) && has(status.conditions) &&

@@ -35,7 +35,7 @@ type container struct {
 	current state
 }
 
-// kind is provider or function, after the binary.
+// kind is provider, function or exchange, after the binary.
 func (c *container) kind() string {
 	return filepath.Base(c.args[0])
 }

@@ -4,6 +4,7 @@ package kubelet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -38,11 +39,13 @@ type Config struct {
 	APIServerPort string
 	// ProviderMetrics is an address that leads to the metrics of whichever provider pod is in charge.
 	ProviderMetrics string
+	// Exchange is an address that stands in for the exchange service's Service.
+	Exchange string
 	// HostsFile is every pod's /etc/hosts. It must be on the file system of Dir.
 	HostsFile string
 	// Dir gets the pods' files and process IDs.
 	Dir string
-	// LogDir gets provider.log and function.log.
+	// LogDir gets a log for each program, such as provider.log.
 	LogDir string
 	// Env has NAME=value pairs for pods that do not set them.
 	Env []string
@@ -78,7 +81,7 @@ func Start(ctx context.Context, client kubernetes.Interface, config Config) erro
 	if err := os.MkdirAll(k.Dir, 0o755); err != nil {
 		return fmt.Errorf("cannot create the folder for pods: %w", err)
 	}
-	if err := k.exposeProviderMetrics(ctx); err != nil {
+	if err := errors.Join(k.exposeProviderMetrics(ctx), k.exposeExchange(ctx)); err != nil {
 		return err
 	}
 	// Go caches the hosts file for five seconds, so a name that came with its pod could be missed.

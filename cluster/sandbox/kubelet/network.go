@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,7 +20,8 @@ import (
 const (
 	metricsPort = 8080
 	healthPort  = 8081
-	grpcPort    = 9443
+	// mainPort is that of a function, and of the exchange service.
+	mainPort = 9443
 
 	// Each pod has a loopback address of its own, but Crossplane's RBAC manager takes 8080 on all of them.
 	portShift = 10000
@@ -67,15 +70,32 @@ func (k *kubelet) exposeFunction(ctx context.Context, host string) error {
 	if err := errors.Join(err, hosts.Close()); err != nil {
 		return fmt.Errorf("cannot add %s to the hosts file: %w", host, err)
 	}
-	return k.forward(ctx, net.JoinHostPort(ip, strconv.Itoa(grpcPort)), grpcPort, func(c *container) bool { return functionHost(c.pod) == host })
+	return k.forward(ctx, net.JoinHostPort(ip, strconv.Itoa(mainPort)), mainPort, func() *container {
+		return k.oldest(func(c *container) bool { return functionHost(c.pod) == host })
+	})
 }
 
 func (k *kubelet) exposeProviderMetrics(ctx context.Context) error {
-	return k.forward(ctx, k.ProviderMetrics, metricsPort, func(c *container) bool { return c.kind() == "provider" })
+	return k.forward(ctx, k.ProviderMetrics, metricsPort, func() *container {
+		return k.oldest(func(c *container) bool { return c.kind() == "provider" })
+	})
 }
 
-// forward passes connections on to the oldest container that matches.
-func (k *kubelet) forward(ctx context.Context, address string, port int, match func(*container) bool) error {
+// exposeExchange spreads connections over the replicas that are ready, as a Service does.
+func (k *kubelet) exposeExchange(ctx context.Context) error {
+	return k.forward(ctx, k.Exchange, mainPort, func() *container {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		ready := slices.DeleteFunc(slices.Clone(k.containers), func(c *container) bool { return c.kind() != "exchange" || !c.state().ready })
+		if len(ready) == 0 {
+			return nil
+		}
+		return ready[rand.IntN(len(ready))]
+	})
+}
+
+// forward passes each connection on to the container that pick returns, which is nil if there is none yet.
+func (k *kubelet) forward(ctx context.Context, address string, port int, pick func() *container) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("cannot listen on %s: %w", address, err)
@@ -87,18 +107,18 @@ func (k *kubelet) forward(ctx context.Context, address string, port int, match f
 				k.Log.Printf("cannot accept connections on %s: %v", address, err)
 				return
 			}
-			go k.connect(ctx, client, port, match)
+			go k.connect(ctx, client, port, pick)
 		}
 	}()
 	return nil
 }
 
 // connect waits out a restart, which spares the client its own, longer, back-off.
-func (k *kubelet) connect(ctx context.Context, client net.Conn, port int, match func(*container) bool) {
+func (k *kubelet) connect(ctx context.Context, client net.Conn, port int, pick func() *container) {
 	defer client.Close()
 	var server net.Conn
 	if err := wait.PollUntilContextTimeout(ctx, pollInterval, podTimeout, true, func(context.Context) (bool, error) {
-		if c := k.oldest(match); c != nil {
+		if c := pick(); c != nil {
 			server, _ = net.Dial("tcp", c.address(port)) // It is refused until the process listens.
 		}
 		return server != nil, nil

@@ -67,7 +67,7 @@ func (k *kubelet) environment(c *container, image v1.Config) (map[string]string,
 	}
 	env["METRICS_BIND_ADDRESS"] = c.address(metricsPort)
 	env["HEALTH_PROBE_BIND_ADDRESS"] = c.address(healthPort)
-	env["ADDRESS"] = c.address(grpcPort)
+	env["ADDRESS"] = c.address(mainPort)
 	return env, nil
 }
 

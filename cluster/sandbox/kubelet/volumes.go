@@ -11,7 +11,9 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // Volumes are written once, so a token has to outlast any sandbox.
@@ -40,7 +42,7 @@ func (k *kubelet) writeVolume(ctx context.Context, pod *corev1.Pod, volume corev
 		sources = volume.Projected.Sources
 	case volume.Secret != nil:
 		sources = []corev1.VolumeProjection{{Secret: &corev1.SecretProjection{
-			LocalObjectReference: corev1.LocalObjectReference{Name: volume.Secret.SecretName}, Items: volume.Secret.Items,
+			LocalObjectReference: corev1.LocalObjectReference{Name: volume.Secret.SecretName}, Items: volume.Secret.Items, Optional: volume.Secret.Optional,
 		}}}
 	case volume.ConfigMap != nil:
 		sources = []corev1.VolumeProjection{{ConfigMap: &corev1.ConfigMapProjection{
@@ -68,6 +70,9 @@ func (k *kubelet) project(ctx context.Context, pod *corev1.Pod, source corev1.Vo
 	switch {
 	case source.Secret != nil:
 		secret, err := k.client.CoreV1().Secrets(pod.Namespace).Get(ctx, source.Secret.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) && ptr.Deref(source.Secret.Optional, false) {
+			return content, nil
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -55,10 +55,20 @@ type auditDetails struct {
 	Cause    string    `json:"cause"`
 	KeyID    string    `json:"key_id,omitempty"`
 	LastUsed time.Time `json:"last_used,omitzero"`
+
+	auditCaller
+}
+
+type auditCaller struct {
+	Issuer     string `json:"issuer,omitempty"`
+	Subject    string `json:"subject,omitempty"`
+	Repository string `json:"repository,omitempty"`
+	Ref        string `json:"ref,omitempty"`
+	Run        string `json:"run,omitempty"`
 }
 
 func detailsOf(motive coder.Motive) auditDetails {
-	return auditDetails{Actor: ApplicationName, Resource: motive.Resource, Cause: motive.Cause}
+	return auditDetails{Actor: ApplicationName, Resource: motive.Resource, Cause: motive.Cause, auditCaller: auditCaller(motive.Caller)}
 }
 
 func entryForKey(row coder.Row, motive coder.Motive) auditEntry {
@@ -127,7 +137,7 @@ SELECT gen_random_uuid(), clock_timestamp(), user_id, '00000000-0000-0000-0000-0
        action, diff, status_code, additional_fields, $2::uuid, ''
 FROM jsonb_populate_recordset(NULL::audit_logs, $1::jsonb)`
 
-// writeAuditEntries is the last step of a transaction. A policy, a trigger or a later Coder's new
+// writeAuditEntries is the last step of a transaction. A policy, a trigger, a lock or a later Coder's new
 // column can refuse the entries. The savepoint then keeps the rest of the work.
 func (c *Client) writeAuditEntries(ctx context.Context, t *tx, conn coder.Connection) error {
 	if len(t.auditEntries) == 0 || !t.mayAudit {
@@ -139,7 +149,10 @@ func (c *Client) writeAuditEntries(ctx context.Context, t *tx, conn coder.Connec
 	}
 	batch := &pgx.Batch{}
 	batch.Queue(`SAVEPOINT audit`)
+	batch.Queue(`SET LOCAL lock_timeout = '250ms'`)
 	batch.Queue(insertAuditSQL, string(entries), uuid.NewString())
+	// A deferred check would otherwise fail at the commit, which the savepoint does not cover.
+	batch.Queue(`SET CONSTRAINTS ALL IMMEDIATE`)
 	err = t.SendBatch(ctx, batch).Close()
 	if refusal, isRefused := errors.AsType[*pgconn.PgError](err); isRefused {
 		c.auditRefusals.Store(conn.Key(), fmt.Sprintf("the database refused the last one: %s", quote(refusal, conn)))

@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"net"
+	"os"
 	"strings"
 	"time"
 
@@ -31,11 +32,22 @@ const (
 
 // pgx makes configs only by parsing, and takes each missing setting from the
 // environment or the home folder. This string has every setting that could fail
-// or name a file. Only PGSERVICE cannot be overridden, so the provider unsets it
-// when it starts.
+// or name a file. Only PGSERVICE cannot be overridden: see UnsetVariables.
 const blankConfig = `host=unset port=1 user=unset password=unset connect_timeout=0 target_session_attrs=any
 sslmode=disable sslcertmode=allow sslrootcert='' sslcert='' sslkey='' sslnegotiation=postgres
 channel_binding=prefer require_auth='' min_protocol_version=3.0 max_protocol_version=3.0`
+
+// UnsetVariables must be called when a program starts. pgx reads PG* variables, but a connection
+// must be only what its Secret says.
+func UnsetVariables() error {
+	var errs []error
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PG") {
+			errs = append(errs, os.Unsetenv(name))
+		}
+	}
+	return errors.Join(errs...)
+}
 
 // timeForLogin returns how long one login may take.
 func timeForLogin(conn coder.Connection) time.Duration {

@@ -2,6 +2,7 @@ package coderdb
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -13,16 +14,22 @@ import (
 func (c *Client) Mint(ctx context.Context, conn coder.Connection, deploymentID string, m coder.NewRow) (coder.Minted, error) {
 	var lacksSSHKey bool
 	row := coder.Row{
-		ID: m.ID, Name: coder.RowName(m.Owner, m.ID), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt,
+		ID: m.ID, Name: m.Name(), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt,
 		Scopes: coder.SortedSet(m.Scopes), AllowList: coder.SortedSet(m.AllowList),
 	}
 	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) (err error) {
 		if row.User, lacksSSHKey, err = t.ensureUser(ctx, lockOwner(m.Owner), m); err != nil {
 			return err
 		}
+		batch := &pgx.Batch{}
+		if m.Exchange != nil {
+			// The service has not asked the database for its time, as the provider does before it mints.
+			row.CreatedAt, row.ExpiresAt = m.CreatedAt.Add(t.skew).Truncate(time.Microsecond), m.ExpiresAt.Add(t.skew).Truncate(time.Microsecond)
+			queueExchangeChecks(batch, m, row)
+		}
 		t.auditEntries = append(t.auditEntries, entryForMint(row, m.Motive))
-		_, err = t.Exec(ctx, insertKeySQL, row.ID, row.Hash, row.User.ID, row.Name, row.CreatedAt, row.ExpiresAt, row.Scopes, row.AllowList)
-		return err
+		batch.Queue(insertKeySQL, row.ID, row.Hash, row.User.ID, row.Name, row.CreatedAt, row.ExpiresAt, row.Scopes, row.AllowList)
+		return t.SendBatch(ctx, batch).Close()
 	})
 	return coder.Minted{Row: row, LacksSSHKey: lacksSSHKey}, err
 }

@@ -38,8 +38,8 @@ func (c *Client) Revoke(ctx context.Context, conn coder.Connection, deploymentID
 		for _, row := range revoked.Rows {
 			t.auditEntries = append(t.auditEntries, entryForRevocation(row, r.MotiveOf(row)))
 		}
-		if r.Query.KeysOf == "" {
-			return nil
+		if err := t.forgetSpentIdentities(ctx, revoked.Rows); err != nil || r.Query.KeysOf == "" {
+			return err
 		}
 		after, err := t.list(ctx, &pgx.Batch{}, coder.Query{}, withCounts)
 		revoked.Account = after.AccountCreatedAs(r.Query.KeysOf)

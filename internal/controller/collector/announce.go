@@ -21,6 +21,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
 
 // An Announcer records what happens to keys and users in events, and counts it in metrics.
@@ -64,7 +65,7 @@ type subject struct {
 
 func about(r record.Resource) *corev1.ObjectReference {
 	return &corev1.ObjectReference{
-		APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.OperatorTokenKind, Namespace: r.Namespace, Name: r.Name, UID: types.UID(r.UID),
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: recordstore.KindOf(r), Namespace: r.Namespace, Name: r.Name, UID: types.UID(objectUID(r)),
 	}
 }
 
@@ -126,9 +127,33 @@ func describeLastUse(row coder.Row) string {
 	return "last use: " + row.LastUsedAt.Format(time.RFC3339)
 }
 
-func (a Announcer) revokedToken(ref *corev1.ObjectReference, row coder.Row, at coder.Connection, cause record.Cause) {
-	a.metrics.Revoked(string(cause))
-	a.note(ref, "Revoked", "revoked token %s at %s, %s (%s)", row.ID, at, describeLastUse(row), cause)
+// revokedTokens gives each token an event. A TokenExchange has too many for that, so its tokens share
+// events, and those that have only expired get none. why returns whom a token's event is about, and its cause.
+func (a Announcer) revokedTokens(rows []coder.Row, at coder.Connection, why func(coder.Row) (*corev1.ObjectReference, record.Cause)) {
+	type group struct {
+		ref   corev1.ObjectReference
+		cause record.Cause
+	}
+	var groups []group
+	exchanged := map[group][]coder.Row{}
+	for _, row := range rows {
+		ref, cause := why(row)
+		switch g := (group{*ref, cause}); {
+		case row.Series() == "":
+			a.metrics.Revoked(string(cause))
+			a.note(ref, "Revoked", "revoked token %s at %s, %s (%s)", row.ID, at, describeLastUse(row), cause)
+		case cause == record.CauseExpired:
+			a.metrics.Revoked(string(cause))
+		default:
+			if exchanged[g] == nil {
+				groups = append(groups, g)
+			}
+			exchanged[g] = append(exchanged[g], row)
+		}
+	}
+	for _, g := range groups {
+		a.revokedKeys(&g.ref, "exchanged tokens", exchanged[g], at, g.cause)
+	}
 }
 
 func (a Announcer) revokedKeys(ref *corev1.ObjectReference, what string, rows []coder.Row, at coder.Connection, cause record.Cause) {
@@ -150,7 +175,7 @@ func (a Announcer) swept(ref *corev1.ObjectReference, s keys.Sweep, choice keys.
 			"user %s keeps its roles and its %d other keys at %s, since another cluster may be using it: nothing here knows its token %s; to end that, list it in the config's revokeKeys",
 			s.User, choice.Spared, s.Connection, strings.Join(choice.Unmanaged[:min(len(choice.Unmanaged), idsPerEvent)], ", ")))
 	case choice.Spared > 0:
-		a.note(ref, "OtherKeysKept", "kept the %d other keys of user %s, since it still has a valid token of another OperatorToken", choice.Spared, s.User)
+		a.note(ref, "OtherKeysKept", "kept the %d other keys of user %s, since it still has a valid token of another resource", choice.Spared, s.User)
 	}
 }
 
@@ -159,8 +184,8 @@ func (a Announcer) vanished(r record.Record) {
 }
 
 func describeVanishing(r record.Record) string {
-	vanished := fmt.Sprintf("OperatorToken %s/%s is gone, and its finalizer never ran", r.Namespace, r.Name)
-	if len(r.Tokens) == 0 {
+	vanished := fmt.Sprintf("%s %s/%s is gone, and its finalizer never ran", recordstore.KindOf(r.Resource), r.Namespace, r.Name)
+	if len(r.Tokens) == 0 || r.IsExchange() {
 		return vanished
 	}
 	return fmt.Sprintf("%s; token %s is revoked at %s, unless the resource and its Secrets are restored first",
@@ -169,12 +194,12 @@ func describeVanishing(r record.Record) string {
 
 func (a Announcer) abandoned(r record.Resource, all []keys.Abandoned) {
 	for _, abandoned := range all {
-		a.warnOnce(about(r), "Abandoned", describeAbandoned(abandoned))
+		a.warnOnce(about(r), "Abandoned", describeAbandoned(r, abandoned))
 	}
 }
 
-func describeAbandoned(abandoned keys.Abandoned) string {
-	ids := strings.Join(abandoned.IDs, ", ")
+func describeAbandoned(r record.Resource, abandoned keys.Abandoned) string {
+	tokens := keys.NameTokens(abandoned.IDs, r.IsExchange())
 	switch {
 	case abandoned.IsNotGranted:
 		return fmt.Sprintf("the other keys of user %s at %s were not revoked, since the config does not grant that user; list them in its revokeKeys",
@@ -183,9 +208,9 @@ func describeAbandoned(abandoned keys.Abandoned) string {
 		return fmt.Sprintf("the other keys of user %s at %s were not revoked, since its database is no longer there",
 			abandoned.OtherKeysOf, cmp.Or(abandoned.Address, "its last address"))
 	case abandoned.Address == "":
-		return fmt.Sprintf("there is no revocation record and no way to the database, so token %s may stay valid until it expires", ids)
+		return fmt.Sprintf("there is no revocation record and no way to the database, so %s may stay valid until it expires", tokens)
 	default:
-		return fmt.Sprintf("the retired address %s did not answer; if it is a copy of the database, token %s stays valid there until it expires", abandoned.Address, ids)
+		return fmt.Sprintf("the retired address %s did not answer; if it is a copy of the database, %s stays valid there until it expires", abandoned.Address, tokens)
 	}
 }
 

@@ -61,6 +61,10 @@ func TestEveryCauseIsDocumented(t *testing.T) {
 			documented = append(documented, cause)
 		}
 	}
+	// The exchange service counts its mints itself.
+	for _, row := range findInFile(t, "../../../docs/monitoring.md", "(?m)^\\| `(\\w+)` \\| \\| \\| Only in audit entries") {
+		documented = append(documented, row[1])
+	}
 	slices.Sort(declared)
 	slices.Sort(documented)
 	if diff := cmp.Diff(declared, slices.Compact(documented)); diff != "" {

@@ -162,9 +162,9 @@ func (c *Collector) revokeOwed(ctx context.Context, s Survey, owed []CountedKey)
 		},
 		MotiveOf: func(row coder.Row) coder.Motive { return motiveFor(refOf(byID[row.ID]), byID[row.ID].Cause) },
 	})
-	for _, row := range revoked.Rows {
-		c.Announce.revokedToken(refOf(byID[row.ID]), row, s.Connection, byID[row.ID].Cause)
-	}
+	c.Announce.revokedTokens(revoked.Rows, s.Connection, func(row coder.Row) (*corev1.ObjectReference, record.Cause) {
+		return refOf(byID[row.ID]), byID[row.ID].Cause
+	})
 	return err
 }
 

@@ -14,7 +14,7 @@ const maxRounds = 3
 
 // HasWork reports whether Collect would do anything about a verdict.
 func HasWork(v keys.Verdict) bool {
-	return v.SaveRecord || v.Close || v.ConfirmCopies || v.ChangesDatabase()
+	return v.SaveRecord || v.Close || v.ConfirmCopies || v.WithdrawPermit || v.ChangesDatabase()
 }
 
 // Collect carries out all of the verdict on a resource that is not attended. The dossier must

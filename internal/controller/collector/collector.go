@@ -7,11 +7,12 @@
 //   - census.go, requests.go: going through all the keys that a config's database has, and its revokeKeys
 //   - offboard.go: offboarding the users that only the ledger still knows
 //   - demote.go: keeping users that have no token left within their grants
-//   - owners.go, resources.go: finding out who has a key, and what has become of them
+//   - changeuser.go: giving a user the roles that a resource asks for, if all its tokens agree
+//   - owners.go, resources.go, exchanges.go: finding out who has a key, and what has become of them
 //   - configs.go: what a config says of the records that were made under it
 //   - announce.go: the events, the counters, and what an audit entry says of the cause
 //
-// The OperatorToken controller calls the collector for each resource that exists, and the config
+// The controllers of OperatorTokens and TokenExchanges call the collector for each resource that exists, and the config
 // controllers for each database. The collector has two controllers of its own: orphans.go for
 // the records whose resources are gone, and ledger.go for the pages of the ledger.
 package collector
@@ -48,6 +49,8 @@ type Dependencies struct {
 
 	// Namespace is the provider's own, where the revocation records and the ledger are.
 	Namespace string
+	// ExchangeNamespace is that of the exchange service, where the permits are.
+	ExchangeNamespace string
 }
 
 // A Poller reads Coder's databases. See package poller.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -86,14 +87,14 @@ func (c *Collector) CheckUnused(ctx context.Context, config *providerconfig.Conf
 	if err != nil {
 		return nil, err
 	}
-	var waitsFor []string
+	var waitsFor []record.Resource
 	for _, saved := range records {
 		needs, err := c.needsGrantor(ctx, saved, config)
 		if err != nil {
 			return nil, err
 		}
 		if needs {
-			waitsFor = append(waitsFor, saved.Namespace+"/"+saved.Name)
+			waitsFor = append(waitsFor, saved.Resource)
 		}
 	}
 
@@ -106,19 +107,41 @@ func (c *Collector) CheckUnused(ctx context.Context, config *providerconfig.Conf
 		t := &users[i]
 		mayMint := !meta.WasDeleted(t) && StandingOf(t, record.Record{}) == keys.Attended
 		if mayMint && config.Admits(t.Namespace, providerconfig.AskedBy(t)) {
-			waitsFor = append(waitsFor, t.Namespace+"/"+t.Name)
+			waitsFor = append(waitsFor, IdentityOf(t))
+		}
+	}
+	exchanges, err := c.grantedExchanges(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range exchanges {
+		if e.config.Grantor() == config.Grantor() {
+			waitsFor = append(waitsFor, e.Resource)
 		}
 	}
 
 	withdrawn, err := c.usersToOffboard(ctx, config, config.Status.DeploymentID)
 	for _, m := range withdrawn {
-		waitsFor = append(waitsFor, m.Resource.Namespace+"/"+m.Resource.Name)
+		waitsFor = append(waitsFor, m.Resource)
 	}
 	if len(waitsFor) == 0 {
 		return nil, err
 	}
-	return problem.New(problem.InUse, "the config is deleted, and goes on working while it waits for OperatorToken %s; emptying grants revokes their tokens",
-		someOf(coder.SortedSet(waitsFor))), err
+	return problem.New(problem.InUse, "the config is deleted, and goes on working while it waits for %s; emptying grants revokes their tokens", nameByKind(waitsFor)), err
+}
+
+// nameByKind returns a text such as "OperatorToken a/b, a/c and TokenExchange d/e".
+func nameByKind(resources []record.Resource) string {
+	names := map[string][]string{}
+	for _, r := range resources {
+		kind := recordstore.KindOf(r)
+		names[kind] = append(names[kind], r.Namespace+"/"+r.Name)
+	}
+	var parts []string
+	for _, kind := range slices.Sorted(maps.Keys(names)) {
+		parts = append(parts, kind+" "+someOf(coder.SortedSet(names[kind])))
+	}
+	return strings.Join(parts, " and ")
 }
 
 // needsGrantor reports whether a record has a key under a config's grant that is wanted or owed.
@@ -129,13 +152,13 @@ func (c *Collector) needsGrantor(ctx context.Context, saved *recordstore.Saved, 
 	}
 	grantor := config.Grantor()
 	// While an edit is not granted, a resource still mints under the config that it had.
-	if owner.Standing == keys.Attended && saved.Settings.ConfigName == grantor && saved.WasLastUnder(grantor) && config.Grants().Keep(saved.Namespace, saved.User) {
+	isStillUnderIt := !saved.IsExchange() && saved.Settings.ConfigName == grantor && saved.WasLastUnder(grantor)
+	if owner.Standing == keys.Attended && isStillUnderIt && config.Grants().Keep(saved.Namespace, saved.User) {
 		return true, nil
 	}
 	for _, t := range saved.Tokens {
-		mayBeValid := len(t.Addresses) > 0 && t.ExpiresAt.After(time.Now())
-		isLeft := owner.Standing == keys.Left && t.Owed == "" && !keys.IsGrantWithdrawn(saved.Namespace, t, owner.Grants)
-		if slices.Contains(t.Grantors, grantor) && mayBeValid && !isLeft {
+		isLeft := owner.Standing == keys.Left && !t.IsSeries && t.Owed == "" && !keys.IsGrantWithdrawn(saved.Namespace, t, owner.Grants)
+		if slices.Contains(t.Grantors, grantor) && t.MayBeValid(time.Now()) && !isLeft {
 			return true, nil
 		}
 	}

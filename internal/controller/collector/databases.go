@@ -40,6 +40,10 @@ func requestFor(d Dossier, how Reading) poller.Request {
 	if how.OnlyIDs {
 		return request
 	}
+	if r.IsExchange() {
+		// Its record has the IDs of series, which no row has.
+		request.IDs = nil
+	}
 	request.Owner, request.User = r.UID, d.Facts.Spec.User.Name
 	for _, c := range r.Cutoffs {
 		request.OtherUsers = append(request.OtherUsers, c.User)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -27,6 +28,8 @@ type Dossier struct {
 	Config *providerconfig.Config
 	// Fingerprint identifies the content of the config's database Secret.
 	Fingerprint string
+	// Permit is nil unless the resource is a TokenExchange that has one.
+	Permit *corev1.Secret
 	// IsClosed is set once the record has been given up for the ledger.
 	IsClosed bool
 
@@ -100,6 +103,9 @@ func (c *Collector) Read(ctx context.Context, d Dossier, how Reading) (Dossier, 
 	if err != nil {
 		return d, err
 	}
+	if d, err = c.readPermit(ctx, d, how); err != nil {
+		return d, err
+	}
 	if d, err = c.readDatabases(ctx, d, grantors, how); err != nil {
 		return d, err
 	}
@@ -150,6 +156,10 @@ func (c *Collector) readConfigs(ctx context.Context, d Dossier, how Reading) (Do
 // resource is gone, it looks for successors that have adopted its own.
 func (c *Collector) readOtherOwners(ctx context.Context, d Dossier) (Dossier, error) {
 	f := &d.Facts
+	if f.Record.IsExchange() {
+		// Its tokens are in no Secret, so nobody can adopt them.
+		return d, nil
+	}
 	var ids []string
 	if f.Standing.HasEnded() {
 		ids = f.Record.TokenIDs()
@@ -188,7 +198,7 @@ func (c *Collector) readOtherOwners(ctx context.Context, d Dossier) (Dossier, er
 }
 
 func (c *Collector) memoriesOf(ctx context.Context, row coder.Row) ([]record.Memory, error) {
-	return c.Records.Recall(ctx, record.NameOfKey(row.ID), record.NameOfResource(row.Owner()))
+	return c.Records.Recall(ctx, record.NamesFor(row)...)
 }
 
 // RecordsOfOthers returns the cached records of other resources that list any of some tokens.

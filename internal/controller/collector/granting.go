@@ -22,7 +22,11 @@ func (c *Collector) readGranting(ctx context.Context, f *keys.Facts) (*providerc
 		return nil, err
 	}
 	if err == nil {
-		f.Spec.User, refusal = config.Grant(r.Namespace, f.Spec.User, r.User)
+		grant := config.Grant
+		if r.IsExchange() {
+			grant = config.GrantExchange
+		}
+		f.Spec.User, refusal = grant(r.Namespace, f.Spec.User, r.User)
 	}
 	if refusal == nil {
 		return config, nil
@@ -32,6 +36,10 @@ func (c *Collector) readGranting(ctx context.Context, f *keys.Facts) (*providerc
 	if f.Standing != keys.Attended && config != nil && config.Grants().AllowAnyUser(r.Namespace) {
 		// It mints nothing, and so needs no user.
 		return config, nil
+	}
+	if r.IsExchange() {
+		// The same edit may have widened its trust, for a weaker user than the one that it had.
+		return nil, refusal
 	}
 	return c.putEditAside(ctx, f, refusal)
 }

@@ -20,10 +20,12 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // An orphan is a revocation record whose resource is gone. It stays for as long as it owes a key,
 // has a token that a withdrawal could make owed, or has one that a restored resource could adopt.
+// The record of a Coder deployment that a TokenExchange has left is one too, although the spec still applies to it.
 type orphans struct {
 	*Collector
 
@@ -48,12 +50,14 @@ func (c *Collector) orphanController() reconcile.Definition {
 			{Kind: &corev1.Secret{}, Requests: o.forRecord},
 			{Kind: &corev1.ConfigMap{}, Requests: o.forLedger},
 			{Kind: &v1alpha1.OperatorToken{}, Requests: o.forToken, Predicates: []predicate.Predicate{onlyTheEnd}},
+			{Kind: &v1alpha1.TokenExchange{}, Requests: o.forExchange},
 			{Kind: &v1alpha1.ProviderConfig{}, Requests: o.forConfig, Predicates: providerconfig.UnlessOnlyKeysChanged},
 			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: o.forConfig, Predicates: providerconfig.UnlessOnlyKeysChanged},
 		},
 		Indexes: []reconcile.Index{
 			{Kind: &corev1.Secret{}, Name: recordstore.Index, Values: recordstore.IndexValues},
 			{Kind: &v1alpha1.OperatorToken{}, Name: byUID, Values: uidOf},
+			{Kind: &v1alpha1.OperatorToken{}, Name: byUser, Values: userOf},
 		},
 	}
 }
@@ -73,6 +77,9 @@ func (o orphans) requestFor(uid string) reconcile.Request {
 
 // forRecord returns a record, and the predecessors that may now cede a token to it.
 func (o orphans) forRecord(ctx context.Context, s client.Object) []reconcile.Request {
+	if s.GetNamespace() == o.ExchangeNamespace && s.GetLabels()[v1alpha1.LabelRole] == v1alpha1.RolePermit {
+		return o.forPermit(ctx, s)
+	}
 	if !o.Records.Contains(s) {
 		return nil
 	}
@@ -90,6 +97,25 @@ func (o orphans) forRecord(ctx context.Context, s client.Object) []reconcile.Req
 
 func (o orphans) forToken(_ context.Context, t client.Object) []reconcile.Request {
 	return []reconcile.Request{o.requestFor(string(t.GetUID()))}
+}
+
+func (o orphans) forExchange(ctx context.Context, e client.Object) []reconcile.Request {
+	return o.requestsFor(o.Records.OfExchange(ctx, string(e.GetUID())))
+}
+
+func (o orphans) forPermit(ctx context.Context, s client.Object) []reconcile.Request {
+	return o.requestsFor(o.Records.WithToken(ctx, secretcache.TokenID(s)))
+}
+
+func (o orphans) requestsFor(records []*recordstore.Saved, err error) []reconcile.Request {
+	if err != nil {
+		o.Log.Info("Cannot find the records of a TokenExchange", "error", err)
+	}
+	var requests []reconcile.Request
+	for _, r := range records {
+		requests = append(requests, o.requestFor(r.UID))
+	}
+	return requests
 }
 
 func (o orphans) forConfig(ctx context.Context, config client.Object) []reconcile.Request {
@@ -161,7 +187,7 @@ func (o orphans) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 	d.WakeAt(v.Wake)
 	resource := types.NamespacedName{Namespace: v.Record.Namespace, Name: v.Record.Name}
 	o.Metrics.SetUnattended(req.NamespacedName, metrics.Unattended{Token: resource, Pending: v.Pending.Count})
-	p := v.Pending.Problem(conditions.Explain(err)).Of(v1alpha1.OperatorTokenKind, resource.String())
+	p := v.Pending.Problem(conditions.Explain(err)).Of(recordstore.KindOf(v.Record.Resource), resource.String())
 	if d.Facts.Standing == keys.Vanished && slices.ContainsFunc(v.Record.Tokens, func(t record.TokenEntry) bool { return t.Owed == "" }) {
 		p = problem.Join(p, problem.New(problem.ResourceVanished, "%s", describeVanishing(v.Record)))
 	}
@@ -174,7 +200,7 @@ func (o orphans) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 }
 
 // read returns the dossier of a record. It returns false on an error, if there is no
-// such record, and if its resource still exists.
+// such record, and if its resource still sees to it.
 func (o orphans) read(ctx context.Context, waker wake.Waker, fresh bool) (Dossier, bool, error) {
 	get, resources := o.Records.GetCached, o.Cache
 	if fresh {
@@ -190,13 +216,17 @@ func (o orphans) read(ctx context.Context, waker wake.Waker, fresh bool) (Dossie
 	if saved == nil {
 		return Dossier{}, false, err
 	}
-	if resource, err := ResourceOf(ctx, resources, saved.Resource); err != nil || resource != nil {
+	token, exchange, err := ownerObjectOf(ctx, resources, saved.Resource)
+	if err != nil || token != nil || exchange != nil && saved.RetiredAt.IsZero() {
 		return Dossier{}, false, err
 	}
 
 	d := Dossier{Waker: waker}.WithRecord(saved)
 	d.Facts.Spec = keys.SpecWithoutResource(saved.Record)
 	d.Facts.Standing = keys.StandingWithoutResource(saved.Record, d.Facts.RecordUID)
+	if exchange != nil {
+		d = d.WithExchange(exchange)
+	}
 	d, err = o.Read(ctx, d, Reading{Fresh: fresh})
 	return d, err == nil, err
 }

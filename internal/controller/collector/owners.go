@@ -71,12 +71,13 @@ func (c *Collector) ownerOf(ctx context.Context, row coder.Row) (*keys.Owner, er
 
 func (c *Collector) describeOwner(ctx context.Context, saved *recordstore.Saved) (keys.Owner, error) {
 	owner := keys.Owner{Record: saved.Record, Standing: keys.StandingWithoutResource(saved.Record, saved.SecretUIDNow())}
-	resource, err := ResourceOf(ctx, c.Cache, saved.Resource)
-	if err != nil {
+	switch t, e, err := ownerObjectOf(ctx, c.Cache, saved.Resource); {
+	case err != nil:
 		return owner, err
-	}
-	if resource != nil {
-		owner.Standing, owner.Exists = StandingOf(resource, saved.Record), true
+	case t != nil:
+		owner.Standing, owner.Exists = StandingOf(t, saved.Record), true
+	case e != nil:
+		owner.Standing, owner.Exists = standingOfExchange(e, saved.Record), true
 	}
 	grantors, err := providerconfig.GetGrantors(ctx, c.Cache, saved.Grantors())
 	owner.Grants = grantors.Grants()
@@ -86,8 +87,9 @@ func (c *Collector) describeOwner(ctx context.Context, saved *recordstore.Saved)
 // isOverlookedBy reports whether a resource's status lacks one of its tokens. A resource that has lost its
 // record, or that does not use this address, may know nothing of it.
 func (c *Collector) isOverlookedBy(ctx context.Context, owner *keys.Owner, row coder.Row, now time.Time) (bool, error) {
-	if now.Sub(row.CreatedAt) <= keys.Grace {
-		return false, nil
+	if isExchanged := row.Series() != ""; isExchanged || now.Sub(row.CreatedAt) <= keys.Grace {
+		// A TokenExchange only counts its tokens.
+		return isExchanged, nil
 	}
 	t, err := ResourceOf(ctx, c.Cache, owner.Record.Resource)
 	if t == nil {
@@ -105,7 +107,7 @@ func (c *Collector) isOverlookedBy(ctx context.Context, owner *keys.Owner, row c
 // read afresh, and no Secret may have the token.
 func (c *Collector) isForgottenBy(ctx context.Context, owner *keys.Owner, row coder.Row, now time.Time) (bool, error) {
 	isSuspect := owner != nil && owner.Record.SecretUID != "" && owner.Record.Token(row.ID) == nil && now.Sub(row.CreatedAt) > keys.Grace
-	if !isSuspect {
+	if !isSuspect || row.Series() != "" {
 		return false, nil
 	}
 	inSecrets, err := secretcache.WithTokenID(ctx, c.Cache, owner.Record.Namespace, row.ID)

@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -64,6 +65,19 @@ func ResourceOf(ctx context.Context, from client.Reader, r record.Resource) (*v1
 	}
 	return t, nil
 }
+
+// ownerObjectOf returns the resource of either kind that a record is for. Both are nil if it is gone or finalized.
+func ownerObjectOf(ctx context.Context, from client.Reader, r record.Resource) (t *v1alpha1.OperatorToken, e *v1alpha1.TokenExchange, err error) {
+	if r.IsExchange() {
+		e, err = exchangeOf(ctx, from, r)
+	} else {
+		t, err = ResourceOf(ctx, from, r)
+	}
+	return t, e, err
+}
+
+// objectUID returns the UID that a record's resource has in Kubernetes.
+func objectUID(r record.Resource) string { return cmp.Or(r.ExchangeUID, r.UID) }
 
 // byUID is the index that finds an OperatorToken by the UID in the names of its rows.
 const byUID = "uid"

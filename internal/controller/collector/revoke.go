@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -19,6 +21,9 @@ func (c *Collector) Revoke(ctx context.Context, d Dossier) (Dossier, error) {
 	note := func(next Dossier, err error) { d, errs = next, append(errs, err) }
 	// Each kind of change can call for the next one, so the verdict is renewed after it.
 	v := d.Verdict()
+	if v.WithdrawPermit {
+		note(c.WithdrawPermit(ctx, d))
+	}
 	for _, demotion := range v.Demotions {
 		note(c.demote(ctx, d, v.Record, demotion))
 	}
@@ -78,14 +83,14 @@ func (c *Collector) checkGrantedToAll(ctx context.Context, validKeys []coder.Row
 }
 
 func (c *Collector) revokeTokens(ctx context.Context, d Dossier, r keys.Revocation) (Dossier, error) {
-	motiveOf := func(row coder.Row) coder.Motive { return MotiveOf(r.Record.Resource, r.Causes[row.ID]) }
+	motiveOf := func(row coder.Row) coder.Motive { return MotiveOf(r.Record.Resource, r.CauseOf(row)) }
 	revoked, err := c.Database.Revoke(ctx, r.Connection, r.Record.DeploymentID, coder.Revocation{Query: r.Query(), Pick: r.Pick, MotiveOf: motiveOf})
 	if err != nil {
 		return d, err
 	}
-	for _, row := range revoked.Rows {
-		c.Announce.revokedToken(about(r.Record.Resource), row, r.Connection, r.Causes[row.ID])
-	}
+	c.Announce.revokedTokens(revoked.Rows, r.Connection, func(row coder.Row) (*corev1.ObjectReference, record.Cause) {
+		return about(r.Record.Resource), r.CauseOf(row)
+	})
 	d.Facts.RevokedAt = append(slices.Clone(d.Facts.RevokedAt), r.Connection.Address())
 	// A row that the view had, and that the revocation did not find, is gone too.
 	return c.WithView(d, r.Connection, func(v coder.View) coder.View { return v.WithoutRows(r.Pick(coder.Listing{Rows: v.Rows})) }), nil

@@ -63,6 +63,7 @@ func define(c *collector.Collector, verify Verify, kind string, empty client.Obj
 			{Kind: &corev1.Secret{}, Requests: w.forRecord},
 			{Kind: &corev1.ConfigMap{}, Requests: w.forLedger},
 			{Kind: &v1alpha1.OperatorToken{}, Requests: w.forToken, Predicates: []predicate.Predicate{onNewStanding}},
+			{Kind: &v1alpha1.TokenExchange{}, Requests: w.forExchange, Predicates: []predicate.Predicate{onNewStanding}},
 		},
 	}
 }
@@ -73,7 +74,7 @@ func storedProblem(o client.Object) *problem.Problem {
 	return problem.Join(notReady, conditions.IfFalse(status.GetCondition(v1alpha1.TypeHealthy)))
 }
 
-// onNewStanding lets through the changes of an OperatorToken that can change the state of its keys.
+// onNewStanding lets through the changes of a resource that can change the state of its keys.
 var onNewStanding = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld, e.ObjectNew
 	return before.GetGeneration() != after.GetGeneration() || meta.IsPaused(before) != meta.IsPaused(after) || meta.WasDeleted(after)
@@ -114,6 +115,11 @@ func (w watches) forRecord(_ context.Context, s client.Object) []reconcile.Reque
 
 func (w watches) forToken(_ context.Context, o client.Object) []reconcile.Request {
 	ref := o.(*v1alpha1.OperatorToken).Spec.ProviderConfigRef //nolint:forcetypeassert // The watch has one kind.
+	return w.requestsFor(recordstore.ConfigName(ref.Kind, o.GetNamespace(), string(ref.Name)))
+}
+
+func (w watches) forExchange(_ context.Context, o client.Object) []reconcile.Request {
+	ref := o.(*v1alpha1.TokenExchange).Spec.ProviderConfigRef //nolint:forcetypeassert // The watch has one kind.
 	return w.requestsFor(recordstore.ConfigName(ref.Kind, o.GetNamespace(), string(ref.Name)))
 }
 

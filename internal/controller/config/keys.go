@@ -47,11 +47,19 @@ func measureKeys(deploymentID string, counts v1alpha1.KeyCounts) metrics.Keys {
 // listOrder puts first the keys that most need someone's attention.
 var listOrder = []keys.State{keys.Owed, keys.Unmanaged, keys.Wanted, keys.Kept, keys.Other}
 
+func rankOf(k collector.CountedKey) int {
+	if k.State == keys.Wanted && k.Series() != "" {
+		// A burst of jobs must not push other keys off the list.
+		return len(listOrder)
+	}
+	return slices.Index(listOrder, k.State)
+}
+
 // listKeys lists the keys that no resource shows. namespace is empty for a ClusterProviderConfig.
 func listKeys(census *collector.Census, namespace string) keyList {
 	unshown := slices.DeleteFunc(slices.Clone(census.Keys), func(k collector.CountedKey) bool { return k.IsShown })
 	slices.SortFunc(unshown, func(a, b collector.CountedKey) int {
-		return cmp.Or(cmp.Compare(slices.Index(listOrder, a.State), slices.Index(listOrder, b.State)), a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(rankOf(a), rankOf(b)), a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 	})
 
 	list, size := keyList{Revoked: census.Revoked}, 0
@@ -72,6 +80,10 @@ func describeKey(k collector.CountedKey, namespace string) v1alpha1.Key {
 	key := v1alpha1.Key{
 		ID: clip(k.ID), State: v1alpha1.KeyState(k.State), User: clip(user.Name), Roles: user.Roles, Organizations: user.Organizations, Scopes: k.Scopes,
 		CreatedAt: conditions.StatusTime(k.CreatedAt), ExpiresAt: conditions.StatusTime(k.ExpiresAt), LastUsedAt: conditions.StatusTime(k.LastUsedAt),
+		Exchanged: k.Series() != "",
+	}
+	if !k.User.IsUnderItsOwnName() {
+		key.RenamedFrom = clip(k.User.CreatedAs)
 	}
 	if k.Resource.Name != "" && (namespace == "" || k.Resource.Namespace == namespace) {
 		key.Resource = k.Resource.Namespace + "/" + k.Resource.Name

@@ -54,7 +54,6 @@ func Controller(c *collector.Collector, options ...managed.ReconcilerOption) rec
 		},
 		Indexes: []reconcile.Index{
 			{Kind: &v1alpha1.OperatorToken{}, Name: providerconfig.TokenIndex, Values: providerconfig.TokenIndexValues},
-			{Kind: &v1alpha1.OperatorToken{}, Name: byUser, Values: userOf},
 		},
 	}
 }

@@ -219,3 +219,10 @@ func (e executor) deleteSecrets(ctx context.Context, s snapshot, names []string)
 	owned, err := e.secrets.Delete(ctx, s.secrets, names)
 	return s.withSecrets(owned), err
 }
+
+// changeUser takes a refusal for a fact and not for an error, so that the token is still renewed.
+func (e executor) changeUser(ctx context.Context, s snapshot, p plan.Plan) (snapshot, error) {
+	var err error
+	s.Dossier, s.attempts.RefusedUserChange, err = e.collector.ChangeUser(ctx, s.Dossier, p.Record, *p.ChangeUser)
+	return s, err
+}

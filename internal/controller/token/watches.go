@@ -25,7 +25,7 @@ type watches struct {
 // hold, it returns the resource whose token was copied.
 func (w watches) forSecret(ctx context.Context, s client.Object) []reconcile.Request {
 	if w.Records.Contains(s) {
-		if name, ok := recordstore.ResourceOf(s); ok {
+		if name, ok := recordstore.ResourceOf(s, v1alpha1.OperatorTokenKind); ok {
 			return []reconcile.Request{{NamespacedName: name}}
 		}
 	}

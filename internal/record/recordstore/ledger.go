@@ -95,7 +95,7 @@ func entryOf(page *corev1.ConfigMap, name string) record.Memory {
 		return record.Memory{}
 	}
 	m.Name = name
-	m.Resource = record.Resource{Namespace: NamespaceOfPage(page), Name: m.ResourceName}
+	m.Resource = record.Resource{Namespace: NamespaceOfPage(page), Name: m.ResourceName, ExchangeUID: m.ExchangeUID}
 	return m
 }
 

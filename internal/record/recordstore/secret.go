@@ -26,6 +26,14 @@ func UIDOf(secretName string) string { return strings.TrimPrefix(secretName, nam
 
 func isRecord(s client.Object) bool { return s.GetLabels()[v1alpha1.LabelRole] == v1alpha1.RoleRecord }
 
+// KindOf returns the kind of the resource that a record is for.
+func KindOf(r record.Resource) string {
+	if r.IsExchange() {
+		return v1alpha1.TokenExchangeKind
+	}
+	return v1alpha1.OperatorTokenKind
+}
+
 // ToSecret returns a record as it is stored.
 func ToSecret(namespace string, r record.Record) *corev1.Secret {
 	return &corev1.Secret{
@@ -33,7 +41,7 @@ func ToSecret(namespace string, r record.Record) *corev1.Secret {
 			Namespace:   namespace,
 			Name:        SecretName(r.UID),
 			Labels:      map[string]string{v1alpha1.LabelRole: v1alpha1.RoleRecord},
-			Annotations: map[string]string{v1alpha1.AnnotationOwner: v1alpha1.OperatorTokenKind + "/" + r.Namespace + "/" + r.Name},
+			Annotations: map[string]string{v1alpha1.AnnotationOwner: KindOf(r.Resource) + "/" + r.Namespace + "/" + r.Name},
 		},
 		Data: map[string][]byte{dataKey: record.Encode(r)},
 	}
@@ -51,11 +59,11 @@ func FromSecret(s *corev1.Secret) (record.Record, error) {
 	return r, nil
 }
 
-// ResourceOf returns the name of a record's OperatorToken. It goes by an
-// annotation, so it works for a record that cannot be read.
-func ResourceOf(s client.Object) (types.NamespacedName, bool) {
+// ResourceOf returns the name of the resource that a record or a permit is for, if it is of some
+// kind. It goes by an annotation, so it works for a record that cannot be read.
+func ResourceOf(s client.Object, kind string) (types.NamespacedName, bool) {
 	parts := strings.Split(s.GetAnnotations()[v1alpha1.AnnotationOwner], "/")
-	if len(parts) != 3 {
+	if len(parts) != 3 || parts[0] != kind {
 		return types.NamespacedName{}, false
 	}
 	return types.NamespacedName{Namespace: parts[1], Name: parts[2]}, true

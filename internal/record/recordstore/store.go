@@ -21,7 +21,7 @@ import (
 // Index is the name of the cache's index of records. IndexValues computes it.
 const Index = "recordMention"
 
-// IndexValues lets the cache find a record by each token and each config in it.
+// IndexValues lets the cache find a record by each token and each config in it, and by its TokenExchange.
 func IndexValues(o client.Object) []string {
 	s, ok := o.(*corev1.Secret)
 	if !ok || !isRecord(s) {
@@ -30,6 +30,9 @@ func IndexValues(o client.Object) []string {
 	// A record that cannot be read is not indexed. Its own resource, or the collector, reports it.
 	r, _ := FromSecret(s)
 	values := r.TokenIDs()
+	if r.IsExchange() {
+		values = append(values, exchangeValue(r.ExchangeUID))
+	}
 	for _, config := range ConfigsOf(r) {
 		values = append(values, config.String())
 		if config.Namespace == "" {
@@ -38,6 +41,8 @@ func IndexValues(o client.Object) []string {
 	}
 	return values
 }
+
+func exchangeValue(uid string) string { return "exchange:" + uid }
 
 // AnyGrantor stands for the name of every ClusterProviderConfig.
 const AnyGrantor = "*"
@@ -128,6 +133,11 @@ func (s Store) WithToken(ctx context.Context, id string) ([]*Saved, error) { ret
 // OfConfig returns the cached records that have a config among their ConfigsOf.
 func (s Store) OfConfig(ctx context.Context, config types.NamespacedName) ([]*Saved, error) {
 	return s.list(ctx, config.String())
+}
+
+// OfExchange returns the cached records of the TokenExchange with this UID.
+func (s Store) OfExchange(ctx context.Context, uid string) ([]*Saved, error) {
+	return s.list(ctx, exchangeValue(uid))
 }
 
 func (s Store) list(ctx context.Context, value string) ([]*Saved, error) {

@@ -257,6 +257,11 @@ spec:
                         If true, these namespaces may have tokens of any user, owners too. Each token must
                         then write its user out.
                       type: boolean
+                    exchange:
+                      description: |-
+                        If true, these namespaces may also have TokenExchanges, and so choose which jobs outside
+                        the cluster get tokens. Taking it away revokes the tokens that those have issued.
+                      type: boolean
                     maxDuration:
                       description: |-
                         The longest life of a new token under this grant, at least 30s. A longer duration is
@@ -564,7 +569,7 @@ spec:
                     type: integer
                   wanted:
                     description: Tokens that a resource has as current, in their overlap
-                      or held.
+                      or held, and those of TokenExchanges.
                     format: int64
                     type: integer
                 required:
@@ -585,6 +590,10 @@ spec:
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
+                    exchanged:
+                      description: True if a TokenExchange issued the key. Otherwise
+                        its resource is an OperatorToken.
+                      type: boolean
                     expiresAt:
                       description: When the key expires.
                       format: date-time
@@ -618,9 +627,13 @@ spec:
                         - name
                         type: object
                       type: array
+                    renamedFrom:
+                      description: The name that the provider gave the user, if someone
+                        has renamed it in Coder.
+                      type: string
                     resource:
                       description: |-
-                        The OperatorToken that had the key, as namespace/name. A ProviderConfig names only
+                        The resource that had the key, as namespace/name. A ProviderConfig names only
                         those of its own namespace.
                       type: string
                     roles:

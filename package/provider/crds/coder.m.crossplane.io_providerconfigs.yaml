@@ -361,7 +361,7 @@ spec:
                     type: integer
                   wanted:
                     description: Tokens that a resource has as current, in their overlap
-                      or held.
+                      or held, and those of TokenExchanges.
                     format: int64
                     type: integer
                 required:
@@ -382,6 +382,10 @@ spec:
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
+                    exchanged:
+                      description: True if a TokenExchange issued the key. Otherwise
+                        its resource is an OperatorToken.
+                      type: boolean
                     expiresAt:
                       description: When the key expires.
                       format: date-time
@@ -415,9 +419,13 @@ spec:
                         - name
                         type: object
                       type: array
+                    renamedFrom:
+                      description: The name that the provider gave the user, if someone
+                        has renamed it in Coder.
+                      type: string
                     resource:
                       description: |-
-                        The OperatorToken that had the key, as namespace/name. A ProviderConfig names only
+                        The resource that had the key, as namespace/name. A ProviderConfig names only
                         those of its own namespace.
                       type: string
                     roles:

@@ -37,7 +37,7 @@ func (inv *Inventory) IsAdoptable(row *coder.Row) bool {
 		isOwed := other.End == record.Deleted || entry != nil && entry.Owed != ""
 		return other.Owns(*row) && (other.ResourceExists || isOwed)
 	})
-	mayAdopt := f.Standing == Attended || f.Standing == Deleted
+	mayAdopt := (f.Standing == Attended || f.Standing == Deleted) && row.Series() == ""
 	return mayAdopt && row.User.IsProviderUser(f.Spec.User.Name) && !inv.reached(row.ExpiresAt) && !isTaken && !slices.Contains(f.RevokedEarlier, row.ID)
 }
 

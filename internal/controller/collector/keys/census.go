@@ -11,7 +11,7 @@ import (
 type State string
 
 const (
-	// Wanted is a token that a resource has as current, in its overlap or held.
+	// Wanted is a token that a resource has as current, in its overlap or held, or that a TokenExchange has issued.
 	Wanted State = "Wanted"
 	// Kept is a token that the user chose to leave.
 	Kept State = "Kept"
@@ -102,19 +102,19 @@ func (k Knowledge) AllowsRolesOf(row coder.Row, user coder.User) bool {
 	if k.Owner == nil || state == Unmanaged {
 		return state == Owed
 	}
-	entry := k.Owner.Record.Token(row.ID)
+	entry := k.Owner.Record.EntryOf(row)
 	// A team that has lost its grant must gain nothing, not even for a moment.
 	isWithdrawn := entry != nil && IsGrantWithdrawn(k.Owner.Record.Namespace, *entry, k.Owner.Grants)
 	if state == Owed && !isWithdrawn {
 		return true
 	}
-	isDropped := entry == nil && k.Owner.Record.SecretUID != ""
+	isDropped := entry == nil && k.Owner.Record.SecretUID != "" && row.Series() == ""
 	return isDropped || entry != nil && entry.User.Equal(user)
 }
 
 func (o Owner) classify(row coder.Row) Finding {
 	f := Finding{State: Wanted, Resource: o.Record.Resource, IsShown: o.Exists && !o.Overlooks}
-	entry := o.Record.Token(row.ID)
+	entry := o.Record.EntryOf(row)
 	switch {
 	case entry != nil && entry.Owed != "":
 		f.State, f.Cause = Owed, entry.Owed
@@ -125,7 +125,7 @@ func (o Owner) classify(row coder.Row) Finding {
 	case o.Standing == Deleted, entry != nil && IsGrantWithdrawn(o.Record.Namespace, *entry, o.Grants):
 		// The cache may be behind, so revoking is left to the verdict on the record, which reads afresh.
 		f.State = Owed
-	case o.Standing == Unattended, o.Standing == Left:
+	case o.Standing == Unattended, o.Standing == Left && row.Series() == "":
 		f.State = Kept
 	}
 	return f

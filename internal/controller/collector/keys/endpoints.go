@@ -3,6 +3,7 @@ package keys
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
@@ -16,6 +17,10 @@ type endpoint struct {
 	isConfigured bool
 	// unavailable says why the endpoint does not show the deployment's rows, if so.
 	unavailable *problem.Problem
+
+	// These are about the tokens of a TokenExchange. firstExpiry is zero if none is valid.
+	hasExpiredRows bool
+	firstExpiry    time.Time
 }
 
 func (inv *Inventory) findEndpoints() {
@@ -83,7 +88,7 @@ func (e *endpoint) hasFailed() bool { return e.unavailable.Unless(problem.Connec
 func (inv *Inventory) abandon(e *endpoint) {
 	var ids []string
 	for _, t := range inv.facts.Record.Tokens {
-		if slices.Contains(t.Addresses, e.address) && !inv.reached(t.ExpiresAt) {
+		if slices.Contains(t.Addresses, e.address) && t.MayBeValid(inv.facts.Now) {
 			ids = append(ids, t.ID)
 		}
 	}

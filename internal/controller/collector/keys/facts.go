@@ -49,6 +49,9 @@ type Facts struct {
 	// RevokedEarlier has the IDs of the tokens and rows that the ledger remembers as revoked.
 	RevokedEarlier []string
 
+	// Permitted is the series that the permit of a TokenExchange names, or "". It is read before the databases are.
+	Permitted string
+
 	// The facts about Secrets are empty if the resource is gone.
 	TokenSecrets []TokenSecret
 	// Published are the resource's own published Secrets. A resource that is
@@ -64,6 +67,8 @@ type Facts struct {
 
 	// Undeliverable has the IDs of tokens that were minted, and whose Secrets could not be written.
 	Undeliverable []string
+	// JustPermitted is the series whose permit has been withdrawn or replaced.
+	JustPermitted string
 	// RevokedAt has the addresses at which a Revocation has succeeded.
 	RevokedAt []string
 	// Swept has the sweeps that have succeeded.
@@ -82,7 +87,7 @@ const (
 	Unattended
 	// Deleted is a resource that is being deleted under management policies with Delete, or is gone after that.
 	Deleted
-	// Left is the same without Delete.
+	// Left is the same without Delete, or a Coder deployment from which a TokenExchange has moved on.
 	Left
 	// Vanished is a resource that went without its finalizer having run.
 	Vanished
@@ -99,11 +104,16 @@ func StandingWithoutResource(r record.Record, recordUID string) Standing {
 	switch {
 	case r.End == record.Deleted:
 		return Deleted
+	case r.SecretUID != "" && r.SecretUID != recordUID:
+		return Restored
+	case r.IsExchange() && r.RetiredAt.IsZero():
+		return Vanished
+	case r.IsExchange():
+		// The finalizer of a TokenExchange sees only to the record that is in use.
+		return Deleted
 	case r.SecretUID == "":
 		// An earlier release wrote it, and did not say how the resource ended. Its tokens may be in use.
 		return Left
-	case r.SecretUID != recordUID:
-		return Restored
 	case r.End == record.Left, r.Settings.SparedOnDeletion:
 		return Left
 	}
@@ -122,6 +132,8 @@ type Spec struct {
 	OtherKeys    record.OtherKeysPolicy
 	// SparedOnDeletion is set under management policies without Delete.
 	SparedOnDeletion bool
+	// Terms is a digest of what a TokenExchange's tokens do not outlast an edit of.
+	Terms string
 	// Retire is set if the resource is to mint no more, and let its last token go.
 	Retire bool
 	// CreatedAt is when the resource was created. It is zero if the resource is gone.

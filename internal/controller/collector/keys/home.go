@@ -6,6 +6,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // Only a lost right or a lost database stops renewal. While the config points elsewhere and
@@ -51,7 +52,7 @@ func (j *judge) findHome() {
 		j.Home = Home{EndpointView: active.EndpointView, Unusable: active.unavailable, MintFor: j.AgreedUser, MayBeLeft: !hasNoCopy}
 		j.Home.User = active.AccountCreatedAs(j.AgreedUser.Name)
 	}
-	j.Home.MaxDuration = f.Grants[j.Home.Grantor].MaxDuration(f.Record.Namespace, j.Home.MintFor)
+	j.Home.MaxDuration = j.grantsOf(j.Home.Grantor).MaxDuration(f.Record.Namespace, j.Home.MintFor)
 }
 
 // followScopes notes the scopes and the allow list of the next token. An edit that waits does so
@@ -98,7 +99,12 @@ func (inv *Inventory) userToMintFor() coder.User {
 // mayMintFor reports whether the config that an endpoint came from allows new tokens of a user.
 func (inv *Inventory) mayMintFor(user coder.User, e EndpointView) bool {
 	namespace := inv.facts.Record.Namespace
-	grants, account := inv.facts.Grants[e.Grantor], e.AccountCreatedAs(user.Name)
+	grants, account := inv.grantsOf(e.Grantor), e.AccountCreatedAs(user.Name)
 	isWithinGrant := grants.Keep(namespace, user) && account != nil && grants.Cover(namespace, account)
 	return e.Grantor == "" || grants.Allow(namespace, user) || isWithinGrant
+}
+
+// grantsOf returns those of a config's grants that count for the resource's next token.
+func (inv *Inventory) grantsOf(grantor string) coder.Grants {
+	return grantsFor(record.TokenEntry{IsSeries: inv.facts.Record.IsExchange()}, inv.facts.Grants[grantor])
 }

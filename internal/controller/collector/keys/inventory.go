@@ -48,6 +48,11 @@ type Inventory struct {
 	UnmatchedSecrets []*TokenSecret
 	// ceded has the IDs of the tokens that a successor has adopted. They are not among Tokens.
 	ceded []string
+
+	// LiveExchanged counts the valid tokens of a TokenExchange at the active endpoint.
+	// LastExchange is when the newest of them was issued.
+	LiveExchanged int64
+	LastExchange  time.Time
 }
 
 // A Token joins what the record, the databases and the Secrets say about one token.
@@ -68,6 +73,8 @@ type Token struct {
 	Due record.Cause
 	// becameOwed is set if the record did not have the token as owed yet.
 	becameOwed bool
+	// isOpen is set for a series that can get more tokens.
+	isOpen bool
 	// OverlapEnd is zero until the token's overlap has begun.
 	OverlapEnd time.Time
 	HeldBy     []string
@@ -87,6 +94,7 @@ func takeInventory(f Facts) *Inventory {
 	inv.matchRows()
 	inv.matchSecrets()
 	slices.SortStableFunc(inv.Tokens, func(a, b *Token) int { return a.IssuedAt.Compare(b.IssuedAt) })
+	inv.findOpenSeries()
 
 	for _, t := range inv.Tokens {
 		// Users can delete Secrets. The record remembers a delivery, or losing its
@@ -104,6 +112,10 @@ func (inv *Inventory) matchRows() {
 		}
 		for i := range e.Rows {
 			row := &e.Rows[i]
+			if row.Series() != "" {
+				inv.matchExchangedRow(e, row)
+				continue
+			}
 			t := inv.tokenOfRow(e, row)
 			if t == nil {
 				continue

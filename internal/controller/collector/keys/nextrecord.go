@@ -47,6 +47,8 @@ func (j *judge) isGoneFrom(address string, t *Token) bool {
 		return j.reached(t.ExpiresAt)
 	case t.rows[e] != nil:
 		return false
+	case t.IsSeries:
+		return j.isSeriesGoneFrom(address, t)
 	}
 	return !j.mayBeInFlight(t) || t.Owed != "" && slices.Contains(j.facts.RevokedAt, address)
 }
@@ -62,9 +64,13 @@ func (j *judge) nextRecord() record.Record {
 		r.Ceded = coder.SortedSet(slices.Concat(r.Ceded, j.ceded))
 	}
 	for _, t := range j.Tokens {
-		r.LastExpiry = Later(r.LastExpiry, t.ExpiresAt)
+		entry := t.TokenEntry
+		if t.isOpen {
+			entry.ExpiresAt = time.Time{}
+		}
+		r.LastExpiry = Later(r.LastExpiry, entry.ExpiresAt)
 		if j.mustRemember(t) {
-			r.Tokens = append(r.Tokens, t.TokenEntry)
+			r.Tokens = append(r.Tokens, entry)
 		}
 	}
 	for _, e := range j.endpoints {
@@ -85,6 +91,9 @@ func (j *judge) nextRecord() record.Record {
 // would look wanted. And the name proves nothing for a record from a backup. Those
 // are remembered until they expire.
 func (j *judge) mustRemember(t *Token) bool {
+	if t.IsSeries {
+		return j.mustRememberSeries(t)
+	}
 	mayLookWanted := j.isInASecret(t) && !j.facts.Standing.HasEnded()
 	return t.MayExist() || (t.Adopted || mayLookWanted || !j.listsEveryMint()) && !j.reached(t.ExpiresAt)
 }
@@ -112,8 +121,8 @@ func (j *judge) planClosing(v *Verdict) {
 	f := j.facts
 	needsRecord := func(t *Token) bool {
 		// A token that was left on purpose needs the record only so that its grant can be withdrawn.
-		isLeftForGood := f.Standing == Left && j.listsEveryMint() && t.Owed == "" && len(t.Grantors) == 0
-		return j.mayBeValid(t) && !isLeftForGood
+		isLeftForGood := f.Standing == Left && j.listsEveryMint() && t.Owed == "" && len(t.Grantors) == 0 && !t.IsSeries
+		return t.isOpen || j.mayBeValid(t) && !isLeftForGood
 	}
 	owesOtherKeys := slices.ContainsFunc(v.Record.Cutoffs, func(c record.Cutoff) bool { return len(c.Addresses) > 0 })
 	hasRecord := f.RecordUID != "" || v.Record.LastExpiry.After(f.Now)
@@ -129,6 +138,12 @@ func (j *judge) memories(r record.Record) []record.Memory {
 	var memories []record.Memory
 	spared := slices.Clone(r.Ceded)
 	for _, t := range j.TokensWhere(func(t *Token) bool { return !j.reached(t.ExpiresAt) }) {
+		if t.IsSeries {
+			if t.Owed != "" {
+				memories = append(memories, record.MemoryOfSeries(r.Resource, t.TokenEntry))
+			}
+			continue
+		}
 		if t.Owed == "" {
 			spared = append(spared, t.ID)
 		}
@@ -138,7 +153,9 @@ func (j *judge) memories(r record.Record) []record.Memory {
 			memories = append(memories, record.MemoryOfKey(t.ID, t.Hash, t.ExpiresAt, t.Owed == "").Of(r.Resource))
 		}
 	}
-	if j.listsEveryMint() && !j.reached(r.LastExpiry) {
+	// A TokenExchange may come back to a Coder deployment, and then names its rows as before.
+	mayComeBack := r.IsExchange() && j.facts.Standing == Left
+	if j.listsEveryMint() && !j.reached(r.LastExpiry) && !mayComeBack {
 		memories = append(memories, record.MemoryOfResource(r.Resource, r.LastExpiry, spared))
 	}
 	if j.facts.Standing != Restored {

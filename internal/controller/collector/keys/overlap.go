@@ -9,7 +9,7 @@ import (
 // up. The start is the moment at which the provider sees the successor published.
 // So a crash can lengthen an overlap, but never shorten it.
 func (j *judge) startOverlaps() {
-	if j.facts.Standing != Attended {
+	if j.facts.Standing != Attended || j.facts.Record.IsExchange() {
 		return
 	}
 	successorIsPublished := j.IsCurrentPublished()

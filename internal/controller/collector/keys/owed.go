@@ -30,6 +30,9 @@ import (
 //     token, and the resource is not paused (overlap.go)
 //   - its resource has vanished, and no successor has adopted it
 //
+// The tokens of a TokenExchange are owed by the same facts, a whole series at a time (series.go), and also when:
+//   - its trust, user, scopes or allow list is edited
+//
 // A user's other keys are owed, unless otherKeys is Keep (otherkeys.go):
 //   - up to the time of a revokeAt, together with the user's unmanaged tokens
 //   - when the user's last resource is deleted
@@ -42,8 +45,21 @@ type Revocation struct {
 	Connection coder.Connection
 	// Record says which Coder deployment must be there, and which rows are the resource's.
 	Record record.Record
-	// Causes has the cause for each token to revoke, by ID.
+	// Causes has the cause for each token or series to revoke, by ID.
 	Causes map[string]record.Cause
+	// Now decides which tokens of a TokenExchange have expired. Those go one by one.
+	Now time.Time
+}
+
+// CauseOf returns why a row is to be deleted, or "".
+func (r Revocation) CauseOf(row coder.Row) record.Cause {
+	switch series := row.Series(); {
+	case series == "":
+		return r.Causes[row.ID]
+	case row.ExpiresAt.After(r.Now):
+		return r.Causes[series]
+	}
+	return record.CauseExpired
 }
 
 // Query returns the query that lists the rows to pick from.
@@ -53,7 +69,7 @@ func (r Revocation) Query() coder.Query {
 
 // Pick returns the rows to delete. A row that the resource neither minted nor adopted always stays.
 func (r Revocation) Pick(l coder.Listing) []coder.Row {
-	return slices.DeleteFunc(slices.Clone(l.Rows), func(row coder.Row) bool { return r.Causes[row.ID] == "" || !r.Record.Owns(row) })
+	return slices.DeleteFunc(slices.Clone(l.Rows), func(row coder.Row) bool { return r.CauseOf(row) == "" || !r.Record.Owns(row) })
 }
 
 // findOwedTokens finds the tokens that wait for no overlap and no hold.
@@ -73,6 +89,9 @@ func (j *judge) findOwedTokens() {
 
 func (j *judge) owe(t *Token, cause record.Cause) {
 	t.Owed, t.becameOwed = cause, cause != ""
+	if cause != "" && t.ID != j.facts.Permitted {
+		t.isOpen = false
+	}
 	if cause == record.CauseGrantWithdrawn {
 		j.next.LostItsGrant = true
 	}
@@ -96,6 +115,10 @@ func (j *judge) whyOwed(t *Token) record.Cause {
 		return record.CauseRevokeKeys
 	case j.facts.Standing == Vanished && j.reached(j.endOfVanishing()):
 		return record.CauseVanished
+	case t.IsSeries && j.hasOtherTerms(t):
+		return record.CauseSpecChanged
+	case t.IsSeries:
+		return ""
 	case j.isRevokedInCoder(t) && !j.overlapEnd(t).IsZero():
 		// It was on its way out anyway. Most likely the provider deleted the row itself.
 		return record.CauseReplaced
@@ -133,7 +156,7 @@ func (j *judge) isRevokedInCoder(t *Token) bool {
 func IsGrantWithdrawn(namespace string, t record.TokenEntry, grantsByConfig map[string]coder.Grants) bool {
 	return slices.ContainsFunc(t.Grantors, func(grantor string) bool {
 		grants, exists := grantsByConfig[grantor]
-		return exists && !grants.Keep(namespace, t.User)
+		return exists && !grantsFor(t, grants).Keep(namespace, t.User)
 	})
 }
 
@@ -217,8 +240,8 @@ func (j *judge) planRevocations(v *Verdict) {
 				causes[t.ID] = t.Owed
 			}
 		}
-		if len(causes) > 0 {
-			v.Revocations = append(v.Revocations, Revocation{Connection: e.Connection, Record: v.Record, Causes: causes})
+		if len(causes) > 0 || e.hasExpiredRows {
+			v.Revocations = append(v.Revocations, Revocation{Connection: e.Connection, Record: v.Record, Causes: causes, Now: j.facts.Now})
 		}
 	}
 }

@@ -109,7 +109,7 @@ func (j *judge) whyUnreachable(e *endpoint, tokens []*Token, cutoffs []record.Cu
 func describe(tokens []*Token, cutoffs []record.Cutoff) string {
 	var parts []string
 	if len(tokens) > 0 {
-		parts = append(parts, "token "+strings.Join(idsOf(tokens), ", "))
+		parts = append(parts, NameTokens(idsOf(tokens), tokens[0].IsSeries))
 	}
 	for _, c := range cutoffs {
 		if part := otherKeysOf(c.User); (c.Insists || len(tokens) == 0) && !slices.Contains(parts, part) {
@@ -117,6 +117,14 @@ func describe(tokens []*Token, cutoffs []record.Cutoff) string {
 		}
 	}
 	return strings.Join(parts, " and ")
+}
+
+// NameTokens names tokens for a message. The IDs of series mean nothing to users.
+func NameTokens(ids []string, areSeries bool) string {
+	if areSeries {
+		return "each exchanged token"
+	}
+	return "token " + strings.Join(ids, ", ")
 }
 
 func otherKeysOf(user string) string { return fmt.Sprintf("the other keys of user %q", user) }

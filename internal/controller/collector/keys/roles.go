@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // followUser notes when the database has come to agree with the spec. That may be
@@ -35,7 +36,7 @@ func (j *judge) followUser() {
 		isTrusted := len(t.Grantors) == 0 || f.Configured.Grantor != ""
 		// Two descriptions can both match, say with "default" and with the organization's name.
 		// The token then keeps the one that its grants allow.
-		onlyOldIsGranted := account.Matches(t.User) && !AllAllow(f.Grants, t.Grantors, f.Record.Namespace, j.AgreedUser)
+		onlyOldIsGranted := account.Matches(t.User) && !allAllow(f.Grants, t.TokenEntry, f.Record.Namespace, j.AgreedUser)
 		if t.User.IsSameAccount(j.AgreedUser) && t.Owed == "" && isTrusted && !onlyOldIsGranted {
 			// From now on its grants judge the token by the roles that it has.
 			t.User = j.AgreedUser
@@ -97,11 +98,11 @@ func (j *judge) noteGrantors() {
 	}
 }
 
-// AllAllow reports whether each of some configs that exists grants a user to a namespace.
-func AllAllow(grantsByConfig map[string]coder.Grants, grantors []string, namespace string, user coder.User) bool {
-	return !slices.ContainsFunc(grantors, func(grantor string) bool {
+// allAllow reports whether each of a token's grantors that exists grants a user to a namespace.
+func allAllow(grantsByConfig map[string]coder.Grants, t record.TokenEntry, namespace string, user coder.User) bool {
+	return !slices.ContainsFunc(t.Grantors, func(grantor string) bool {
 		grants, exists := grantsByConfig[grantor]
-		return exists && !grants.Allow(namespace, user)
+		return exists && !grantsFor(t, grants).Allow(namespace, user)
 	})
 }
 
@@ -164,7 +165,7 @@ func (j *judge) accountBeyondGrant(t *Token, e *endpoint) (account *coder.Accoun
 	}
 	for _, grantor := range t.Grantors {
 		grants, exists := j.facts.Grants[grantor]
-		allowed = t.User
+		grants, allowed = grantsFor(t.TokenEntry, grants), t.User
 		if t.User.FollowsGrant {
 			if supplied := grants.Supply(namespace, t.User.Name, t.User); len(supplied) > 0 {
 				allowed = supplied[0]

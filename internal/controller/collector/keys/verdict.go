@@ -4,7 +4,9 @@
 //   - owed.go: the whole rule for when a key is revoked, and its part on the resource's own tokens
 //   - overlap.go: when a replaced token's overlap runs, and what holds the token
 //   - otherkeys.go: the part of the rule on a user's other keys
+//   - series.go: how the rule applies to the tokens of a TokenExchange
 //   - roles.go: which user a token has, and the roles that a grant takes away
+//   - userchange.go: when a user gets the roles that a spec asks for
 //   - home.go: where the resource's next token is minted, even while a move waits
 //   - adopt.go: how a token passes from one record to another
 //   - nextrecord.go: what the revocation record keeps, and what the ledger does after it
@@ -41,6 +43,9 @@ type Verdict struct {
 	AwaitsCopies bool
 	// DeleteTokenSecrets are the IDs of the tokens whose Secrets are to be deleted.
 	DeleteTokenSecrets []string
+
+	// WithdrawPermit is set if the permit of a TokenExchange is to be deleted, before any revocation.
+	WithdrawPermit bool
 
 	Demotions   []Demotion
 	Revocations []Revocation
@@ -87,6 +92,7 @@ func Judge(f Facts) (Verdict, *Inventory) {
 		v.SaveRecord = len(v.Record.Tokens) > 0
 	}
 	j.planRevocations(&v)
+	v.WithdrawPermit = j.mustWithdrawPermit()
 	v.Demotions = j.demotions()
 	v.Sweeps = j.sweeps()
 	j.planClosing(&v)
@@ -110,6 +116,9 @@ func (j *judge) nextWake() time.Time {
 		if j.mayBeInFlight(t) {
 			times = append(times, t.CreatedAt.Add(Grace))
 		}
+	}
+	for _, e := range j.endpoints {
+		times = append(times, e.firstExpiry)
 	}
 	return FirstAfter(j.facts.Now, times...)
 }

@@ -2,13 +2,12 @@
 // Secrets. It does no I/O and has no clock: Decide turns Facts into a Plan.
 //
 //   - mint.go: when a token is minted, and what blocks a mint
-//   - user.go: when the user's roles are changed
 //   - publish.go: which Secrets are written and deleted
 //   - report.go, measures.go: what status and the metrics say
 //   - lastuse.go: when a replaced token counts as still in use
 //
-// Each has a type with only the facts that it needs. What is revoked is up to package keys,
-// whose verdict is part of the plan.
+// Each has a type with only the facts that it needs. What is revoked, and when the user is changed, is up to
+// package keys, whose verdict is part of the plan.
 package plan
 
 import (
@@ -76,7 +75,7 @@ type Plan struct {
 	Access coder.Access
 	Home   coder.Connection
 
-	ChangeUser *UserChange
+	ChangeUser *keys.UserChange
 	Mint       *Mint
 	// WriteTokenSecrets are token Secrets to create or repair.
 	WriteTokenSecrets []keys.TokenSecret
@@ -102,13 +101,12 @@ func Decide(f Facts) Plan {
 
 	minter := minter{tokens: tokens, spec: spec, now: f.Now, home: tokens.Home, record: verdict.Record, published: f.Published, attempts: f.Attempts, restore: restore}
 	publisher := publisher{tokens: tokens, spec: spec, now: f.Now, published: f.Published, restore: restore}
-	user := userChanger{tokens: tokens, asked: spec.User, account: f.Configured.User, record: verdict.Record}
 
 	p := Plan{Verdict: verdict, ExternalName: spec.ExternalName, Home: tokens.Home.Connection}
 	if f.Standing == keys.Attended {
 		publisher.plan(&p)
 		if !spec.Retire && f.RefusedUserChange == nil {
-			p.ChangeUser = user.change()
+			p.ChangeUser = tokens.UserChange(verdict.Record)
 		}
 		minter.plan(&p)
 	}

@@ -62,12 +62,12 @@ func TestWhenAResourceTakesAUserOver(t *testing.T) {
 			}
 			w.Configured.View = w.Configured.WithUser(account)
 
-			var want *UserChange
+			var want *keys.UserChange
 			if tc.takesOver {
-				want = &UserChange{UserChange: coder.UserChange{From: auditor, To: operator.User}, IsTakeover: true, namespace: "team"}
+				want = &keys.UserChange{UserChange: coder.UserChange{From: auditor, To: operator.User}, IsTakeover: true, Namespace: "team"}
 			}
 			p := w.decide()
-			if diff := gocmp.Diff(want, p.ChangeUser, gocmp.AllowUnexported(UserChange{})); diff != "" {
+			if diff := gocmp.Diff(want, p.ChangeUser); diff != "" {
 				t.Errorf("the change: -want +got:\n%s", diff)
 			}
 			if mints, matches := p.Mint != nil, account.Matches(operator.User); mints != matches {
@@ -78,9 +78,9 @@ func TestWhenAResourceTakesAUserOver(t *testing.T) {
 }
 
 func TestAnyValidKeyStandsInTheWayOfATakeover(t *testing.T) {
-	takeover := UserChange{UserChange: coder.UserChange{From: operator.User, To: auditor}, IsTakeover: true, namespace: "team"}
+	takeover := keys.UserChange{UserChange: coder.UserChange{From: operator.User, To: auditor}, IsTakeover: true, Namespace: "team"}
 	agreeing := &record.Record{Resource: record.Resource{Namespace: "team"}, Tokens: []record.TokenEntry{{ID: "id"}}}
-	for name, claim := range map[string]Claim{
+	for name, claim := range map[string]keys.Claim{
 		"ASession":         {TokenID: "id", IsOtherKey: true},
 		"AnUnmanagedToken": {TokenID: "id"},
 		"OfOneThatAgrees":  {TokenID: "id", Record: agreeing, Asks: &auditor},
@@ -92,7 +92,7 @@ func TestAnyValidKeyStandsInTheWayOfATakeover(t *testing.T) {
 }
 
 func TestARivalIsNamedOnlyInItsOwnNamespace(t *testing.T) {
-	takeover := UserChange{UserChange: coder.UserChange{To: auditor}, IsTakeover: true, namespace: "team"}
+	takeover := keys.UserChange{UserChange: coder.UserChange{To: auditor}, IsTakeover: true, Namespace: "team"}
 	for namespace, rival := range map[string]string{"team": `OperatorToken "rival"`, "other": "a resource in another namespace"} {
 		want := problem.New(problem.UserConflict, `user "operator" keeps its roles, since it is asked for differently by %s`, rival)
 		if diff := gocmp.Diff(want, takeover.RefuseFor(record.Resource{Namespace: namespace, Name: "rival"})); diff != "" {

@@ -78,21 +78,21 @@ func TestARefusedEditRenewsAsTheUnchangedUser(t *testing.T) {
 }
 
 func TestWhichTokensStandInTheWayOfAChange(t *testing.T) {
-	change := UserChange{UserChange: coder.UserChange{From: operator.User, To: auditor}, namespace: "team"}
+	change := keys.UserChange{UserChange: coder.UserChange{From: operator.User, To: auditor}, Namespace: "team"}
 	theirs := &record.Record{Resource: record.Resource{Namespace: "other", Name: "private"}, Tokens: []record.TokenEntry{{ID: "id", Grantors: []string{"grantor"}}}}
 	granted := func(u coder.User) map[string]coder.Grants {
 		return map[string]coder.Grants{"grantor": {{Namespaces: []string{"other"}, User: &u}}}
 	}
 	cases := map[string]struct {
-		claim  Claim
+		claim  keys.Claim
 		blocks bool
 	}{
-		"Agrees":                   {Claim{Record: theirs, Asks: &auditor, Grants: granted(auditor)}, false},
-		"Disagrees":                {Claim{Record: theirs, Asks: &operator.User, Grants: granted(auditor)}, true},
-		"IsNotGranted":             {Claim{Record: theirs, Grants: granted(auditor)}, true},
-		"WasMintedUnderOtherRoles": {Claim{Record: theirs, Asks: &auditor, Grants: granted(operator.User)}, true},
-		"IsNoToken":                {Claim{IsOtherKey: true}, false},
-		"HasNoResource":            {Claim{}, true},
+		"Agrees":                   {keys.Claim{Record: theirs, Asks: &auditor, Grants: granted(auditor)}, false},
+		"Disagrees":                {keys.Claim{Record: theirs, Asks: &operator.User, Grants: granted(auditor)}, true},
+		"IsNotGranted":             {keys.Claim{Record: theirs, Grants: granted(auditor)}, true},
+		"WasMintedUnderOtherRoles": {keys.Claim{Record: theirs, Asks: &auditor, Grants: granted(operator.User)}, true},
+		"IsNoToken":                {keys.Claim{IsOtherKey: true}, false},
+		"HasNoResource":            {keys.Claim{}, true},
 	}
 	for name, tc := range cases {
 		tc.claim.TokenID = "id"

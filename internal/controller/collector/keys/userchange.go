@@ -1,11 +1,11 @@
-package plan
+package keys
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
@@ -23,31 +23,26 @@ import (
 // says, provided that the user has no valid key and no other resource asks for it differently.
 //
 // A suspension is never undone.
-type userChanger struct {
-	tokens *keys.Inventory
-	asked  coder.User
-	// account is the user in the configured database, or nil.
-	account *coder.Account
-	record  record.Record
-}
 
-func (u userChanger) change() *UserChange {
+// UserChange returns the change that the spec asks for, or nil. r is the record as the verdict has it.
+func (inv *Inventory) UserChange(r record.Record) *UserChange {
+	asked := inv.facts.Spec.User
 	switch {
-	case u.tokens.IsUserEdited():
-		return &UserChange{UserChange: coder.UserChange{From: u.tokens.AgreedUser, To: u.asked}, namespace: u.record.Namespace}
-	case u.mayTakeOver():
-		return &UserChange{UserChange: coder.UserChange{From: u.account.User, To: u.asked}, IsTakeover: true, namespace: u.record.Namespace}
+	case inv.IsUserEdited():
+		return &UserChange{UserChange: coder.UserChange{From: inv.AgreedUser, To: asked}, Namespace: r.Namespace}
+	case inv.mayTakeOver(r):
+		return &UserChange{UserChange: coder.UserChange{From: inv.facts.Configured.User.User, To: asked}, IsTakeover: true, Namespace: r.Namespace}
 	}
 	return nil
 }
 
-func (u userChanger) mayTakeOver() bool {
-	a := u.account
-	if u.tokens.ConfigProblem != nil || !a.IsProviderUser(u.asked.Name) || !a.IsSameAccount(u.asked) || a.Suspended || a.Matches(u.asked) {
+func (inv *Inventory) mayTakeOver(r record.Record) bool {
+	a, asked := inv.facts.Configured.User, inv.facts.Spec.User
+	if inv.ConfigProblem != nil || !a.IsProviderUser(asked.Name) || !a.IsSameAccount(asked) || a.Suspended || a.Matches(asked) {
 		return false
 	}
-	isNewToIt := !u.tokens.AgreedUser.IsSameAccount(u.asked) || u.record.LostItsGrant
-	hasToken := slices.ContainsFunc(u.tokens.Tokens, func(t *keys.Token) bool { return t.Row != nil && t.User.IsSameAccount(u.asked) })
+	isNewToIt := !inv.AgreedUser.IsSameAccount(asked) || r.LostItsGrant
+	hasToken := slices.ContainsFunc(inv.Tokens, func(t *Token) bool { return t.Row != nil && t.User.IsSameAccount(asked) })
 	return isNewToIt && !hasToken && a.OtherKeys == 0
 }
 
@@ -58,12 +53,15 @@ type UserChange struct {
 
 	// IsTakeover is set if the resource did not ask for what the user has now.
 	IsTakeover bool
-	namespace  string
+	// Namespace is that of the resource that asks.
+	Namespace string
 }
 
 // A Claim is what is known of one valid key of the user.
 type Claim struct {
 	TokenID string
+	// Series is set for a token of a TokenExchange.
+	Series string
 	// IsOtherKey is set if no OperatorToken minted the key. The rest is then empty.
 	IsOtherKey bool
 	// Record is that of the resource that owns the token. It is nil if no resource does.
@@ -93,8 +91,8 @@ func (c UserChange) Approve(claim Claim) *problem.Problem {
 		return blocked("belongs to %s, which does not ask for the same or is not granted it; edit that too, or choose another user.name", owner)
 	}
 
-	entry := claim.Record.Token(claim.TokenID)
-	if entry == nil || !keys.AllAllow(claim.Grants, entry.Grantors, claim.Record.Namespace, c.To) {
+	entry := claim.Record.Token(cmp.Or(claim.Series, claim.TokenID))
+	if entry == nil || !allAllow(claim.Grants, *entry, claim.Record.Namespace, c.To) {
 		return blocked("belongs to %s, under a grant that does not allow the new roles; widen that grant, or wait until the token is replaced and revoked", owner)
 	}
 	return nil
@@ -110,8 +108,11 @@ func (c UserChange) refuseTakeover(why string) *problem.Problem {
 }
 
 func (c UserChange) describe(r record.Resource) string {
-	if r.Namespace != c.namespace {
+	if r.Namespace != c.Namespace {
 		return "a resource in another namespace"
+	}
+	if r.IsExchange() {
+		return fmt.Sprintf("TokenExchange %q", r.Name)
 	}
 	return fmt.Sprintf("OperatorToken %q", r.Name)
 }

@@ -1,0 +1,63 @@
+package sql
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/test/harness"
+)
+
+func spending(identity string, until time.Duration) func(*coder.NewRow) {
+	return func(row *coder.NewRow) {
+		row.Exchange = &coder.Exchange{Series: "first", Identity: identity, SpentUntil: time.Now().Add(until)}
+	}
+}
+
+func (r *rig) markers() []string {
+	return harness.Value[[]string](r.db, `SELECT ARRAY(SELECT id FROM api_keys WHERE starts_with(id, 'spent/') ORDER BY id)`)
+}
+
+func TestAnIdentityIsSpentOnceAndForgottenWhenItHasExpired(t *testing.T) {
+	r := own(t)
+	r = r.via(r.db.NewLogin().Grant().URL())
+	errs := together(6, func(int) error {
+		_, err := r.tryMint("owner", spending("one", time.Hour))
+		return err
+	})
+	spent := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return !problem.From(err).HasCause(problem.IdentitySpent) })
+	r.Must(errors.Join(harness.Equal("refusals", len(spent), 5), harness.Equal("tokens", len(r.db.Rows()), 1)))
+	r.mint("owner", spending("expired", -time.Minute))
+	r.mint("owner", spending("", 0))
+
+	// A marker is no key of its user.
+	l, err := r.client.List(r.Context(), r.conn, coder.Query{Owner: "owner", OtherKeys: true, KeysOf: r.User()})
+	r.Must(errors.Join(err, harness.Equal("rows", len(l.Rows), 3), harness.Equal("other keys", l.Accounts[r.User()].OtherKeys, 0),
+		harness.Equal("the owner and the series", l.Rows[0].Owner()+" "+l.Rows[0].Series(), "owner first")))
+
+	_, err = r.revoke("owner")
+	r.Must(errors.Join(err, r.db.HasOnly(), harness.Equal("markers", r.markers(), []string{"spent/one"})))
+	_, err = r.tryMint("owner", spending("one", time.Hour))
+	r.expect("a replay after the revocation", err, v1alpha1.ReasonNotGranted, "traded before")
+}
+
+func TestOnlyLiveTokensCountTowardsTheLimit(t *testing.T) {
+	r := own(t)
+	first := harness.ID(r.mint("owner", spending("", 0)))
+	r.db.Exec(`
+INSERT INTO api_keys
+SELECT copied.* FROM api_keys k, generate_series(2, $2::int) AS n,
+       jsonb_populate_record(k, jsonb_build_object('id', n::text, 'token_name', replace(k.token_name, k.id, n::text))) AS copied
+WHERE k.id = $1`, first, coder.MaxLiveExchanged)
+
+	_, err := r.tryMint("owner", spending("waits", time.Hour))
+	r.expect("one too many", err, v1alpha1.ReasonTooManyTokens)
+	r.mint("another", spending("", 0))
+	r.db.Exec(`UPDATE api_keys SET expires_at = now() WHERE id = $1`, first)
+	// The refusal has not spent the identity token.
+	r.mint("owner", spending("waits", time.Hour))
+}

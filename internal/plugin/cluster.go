@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -38,6 +39,9 @@ func (p *plugin) connect() (*cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the kubeconfig: %w", err)
 	}
+	if len(validation.IsDNS1123Label(c.namespace)) > 0 {
+		return nil, failf(exitUsage, "that is not the name of a namespace")
+	}
 	// The few requests of a command need no limit, and a wait has its own pace.
 	config.QPS = -1
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return dateReader{next: next, cluster: c} })
@@ -53,7 +57,7 @@ func (p *plugin) connect() (*cluster, error) {
 // knownKinds saves the requests for discovery, which are many where Crossplane runs.
 func knownKinds() apimeta.RESTMapper {
 	mapper := apimeta.NewDefaultRESTMapper(nil)
-	for _, kind := range []string{v1alpha1.OperatorTokenKind, v1alpha1.ProviderConfigKind, v1alpha1.TokenPublicationKind, v1alpha1.TokenConsumerKind} {
+	for _, kind := range []string{v1alpha1.OperatorTokenKind, v1alpha1.ProviderConfigKind, v1alpha1.TokenPublicationKind, v1alpha1.TokenConsumerKind, v1alpha1.TokenExchangeKind} {
 		mapper.Add(v1alpha1.GroupVersion.WithKind(kind), apimeta.RESTScopeNamespace)
 	}
 	mapper.Add(v1alpha1.GroupVersion.WithKind(v1alpha1.ClusterProviderConfigKind), apimeta.RESTScopeRoot)

@@ -46,10 +46,15 @@ func startingWith(typed string, words []string) []string {
 func completeResources(ctx context.Context, c *cluster) (words []string) {
 	var planes controlplane.ControlPlaneList
 	var tokens v1alpha1.OperatorTokenList
+	var exchanges v1alpha1.TokenExchangeList
+	_ = c.List(ctx, &exchanges, client.InNamespace(c.namespace))
 	_ = c.List(ctx, &planes, client.InNamespace(c.namespace))
 	_ = c.List(ctx, &tokens, client.InNamespace(c.namespace))
 	for _, plane := range planes.Items {
 		words = append(words, resourceName{kind: planeKind, name: plane.Name}.String())
+	}
+	for _, e := range exchanges.Items {
+		words = append(words, resourceName{kind: exchangeKind, name: e.Name}.String())
 	}
 	for _, t := range tokens.Items {
 		words = append(words, writtenResourceOf(&t).String())

@@ -11,6 +11,7 @@ import (
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -105,26 +106,29 @@ type inventory struct {
 	// namespace is empty for all.
 	namespace string
 	tokens    []v1alpha1.OperatorToken
+	exchanges []v1alpha1.TokenExchange
 	configs   []config
 
 	// These say what the caller may not read.
 	tokensRefused, configsRefused, clusterConfigsRefused gaps
 }
 
-// readInventory takes three requests, however many tokens there are.
+// readInventory takes four requests, however many tokens there are.
 func (c *cluster) readInventory(ctx context.Context, namespace string) (*inventory, error) {
 	inv := &inventory{namespace: namespace}
 	var tokens v1alpha1.OperatorTokenList
+	var exchanges v1alpha1.TokenExchangeList
 	var configs v1alpha1.ProviderConfigList
 	var clusterConfigs v1alpha1.ClusterProviderConfigList
 	if err := c.listIfAllowed(ctx, "OperatorTokens", &tokens, namespace, &inv.tokensRefused); err != nil {
 		return nil, err
 	}
 	err := errors.Join(
+		c.listIfAllowed(ctx, "TokenExchanges", &exchanges, namespace, &inv.configsRefused),
 		c.listIfAllowed(ctx, "ProviderConfigs", &configs, namespace, &inv.configsRefused),
 		c.listIfAllowed(ctx, "ClusterProviderConfigs", &clusterConfigs, "", &inv.clusterConfigsRefused))
 
-	inv.tokens = tokens.Items
+	inv.tokens, inv.exchanges = tokens.Items, exchanges.Items
 	for i := range clusterConfigs.Items {
 		inv.configs = append(inv.configs, clusterConfig(&clusterConfigs.Items[i]))
 	}
@@ -159,6 +163,14 @@ func (inv *inventory) config(name configName) (config, bool) {
 	return inv.configs[i], true
 }
 
+// configsThatMayHide returns the configs of a key's Coder deployment that have no room to list it. Each may point to another copy of the database.
+func (inv *inventory) configsThatMayHide(k key) []config {
+	return slices.DeleteFunc(slices.Clone(inv.configs), func(c config) bool {
+		isAsked := slices.ContainsFunc(k.configs, func(other config) bool { return other.name() == c.name() })
+		return isAsked || c.status.UnlistedKeys == 0 || c.status.DeploymentID != k.DeploymentID
+	})
+}
+
 // narrowTo leaves only a ClusterProviderConfig, and the tokens of its Coder deployment.
 func (inv *inventory) narrowTo(name configName) error {
 	c, exists := inv.config(name)
@@ -177,14 +189,20 @@ func (inv *inventory) narrowTo(name configName) error {
 }
 
 // gaps says why a valid key may be missing from the inventory. For one namespace, only those
-// ClusterProviderConfigs count that one of its tokens uses.
+// ClusterProviderConfigs count that one of its resources uses, that grant it anything, or that list a key of its.
 func (inv *inventory) gaps() gaps {
 	found := slices.Concat(inv.tokensRefused, inv.configsRefused)
 	used := map[configName]bool{}
 	usesClusterConfig := false
+	use := func(namespace string, ref v1alpha1.ConfigReference) {
+		used[configNameOf(namespace, ref)] = true
+		usesClusterConfig = usesClusterConfig || ref.Kind == v1alpha1.ClusterProviderConfigKind
+	}
 	for _, t := range inv.tokens {
-		used[configNameOf(t.Namespace, t.Spec.ProviderConfigRef)] = true
-		usesClusterConfig = usesClusterConfig || t.Spec.ProviderConfigRef.Kind == v1alpha1.ClusterProviderConfigKind
+		use(t.Namespace, t.Spec.ProviderConfigRef)
+	}
+	for _, e := range inv.exchanges {
+		use(e.Namespace, e.Spec.ProviderConfigRef)
 	}
 	if inv.namespace == "" || usesClusterConfig {
 		found = append(found, inv.clusterConfigsRefused...)
@@ -193,7 +211,7 @@ func (inv *inventory) gaps() gaps {
 	seen := map[string]bool{}
 	for _, c := range inv.configs {
 		seen[c.status.DeploymentID] = true
-		if inv.namespace == "" || c.GetNamespace() != "" || used[c.name()] {
+		if inv.namespace == "" || c.GetNamespace() != "" || used[c.name()] || inv.hasLeftKeysUnder(c) {
 			found = append(found, gapsOf(c)...)
 		}
 	}
@@ -209,10 +227,31 @@ func (inv *inventory) gaps() gaps {
 	return found
 }
 
+// hasLeftKeysUnder reports whether the inventory's namespace may have keys under a config, with no resource that uses it.
+func (inv *inventory) hasLeftKeysUnder(c config) bool {
+	isOfNamespace := func(k v1alpha1.Key) bool { return strings.HasPrefix(k.Resource, inv.namespace+"/") }
+	return len(inv.grantsIn(c)) > 0 || slices.ContainsFunc(c.status.Keys, isOfNamespace)
+}
+
+// grantsIn returns a config's grants to the inventory's namespace.
+func (inv *inventory) grantsIn(c config) []v1alpha1.Grant {
+	granting, isClusterConfig := c.Object.(*v1alpha1.ClusterProviderConfig)
+	if !isClusterConfig {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(granting.Spec.Grants), func(grant v1alpha1.Grant) bool {
+		return !slices.Contains(grant.Namespaces, inv.namespace) && !slices.Contains(grant.Namespaces, "*")
+	})
+}
+
 func gapsOf(c config) (found gaps) {
-	ready := c.status.GetCondition(xpv2.TypeReady)
+	ready, healthy := c.status.GetCondition(xpv2.TypeReady), c.status.GetCondition(v1alpha1.TypeHealthy)
+	if healthy.Reason == v1alpha1.ReasonRevocationPending && ptr.Deref(c.status.KeyCounts, v1alpha1.KeyCounts{}).Owed == 0 {
+		found.addf("%s owes a key that is not in its present database: %s", c.name(), healthy.Message)
+	}
+	couldNotLook := ready.Reason == v1alpha1.ReasonKubernetesError || ready.Reason == v1alpha1.ReasonKubernetesRefused
 	switch {
-	case c.status.DeploymentID == "" && ready.Message != "":
+	case c.status.DeploymentID == "" && ready.Message != "", couldNotLook:
 		found.addf("%s has only what it last saw: %s", c.name(), ready.Message)
 	case c.status.DeploymentID == "", c.status.KeyCounts == nil:
 		found.addf("%s has not reported its keys yet", c.name())
@@ -231,11 +270,9 @@ func (inv *inventory) usersOf(c config) map[string]bool {
 			users[strings.ToLower(user.Name)] = true
 		}
 	}
-	if granting, ok := c.Object.(*v1alpha1.ClusterProviderConfig); ok {
-		for _, grant := range granting.Spec.Grants {
-			if grant.User != nil && slices.Contains(grant.Namespaces, inv.namespace) {
-				users[strings.ToLower(grant.User.Name)] = true
-			}
+	for _, grant := range inv.grantsIn(c) {
+		if grant.User != nil {
+			users[strings.ToLower(grant.User.Name)] = true
 		}
 	}
 	return users

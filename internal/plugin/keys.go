@@ -28,6 +28,10 @@ type key struct {
 	// Namespace and Resource name the resource that has or had the key, as the other commands take it.
 	Namespace string `json:"namespace,omitempty"`
 	Resource  string `json:"resource,omitempty"`
+	// RenamedFrom is the name that the user had, if someone has renamed it in Coder.
+	RenamedFrom string `json:"renamedFrom,omitempty"`
+	// Exchanged is set if a TokenExchange issued the key.
+	Exchanged bool `json:"exchanged,omitempty"`
 	// ListedBy has the configs that list the key, since no resource shows it.
 	ListedBy []string `json:"listedBy,omitempty"`
 
@@ -77,8 +81,13 @@ func keyOfConfig(c config, listed v1alpha1.Key) key {
 	}
 	k.setUser(v1alpha1.ObservedUser{Name: listed.User, Roles: listed.Roles, Organizations: listed.Organizations}, listed.Scopes)
 	if namespace, name, hasResource := strings.Cut(listed.Resource, "/"); hasResource {
-		k.Namespace, k.Resource = namespace, resourceName{kind: tokenKind, name: name}.String()
+		kind := tokenKind
+		if listed.Exchanged {
+			kind = exchangeKind
+		}
+		k.Namespace, k.Resource = namespace, resourceName{kind: kind, name: name}.String()
 	}
+	k.Exchanged, k.RenamedFrom = listed.Exchanged, listed.RenamedFrom
 	return k
 }
 
@@ -130,6 +139,11 @@ func (k *key) agreesWith(other key) bool {
 		k.CreatedAt.Equal(other.CreatedAt) && k.ExpiresAt.Equal(other.ExpiresAt) && k.LastUsedAt.Equal(other.LastUsedAt)
 }
 
+// isOfUser also goes by the name that the provider gave the user, since whoever has a token may be able to change that.
+func (k *key) isOfUser(name string) bool {
+	return strings.EqualFold(k.User, name) || k.RenamedFrom != "" && strings.EqualFold(k.RenamedFrom, name)
+}
+
 func (k *key) hasUserOf(other key) bool {
 	return other.DeploymentID == k.DeploymentID && other.User == k.User
 }
@@ -165,6 +179,8 @@ func (k *key) describeState() string {
 		return "Unmanaged: a token of another cluster, or of a lost one"
 	case k.State == v1alpha1.KeyOther:
 		return "Other: a session, a workspace's key, or a token that the user made"
+	case k.Exchanged:
+		return "Wanted: a job has traded its identity for it"
 	case k.token == nil:
 		return string(k.State) + ": its resource does not show it"
 	case k.IsCurrent:

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -62,7 +63,7 @@ func (p *plugin) list(ctx context.Context, o listOptions) error {
 	}
 
 	user, missing := strings.TrimSpace(o.user), inv.gaps()
-	keys := keysWhere(inv.keys(c.now()), func(k key) bool { return inv.concerns(k) && (user == "" || strings.EqualFold(k.User, user)) })
+	keys := keysWhere(inv.keys(c.now()), func(k key) bool { return inv.concerns(k) && (user == "" || k.isOfUser(user)) })
 	switch {
 	case o.format.isDocument():
 		err = printDocument(p.Out, o.format, keys, missing)
@@ -86,5 +87,7 @@ func (inv *inventory) concerns(k key) bool {
 	if inv.namespace == "" || k.Namespace == inv.namespace {
 		return true
 	}
-	return slices.ContainsFunc(k.configs, func(c config) bool { return c.GetNamespace() != "" || inv.usersOf(c)[strings.ToLower(k.User)] })
+	return slices.ContainsFunc(k.configs, func(c config) bool {
+		return c.GetNamespace() != "" || inv.usersOf(c)[strings.ToLower(cmp.Or(k.RenamedFrom, k.User))]
+	})
 }

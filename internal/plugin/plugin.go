@@ -3,6 +3,7 @@
 //
 //   - list.go, whois.go, status.go, rotate.go, revoke.go: one command each
 //   - revokeplan.go: choosing between the two ways to revoke, which are revokeat.go and revokekeys.go
+//   - exchanges.go: status and revoke for a TokenExchange
 //   - cluster.go, inventory.go, resource.go: reading the cluster
 //   - keys.go: joining what resources and configs say into one list of keys
 //   - input.go: reading an ID or a token as people paste it

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"unicode"
 
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -25,15 +26,16 @@ import (
 
 // A stubCluster answers the lists of an inventory.
 type stubCluster struct {
-	tokens   v1alpha1.OperatorTokenList
-	configs  v1alpha1.ProviderConfigList
-	requests atomic.Int32
+	tokens         v1alpha1.OperatorTokenList
+	configs        v1alpha1.ProviderConfigList
+	clusterConfigs v1alpha1.ClusterProviderConfigList
+	requests       atomic.Int32
 }
 
 func (s *stubCluster) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	s.requests.Add(1)
 	w.Header().Set("Content-Type", "application/json")
-	lists := map[string]any{"operatortokens": s.tokens, "providerconfigs": s.configs}
+	lists := map[string]any{"operatortokens": s.tokens, "providerconfigs": s.configs, "clusterproviderconfigs": s.clusterConfigs}
 	if list, ok := lists[path.Base(req.URL.Path)]; ok {
 		_ = json.NewEncoder(w).Encode(list)
 	} else {
@@ -64,15 +66,15 @@ func (s *stubCluster) run(t *testing.T, stdin string, args ...string) (stdout, s
 	return out.String(), errOut.String(), code
 }
 
-func TestListingManyTokensTakesThreeRequests(t *testing.T) {
+func TestListingManyTokensTakesFourRequests(t *testing.T) {
 	var s stubCluster
 	s.addConfig("team")
 	for i := range 2000 {
 		s.addToken(fmt.Sprintf("Token%05d", i), "ci")
 	}
 	out, errOut, code := s.run(t, "", "list", "-A", "--no-headers")
-	if lines := strings.Count(out, "\n"); lines != 2000 || s.requests.Load() != 3 || code != 0 {
-		t.Errorf("got %d lines in %d requests, the code %d and %q; want 2000 lines in 3 requests", lines, s.requests.Load(), code, errOut)
+	if lines := strings.Count(out, "\n"); lines != 2000 || s.requests.Load() != 4 || code != 0 {
+		t.Errorf("got %d lines in %d requests, the code %d and %q; want 2000 lines in 4 requests", lines, s.requests.Load(), code, errOut)
 	}
 }
 
@@ -136,6 +138,9 @@ func TestMistakesHaveTheirExitCodesAndShowNoToken(t *testing.T) {
 		"whois":                          exitUsage,
 		"whois -":                        exitUsage,
 		"status " + testToken:            exitUsage,
+		"status " + testToken[1:]:        exitUsage,
+		"rotate pod/" + testSecret:       exitUsage,
+		"list -n " + testSecret:          exitUsage,
 		"revoke -":                       exitUsage,
 		"revoke ci":                      exitUsage,
 		"whois " + testToken:             exitUnknown,
@@ -150,12 +155,63 @@ func TestMistakesHaveTheirExitCodesAndShowNoToken(t *testing.T) {
 	}
 }
 
-func TestAFullListOfRevokeKeysMakesRoom(t *testing.T) {
-	var ids v1alpha1.KeyIDs
-	for i := range maxRevokeKeys + 1 {
-		ids = withKeyID(withKeyID(ids, fmt.Sprint(i)), fmt.Sprint(i))
+func TestAFullListOfRevokeKeysDropsOnlyWhatIsConfirmed(t *testing.T) {
+	var full v1alpha1.KeyIDs
+	for i := range maxRevokeKeys {
+		full = append(full, fmt.Sprint(i))
 	}
-	if len(ids) != maxRevokeKeys || ids[0] != "1" || ids[len(ids)-1] != fmt.Sprint(maxRevokeKeys) {
-		t.Errorf("got %v, want the last %d IDs, each once", ids, maxRevokeKeys)
+	if _, hasRoom := withKeyID(full, "new", nil); hasRoom {
+		t.Error("got room with nothing confirmed, want none")
+	}
+	if ids, hasRoom := withKeyID(full, "5", nil); !hasRoom || len(ids) != maxRevokeKeys {
+		t.Errorf("got %v for an ID that is there, want each ID once", ids)
+	}
+	if ids, hasRoom := withKeyID(full, "new", []string{"7", "9"}); !hasRoom || !slices.Equal(ids, slices.Concat(full[:7], full[8:], []string{"new"})) {
+		t.Errorf("got %v, want the new ID in the place of 7", ids)
+	}
+}
+
+func TestAListSaysWhatItMayLack(t *testing.T) {
+	for says, edit := range map[string]func(*v1alpha1.ProviderConfigStatus){
+		"3 more keys": func(s *v1alpha1.ProviderConfigStatus) { s.UnlistedKeys = 3 },
+		"owes a key": func(s *v1alpha1.ProviderConfigStatus) {
+			s.SetConditions(xpv2.Condition{Type: v1alpha1.TypeHealthy, Reason: v1alpha1.ReasonRevocationPending})
+		},
+		"only what it last saw": func(s *v1alpha1.ProviderConfigStatus) {
+			s.SetConditions(xpv2.Condition{Type: xpv2.TypeReady, Reason: v1alpha1.ReasonKubernetesError})
+		},
+	} {
+		// The namespace has a grant, and no resource any more.
+		c := v1alpha1.ClusterProviderConfig{Status: v1alpha1.ProviderConfigStatus{DeploymentID: "coder", KeyCounts: &v1alpha1.KeyCounts{}}}
+		c.Spec.Grants = []v1alpha1.Grant{{Namespaces: []string{"*"}}}
+		edit(&c.Status)
+		var s stubCluster
+		s.clusterConfigs.Items = append(s.clusterConfigs.Items, c)
+		if _, errOut, code := s.run(t, "", "list", "-n", "team"); code != exitIncomplete || !strings.Contains(errOut, says) {
+			t.Errorf("got the code %d and %q, want %d and %q", code, errOut, exitIncomplete, says)
+		}
+	}
+}
+
+func TestARenamedUserIsFoundUnderBothNames(t *testing.T) {
+	var s stubCluster
+	s.addConfig("team", v1alpha1.Key{ID: testID, State: v1alpha1.KeyOther, User: "hidden", RenamedFrom: "ci"})
+	for user, want := range map[string]bool{"CI": true, "hidden": true, "other": false} {
+		if out, _, _ := s.run(t, "", "list", "-A", "--coder-user", user); strings.Contains(out, testID) != want {
+			t.Errorf("the list for %s is %q, want the key in it to be %t", user, out, want)
+		}
+	}
+}
+
+func TestWhatRevokingALoneKeyWouldEnd(t *testing.T) {
+	var s stubCluster
+	s.addConfig("team", v1alpha1.Key{ID: testID, State: v1alpha1.KeyUnmanaged, User: "ci"}, v1alpha1.Key{ID: "Session000", State: v1alpha1.KeyOther, User: "ci"})
+	s.addConfig("copy")
+	s.configs.Items[1].Status.UnlistedKeys = 1
+	for args, want := range map[string]string{"": "stay valid, unless you name them too: Session000", "--other-keys": "key Session000 of user ci"} {
+		out, _, _ := s.run(t, "no\n", strings.Fields("revoke "+testID+" "+args)...)
+		if !strings.Contains(out, want) || !strings.Contains(out, "ProviderConfig copy/config") {
+			t.Errorf("revoke %s says %q, want %q and the config that may hide the key", args, out, want)
+		}
 	}
 }

@@ -57,3 +57,14 @@ func (r *resource) whyNoMint() string {
 	}
 	return ""
 }
+
+// whyNoToken returns the end of a sentence that says that a resource has no token, or "".
+func (r *resource) whyNoToken() string {
+	if why := r.whyNoMint(); why != "" {
+		return ", and " + why
+	}
+	if r.plane != nil {
+		return because(r.plane.Status.ConditionedStatus)
+	}
+	return because(r.tokens[0].Status.ConditionedStatus)
+}

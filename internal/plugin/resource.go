@@ -9,6 +9,7 @@ import (
 
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
@@ -19,6 +20,8 @@ import (
 const (
 	planeKind = "controlplane"
 	tokenKind = "operatortoken"
+	// exchangeKind is taken only where it is written out. exchanges.go has what the commands do with it.
+	exchangeKind = "tokenexchange"
 )
 
 // A resourceName has no kind if the user gave only a name.
@@ -29,7 +32,7 @@ func (n resourceName) String() string { return strings.TrimPrefix(n.kind+"/"+n.n
 // kindNamed takes a kind in any of kubectl's spellings, and returns "" for another kind.
 func kindNamed(word string) string {
 	kind, _, _ := strings.Cut(strings.ToLower(word), ".")
-	if kind = strings.TrimSuffix(kind, "s"); kind == planeKind || kind == tokenKind {
+	if kind = strings.TrimSuffix(kind, "s"); kind == planeKind || kind == tokenKind || kind == exchangeKind {
 		return kind
 	}
 	return ""
@@ -42,11 +45,15 @@ func parseResourceName(args []string) (resourceName, error) {
 		return resourceName{}, failf(exitUsage, "that is a token, and not a resource; kubectl coder-token whois finds its resource")
 	}
 	word, name, hasKind := strings.Cut(text, "/")
-	switch {
-	case !hasKind && text != "":
-		return resourceName{name: text}, nil
-	case kindNamed(word) == "" || name == "" || strings.Contains(name, "/"):
-		return resourceName{}, failf(exitUsage, "cannot use %q as a resource; write %s/NAME or %s/NAME, and give its namespace with -n", text, planeKind, tokenKind)
+	if !hasKind {
+		name = text
+	}
+	// The text may be a damaged token, so it is neither quoted nor sent.
+	if hasKind && kindNamed(word) == "" || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return resourceName{}, failf(exitUsage, "cannot use that as a resource; write %s/NAME or %s/NAME, and give its namespace with -n", planeKind, tokenKind)
+	}
+	if !hasKind {
+		return resourceName{name: name}, nil
 	}
 	return resourceName{kind: kindNamed(word), name: name}, nil
 }

@@ -26,6 +26,7 @@ func (p *plugin) revokeCommand() *cobra.Command {
 
 For a resource, or the ID of one of its tokens, this sets revokeAt. That ends all the resource's tokens, and the keys
 that someone may have made with them, and publishes a new token. Any other key ends alone, through its config's revokeKeys.
+So does one token of a TokenExchange.
 
 Only the exit code 0 means revoked.`,
 		Example: `  # A token that has leaked, by its ID or as a whole
@@ -39,7 +40,7 @@ Only the exit code 0 means revoked.`,
 		RunE:              func(cmd *cobra.Command, args []string) error { return p.revoke(cmd.Context(), args, o) },
 	}
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "Do not ask")
-	cmd.Flags().BoolVar(&o.otherKeys, "other-keys", false, "End the user's other keys even if the resource says otherKeys: Keep, by setting that to Revoke")
+	cmd.Flags().BoolVar(&o.otherKeys, "other-keys", false, "End the user's other keys too, also for a key that no resource has; this changes a resource's otherKeys from Keep to Revoke")
 	cmd.Flags().BoolP("all-namespaces", "A", true, "Search all namespaces for an ID, which is the default")
 	addTimeoutFlag(cmd, &o.timeout)
 	return cmd
@@ -114,6 +115,10 @@ func (p *plugin) agrees() bool {
 
 // planRevocations changes nothing. It fails if any argument is unknown.
 func (p *plugin) planRevocations(ctx context.Context, args []string, o revokeOptions) ([]revocation, error) {
+	if namesExchange(args) {
+		c, e, err := p.openExchange(ctx, args)
+		return []revocation{&revokeExchanged{plugin: p, cluster: c, exchange: e}}, err
+	}
 	// A name alone is not taken for a resource, since ten letters can be either.
 	if kind, _, _ := strings.Cut(args[0], "/"); kindNamed(kind) != "" {
 		c, r, err := p.openResource(ctx, args)

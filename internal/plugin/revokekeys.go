@@ -62,18 +62,25 @@ func (r *revokeKey) ask(ctx context.Context, name configName) error {
 	if err != nil {
 		return err
 	}
+	ids, hasRoom := withKeyID(ptr.Deref(c.options.RevokeKeys, nil), r.key.ID, c.status.RevokedKeys)
+	if !hasRoom {
+		return fmt.Errorf("%s has %d IDs there that are not confirmed yet", name, maxRevokeKeys)
+	}
 	// A patch replaces the whole list, and must not drop an ID that someone else has just added.
-	err = r.cluster.patch(ctx, c.Object, func() { c.options.RevokeKeys = new(withKeyID(ptr.Deref(c.options.RevokeKeys, nil), r.key.ID)) }, client.MergeFromWithOptimisticLock{})
+	err = r.cluster.patch(ctx, c.Object, func() { c.options.RevokeKeys = &ids }, client.MergeFromWithOptimisticLock{})
 	if err == nil {
 		r.asked[name] = c.GetGeneration()
 	}
 	return err
 }
 
-// withKeyID makes room by dropping the oldest IDs. Removing an ID undoes nothing.
-func withKeyID(ids v1alpha1.KeyIDs, id string) v1alpha1.KeyIDs {
-	ids = append(slices.DeleteFunc(slices.Clone(ids), func(other string) bool { return other == id }), id)
-	return ids[max(0, len(ids)-maxRevokeKeys):]
+// withKeyID makes room by dropping the oldest ID that is confirmed. The provider may not have seen the others yet.
+func withKeyID(before v1alpha1.KeyIDs, id string, confirmed []string) (ids v1alpha1.KeyIDs, hasRoom bool) {
+	ids = slices.DeleteFunc(slices.Clone(before), func(other string) bool { return other == id })
+	if i := slices.IndexFunc(ids, func(other string) bool { return slices.Contains(confirmed, other) }); i >= 0 && len(ids) >= maxRevokeKeys {
+		ids = slices.Delete(ids, i, i+1)
+	}
+	return append(ids, id), len(ids) < maxRevokeKeys
 }
 
 func (r *revokeKey) check(ctx context.Context) (string, error) {
@@ -82,7 +89,7 @@ func (r *revokeKey) check(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if waitingFor := r.waitsForConfig(c); waitingFor != "" {
+		if waitingFor := r.waitsForConfig(listing, c); waitingFor != "" {
 			return waitingFor, nil
 		}
 	}
@@ -99,7 +106,8 @@ func (r *revokeKey) check(ctx context.Context) (string, error) {
 	return fmt.Sprintf("OperatorToken %s to confirm%s", t.Name, because(t.Status.ConditionedStatus)), err
 }
 
-func (r *revokeKey) waitsForConfig(c config) string {
+// waitsForConfig compares a config as it is now with how it was when it listed the key.
+func (r *revokeKey) waitsForConfig(listing, c config) string {
 	generation, wasAsked := r.asked[c.name()]
 	isListed := slices.ContainsFunc(c.status.Keys, func(k v1alpha1.Key) bool { return k.ID == r.key.ID })
 	isConfirmed := c.status.ObservedGeneration >= generation && slices.Contains(c.status.RevokedKeys, r.key.ID)
@@ -107,6 +115,8 @@ func (r *revokeKey) waitsForConfig(c config) string {
 	case c.status.DeploymentID != "" && r.key.DeploymentID != "" && c.status.DeploymentID != r.key.DeploymentID:
 		// That another database lacks the key proves nothing.
 		return fmt.Sprintf("%s to point to Coder deployment %s, which has the key", c.name(), r.key.DeploymentID)
+	case r.key.DeploymentID == "" && c.status.ObservedConnection != listing.status.ObservedConnection:
+		return fmt.Sprintf("the database that had the key, since %s now connects in another way; if that is the same database, run this command again", c.name())
 	case wasAsked && !isConfirmed && !slices.Contains(ptr.Deref(c.options.RevokeKeys, nil), r.key.ID):
 		return fmt.Sprintf("revokeKeys, from which something has taken the ID again; add it where %s comes from", c.name())
 	case isListed, wasAsked && !isConfirmed, c.status.DeploymentID == "":

@@ -28,7 +28,7 @@ func (plan *revocationPlan) addIDs(ctx context.Context, ids []string) error {
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
 		found, err := plan.plugin.findKey(plan.inventory, plan.known, id)
 		if err != nil {
-			return err
+			return fmt.Errorf("%w; nothing was done", err)
 		}
 		for _, k := range found {
 			if err := plan.addKey(ctx, k); err != nil {
@@ -41,7 +41,7 @@ func (plan *revocationPlan) addIDs(ctx context.Context, ids []string) error {
 
 func (plan *revocationPlan) addKey(ctx context.Context, k key) error {
 	if k.token == nil {
-		plan.single = append(plan.single, k)
+		plan.addSingle(k)
 		return nil
 	}
 	r, err := plan.cluster.findResource(ctx, k.Namespace, resourceName{kind: tokenKind, name: k.token.Name})
@@ -57,8 +57,9 @@ func (plan *revocationPlan) addResource(r *resource) error {
 	case slices.ContainsFunc(plan.resources, isPlanned):
 	case meta.WasDeleted(r.object()):
 		return plan.addDeletedResource(r)
-	case len(r.keys()) == 0 && r.whyNoMint() != "":
-		return failf(exitUnknown, "%s has no token of its own, and %s; kubectl coder-token list has the IDs of the keys that are left", r, r.whyNoMint())
+	case len(r.keys()) == 0:
+		// The provider would confirm a revokeAt, although it would not know whose other keys to end.
+		return failf(exitUnknown, "%s shows no token of its own%s; kubectl coder-token list has the IDs of the keys that are left", r, r.whyNoToken())
 	default:
 		plan.resources = append(plan.resources, &revokeAt{plugin: plan.plugin, cluster: plan.cluster, resource: r, known: plan.known, overrideKeep: plan.options.otherKeys})
 	}
@@ -76,12 +77,27 @@ func (plan *revocationPlan) addDeletedResource(r *resource) error {
 		if !exists {
 			return fmt.Errorf("token %s may still be valid: %s is being deleted, and %s is gone or closed to you; kubectl coder-token status says what the deletion waits for", k.ID, r, name)
 		}
-		if !slices.ContainsFunc(plan.single, func(other key) bool { return other.ID == k.ID && other.token != nil }) {
-			k.configs = []config{c}
+		k.configs = []config{c}
+		plan.addSingle(k)
+	}
+	return nil
+}
+
+// addSingle adds a key that goes through revokeKeys. With --other-keys, its user's other keys go too.
+func (plan *revocationPlan) addSingle(first key) {
+	all := []key{first}
+	if plan.options.otherKeys {
+		all = append(all, otherKeysBeside(first, plan.known)...)
+	}
+	for _, k := range all {
+		isPlanned := func(other key) bool {
+			return other.ID == k.ID && (other.token == nil) == (k.token == nil) && other.agreesWith(k)
+		}
+		if !slices.ContainsFunc(plan.single, isPlanned) {
+			k.configs = slices.Concat(k.configs, plan.inventory.configsThatMayHide(k))
 			plan.single = append(plan.single, k)
 		}
 	}
-	return nil
 }
 
 // finish returns the revocations, unless adding to the plan has failed.

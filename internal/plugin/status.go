@@ -24,7 +24,7 @@ func (p *plugin) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status RESOURCE",
 		Short: "Show a resource, its parts and their problems",
-		Long: `Show a ControlPlane or an OperatorToken as a tree: its config, its tokens, where they are published, who reads them, and every problem.
+		Long: `Show a ControlPlane, an OperatorToken or a TokenExchange as a tree: its config, its tokens, where they are published, who reads them, and every problem.
 
 An OperatorToken that a ControlPlane composed is shown within that ControlPlane. A problem does not change the exit code.`,
 		Example: `  kubectl coder-token status controlplane/coder --namespace coder
@@ -41,6 +41,9 @@ func (p *plugin) openResource(ctx context.Context, args []string) (*cluster, *re
 	if err != nil {
 		return nil, nil, err
 	}
+	if name.kind == exchangeKind {
+		return nil, nil, failf(exitUsage, "a TokenExchange has no token to replace; kubectl coder-token revoke ends those that it has issued")
+	}
 	c, err := p.connect()
 	if err != nil {
 		return nil, nil, err
@@ -50,6 +53,9 @@ func (p *plugin) openResource(ctx context.Context, args []string) (*cluster, *re
 }
 
 func (p *plugin) status(ctx context.Context, args []string) error {
+	if namesExchange(args) {
+		return p.statusOfExchange(ctx, args)
+	}
 	c, r, err := p.openResource(ctx, args)
 	if err != nil {
 		return err

@@ -23,8 +23,9 @@ type listing struct {
 	Keys     []listedKey
 }
 
+// TestThePluginListsEveryKindOfKeyOnce runs alone, since a config that grants to every namespace would count for its list.
 func TestThePluginListsEveryKindOfKeyOnce(t *testing.T) {
-	w := parallelWorld(t)
+	w := harness.New(t)
 	db := w.Database()
 	organizations := []v1alpha1.Membership{{Name: "default", Roles: []string{"organization-admin"}}}
 	s := newPlane(w, db, db.URL, func(t *settings) { t.User.Roles, t.User.Organizations = []string{"auditor"}, organizations })
@@ -63,7 +64,7 @@ func TestThePluginListsEveryKindOfKeyOnce(t *testing.T) {
 
 	server := newRecorder(w, 0)
 	inNamespace(w, "list", "--server", server.url).expect(exitDone, "LAST-USED", harness.ID(session), "auditor,"+organization+":organization-admin")
-	w.Must(harness.Equal("requests", len(server.seen()), 3))
+	w.Must(harness.Equal("requests", len(server.seen()), 4))
 	inNamespace(w, "list", "-o", "wide").expect(exitDone, db.DeploymentID)
 	inNamespace(w, "list", "-o", "yaml").expect(exitDone, "id: ", "complete: true")
 	inNamespace(w, "list", "--coder-user", "nobody").expect(exitDone, "No valid keys")

@@ -47,7 +47,7 @@ func rebuildingFromGit(w *harness.World, r *runbook.Reader) {
 	first, second, session := db.AddUnmanagedToken(w.User()), db.AddUnmanagedToken(w.User()), db.AddOtherKey(w.User())
 
 	r.PasteUntil("2. See what the lost cluster has left", harness.ID(first)+"   Unmanaged", harness.ID(second)+"   Unmanaged")
-	r.PasteAndFail(check, harness.ID(first))
+	r.PasteAndFail(check, w.Namespace+"/"+harness.ConfigName)
 	r.PasteAndAgree(revoke)
 	w.Must(errors.Join(db.Refuses(first), db.Refuses(second), db.Accepts(session), db.Accepts(token), db.Accepts(planeToken)))
 	r.PasteUntil(check, "No token of the lost cluster is valid")

@@ -66,7 +66,7 @@ func anchorsOf(page string) []string {
 
 func TestEveryLinkInTheManualResolves(t *testing.T) {
 	var pages []string
-	for _, pattern := range []string{"../*.md", "../docs/*.md", "../docs/runbooks/*.md"} {
+	for _, pattern := range []string{"../*.md", "../docs/*.md", "../docs/*/*.md"} {
 		found, err := filepath.Glob(pattern)
 		if err != nil || len(found) == 0 {
 			t.Fatalf("cannot find %s: %v", pattern, err)

@@ -1,5 +1,5 @@
 // Command generate writes what controller-gen cannot: the ControlPlane's XRD, the
-// rules that markers cannot express, the field tables in the docs, and the reasons
+// rules that markers cannot express, the field tables in docs/reference, and the reasons
 // in package problem. Its argument is the repository's root.
 package main
 
@@ -49,10 +49,8 @@ func run(root string) error {
 		}
 		crds = append(crds, crd)
 	}
-	for _, crd := range crds {
-		if err := writeFields(filepath.Join("docs", crd.Spec.Names.Singular+".md"), crd); err != nil {
-			return err
-		}
+	if err := writeReference("docs/reference", crds); err != nil {
+		return err
 	}
 	return writeReasons("internal/problem/zz_generated.reasons.go")
 }

@@ -17,7 +17,11 @@ spec:
       # It compares with the time of the scrape, since the token may have been renewed after that.
       #
       # A provider that stops takes its series with it, and CoderProviderNotRunning waits for
-      # 5 minutes. Until then, the second part goes by the last values that were scraped.
+      # 5 minutes. Until then, the second part goes by the last values that were scraped, so it
+      # can name a token that was deleted in the last 6 minutes.
+      #
+      # It fires before the expiry if renewBefore is at least 40s. With longer intervals it fires later,
+      # but still not for a token that a running provider renews on time.
       expr: |
         max by (namespace, name) (
           provider_coder_token_renewal_timestamp_seconds
@@ -71,6 +75,7 @@ spec:
       # increase() misses what a series counted before its first scrape, so a series that began within
       # the hour counts in full, unless it was reset. It began then if it was not there an hour ago, and
       # its process was either scraped at that time or had not started. Otherwise it may only be new to Prometheus.
+      # A container that restarts in its pod can hide some of those mints, and some of its own first ones.
       #
       # increase() also extrapolates, and would make 5 mints a little more than 5.
       expr: |

@@ -1,6 +1,15 @@
 # A patch that adds health checks for provider-coder's kinds to Argo CD. Do not apply it
 # as a manifest, which would drop your other settings. See docs/runbooks/argo-cd.md.
 #
+# If a kustomization installs Argo CD, copy this folder and list it under `components`.
+# With the Helm chart, put `data` under `configs.cm`. The script needs no `useOpenLibs`.
+#
+# Healthy:     ready for its current spec, and nothing blocks a renewal or a revocation.
+#              Also a disabled ControlPlane whose tokens are gone.
+# Progressing: new, edited, moving, retiring, rolling out or being deleted.
+# Degraded:    any other problem, although the published token may still work.
+# Suspended:   paused. This holds up a later sync wave, and Degraded fails the sync.
+#
 # Argo CD prefers a key for one kind to any wildcard, such as its own for *.crossplane.io.
 # So each kind has a key, and they share one script.
 apiVersion: v1

@@ -1,6 +1,14 @@
 # Copy healthCheckExprs into each Flux Kustomization that applies these kinds. Flux's own
 # check is enough for a TokenConsumer. See docs/runbooks/flux.md.
 #
+# Flux's own check, kstatus, does not look at Healthy. It also passes a ControlPlane that was just
+# created or edited, because an XRD cannot give status.observedGeneration a default. Other tools
+# that use kstatus have the same gap.
+#
+# Until a new ControlPlane has a status, Flux reports it as Unknown, with an error from the
+# expression, and goes on waiting. A ControlPlane that is created or edited while it is paused,
+# or is paused just as it becomes ready, keeps Flux waiting until it is resumed.
+#
 # There is no `failed` expression. Every reason clears by itself once its cause is gone, as
 # when Coder has started, so Flux should wait until its timeout.
 spec:

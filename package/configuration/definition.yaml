@@ -69,8 +69,8 @@ spec:
         properties:
           spec:
             description: |-
-              ControlPlaneSpec is the wanted state of a ControlPlane. Crossplane adds
-              spec.crossplane, so change a stored ControlPlane by patch and not by update.
+              Coder's database, and the token that is wanted. With only database set, the token belongs to
+              an owner of the site.
             properties:
               database:
                 description: How to reach Coder's database. Set either this or providerConfigRef.
@@ -121,7 +121,9 @@ spec:
                         or db.example.org; the port has a field of its own
                       rule: self.matches('^[A-Za-z0-9_][-A-Za-z0-9_.]*$') || isIP(self)
                   name:
-                    description: The database's name. It overrides the Secret.
+                    description: |-
+                      The database's name. It overrides the Secret. If neither sets it, it is the Secret's user
+                      name.
                     maxLength: 63
                     type: string
                   passwordKey:
@@ -173,8 +175,9 @@ spec:
                     type: object
                   sslMode:
                     description: |-
-                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is
-                      require, as it is for Coder.
+                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is require, as it is
+                      for Coder. That mode encrypts, but checks the server's certificate only if a certificate
+                      authority is given, as in caSecretRef.
                     enum:
                     - disable
                     - allow
@@ -193,19 +196,24 @@ spec:
                 type: object
               operatorAccess:
                 default: {}
-                description: The token, and who uses it.
+                description: |-
+                  The token, and who uses it. If this is empty or left out, a token is still issued, and may
+                  do all that its user may. That user is crossplane-operator, an owner of the site. Under a
+                  ClusterProviderConfig, it is the user of the namespace's grant instead.
                 properties:
                   consumers:
                     description: |-
-                      Workloads that read the Secret, each by its kind and name or by a podSelector.
-                      Each gets a TokenConsumer.
+                      Workloads that read the Secret. Each gets a TokenConsumer, which keeps a replaced token
+                      valid while its pods may use it. A workload that you give by kind and name is also restarted
+                      for each new token. Pods that you give by podSelector are not.
                     items:
                       description: A WorkloadReference names a workload in the same
                         namespace.
                       properties:
                         apiVersion:
                           default: apps/v1
-                          description: The workload's API version.
+                          description: The workload's API version. The default is
+                            apps/v1. A Rollout needs argoproj.io/v1alpha1.
                           enum:
                           - apps/v1
                           - argoproj.io/v1alpha1
@@ -228,8 +236,9 @@ spec:
                             rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                         podSelector:
                           description: |-
-                            Pods to hold tokens for, instead of a workload of some kind. Nothing is restarted.
-                            If you also set name, editing the selector keeps the TokenConsumer and its holds.
+                            The pods that read the Secret, instead of a kind. A replaced token stays valid while they
+                            may use it, and nothing is restarted. If you also set name, editing the selector keeps the
+                            TokenConsumer and its holds.
                           properties:
                             matchExpressions:
                               description: matchExpressions is a list of label selector
@@ -289,7 +298,7 @@ spec:
                   disabled:
                     default: false
                     description: If true, every token is revoked and the Secret is
-                      removed.
+                      removed. The default is false.
                     type: boolean
                   generatedTokenSecretName:
                     description: |-
@@ -304,7 +313,10 @@ spec:
                   managementPolicies:
                     default:
                     - '*'
-                    description: What the provider may do. It is passed to each OperatorToken.
+                    description: |-
+                      What the provider may do, as on an OperatorToken. With the default, ["*"], it mints, renews
+                      and revokes. With [Observe, Create, Update], deleting the ControlPlane leaves its tokens
+                      valid.
                     items:
                       description: |-
                         A ManagementAction represents an action that the Crossplane controllers
@@ -351,8 +363,8 @@ spec:
                           maxLength: 8192
                           type: string
                         description: |-
-                          Keys to add. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and {{
-                          .deploymentID }}, and the function toJson.
+                          Keys to add. A value can use the placeholders {{.token}}, {{.tokenID}}, {{.url}} and
+                          {{.deploymentID}}. Add the function toJson to get a quoted string.
                         maxProperties: 32
                         type: object
                       labels:
@@ -378,15 +390,16 @@ spec:
                     default:
                       duration: 168h
                     description: |-
-                      What the token may do, and how long it lives. It is passed to each
-                      OperatorToken as its forProvider.
+                      What the token may do, and how long it lives. By default it lives for 7 days, and may do all
+                      that its user may. Without a user, that is an owner of the site, or under a
+                      ClusterProviderConfig the user of the namespace's grant.
                     properties:
                       allowList:
                         default:
                         - '*:*'
                         description: |-
-                          The Coder resources that the token may access, each as type:UUID. Either part may be
-                          *. A change rotates the token.
+                          The Coder resources that the token may access, each as type:UUID. Either part may be *. The
+                          default, *:*, limits nothing. A change rotates the token.
                         items:
                           maxLength: 100
                           type: string
@@ -400,8 +413,9 @@ spec:
                       duration:
                         default: 168h
                         description: |-
-                          How long each token lives, from 30s to 3650d. Besides h, m and s, the units are y for 365
-                          days, w and d. Using a token does not extend its life.
+                          How long each token lives, from 30s to 3650d. The default is 168h, which is 7 days. The
+                          units are s, m, h, d, w, and y for 365 days. A grant's maxDuration can shorten it. Using a
+                          token does not extend its life.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -412,16 +426,17 @@ spec:
                         description: |-
                           What happens to the user's keys that no OperatorToken minted, such as sessions and
                           workspaces' keys. By default, revokeAt also revokes those created up to its time, and
-                          deleting the user's last OperatorToken revokes all but those of running workspaces.
-                          Revoke ends those too, and makes a deletion wait for it. Keep leaves them all.
+                          deleting the user's last OperatorToken revokes all but those of running workspaces. With
+                          Revoke, the deletion ends those of running workspaces too, and waits until all are gone.
+                          With Keep, both revokeAt and a deletion leave them valid.
                         enum:
                         - Keep
                         - Revoke
                         type: string
                       overlap:
                         description: |-
-                          How long a replaced token stays valid when nothing holds it. The default
-                          is 24h, or half of renewBefore if that is less.
+                          How long a replaced token stays valid after the new one is published. A hold keeps it valid
+                          for longer. The default is 24h, or half of renewBefore if that is less.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -440,8 +455,9 @@ spec:
                           rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                       revokeAt:
                         description: |-
-                          At this time, revokes every token created up to then, even a held one, and publishes
-                          a new token. Removing the field afterwards undoes nothing.
+                          A time such as 2027-01-31T09:00:00Z. When it comes, the provider revokes every token created
+                          up to then, even a held one, and publishes a new token. It also ends the user's other keys,
+                          as otherKeys says. Removing the field afterwards undoes nothing.
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
@@ -451,8 +467,9 @@ spec:
                             && !format.datetime().validate(self).hasValue()
                       rotateAt:
                         description: |-
-                          At this time, replaces any token created up to then. The old token stays valid for
-                          the overlap, and for as long as something holds it.
+                          A time such as 2027-01-31T09:00:00Z. When it comes, the provider replaces any token created
+                          up to then. The old token stays valid for the overlap, and for as long as something holds
+                          it.
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
@@ -464,8 +481,8 @@ spec:
                         default:
                         - coder:all
                         description: |-
-                          The Coder API key scopes that limit what the token may do. A change rotates the
-                          token.
+                          The Coder API key scopes that limit what the token may do. The default, coder:all, limits
+                          nothing: the token may do all that its user may. A change rotates the token.
                         items:
                           maxLength: 64
                           minLength: 1
@@ -476,15 +493,17 @@ spec:
                         x-kubernetes-list-type: atomic
                       user:
                         description: |-
-                          The user that owns the token. Under a ClusterProviderConfig, leave it out or give only
-                          its name to get the user of the namespace's grant. Under any other config, leaving it
-                          out gives crossplane-operator, an owner of the site. Changing its name rotates the token.
-                          Changing its roles or organizations changes the user in Coder, once all the user's
-                          OperatorTokens ask for the same.
+                          The Coder user that the token acts as. Under a ProviderConfig or a ControlPlane's own
+                          database, leaving it out gives crossplane-operator, an owner of the site. Under a
+                          ClusterProviderConfig, leave it out or give only its name to get the user of the namespace's
+                          grant. Changing its name rotates the token. Changing its roles or organizations changes the
+                          user in Coder, once all the user's OperatorTokens ask for the same.
                         properties:
                           name:
                             default: crossplane-operator
-                            description: The username.
+                            description: |-
+                              The username. The default is crossplane-operator. Resources that give the same name share
+                              one Coder user.
                             maxLength: 32
                             type: string
                             x-kubernetes-validations:
@@ -498,8 +517,9 @@ spec:
                           organizations:
                             default:
                             - name: default
-                            description: The organizations that the user is a member
-                              of.
+                            description: |-
+                              The organizations that the user is a member of. By default it is a plain member of Coder's
+                              default organization.
                             items:
                               description: A Membership makes a user a member of one
                                 organization.
@@ -511,8 +531,9 @@ spec:
                                   minLength: 1
                                   type: string
                                 roles:
-                                  description: Roles in the organization, such as
-                                    organization-admin.
+                                  description: |-
+                                    Roles in the organization, such as organization-admin. Without any, the user is a plain
+                                    member.
                                   items:
                                     maxLength: 64
                                     minLength: 1
@@ -528,8 +549,8 @@ spec:
                             x-kubernetes-list-type: atomic
                           roles:
                             description: |-
-                              Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for
-                              none. They are required, except in a token that takes its user from a grant.
+                              Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for a plain
+                              member. The field is required, except in a token that takes its user from a grant.
                             items:
                               maxLength: 64
                               minLength: 1
@@ -599,11 +620,13 @@ spec:
                         ''''))) * 86400 + duration(''0s'' + self.duration.find(''[0-9.]+[hms].*'')).getSeconds())'
                 type: object
               providerConfigRef:
-                description: An existing config to use, instead of database, url and
-                  verifyURL.
+                description: |-
+                  An existing config to use, instead of database, url and verifyURL. Unlike an OperatorToken,
+                  a ControlPlane has no default config.
                 properties:
                   kind:
-                    description: The config's kind.
+                    description: The config's kind. A ProviderConfig must be in the
+                      same namespace.
                     enum:
                     - ProviderConfig
                     - ClusterProviderConfig
@@ -622,8 +645,9 @@ spec:
                 type: object
               url:
                 description: |-
-                  The URL at which clients reach Coder. It is published beside the token. The provider asks it
-                  which database Coder runs on when it changes, and without verifyURL also during a move.
+                  The URL at which clients reach Coder. It is published beside the token. When it changes, the
+                  provider asks the Coder there which database it runs on. Without verifyURL, it also asks
+                  during a move to another database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -678,9 +702,7 @@ spec:
                 == 1 && self.operatorAccess.token.user.organizations[0].name == ''default''
                 && !has(self.operatorAccess.token.user.organizations[0].roles)'
           status:
-            description: |-
-              ControlPlaneStatus says how things stand. A move mints nothing until operatorAccessReady
-              is saved as false.
+            description: Whether the token is ready, and where it is published.
             properties:
               databases:
                 description: Each database in which a token may be valid.

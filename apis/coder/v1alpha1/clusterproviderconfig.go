@@ -2,8 +2,9 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// A ClusterProviderConfig says how to reach Coder's database, and which namespaces
-// may have tokens from it. Those namespaces never see its credentials.
+// A ClusterProviderConfig says how to reach Coder's database, and which namespaces may have
+// tokens from it. Those namespaces never see its credentials. The one named default serves
+// each OperatorToken and TokenExchange that names no config.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -20,7 +21,9 @@ type ClusterProviderConfig struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// How to reach Coder's database and its server, and who may have tokens.
 	Spec ClusterProviderConfigSpec `json:"spec"`
+	// Which database the config points to, and which keys are valid there.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	Status ProviderConfigStatus `json:"status,omitzero"`
@@ -38,8 +41,9 @@ type ClusterProviderConfigSpec struct {
 	// +optional
 	VerifyCASecretRef *VerifyCAReference `json:"verifyCASecretRef,omitempty"`
 
-	// Who may have tokens. An empty list allows nobody. Withdrawing a grant
-	// revokes the tokens that it allowed.
+	// Which namespaces may have tokens, and for which user. An empty list allows nobody.
+	// Withdrawing a grant revokes the tokens that it allowed. A grant does not limit a token's
+	// scopes or allow list.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=256
@@ -88,7 +92,8 @@ type AWSIAM struct {
 type VerifyCAReference struct {
 	SecretKeyReference `json:",inline"`
 
-	// The Secret's namespace. The default is that of database.secretRef, so it is needed without that.
+	// The Secret's namespace. The default is the namespace of database.secretRef. If the config
+	// has no database.secretRef, this field is required.
 	// +optional
 	Namespace NamespaceName `json:"namespace,omitempty"`
 }
@@ -110,18 +115,21 @@ type Grant struct {
 	// +optional
 	User *User `json:"user,omitempty"`
 
-	// If true, these namespaces may have tokens of any user, owners too. Each token must
-	// then write its user out.
+	// If true, these namespaces may have tokens of a user with any name and roles, including
+	// owner. Each token must then list its user's roles. A new grant needs either this or user. An
+	// older grant that has neither allows any user.
 	// +optional
 	AnyUser *bool `json:"anyUser,omitempty"`
 
-	// The longest life of a new token under this grant, at least 30s. A longer duration is
-	// shortened to this. Existing tokens keep their expiry.
+	// The longest life of a new token under this grant, at least 30s. Without it, a token may live
+	// for ten years. A longer duration is shortened to this. If several grants allow a token, the
+	// longest limit applies. Existing tokens keep their expiry.
 	// +optional
 	MaxDuration Duration `json:"maxDuration,omitempty"`
 
-	// If true, these namespaces may also have TokenExchanges, and so choose which jobs outside
-	// the cluster get tokens. Taking it away revokes the tokens that those have issued.
+	// If true, these namespaces may also have TokenExchanges, and so choose which jobs outside the
+	// cluster get tokens. The default is false. Taking it away revokes the tokens that those
+	// TokenExchanges have issued.
 	// +optional
 	Exchange bool `json:"exchange,omitempty"`
 }

@@ -47,7 +47,7 @@ type KeyCounts struct {
 type Key struct {
 	// The key's ID.
 	ID string `json:"id"`
-	// Why the key is valid.
+	// Why the key is valid. The fields of keyCounts explain each state.
 	State KeyState `json:"state"`
 	// The name of the key's user.
 	User string `json:"user,omitempty"`
@@ -66,7 +66,7 @@ type Key struct {
 	// The resource that had the key, as namespace/name. A ProviderConfig names only
 	// those of its own namespace.
 	Resource string `json:"resource,omitempty"`
-	// True if a TokenExchange issued the key. Otherwise its resource is an OperatorToken.
+	// True if a TokenExchange issued the key.
 	Exchanged bool `json:"exchanged,omitempty"`
 	// The name that the provider gave the user, if someone has renamed it in Coder.
 	RenamedFrom string `json:"renamedFrom,omitempty"`

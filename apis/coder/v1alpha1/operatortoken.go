@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// An OperatorToken is a Coder API token that is minted, renewed and revoked in
-// Coder's database. Its external name is the ID of the current token.
+// An OperatorToken keeps a valid Coder API token in a Secret. The provider creates, renews and
+// revokes the token in Coder's database. Its external name is the ID of the current token.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -28,7 +28,9 @@ type OperatorToken struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Which token is wanted, and where to publish it.
 	Spec OperatorTokenSpec `json:"spec"`
+	// What the provider last saw of the tokens.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	Status OperatorTokenStatus `json:"status,omitzero"`
@@ -36,7 +38,8 @@ type OperatorToken struct {
 
 // OperatorTokenSpec is the wanted state of an OperatorToken.
 type OperatorTokenSpec struct {
-	// The config that says how to reach Coder's database.
+	// The config that says how to reach Coder's database. The default is the ClusterProviderConfig
+	// named default, which must have a grant for this namespace.
 	// +optional
 	// +kubebuilder:default={kind: ClusterProviderConfig, name: default}
 	ProviderConfigRef ConfigReference `json:"providerConfigRef,omitzero"`
@@ -50,13 +53,16 @@ type OperatorTokenSpec struct {
 	// +optional
 	SecretTemplate SecretTemplate `json:"secretTemplate,omitzero"`
 
-	// What the provider may do: everything, everything but Delete, or only Observe. An
-	// empty list pauses the resource.
+	// What the provider may do. With the default, ["*"], it mints, renews and revokes. With
+	// [Observe, Create, Update], deleting the resource leaves its tokens valid. With [Observe] it
+	// only reports, and an empty list pauses the resource.
 	// +optional
 	// +kubebuilder:default={"*"}
 	ManagementPolicies ManagementPolicies `json:"managementPolicies,omitzero"`
 
-	// What the token may do, and how long it lives.
+	// What the token may do, and how long it lives. By default it lives for 7 days, and may do all
+	// that its user may. That user is an owner of the site under a ProviderConfig, and the user of
+	// the namespace's grant under a ClusterProviderConfig.
 	// +optional
 	// +kubebuilder:default={duration: "168h"}
 	ForProvider OperatorTokenParameters `json:"forProvider"`
@@ -72,7 +78,7 @@ type ManagementPolicies []xpv2.ManagementAction
 
 // A ConfigReference names a ProviderConfig or a ClusterProviderConfig.
 type ConfigReference struct {
-	// The config's kind.
+	// The config's kind. A ProviderConfig must be in the same namespace.
 	// +kubebuilder:validation:Enum=ProviderConfig;ClusterProviderConfig
 	Kind string `json:"kind"`
 

@@ -4,8 +4,8 @@ package v1alpha1
 //
 // +kubebuilder:validation:XValidation:rule="has(self.deploymentID) ? has(oldSelf.deploymentID) && self.deploymentID == oldSelf.deploymentID : !has(oldSelf.deploymentID)",message="deploymentID cannot be changed, added or removed; create another OperatorToken"
 type OperatorTokenParameters struct {
-	// The ID of the Coder deployment that the token is for. If unset, the OperatorToken
-	// stays with the Coder deployment of its first token. Immutable.
+	// The ID of the Coder deployment that the token is for. If unset, the OperatorToken stays with
+	// the Coder deployment of its first token. It cannot be changed, added or removed later.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=128
@@ -19,16 +19,16 @@ type OperatorTokenParameters struct {
 
 // TokenSettings say what a token may do and how long it lives.
 type TokenSettings struct {
-	// The user that owns the token. Under a ClusterProviderConfig, leave it out or give only
-	// its name to get the user of the namespace's grant. Under any other config, leaving it
-	// out gives crossplane-operator, an owner of the site. Changing its name rotates the token.
-	// Changing its roles or organizations changes the user in Coder, once all the user's
-	// OperatorTokens ask for the same.
+	// The Coder user that the token acts as. Under a ProviderConfig or a ControlPlane's own
+	// database, leaving it out gives crossplane-operator, an owner of the site. Under a
+	// ClusterProviderConfig, leave it out or give only its name to get the user of the namespace's
+	// grant. Changing its name rotates the token. Changing its roles or organizations changes the
+	// user in Coder, once all the user's OperatorTokens ask for the same.
 	// +optional
 	User User `json:"user,omitzero"`
 
-	// The Coder API key scopes that limit what the token may do. A change rotates the
-	// token.
+	// The Coder API key scopes that limit what the token may do. The default, coder:all, limits
+	// nothing: the token may do all that its user may. A change rotates the token.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:default={"coder:all"}
@@ -38,8 +38,8 @@ type TokenSettings struct {
 	// +kubebuilder:validation:items:MaxLength=64
 	Scopes []string `json:"scopes,omitzero"`
 
-	// The Coder resources that the token may access, each as type:UUID. Either part may be
-	// *. A change rotates the token.
+	// The Coder resources that the token may access, each as type:UUID. Either part may be *. The
+	// default, *:*, limits nothing. A change rotates the token.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:default={"*:*"}
@@ -49,8 +49,9 @@ type TokenSettings struct {
 	// +kubebuilder:validation:items:XValidation:rule="self.matches('^([*]|[a-z][a-z0-9_]*):([*]|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$')",message="must be type:UUID, such as template:* or *:*"
 	AllowList []string `json:"allowList,omitzero"`
 
-	// How long each token lives, from 30s to 3650d. Besides h, m and s, the units are y for 365
-	// days, w and d. Using a token does not extend its life.
+	// How long each token lives, from 30s to 3650d. The default is 168h, which is 7 days. The
+	// units are s, m, h, d, w, and y for 365 days. A grant's maxDuration can shorten it. Using a
+	// token does not extend its life.
 	// +optional
 	// +kubebuilder:default="168h"
 	Duration Duration `json:"duration,omitempty"`
@@ -60,25 +61,28 @@ type TokenSettings struct {
 	// +optional
 	RenewBefore Duration `json:"renewBefore,omitempty"`
 
-	// How long a replaced token stays valid when nothing holds it. The default
-	// is 24h, or half of renewBefore if that is less.
+	// How long a replaced token stays valid after the new one is published. A hold keeps it valid
+	// for longer. The default is 24h, or half of renewBefore if that is less.
 	// +optional
 	Overlap Duration `json:"overlap,omitempty"`
 
-	// At this time, replaces any token created up to then. The old token stays valid for
-	// the overlap, and for as long as something holds it.
+	// A time such as 2027-01-31T09:00:00Z. When it comes, the provider replaces any token created
+	// up to then. The old token stays valid for the overlap, and for as long as something holds
+	// it.
 	// +optional
 	RotateAt Time `json:"rotateAt,omitempty"`
 
-	// At this time, revokes every token created up to then, even a held one, and publishes
-	// a new token. Removing the field afterwards undoes nothing.
+	// A time such as 2027-01-31T09:00:00Z. When it comes, the provider revokes every token created
+	// up to then, even a held one, and publishes a new token. It also ends the user's other keys,
+	// as otherKeys says. Removing the field afterwards undoes nothing.
 	// +optional
 	RevokeAt Time `json:"revokeAt,omitempty"`
 
 	// What happens to the user's keys that no OperatorToken minted, such as sessions and
 	// workspaces' keys. By default, revokeAt also revokes those created up to its time, and
-	// deleting the user's last OperatorToken revokes all but those of running workspaces.
-	// Revoke ends those too, and makes a deletion wait for it. Keep leaves them all.
+	// deleting the user's last OperatorToken revokes all but those of running workspaces. With
+	// Revoke, the deletion ends those of running workspaces too, and waits until all are gone.
+	// With Keep, both revokeAt and a deletion leave them valid.
 	// +optional
 	OtherKeys OtherKeysPolicy `json:"otherKeys,omitempty"`
 }
@@ -110,8 +114,8 @@ type SecretTemplate struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(k, !format.qualifiedName().validate(k).hasValue())",message="each key must be an annotation key, such as note or example.org/note"
 	Annotations map[string]AnnotationValue `json:"annotations,omitempty"`
 
-	// Keys to add. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and {{
-	// .deploymentID }}, and the function toJson.
+	// Keys to add. A value can use the placeholders {{.token}}, {{.tokenID}}, {{.url}} and
+	// {{.deploymentID}}. Add the function toJson to get a quoted string.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=32
 	Data map[string]DataTemplate `json:"data,omitempty"`

@@ -6,8 +6,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A ProviderConfig tells the OperatorTokens of its namespace how to reach Coder's
-// database, and reports which Coder deployment it finds there.
+// A ProviderConfig tells the OperatorTokens and TokenExchanges of its namespace how to reach
+// Coder's database, and reports which Coder deployment it finds there. It has no grants, so
+// they may ask for any roles, including owner.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -24,7 +25,9 @@ type ProviderConfig struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// How to reach Coder's database and its server.
 	Spec ProviderConfigSpec `json:"spec"`
+	// Which database the config points to, and which keys are valid there.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	Status ProviderConfigStatus `json:"status,omitzero"`
@@ -87,13 +90,15 @@ type DatabaseOverrides struct {
 	// +kubebuilder:validation:MaxLength=253
 	PasswordKey string `json:"passwordKey,omitempty"`
 
-	// The database's name. It overrides the Secret.
+	// The database's name. It overrides the Secret. If neither sets it, it is the Secret's user
+	// name.
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name,omitempty"`
 
-	// PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is
-	// require, as it is for Coder.
+	// PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is require, as it is
+	// for Coder. That mode encrypts, but checks the server's certificate only if a certificate
+	// authority is given, as in caSecretRef.
 	// +optional
 	// +kubebuilder:validation:Enum=disable;allow;prefer;require;verify-ca;verify-full
 	SSLMode string `json:"sslMode,omitempty"`
@@ -116,8 +121,9 @@ type Addresses []string
 
 // ServerURLs are the addresses of the Coder server.
 type ServerURLs struct {
-	// The URL at which clients reach Coder. It is published beside the token. The provider asks it
-	// which database Coder runs on when it changes, and without verifyURL also during a move.
+	// The URL at which clients reach Coder. It is published beside the token. When it changes, the
+	// provider asks the Coder there which database it runs on. Without verifyURL, it also asks
+	// during a move to another database.
 	// +optional
 	URL URL `json:"url,omitempty"`
 
@@ -131,14 +137,15 @@ type ServerURLs struct {
 type ConfigOptions struct {
 	ServerURLs `json:",inline"`
 
-	// How long to wait before a retry. By default it starts at 1s, and grows to 10s for a
-	// database that cannot be used and to 30s for anything else. Delays are in h, m and s:
-	// write 24h and not 1d.
+	// How long to wait before a retry. By default the delay starts at 1s, and grows to 10s for a
+	// database that cannot be used and to 30s for anything else. Delays are in h, m and s: write
+	// 24h and not 1d.
 	// +optional
 	ReconciliationPolicy *upjet.ReconciliationPolicy `json:"reconciliationPolicy,omitempty"`
 
-	// IDs of keys to revoke. Each may be any key of one of the provider's users, whether or
-	// not a resource has it. A person's key is never revoked. Removing an ID undoes nothing.
+	// IDs of keys to revoke. An ID is the ten characters before a key's hyphen. Each may be any
+	// key of a user that the provider created, whether or not a resource has it. A person's key is
+	// never revoked. Removing an ID undoes nothing.
 	// +optional
 	RevokeKeys *KeyIDs `json:"revokeKeys,omitempty"`
 }
@@ -157,8 +164,8 @@ type ProviderConfigStatus struct {
 	// A fingerprint of the database connection that this status describes. It changes when
 	// the Secret does, and cannot be used to guess the password.
 	ObservedConnection string `json:"observedConnection,omitempty"`
-	// The url that goes with the database. It follows the spec, unless the Coder at the new url
-	// runs on another database.
+	// The URL that is published with this database's tokens. It follows spec.url, unless the Coder
+	// at a new URL runs on another database.
 	URL string `json:"url,omitempty"`
 
 	// How many valid keys the provider's users have in the database, by state.
@@ -168,7 +175,7 @@ type ProviderConfigStatus struct {
 	Keys []Key `json:"keys,omitempty"`
 	// How many more keys there are that no resource shows.
 	UnlistedKeys int64 `json:"unlistedKeys,omitempty"`
-	// Those of revokeKeys of which the database has confirmed that they are not valid there.
+	// The IDs in revokeKeys that are confirmed not to be valid in the database.
 	// +listType=atomic
 	RevokedKeys []string `json:"revokedKeys,omitempty"`
 

@@ -23,7 +23,9 @@ type TokenConsumer struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// The Secret, and the workload or the pods that read it.
 	Spec TokenConsumerSpec `json:"spec"`
+	// Which token the workload runs with.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	Status TokenConsumerStatus `json:"status,omitzero"`
@@ -53,7 +55,7 @@ type TokenConsumerSpec struct {
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.kind) || (self.kind == 'Rollout') == (self.apiVersion != 'apps/v1')",message="a Rollout needs apiVersion argoproj.io/v1alpha1, and the other kinds apps/v1"
 type WorkloadReference struct {
-	// The workload's API version.
+	// The workload's API version. The default is apps/v1. A Rollout needs argoproj.io/v1alpha1.
 	// +optional
 	// +kubebuilder:default="apps/v1"
 	// +kubebuilder:validation:Enum="apps/v1";"argoproj.io/v1alpha1"
@@ -68,8 +70,9 @@ type WorkloadReference struct {
 	// +optional
 	Name ObjectName `json:"name,omitempty"`
 
-	// Pods to hold tokens for, instead of a workload of some kind. Nothing is restarted.
-	// If you also set name, editing the selector keeps the TokenConsumer and its holds.
+	// The pods that read the Secret, instead of a kind. A replaced token stays valid while they
+	// may use it, and nothing is restarted. If you also set name, editing the selector keeps the
+	// TokenConsumer and its holds.
 	// +optional
 	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 }

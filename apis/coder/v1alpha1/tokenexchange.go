@@ -5,8 +5,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A TokenExchange lets a job trade the identity token that its CI system gives it for a Coder token
-// that lives for some minutes. Nothing is stored. It needs the exchange service, which is installed apart.
+// A TokenExchange lets a job trade the identity token that its CI system gives it for a
+// short-lived Coder token, so that the CI system stores no token. It needs the exchange
+// service, which is installed separately.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -25,6 +26,7 @@ type TokenExchange struct {
 
 	// Who may get tokens, and what those may do.
 	Spec TokenExchangeSpec `json:"spec"`
+	// The audience that jobs need, and what has been issued.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	Status TokenExchangeStatus `json:"status,omitzero"`
@@ -34,7 +36,9 @@ type TokenExchange struct {
 
 // TokenExchangeSpec says who may get tokens, and what those may do.
 type TokenExchangeSpec struct {
-	// The config that says how to reach Coder's database. A ClusterProviderConfig needs a grant with exchange: true.
+	// The config that says how to reach Coder's database. The default is the ClusterProviderConfig
+	// named default. A ClusterProviderConfig must have a grant for this namespace with exchange:
+	// true.
 	// +optional
 	// +kubebuilder:default={kind: ClusterProviderConfig, name: default}
 	ProviderConfigRef ConfigReference `json:"providerConfigRef,omitzero"`
@@ -45,8 +49,8 @@ type TokenExchangeSpec struct {
 	// +optional
 	User User `json:"user,omitzero"`
 
-	// The Coder API key scopes that limit what a token may do. By default it may do all that its
-	// user may. A change revokes the live tokens.
+	// The Coder API key scopes that limit what a token may do. The default, coder:all, limits
+	// nothing: a token may do all that its user may. A change revokes the live tokens.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:default={"coder:all"}
@@ -56,8 +60,8 @@ type TokenExchangeSpec struct {
 	// +kubebuilder:validation:items:MaxLength=64
 	Scopes []string `json:"scopes,omitzero"`
 
-	// The Coder resources that a token may access, each as type:UUID. Either part may be *. By
-	// default it may access all. A change revokes the live tokens.
+	// The Coder resources that a token may access, each as type:UUID. Either part may be *. The
+	// default, *:*, limits nothing. A change revokes the live tokens.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:default={"*:*"}
@@ -67,13 +71,15 @@ type TokenExchangeSpec struct {
 	// +kubebuilder:validation:items:XValidation:rule="self.matches('^([*]|[a-z][a-z0-9_]*):([*]|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$')",message="must be type:UUID, such as template:* or *:*"
 	AllowList []string `json:"allowList,omitzero"`
 
-	// How long each token lives, from 30s to 1h. A grant's maxDuration can shorten it.
+	// How long each token lives, from 30s to 1h. The default is 10m. A grant's maxDuration can
+	// shorten it.
 	// +optional
 	// +kubebuilder:default="10m"
 	Duration Duration `json:"duration,omitempty"`
 
-	// When this time has come, revokes the live tokens, and refuses the identity tokens that were issued
-	// up to then. As on an OperatorToken, it also ends the user's other keys. Removing the field undoes nothing.
+	// A time such as 2027-01-31T09:00:00Z. When it comes, the provider revokes the live tokens and
+	// the user's other keys, such as those of its workspaces. Identity tokens that were issued up
+	// to then are refused. Removing the field undoes nothing.
 	// +optional
 	RevokeAt Time `json:"revokeAt,omitempty"`
 
@@ -81,7 +87,8 @@ type TokenExchangeSpec struct {
 	// +optional
 	Reusable bool `json:"reusable,omitempty"`
 
-	// Whose identity tokens are accepted. A change revokes the live tokens.
+	// Whose identity tokens are accepted. Set exactly one of github, gitlab and oidc. Every value
+	// must match exactly: there are no patterns. A change revokes the live tokens.
 	Trust Trust `json:"trust"`
 }
 

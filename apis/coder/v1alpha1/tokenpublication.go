@@ -24,7 +24,9 @@ type TokenPublication struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Which token to publish, and in which Secret.
 	Spec TokenPublicationSpec `json:"spec"`
+	// Which token is in the Secret.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	Status TokenPublicationStatus `json:"status,omitzero"`

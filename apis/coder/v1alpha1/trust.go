@@ -6,11 +6,12 @@ import "encoding/json"
 //
 // +kubebuilder:validation:XValidation:rule="[has(self.github), has(self.gitlab), has(self.oidc)].filter(isSet, isSet).size() == 1",message="set exactly one of github, gitlab and oidc"
 type Trust struct {
-	// The jobs of one repository in GitHub Actions.
+	// The jobs of one repository in GitHub Actions. Set refs, environment or both.
 	// +optional
 	GitHub *GitHubTrust `json:"github,omitempty"`
 
-	// The jobs of one project in GitLab CI.
+	// The jobs of one project in GitLab CI, except a merge request's pipelines. Set refs,
+	// environment or both.
 	// +optional
 	GitLab *GitLabTrust `json:"gitlab,omitempty"`
 
@@ -29,18 +30,22 @@ type GitHubTrust struct {
 	// The numeric ID of the organization or the user that owns the repository.
 	OwnerID NumericID `json:"ownerID"`
 
-	// The refs that a job may run for. Without them any will do, and only the environment's rules limit it.
+	// The refs that a job may run for, such as refs/heads/main. A name without refs/ is a branch.
+	// If you leave this out, a job on any ref gets tokens, unless the environment's own rules stop
+	// it.
 	// +optional
 	Refs Refs `json:"refs,omitempty"`
 
-	// The deployment environment that a job must run in.
+	// The deployment environment that a job must run in. If you leave this out, any job on one of
+	// the refs gets tokens.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=255
 	Environment string `json:"environment,omitempty"`
 
-	// The events that may have started the workflow. The default leaves out those that an outsider
-	// can cause on the default branch, such as pull_request_target and issue_comment.
+	// The events that may have started the workflow. The default is push, workflow_dispatch and
+	// schedule. It leaves out those that an outsider can cause on the default branch, such as
+	// pull_request_target and issue_comment.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:default={push, workflow_dispatch, schedule}
@@ -55,7 +60,7 @@ type GitHubTrust struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.refs) || has(self.environment)",message="set refs or environment, or anyone who may push a branch would get tokens"
 type GitLabTrust struct {
-	// The URL of the GitLab server.
+	// The URL of the GitLab server. The default is https://gitlab.com.
 	// +optional
 	// +kubebuilder:default="https://gitlab.com"
 	Issuer IssuerURL `json:"issuer,omitempty"`
@@ -63,11 +68,14 @@ type GitLabTrust struct {
 	// The project's numeric ID, which stays when it is renamed.
 	ProjectID NumericID `json:"projectID"`
 
-	// The refs that a job may run for. The ref must be protected.
+	// The protected refs that a job may run for, such as refs/heads/main. A name without refs/ is
+	// a branch. If you leave this out, a job in the environment gets tokens on any ref, even an
+	// unprotected one.
 	// +optional
 	Refs Refs `json:"refs,omitempty"`
 
-	// The environment that a job must run in. It must be protected.
+	// The protected environment that a job must run in. If you leave this out, any job on one of
+	// the refs gets tokens.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=255
@@ -78,10 +86,10 @@ type GitLabTrust struct {
 //
 // +kubebuilder:validation:XValidation:rule="!(self.issuer.lowerAscii() + '/').startsWith('https://token.actions.githubusercontent.com/')",message="use trust.github for GitHub's issuer, since a repository's name can be taken over",fieldPath=".issuer"
 type OIDCTrust struct {
-	// The claim iss.
+	// The issuer's URL, exactly as in the identity token's claim iss.
 	Issuer IssuerURL `json:"issuer"`
 
-	// The claim sub, such as system:serviceaccount:team:ci.
+	// The identity token's claim sub, such as system:serviceaccount:team:ci.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=1024
 	Subject string `json:"subject"`

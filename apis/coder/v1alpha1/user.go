@@ -22,7 +22,8 @@ const (
 
 // A User is a Coder user that the provider creates.
 type User struct {
-	// The username.
+	// The username. The default is crossplane-operator. Resources that give the same name share
+	// one Coder user.
 	// +optional
 	// +kubebuilder:default=crossplane-operator
 	// +kubebuilder:validation:MaxLength=32
@@ -36,8 +37,8 @@ type User struct {
 	// +optional
 	Type UserType `json:"type,omitempty"`
 
-	// Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for
-	// none. They are required, except in a token that takes its user from a grant.
+	// Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for a plain
+	// member. The field is required, except in a token that takes its user from a grant.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
@@ -45,7 +46,8 @@ type User struct {
 	// +kubebuilder:validation:items:MaxLength=64
 	Roles []string `json:"roles,omitzero"`
 
-	// The organizations that the user is a member of.
+	// The organizations that the user is a member of. By default it is a plain member of Coder's
+	// default organization.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:default={{name: default}}
@@ -60,7 +62,8 @@ type Membership struct {
 	// +kubebuilder:validation:MaxLength=64
 	Name string `json:"name"`
 
-	// Roles in the organization, such as organization-admin.
+	// Roles in the organization, such as organization-admin. Without any, the user is a plain
+	// member.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16

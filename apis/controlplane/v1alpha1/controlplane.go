@@ -43,7 +43,10 @@ type ControlPlane struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Coder's database, and the token that is wanted. With only database set, the token belongs to
+	// an owner of the site.
 	Spec ControlPlaneSpec `json:"spec"`
+	// Whether the token is ready, and where it is published.
 	// +optional
 	Status ControlPlaneStatus `json:"status,omitzero"`
 }
@@ -58,7 +61,8 @@ type ControlPlaneSpec struct {
 	// +optional
 	Database coder.Database `json:"database,omitzero"`
 
-	// An existing config to use, instead of database, url and verifyURL.
+	// An existing config to use, instead of database, url and verifyURL. Unlike an OperatorToken,
+	// a ControlPlane has no default config.
 	// +optional
 	ProviderConfigRef *coder.ConfigReference `json:"providerConfigRef,omitempty"`
 
@@ -69,7 +73,9 @@ type ControlPlaneSpec struct {
 	// +optional
 	VerifyCASecretRef *coder.SecretKeyReference `json:"verifyCASecretRef,omitempty"`
 
-	// The token, and who uses it.
+	// The token, and who uses it. If this is empty or left out, a token is still issued, and may
+	// do all that its user may. That user is crossplane-operator, an owner of the site. Under a
+	// ClusterProviderConfig, it is the user of the namespace's grant instead.
 	// +optional
 	// +kubebuilder:default={}
 	OperatorAccess OperatorAccess `json:"operatorAccess,omitzero"`
@@ -77,7 +83,7 @@ type ControlPlaneSpec struct {
 
 // OperatorAccess describes the token of a ControlPlane.
 type OperatorAccess struct {
-	// If true, every token is revoked and the Secret is removed.
+	// If true, every token is revoked and the Secret is removed. The default is false.
 	// +optional
 	// +kubebuilder:default=false
 	Disabled bool `json:"disabled,omitempty"`
@@ -91,19 +97,23 @@ type OperatorAccess struct {
 	// +optional
 	SecretTemplate coder.SecretTemplate `json:"secretTemplate,omitzero"`
 
-	// What the provider may do. It is passed to each OperatorToken.
+	// What the provider may do, as on an OperatorToken. With the default, ["*"], it mints, renews
+	// and revokes. With [Observe, Create, Update], deleting the ControlPlane leaves its tokens
+	// valid.
 	// +optional
 	// +kubebuilder:default={"*"}
 	ManagementPolicies coder.ManagementPolicies `json:"managementPolicies,omitzero"`
 
-	// What the token may do, and how long it lives. It is passed to each
-	// OperatorToken as its forProvider.
+	// What the token may do, and how long it lives. By default it lives for 7 days, and may do all
+	// that its user may. Without a user, that is an owner of the site, or under a
+	// ClusterProviderConfig the user of the namespace's grant.
 	// +optional
 	// +kubebuilder:default={duration: "168h"}
 	Token coder.TokenSettings `json:"token,omitzero"`
 
-	// Workloads that read the Secret, each by its kind and name or by a podSelector.
-	// Each gets a TokenConsumer.
+	// Workloads that read the Secret. Each gets a TokenConsumer, which keeps a replaced token
+	// valid while its pods may use it. A workload that you give by kind and name is also restarted
+	// for each new token. Pods that you give by podSelector are not.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64

@@ -50,8 +50,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          A ClusterProviderConfig says how to reach Coder's database, and which namespaces
-          may have tokens from it. Those namespaces never see its credentials.
+          A ClusterProviderConfig says how to reach Coder's database, and which namespaces may have
+          tokens from it. Those namespaces never see its credentials. The one named default serves
+          each OperatorToken and TokenExchange that names no config.
         properties:
           apiVersion:
             description: |-
@@ -71,7 +72,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: ClusterProviderConfigSpec is the wanted state of a ClusterProviderConfig.
+            description: How to reach Coder's database and its server, and who may
+              have tokens.
             properties:
               database:
                 description: How to reach Coder's database.
@@ -153,7 +155,9 @@ spec:
                         or db.example.org; the port has a field of its own
                       rule: self.matches('^[A-Za-z0-9_][-A-Za-z0-9_.]*$') || isIP(self)
                   name:
-                    description: The database's name. It overrides the Secret.
+                    description: |-
+                      The database's name. It overrides the Secret. If neither sets it, it is the Secret's user
+                      name.
                     maxLength: 63
                     type: string
                   passwordKey:
@@ -214,8 +218,9 @@ spec:
                     type: object
                   sslMode:
                     description: |-
-                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is
-                      require, as it is for Coder.
+                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is require, as it is
+                      for Coder. That mode encrypts, but checks the server's certificate only if a certificate
+                      authority is given, as in caSecretRef.
                     enum:
                     - disable
                     - allow
@@ -247,25 +252,29 @@ spec:
                   rule: '!has(self.awsIAM) || !has(self.passwordKey)'
               grants:
                 description: |-
-                  Who may have tokens. An empty list allows nobody. Withdrawing a grant
-                  revokes the tokens that it allowed.
+                  Which namespaces may have tokens, and for which user. An empty list allows nobody.
+                  Withdrawing a grant revokes the tokens that it allowed. A grant does not limit a token's
+                  scopes or allow list.
                 items:
                   description: A Grant lets namespaces have tokens.
                   properties:
                     anyUser:
                       description: |-
-                        If true, these namespaces may have tokens of any user, owners too. Each token must
-                        then write its user out.
+                        If true, these namespaces may have tokens of a user with any name and roles, including
+                        owner. Each token must then list its user's roles. A new grant needs either this or user. An
+                        older grant that has neither allows any user.
                       type: boolean
                     exchange:
                       description: |-
-                        If true, these namespaces may also have TokenExchanges, and so choose which jobs outside
-                        the cluster get tokens. Taking it away revokes the tokens that those have issued.
+                        If true, these namespaces may also have TokenExchanges, and so choose which jobs outside the
+                        cluster get tokens. The default is false. Taking it away revokes the tokens that those
+                        TokenExchanges have issued.
                       type: boolean
                     maxDuration:
                       description: |-
-                        The longest life of a new token under this grant, at least 30s. A longer duration is
-                        shortened to this. Existing tokens keep their expiry.
+                        The longest life of a new token under this grant, at least 30s. Without it, a token may live
+                        for ten years. A longer duration is shortened to this. If several grants allow a token, the
+                        longest limit applies. Existing tokens keep their expiry.
                       maxLength: 32
                       type: string
                       x-kubernetes-validations:
@@ -292,7 +301,9 @@ spec:
                       properties:
                         name:
                           default: crossplane-operator
-                          description: The username.
+                          description: |-
+                            The username. The default is crossplane-operator. Resources that give the same name share
+                            one Coder user.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -306,8 +317,9 @@ spec:
                         organizations:
                           default:
                           - name: default
-                          description: The organizations that the user is a member
-                            of.
+                          description: |-
+                            The organizations that the user is a member of. By default it is a plain member of Coder's
+                            default organization.
                           items:
                             description: A Membership makes a user a member of one
                               organization.
@@ -319,7 +331,9 @@ spec:
                                 minLength: 1
                                 type: string
                               roles:
-                                description: Roles in the organization, such as organization-admin.
+                                description: |-
+                                  Roles in the organization, such as organization-admin. Without any, the user is a plain
+                                  member.
                                 items:
                                   maxLength: 64
                                   minLength: 1
@@ -335,8 +349,8 @@ spec:
                           x-kubernetes-list-type: atomic
                         roles:
                           description: |-
-                            Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for
-                            none. They are required, except in a token that takes its user from a grant.
+                            Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for a plain
+                            member. The field is required, except in a token that takes its user from a grant.
                           items:
                             maxLength: 64
                             minLength: 1
@@ -394,9 +408,9 @@ spec:
                     g.namespaces == o.namespaces))))
               reconciliationPolicy:
                 description: |-
-                  How long to wait before a retry. By default it starts at 1s, and grows to 10s for a
-                  database that cannot be used and to 30s for anything else. Delays are in h, m and s:
-                  write 24h and not 1d.
+                  How long to wait before a retry. By default the delay starts at 1s, and grows to 10s for a
+                  database that cannot be used and to 30s for anything else. Delays are in h, m and s: write
+                  24h and not 1d.
                 properties:
                   exponentialFailureRateLimiter:
                     description: |-
@@ -424,8 +438,9 @@ spec:
                 type: object
               revokeKeys:
                 description: |-
-                  IDs of keys to revoke. Each may be any key of one of the provider's users, whether or
-                  not a resource has it. A person's key is never revoked. Removing an ID undoes nothing.
+                  IDs of keys to revoke. An ID is the ten characters before a key's hyphen. Each may be any
+                  key of a user that the provider created, whether or not a resource has it. A person's key is
+                  never revoked. Removing an ID undoes nothing.
                 items:
                   maxLength: 64
                   type: string
@@ -438,8 +453,9 @@ spec:
                 x-kubernetes-list-type: atomic
               url:
                 description: |-
-                  The URL at which clients reach Coder. It is published beside the token. The provider asks it
-                  which database Coder runs on when it changes, and without verifyURL also during a move.
+                  The URL at which clients reach Coder. It is published beside the token. When it changes, the
+                  provider asks the Coder there which database it runs on. Without verifyURL, it also asks
+                  during a move to another database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -464,8 +480,9 @@ spec:
                         hyphens and dots'
                       rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                   namespace:
-                    description: The Secret's namespace. The default is that of database.secretRef,
-                      so it is needed without that.
+                    description: |-
+                      The Secret's namespace. The default is the namespace of database.secretRef. If the config
+                      has no database.secretRef, this field is required.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
@@ -490,8 +507,8 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: ProviderConfigStatus says which database a config points
-              to, and which keys are valid there.
+            description: Which database the config points to, and which keys are valid
+              there.
             properties:
               conditions:
                 description: Conditions of the resource.
@@ -591,8 +608,7 @@ spec:
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     exchanged:
-                      description: True if a TokenExchange issued the key. Otherwise
-                        its resource is an OperatorToken.
+                      description: True if a TokenExchange issued the key.
                       type: boolean
                     expiresAt:
                       description: When the key expires.
@@ -647,7 +663,8 @@ spec:
                         type: string
                       type: array
                     state:
-                      description: Why the key is valid.
+                      description: Why the key is valid. The fields of keyCounts explain
+                        each state.
                       enum:
                       - Wanted
                       - Kept
@@ -680,8 +697,8 @@ spec:
                 format: int64
                 type: integer
               revokedKeys:
-                description: Those of revokeKeys of which the database has confirmed
-                  that they are not valid there.
+                description: The IDs in revokeKeys that are confirmed not to be valid
+                  in the database.
                 items:
                   type: string
                 type: array
@@ -697,8 +714,8 @@ spec:
                 type: integer
               url:
                 description: |-
-                  The url that goes with the database. It follows the spec, unless the Coder at the new url
-                  runs on another database.
+                  The URL that is published with this database's tokens. It follows spec.url, unless the Coder
+                  at a new URL runs on another database.
                 type: string
             type: object
         required:

@@ -64,8 +64,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          An OperatorToken is a Coder API token that is minted, renewed and revoked in
-          Coder's database. Its external name is the ID of the current token.
+          An OperatorToken keeps a valid Coder API token in a Secret. The provider creates, renews and
+          revokes the token in Coder's database. Its external name is the ID of the current token.
         properties:
           apiVersion:
             description: |-
@@ -85,19 +85,22 @@ spec:
           metadata:
             type: object
           spec:
-            description: OperatorTokenSpec is the wanted state of an OperatorToken.
+            description: Which token is wanted, and where to publish it.
             properties:
               forProvider:
                 default:
                   duration: 168h
-                description: What the token may do, and how long it lives.
+                description: |-
+                  What the token may do, and how long it lives. By default it lives for 7 days, and may do all
+                  that its user may. That user is an owner of the site under a ProviderConfig, and the user of
+                  the namespace's grant under a ClusterProviderConfig.
                 properties:
                   allowList:
                     default:
                     - '*:*'
                     description: |-
-                      The Coder resources that the token may access, each as type:UUID. Either part may be
-                      *. A change rotates the token.
+                      The Coder resources that the token may access, each as type:UUID. Either part may be *. The
+                      default, *:*, limits nothing. A change rotates the token.
                     items:
                       maxLength: 100
                       type: string
@@ -110,16 +113,17 @@ spec:
                     x-kubernetes-list-type: atomic
                   deploymentID:
                     description: |-
-                      The ID of the Coder deployment that the token is for. If unset, the OperatorToken
-                      stays with the Coder deployment of its first token. Immutable.
+                      The ID of the Coder deployment that the token is for. If unset, the OperatorToken stays with
+                      the Coder deployment of its first token. It cannot be changed, added or removed later.
                     maxLength: 128
                     minLength: 1
                     type: string
                   duration:
                     default: 168h
                     description: |-
-                      How long each token lives, from 30s to 3650d. Besides h, m and s, the units are y for 365
-                      days, w and d. Using a token does not extend its life.
+                      How long each token lives, from 30s to 3650d. The default is 168h, which is 7 days. The
+                      units are s, m, h, d, w, and y for 365 days. A grant's maxDuration can shorten it. Using a
+                      token does not extend its life.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -129,16 +133,17 @@ spec:
                     description: |-
                       What happens to the user's keys that no OperatorToken minted, such as sessions and
                       workspaces' keys. By default, revokeAt also revokes those created up to its time, and
-                      deleting the user's last OperatorToken revokes all but those of running workspaces.
-                      Revoke ends those too, and makes a deletion wait for it. Keep leaves them all.
+                      deleting the user's last OperatorToken revokes all but those of running workspaces. With
+                      Revoke, the deletion ends those of running workspaces too, and waits until all are gone.
+                      With Keep, both revokeAt and a deletion leave them valid.
                     enum:
                     - Keep
                     - Revoke
                     type: string
                   overlap:
                     description: |-
-                      How long a replaced token stays valid when nothing holds it. The default
-                      is 24h, or half of renewBefore if that is less.
+                      How long a replaced token stays valid after the new one is published. A hold keeps it valid
+                      for longer. The default is 24h, or half of renewBefore if that is less.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -155,8 +160,9 @@ spec:
                       rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   revokeAt:
                     description: |-
-                      At this time, revokes every token created up to then, even a held one, and publishes
-                      a new token. Removing the field afterwards undoes nothing.
+                      A time such as 2027-01-31T09:00:00Z. When it comes, the provider revokes every token created
+                      up to then, even a held one, and publishes a new token. It also ends the user's other keys,
+                      as otherKeys says. Removing the field afterwards undoes nothing.
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
@@ -165,8 +171,9 @@ spec:
                         && !format.datetime().validate(self).hasValue()
                   rotateAt:
                     description: |-
-                      At this time, replaces any token created up to then. The old token stays valid for
-                      the overlap, and for as long as something holds it.
+                      A time such as 2027-01-31T09:00:00Z. When it comes, the provider replaces any token created
+                      up to then. The old token stays valid for the overlap, and for as long as something holds
+                      it.
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
@@ -177,8 +184,8 @@ spec:
                     default:
                     - coder:all
                     description: |-
-                      The Coder API key scopes that limit what the token may do. A change rotates the
-                      token.
+                      The Coder API key scopes that limit what the token may do. The default, coder:all, limits
+                      nothing: the token may do all that its user may. A change rotates the token.
                     items:
                       maxLength: 64
                       minLength: 1
@@ -189,15 +196,17 @@ spec:
                     x-kubernetes-list-type: atomic
                   user:
                     description: |-
-                      The user that owns the token. Under a ClusterProviderConfig, leave it out or give only
-                      its name to get the user of the namespace's grant. Under any other config, leaving it
-                      out gives crossplane-operator, an owner of the site. Changing its name rotates the token.
-                      Changing its roles or organizations changes the user in Coder, once all the user's
-                      OperatorTokens ask for the same.
+                      The Coder user that the token acts as. Under a ProviderConfig or a ControlPlane's own
+                      database, leaving it out gives crossplane-operator, an owner of the site. Under a
+                      ClusterProviderConfig, leave it out or give only its name to get the user of the namespace's
+                      grant. Changing its name rotates the token. Changing its roles or organizations changes the
+                      user in Coder, once all the user's OperatorTokens ask for the same.
                     properties:
                       name:
                         default: crossplane-operator
-                        description: The username.
+                        description: |-
+                          The username. The default is crossplane-operator. Resources that give the same name share
+                          one Coder user.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -210,7 +219,9 @@ spec:
                       organizations:
                         default:
                         - name: default
-                        description: The organizations that the user is a member of.
+                        description: |-
+                          The organizations that the user is a member of. By default it is a plain member of Coder's
+                          default organization.
                         items:
                           description: A Membership makes a user a member of one organization.
                           properties:
@@ -221,7 +232,9 @@ spec:
                               minLength: 1
                               type: string
                             roles:
-                              description: Roles in the organization, such as organization-admin.
+                              description: |-
+                                Roles in the organization, such as organization-admin. Without any, the user is a plain
+                                member.
                               items:
                                 maxLength: 64
                                 minLength: 1
@@ -237,8 +250,8 @@ spec:
                         x-kubernetes-list-type: atomic
                       roles:
                         description: |-
-                          Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for
-                          none. They are required, except in a token that takes its user from a grant.
+                          Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for a plain
+                          member. The field is required, except in a token that takes its user from a grant.
                         items:
                           maxLength: 64
                           minLength: 1
@@ -314,8 +327,9 @@ spec:
                 default:
                 - '*'
                 description: |-
-                  What the provider may do: everything, everything but Delete, or only Observe. An
-                  empty list pauses the resource.
+                  What the provider may do. With the default, ["*"], it mints, renews and revokes. With
+                  [Observe, Create, Update], deleting the resource leaves its tokens valid. With [Observe] it
+                  only reports, and an empty list pauses the resource.
                 items:
                   description: |-
                     A ManagementAction represents an action that the Crossplane controllers
@@ -341,10 +355,13 @@ spec:
                 default:
                   kind: ClusterProviderConfig
                   name: default
-                description: The config that says how to reach Coder's database.
+                description: |-
+                  The config that says how to reach Coder's database. The default is the ClusterProviderConfig
+                  named default, which must have a grant for this namespace.
                 properties:
                   kind:
-                    description: The config's kind.
+                    description: The config's kind. A ProviderConfig must be in the
+                      same namespace.
                     enum:
                     - ProviderConfig
                     - ClusterProviderConfig
@@ -386,8 +403,8 @@ spec:
                       maxLength: 8192
                       type: string
                     description: |-
-                      Keys to add. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and {{
-                      .deploymentID }}, and the function toJson.
+                      Keys to add. A value can use the placeholders {{.token}}, {{.tokenID}}, {{.url}} and
+                      {{.deploymentID}}. Add the function toJson to get a quoted string.
                     maxProperties: 32
                     type: object
                   labels:
@@ -439,8 +456,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: OperatorTokenStatus is a report. Nothing is minted or revoked
-              because of it.
+            description: What the provider last saw of the tokens.
             properties:
               atProvider:
                 description: What the provider saw when it last reconciled the resource.

@@ -50,8 +50,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          A ProviderConfig tells the OperatorTokens of its namespace how to reach Coder's
-          database, and reports which Coder deployment it finds there.
+          A ProviderConfig tells the OperatorTokens and TokenExchanges of its namespace how to reach
+          Coder's database, and reports which Coder deployment it finds there. It has no grants, so
+          they may ask for any roles, including owner.
         properties:
           apiVersion:
             description: |-
@@ -71,7 +72,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: ProviderConfigSpec is the wanted state of a ProviderConfig.
+            description: How to reach Coder's database and its server.
             properties:
               database:
                 description: How to reach Coder's database.
@@ -122,7 +123,9 @@ spec:
                         or db.example.org; the port has a field of its own
                       rule: self.matches('^[A-Za-z0-9_][-A-Za-z0-9_.]*$') || isIP(self)
                   name:
-                    description: The database's name. It overrides the Secret.
+                    description: |-
+                      The database's name. It overrides the Secret. If neither sets it, it is the Secret's user
+                      name.
                     maxLength: 63
                     type: string
                   passwordKey:
@@ -174,8 +177,9 @@ spec:
                     type: object
                   sslMode:
                     description: |-
-                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is
-                      require, as it is for Coder.
+                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is require, as it is
+                      for Coder. That mode encrypts, but checks the server's certificate only if a certificate
+                      authority is given, as in caSecretRef.
                     enum:
                     - disable
                     - allow
@@ -194,9 +198,9 @@ spec:
                 type: object
               reconciliationPolicy:
                 description: |-
-                  How long to wait before a retry. By default it starts at 1s, and grows to 10s for a
-                  database that cannot be used and to 30s for anything else. Delays are in h, m and s:
-                  write 24h and not 1d.
+                  How long to wait before a retry. By default the delay starts at 1s, and grows to 10s for a
+                  database that cannot be used and to 30s for anything else. Delays are in h, m and s: write
+                  24h and not 1d.
                 properties:
                   exponentialFailureRateLimiter:
                     description: |-
@@ -224,8 +228,9 @@ spec:
                 type: object
               revokeKeys:
                 description: |-
-                  IDs of keys to revoke. Each may be any key of one of the provider's users, whether or
-                  not a resource has it. A person's key is never revoked. Removing an ID undoes nothing.
+                  IDs of keys to revoke. An ID is the ten characters before a key's hyphen. Each may be any
+                  key of a user that the provider created, whether or not a resource has it. A person's key is
+                  never revoked. Removing an ID undoes nothing.
                 items:
                   maxLength: 64
                   type: string
@@ -238,8 +243,9 @@ spec:
                 x-kubernetes-list-type: atomic
               url:
                 description: |-
-                  The URL at which clients reach Coder. It is published beside the token. The provider asks it
-                  which database Coder runs on when it changes, and without verifyURL also during a move.
+                  The URL at which clients reach Coder. It is published beside the token. When it changes, the
+                  provider asks the Coder there which database it runs on. Without verifyURL, it also asks
+                  during a move to another database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -282,8 +288,8 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: ProviderConfigStatus says which database a config points
-              to, and which keys are valid there.
+            description: Which database the config points to, and which keys are valid
+              there.
             properties:
               conditions:
                 description: Conditions of the resource.
@@ -383,8 +389,7 @@ spec:
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     exchanged:
-                      description: True if a TokenExchange issued the key. Otherwise
-                        its resource is an OperatorToken.
+                      description: True if a TokenExchange issued the key.
                       type: boolean
                     expiresAt:
                       description: When the key expires.
@@ -439,7 +444,8 @@ spec:
                         type: string
                       type: array
                     state:
-                      description: Why the key is valid.
+                      description: Why the key is valid. The fields of keyCounts explain
+                        each state.
                       enum:
                       - Wanted
                       - Kept
@@ -472,8 +478,8 @@ spec:
                 format: int64
                 type: integer
               revokedKeys:
-                description: Those of revokeKeys of which the database has confirmed
-                  that they are not valid there.
+                description: The IDs in revokeKeys that are confirmed not to be valid
+                  in the database.
                 items:
                   type: string
                 type: array
@@ -489,8 +495,8 @@ spec:
                 type: integer
               url:
                 description: |-
-                  The url that goes with the database. It follows the spec, unless the Coder at the new url
-                  runs on another database.
+                  The URL that is published with this database's tokens. It follows spec.url, unless the Coder
+                  at a new URL runs on another database.
                 type: string
             type: object
         required:

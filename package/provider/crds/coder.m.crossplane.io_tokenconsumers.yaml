@@ -66,7 +66,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: TokenConsumerSpec ties a workload to the Secret that it reads.
+            description: The Secret, and the workload or the pods that read it.
             properties:
               podSelector:
                 description: |-
@@ -136,7 +136,8 @@ spec:
                 properties:
                   apiVersion:
                     default: apps/v1
-                    description: The workload's API version.
+                    description: The workload's API version. The default is apps/v1.
+                      A Rollout needs argoproj.io/v1alpha1.
                     enum:
                     - apps/v1
                     - argoproj.io/v1alpha1
@@ -175,7 +176,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: TokenConsumerStatus says which token a workload runs with.
+            description: Which token the workload runs with.
             properties:
               appliedTokenID:
                 description: The ID of the last token that the workload rolled out

@@ -48,8 +48,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          A TokenExchange lets a job trade the identity token that its CI system gives it for a Coder token
-          that lives for some minutes. Nothing is stored. It needs the exchange service, which is installed apart.
+          A TokenExchange lets a job trade the identity token that its CI system gives it for a
+          short-lived Coder token, so that the CI system stores no token. It needs the exchange
+          service, which is installed separately.
         properties:
           apiVersion:
             description: |-
@@ -75,8 +76,8 @@ spec:
                 default:
                 - '*:*'
                 description: |-
-                  The Coder resources that a token may access, each as type:UUID. Either part may be *. By
-                  default it may access all. A change revokes the live tokens.
+                  The Coder resources that a token may access, each as type:UUID. Either part may be *. The
+                  default, *:*, limits nothing. A change revokes the live tokens.
                 items:
                   maxLength: 100
                   type: string
@@ -89,8 +90,9 @@ spec:
                 x-kubernetes-list-type: atomic
               duration:
                 default: 10m
-                description: How long each token lives, from 30s to 1h. A grant's
-                  maxDuration can shorten it.
+                description: |-
+                  How long each token lives, from 30s to 1h. The default is 10m. A grant's maxDuration can
+                  shorten it.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -100,11 +102,14 @@ spec:
                 default:
                   kind: ClusterProviderConfig
                   name: default
-                description: 'The config that says how to reach Coder''s database.
-                  A ClusterProviderConfig needs a grant with exchange: true.'
+                description: |-
+                  The config that says how to reach Coder's database. The default is the ClusterProviderConfig
+                  named default. A ClusterProviderConfig must have a grant for this namespace with exchange:
+                  true.
                 properties:
                   kind:
-                    description: The config's kind.
+                    description: The config's kind. A ProviderConfig must be in the
+                      same namespace.
                     enum:
                     - ProviderConfig
                     - ClusterProviderConfig
@@ -127,8 +132,9 @@ spec:
                 type: boolean
               revokeAt:
                 description: |-
-                  When this time has come, revokes the live tokens, and refuses the identity tokens that were issued
-                  up to then. As on an OperatorToken, it also ends the user's other keys. Removing the field undoes nothing.
+                  A time such as 2027-01-31T09:00:00Z. When it comes, the provider revokes the live tokens and
+                  the user's other keys, such as those of its workspaces. Identity tokens that were issued up
+                  to then are refused. Removing the field undoes nothing.
                 maxLength: 40
                 type: string
                 x-kubernetes-validations:
@@ -139,8 +145,8 @@ spec:
                 default:
                 - coder:all
                 description: |-
-                  The Coder API key scopes that limit what a token may do. By default it may do all that its
-                  user may. A change revokes the live tokens.
+                  The Coder API key scopes that limit what a token may do. The default, coder:all, limits
+                  nothing: a token may do all that its user may. A change revokes the live tokens.
                 items:
                   maxLength: 64
                   minLength: 1
@@ -150,15 +156,18 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               trust:
-                description: Whose identity tokens are accepted. A change revokes
-                  the live tokens.
+                description: |-
+                  Whose identity tokens are accepted. Set exactly one of github, gitlab and oidc. Every value
+                  must match exactly: there are no patterns. A change revokes the live tokens.
                 properties:
                   github:
-                    description: The jobs of one repository in GitHub Actions.
+                    description: The jobs of one repository in GitHub Actions. Set
+                      refs, environment or both.
                     properties:
                       environment:
-                        description: The deployment environment that a job must run
-                          in.
+                        description: |-
+                          The deployment environment that a job must run in. If you leave this out, any job on one of
+                          the refs gets tokens.
                         maxLength: 255
                         minLength: 1
                         type: string
@@ -168,8 +177,9 @@ spec:
                         - workflow_dispatch
                         - schedule
                         description: |-
-                          The events that may have started the workflow. The default leaves out those that an outsider
-                          can cause on the default branch, such as pull_request_target and issue_comment.
+                          The events that may have started the workflow. The default is push, workflow_dispatch and
+                          schedule. It leaves out those that an outsider can cause on the default branch, such as
+                          pull_request_target and issue_comment.
                         items:
                           maxLength: 64
                           pattern: ^[a-z_]+$
@@ -184,8 +194,10 @@ spec:
                         pattern: ^[1-9][0-9]{0,18}$
                         x-kubernetes-int-or-string: true
                       refs:
-                        description: The refs that a job may run for. Without them
-                          any will do, and only the environment's rules limit it.
+                        description: |-
+                          The refs that a job may run for, such as refs/heads/main. A name without refs/ is a branch.
+                          If you leave this out, a job on any ref gets tokens, unless the environment's own rules stop
+                          it.
                         items:
                           maxLength: 255
                           type: string
@@ -211,17 +223,21 @@ spec:
                         would get tokens
                       rule: has(self.refs) || has(self.environment)
                   gitlab:
-                    description: The jobs of one project in GitLab CI.
+                    description: |-
+                      The jobs of one project in GitLab CI, except a merge request's pipelines. Set refs,
+                      environment or both.
                     properties:
                       environment:
-                        description: The environment that a job must run in. It must
-                          be protected.
+                        description: |-
+                          The protected environment that a job must run in. If you leave this out, any job on one of
+                          the refs gets tokens.
                         maxLength: 255
                         minLength: 1
                         type: string
                       issuer:
                         default: https://gitlab.com
-                        description: The URL of the GitLab server.
+                        description: The URL of the GitLab server. The default is
+                          https://gitlab.com.
                         maxLength: 2048
                         type: string
                         x-kubernetes-validations:
@@ -234,8 +250,10 @@ spec:
                         pattern: ^[1-9][0-9]{0,18}$
                         x-kubernetes-int-or-string: true
                       refs:
-                        description: The refs that a job may run for. The ref must
-                          be protected.
+                        description: |-
+                          The protected refs that a job may run for, such as refs/heads/main. A name without refs/ is
+                          a branch. If you leave this out, a job in the environment gets tokens on any ref, even an
+                          unprotected one.
                         items:
                           maxLength: 255
                           type: string
@@ -271,7 +289,8 @@ spec:
                         - message: a claim's name has at most 256 characters
                           rule: self.all(name, size(name) <= 256)
                       issuer:
-                        description: The claim iss.
+                        description: The issuer's URL, exactly as in the identity
+                          token's claim iss.
                         maxLength: 2048
                         type: string
                         x-kubernetes-validations:
@@ -279,7 +298,7 @@ spec:
                             or fragment
                           rule: self.matches('^https://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
                       subject:
-                        description: The claim sub, such as system:serviceaccount:team:ci.
+                        description: The identity token's claim sub, such as system:serviceaccount:team:ci.
                         maxLength: 1024
                         minLength: 1
                         type: string
@@ -305,7 +324,9 @@ spec:
                 properties:
                   name:
                     default: crossplane-operator
-                    description: The username.
+                    description: |-
+                      The username. The default is crossplane-operator. Resources that give the same name share
+                      one Coder user.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -318,7 +339,9 @@ spec:
                   organizations:
                     default:
                     - name: default
-                    description: The organizations that the user is a member of.
+                    description: |-
+                      The organizations that the user is a member of. By default it is a plain member of Coder's
+                      default organization.
                     items:
                       description: A Membership makes a user a member of one organization.
                       properties:
@@ -329,7 +352,9 @@ spec:
                           minLength: 1
                           type: string
                         roles:
-                          description: Roles in the organization, such as organization-admin.
+                          description: |-
+                            Roles in the organization, such as organization-admin. Without any, the user is a plain
+                            member.
                           items:
                             maxLength: 64
                             minLength: 1
@@ -345,8 +370,8 @@ spec:
                     x-kubernetes-list-type: atomic
                   roles:
                     description: |-
-                      Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for
-                      none. They are required, except in a token that takes its user from a grant.
+                      Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for a plain
+                      member. The field is required, except in a token that takes its user from a grant.
                     items:
                       maxLength: 64
                       minLength: 1
@@ -403,8 +428,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: TokenExchangeStatus is a report. Nothing is issued or revoked
-              because of it.
+            description: The audience that jobs need, and what has been issued.
             properties:
               audience:
                 description: The audience that a job must ask its CI system for, and

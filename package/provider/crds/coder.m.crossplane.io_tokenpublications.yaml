@@ -66,7 +66,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: TokenPublicationSpec says which token to publish, and how.
+            description: Which token to publish, and in which Secret.
             properties:
               secretName:
                 description: |-
@@ -102,8 +102,8 @@ spec:
                       maxLength: 8192
                       type: string
                     description: |-
-                      Keys to add. A value can use {{ .token }}, {{ .tokenID }}, {{ .url }} and {{
-                      .deploymentID }}, and the function toJson.
+                      Keys to add. A value can use the placeholders {{.token}}, {{.tokenID}}, {{.url}} and
+                      {{.deploymentID}}. Add the function toJson to get a quoted string.
                     maxProperties: 32
                     type: object
                   labels:
@@ -148,7 +148,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: TokenPublicationStatus describes the published token.
+            description: Which token is in the Secret.
             properties:
               conditions:
                 description: Conditions of the resource.

@@ -48,6 +48,7 @@ func TestAnIssuerThatIsDownOrRotatesItsKeys(t *testing.T) {
 	w.Must(trade(from.Token(p.audience(), job)).IsIssued())
 	fetches := from.Fetches()
 	w.Must(errors.Join(trade(ofOldKey).IsRefused(http.StatusTooManyRequests, "once a minute"), harness.Equal("fetches", from.Fetches(), fetches)))
+	monitoringNamesAgree(w, harness.URLOfReplica(pod, 8080)+"/metrics", true)
 }
 
 func TestADatabaseThatIsDownOrBeingRestored(t *testing.T) {

@@ -50,6 +50,23 @@ func TestTheExchangeServiceIsOffUntilItIsInstalled(t *testing.T) {
 	})
 }
 
+// TestTokensEndAlthoughTheServiceCannotBeSeen is not parallel, since it takes a role from the provider.
+func TestTokensEndAlthoughTheServiceCannotBeSeen(t *testing.T) {
+	w := harness.New(t)
+	db := w.Database()
+	p := newPolicy(w, db.URL)
+	token := p.token()
+
+	defer w.Kubectl("apply", "--filename", filepath.Join(harness.Getenv("SANDBOX_DIR"), w.InstalledVersion(), "install", "consumers-role.yaml"))
+	w.Kubectl("delete", "clusterrolebinding", "provider-coder-consumers")
+	w.Eventually("the TokenExchange says what the provider may not read", func() error {
+		harness.Change(w, p.exchange, func() { p.exchange.Spec.Reusable = !p.exchange.Spec.Reusable })
+		return harness.Contains("the message", p.exchange.Status.GetCondition(v1alpha1.TypeHealthy).Message, "cannot get the Deployment")
+	})
+	w.Kubectl("delete", "tokenexchange", "ci", "--timeout", harness.Patience.String())
+	w.Must(errors.Join(db.Refuses(token), p.hasNoPermit()))
+}
+
 func TestTheExchangeServiceIsConfined(t *testing.T) {
 	w := parallelWorld(t)
 	listIssuers(w)

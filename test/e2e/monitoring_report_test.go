@@ -177,7 +177,7 @@ func TestMonitoringMetrics(t *testing.T) {
 	await(is(0), "provider_coder_database_reachable{", ours)
 	await(is(1), "provider_coder_resource_unhealthy{", ours, `kind="OperatorToken"`, `reason="RevocationPending"`)
 	await(is(1), "provider_coder_running")
-	monitoringNamesAgree(w)
+	monitoringNamesAgree(w, harness.Getenv("PROVIDER_METRICS_URL"), false)
 	proxy.PointTo(db)
 	await(is(0), "provider_coder_token_revocations_pending{", ours)
 	await(is(1), "provider_coder_database_reachable{", ours)
@@ -197,13 +197,17 @@ func TestMonitoringMetrics(t *testing.T) {
 	})
 }
 
-// monitoringNamesAgree compares a scrape that has all our metrics with the manual and the alerts.
-func monitoringNamesAgree(w *harness.World) {
+// monitoringNamesAgree compares a scrape that has all the metrics of the provider, or of the exchange service, with the manual and the alerts.
+func monitoringNamesAgree(w *harness.World, url string, isExchange bool) {
 	w.Helper()
-	m, err := harness.Scrape("PROVIDER")
+	m, err := harness.ScrapeAt(url)
 	w.Must(err)
 	names := func(text string) []string {
-		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`provider_coder_\w+`).FindAllString(text, -1))))
+		text = regexp.MustCompile(`_seconds_(bucket|sum|count)\b`).ReplaceAllString(text, "_seconds")
+		found := slices.DeleteFunc(regexp.MustCompile(`provider_coder_\w+`).FindAllString(text, -1), func(name string) bool {
+			return strings.HasPrefix(name, "provider_coder_exchange_") != isExchange
+		})
+		return slices.Compact(slices.Sorted(slices.Values(found)))
 	}
 	served := names(fmt.Sprint(m))
 	w.Must(harness.Equal("metrics in docs/monitoring.md", names(w.ReadFile("docs/monitoring.md")), served))

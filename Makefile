@@ -6,8 +6,10 @@ PLATFORMS ?= amd64
 CROSSPLANE_NAMESPACE ?= crossplane-system
 # The name of a Secret in that namespace, if the registry asks for a password.
 PULL_SECRET ?=
+# The repository on GitHub from which krew downloads a release's plugin.
+REPOSITORY ?= crossplane-contrib/provider-coder
 SANDBOX ?= true
-# Where package and publish write.
+# Where package, publish and release write.
 OUTPUT := _output
 
 export CGO_ENABLED := 0
@@ -20,6 +22,7 @@ export RUN
 comma := ,
 ARCHITECTURES := $(patsubst linux_%,%,$(notdir $(subst $(comma), ,$(PLATFORMS))))
 SWEEP := ^TestCrashSweep$$
+RELEASE_TEST := ^TestARelease
 IN_SANDBOX := exec cluster/sandbox/run.sh
 # Every connection would fail if the provider heeded PGSERVICE.
 # The tests' stand-in for RDS knows these credentials. AWS's library must never call the metadata address.
@@ -47,7 +50,7 @@ binaries = GOOS=linux GOARCH=$(1) go build -ldflags '-s -w -X main.version=$(2)'
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help generate check-generated check-compatibility lint vet unit test sweep demo bench uptest sandbox package publish \
-	binaries packager registry-is-set sandbox-tools sandbox-binaries sandbox-build
+	release check-release vulnerabilities binaries packager registry-is-set sandbox-tools sandbox-binaries sandbox-build
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
@@ -65,13 +68,16 @@ check-compatibility: ## Fail if the API breaks with the last release, except as 
 # The linter's cache has the paths of source files, and with -trimpath every checkout would
 # find the same entries. It would then look for nolint comments in another checkout's files.
 lint: export GOLANGCI_LINT_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/provider-coder-lint$(CURDIR)
-lint: ## Run golangci-lint on all code, tests included.
+lint: ## Run golangci-lint on all code, tests included, and lint the workflows and the release scripts.
 	@tools=$$(cluster/sandbox/install.sh lint) && PATH="$$tools:$$PATH" && set -x && \
-		golangci-lint run ./... && cd cluster && golangci-lint run ./...
+		actionlint && shellcheck cluster/release/*.sh && golangci-lint run ./... && cd cluster && golangci-lint run ./...
 
 vet: ## Run go vet on all code.
 	go vet ./...
 	go -C cluster vet ./...
+
+vulnerabilities: ## Run govulncheck on the programs. Needs Go's vulnerability database.
+	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./cmd/...
 
 unit: ## Run the unit tests, the random histories and a short fuzz. Needs no sandbox.
 	go test ./apis/... ./cmd/... ./internal/...
@@ -84,7 +90,7 @@ test: unit sandbox-build ## Run the unit tests, then the SQL, end-to-end, upgrad
 	$(SANDBOX_TEST) ./test/sql ./test/e2e -skip '$(SWEEP)' $(TESTFLAGS)
 	$(UPGRADE_TESTS)
 	$(foreach arch,amd64 arm64,$(call binaries,$(arch),v0.0.1,_output/sandbox/bin) &&) true
-	$(SANDBOX_TEST) ./test/runbooks ./test/install $(TESTFLAGS)
+	$(SANDBOX_TEST) ./test/runbooks ./test/install -skip '$(RELEASE_TEST)' $(TESTFLAGS)
 
 sweep: sandbox-build ## Crash the provider at every step of every flow, in a sandbox. Takes TESTFLAGS.
 	$(call compile,./test/e2e)
@@ -118,6 +124,16 @@ package: binaries packager ## Build the packages into _output. Takes REGISTRY, V
 
 publish: registry-is-set binaries packager ## Push the packages to REGISTRY, and write _output/install, _output/upgrade and _output/exchange.
 	$(PACKAGER) -push
+
+release: packager ## Build all that a release has into _output/release. Takes VERSION, REGISTRY and REPOSITORY.
+	$(MAKE) binaries PLATFORMS=amd64,arm64
+	$(PACKAGER) -architectures 'amd64 arm64' -layouts
+	VERSION='$(VERSION)' REPOSITORY='$(REPOSITORY)' OUTPUT='$(OUTPUT)' cluster/release/build.sh
+
+check-release: sandbox-build ## Build the last commit's release twice, compare the two, and install from one in a sandbox.
+	cluster/release/check.sh _output/sandbox/release
+	$(call compile,./test/install)
+	$(SANDBOX_TEST) ./test/install -run '$(RELEASE_TEST)' $(TESTFLAGS)
 
 registry-is-set:
 	$(if $(filter file,$(origin REGISTRY)),$(error cannot publish without REGISTRY=<host>/<path>))

@@ -34,6 +34,7 @@ type options struct {
 	binaries      string
 	output        string
 	push          bool
+	layouts       bool
 	functionOnly  bool
 }
 
@@ -46,6 +47,7 @@ func main() {
 	flag.StringVar(&o.binaries, "binaries", "_output/bin", "Folder with a folder of binaries for each architecture.")
 	flag.StringVar(&o.output, "output", "_output", "Folder for the packages and the kustomizations.")
 	flag.BoolVar(&o.push, "push", false, "Push the packages instead of writing them to files.")
+	flag.BoolVar(&o.layouts, "layouts", false, "Write the packages as OCI layouts, for a release.")
 	flag.BoolVar(&o.functionOnly, "function-only", false, "Build only the Function. Tests package a function of their own with it.")
 	architectures := flag.String("architectures", "amd64", "Architectures, separated by spaces.")
 	flag.Parse()
@@ -69,15 +71,21 @@ func run(ctx context.Context, o options) error {
 	}
 
 	// The Configuration goes last, so that a registry never holds it without its dependencies.
+	runtimeKinds := []string{provider, function, exchange}
 	var runtimes errgroup.Group
-	runtimes.Go(func() error { return deliver(ctx, o, provider) })
-	runtimes.Go(func() error { return deliver(ctx, o, function) })
-	runtimes.Go(func() error { return deliver(ctx, o, exchange) })
+	for _, kind := range runtimeKinds {
+		runtimes.Go(func() error { return deliver(ctx, o, kind) })
+	}
 	if err := runtimes.Wait(); err != nil {
 		return err
 	}
 	if err := deliver(ctx, o, configuration); err != nil {
 		return err
+	}
+	if o.layouts {
+		if err := listLayouts(o, append(runtimeKinds, configuration)); err != nil {
+			return err
+		}
 	}
 	return o.writeKustomizations("cluster", o.output)
 }
@@ -95,16 +103,24 @@ func deliver(ctx context.Context, o options, kind string) error {
 		if err != nil {
 			return fmt.Errorf("cannot build %s for %s: %w", tag, arch, err)
 		}
-		if !o.push {
-			if err := save(filepath.Join(o.output, "packages", arch, fileNameOf(kind)), tag, image); err != nil {
-				return err
-			}
-		}
 		images = append(images, platformImage{platform: platform, image: image})
 	}
-	if !o.push {
-		return nil
+
+	switch {
+	case o.layouts:
+		return writeLayout(o, kind, indexOf(images))
+	case o.push:
+		return push(ctx, tag, images)
 	}
+	for _, i := range images {
+		if err := save(filepath.Join(o.output, "packages", i.platform.Architecture, fileNameOf(kind)), tag, i.image); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func push(ctx context.Context, tag name.Tag, images []platformImage) error {
 	if err := remote.Push(tag, bundle(images), remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
 		return fmt.Errorf("cannot push %s: %w", tag, err)
 	}

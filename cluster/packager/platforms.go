@@ -33,6 +33,10 @@ func bundle(images []platformImage) remote.Taggable {
 	if len(images) == 1 && images[0].platform.Architecture != unpackedArchitecture {
 		return images[0].image
 	}
+	return indexOf(images)
+}
+
+func indexOf(images []platformImage) v1.ImageIndex {
 	index := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
 	for _, i := range images {
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: i.image, Descriptor: v1.Descriptor{Platform: &i.platform}})

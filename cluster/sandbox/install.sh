@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs pinned tools into a cache outside the checkout, and prints the folders to put on PATH.
 #
-#   install.sh sandbox | lint | apidiff
+#   install.sh sandbox | lint | apidiff | release-tools | publish-tools
 #
 # `install.sh release` builds the last release, and prints the folder with its source and binaries.
 # `install.sh first-release` does the same for the first release.
@@ -61,6 +61,10 @@ from_conda() {
 }
 
 conda_tools() { cached "$1" "$2 $3" from_conda "$2" "$3"; }
+
+script_tools() { conda_tools ci-clients "actionlint=1.7.12 jq=1.8.2 shellcheck=0.11.0" "actionlint jq shellcheck"; }
+
+crane_tool() { conda_tools crane crane=0.21.6 crane; }
 
 # from_go NAME MODULE PROGRAM [LDFLAGS [DATA]] builds the tool of tools/NAME, and copies the
 # folder DATA of its module to $dir/data.
@@ -224,6 +228,15 @@ mkdir -p "$cache"
 case ${1:-} in
 lint)
 	conda_tools golangci-lint golangci-lint=2.12.2 golangci-lint
+	script_tools
+	;;
+release-tools)
+	conda_tools release-tools "goreleaser=2.11.2 syft=1.44.0" "goreleaser syft"
+	script_tools
+	;;
+publish-tools)
+	conda_tools cosign cosign=3.0.4 cosign
+	crane_tool
 	;;
 apidiff)
 	go_tool apidiff golang.org/x/exp apidiff
@@ -249,7 +262,8 @@ sandbox)
 	coder_tool "$coder"
 	if is_for_tests; then
 		conda_tools terraform terraform=1.15.5 terraform
-		conda_tools ci-clients "actionlint=1.7.12 jq=1.8.2 shellcheck=0.11.0" "actionlint jq shellcheck"
+		script_tools
+		crane_tool
 		cached argo-rollouts-crd v1.10.2 rollouts_crd v1.10.2
 		debian_tool pgbouncer pgbouncer
 		debian_tool promtool promtool prometheus
@@ -258,7 +272,7 @@ sandbox)
 	fi
 	;;
 *)
-	echo "usage: $0 sandbox | lint | apidiff | release | first-release" >&2
+	echo "usage: $0 sandbox | lint | apidiff | release-tools | publish-tools | release | first-release" >&2
 	exit 2
 	;;
 esac

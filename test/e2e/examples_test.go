@@ -60,7 +60,7 @@ func TestExamples(t *testing.T) {
 	var files []string
 	for _, entry := range entries {
 		// The folder bootstrap has a test of its own.
-		if entry.Name() != "bootstrap" {
+		if entry.Name() != "bootstrap" && entry.Name() != "README.md" {
 			files = append(files, entry.Name())
 		}
 	}

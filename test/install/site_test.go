@@ -53,12 +53,17 @@ func (s *site) install() {
 	s.Helper()
 	s.apply("_output/install")
 	s.Kubectl("wait", "configuration/configuration-coder", "--for", "condition=Healthy", "--timeout", harness.Patience.String())
+	s.awaitInstall(harness.BuildVersion)
+}
+
+func (s *site) awaitInstall(version string) {
+	s.Helper()
 	s.Eventually("Crossplane has unpacked just the three packages", func() error {
 		revisions := s.Kubectl("get", "configurationrevisions,functionrevisions,providerrevisions", "--output",
 			`jsonpath={range .items[*]}{.spec.image} {.status.conditions[?(@.type=="RevisionHealthy")].status}{"\n"}{end}`)
 		var want strings.Builder
 		for _, kind := range []string{"configuration", "function", "provider"} {
-			want.WriteString(s.registry + "/" + kind + "-coder:" + harness.BuildVersion + " True\n")
+			want.WriteString(s.registry + "/" + kind + "-coder:" + version + " True\n")
 		}
 		return harness.Equal("revisions", revisions, want.String())
 	})

@@ -66,7 +66,7 @@ func anchorsOf(page string) []string {
 
 func TestEveryLinkInTheManualResolves(t *testing.T) {
 	var pages []string
-	for _, pattern := range []string{"../*.md", "../docs/*.md", "../docs/*/*.md"} {
+	for _, pattern := range []string{"../*.md", "../docs/*.md", "../docs/*/*.md", "../examples/*.md"} {
 		found, err := filepath.Glob(pattern)
 		if err != nil || len(found) == 0 {
 			t.Fatalf("cannot find %s: %v", pattern, err)
@@ -81,6 +81,22 @@ func TestEveryLinkInTheManualResolves(t *testing.T) {
 				t.Errorf("%s links to %s: %v", page, link, err)
 			} else if hasAnchor && !slices.Contains(anchorsOf(read(t, target)), anchor) {
 				t.Errorf("%s links to %s, which has no such heading", page, link)
+			}
+		}
+	}
+}
+
+func TestTheArchitectureMapsEveryFolderOfCode(t *testing.T) {
+	page := read(t, "../docs/architecture.md")
+	for _, pattern := range []string{"../internal/*", "../internal/*/*", "../internal/*/*/*", "../cluster/*", "../test/*"} {
+		found, err := filepath.Glob(pattern)
+		if err != nil || len(found) == 0 {
+			t.Fatalf("cannot find %s: %v", pattern, err)
+		}
+		for _, path := range found {
+			name := filepath.Base(path)
+			if info, err := os.Stat(path); err == nil && info.IsDir() && name != "testdata" && !strings.Contains(page, name+"/") {
+				t.Errorf("docs/architecture.md lacks %s, want a word on each folder", path)
 			}
 		}
 	}

@@ -103,7 +103,7 @@ func (s *sandbox) runWithServers(ctx context.Context, command []string) (int, er
 	return exitCode(cmd.Run())
 }
 
-// exports returns the variables that the command gets. docs/sandbox.md describes them.
+// exports returns the variables that the command gets. docs/sandbox.md describes those that are not only for tests.
 func (s *sandbox) exports() (map[string]string, error) {
 	migrations, err := toolData("coder")
 	if err != nil {

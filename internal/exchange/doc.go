@@ -3,7 +3,7 @@
 //
 //   - handler.go, request.go: HTTP, and the form
 //   - identity.go, keys.go: the signature and the times, with the keys of the issuers that the administrator lists
-//   - trade.go, permits.go, queue.go: the TokenExchange's trust, and the mint
+//   - trade.go, permits.go, spent.go, queue.go: the TokenExchange's trust, and the mint
 //
 // refusal.go has the errors that a caller can get, and metrics.go what is counted. The service only ever
 // inserts tokens. The provider's collector revokes them, and package permit has what the provider tells the service.

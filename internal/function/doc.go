@@ -7,6 +7,9 @@
 // and respond.go writes the response. names.go gives each resource its key and its
 // name, and takeover.go hands over a Secret that the first release had Crossplane compose.
 //
+// The function never returns a fatal result, which would leave the ControlPlane looking ready.
+// When it cannot decide, it keeps all that exists.
+//
 // # What the function and the provider tell each other
 //
 // The function tells the provider:

@@ -11,6 +11,10 @@
 // and paused.go what is done for a resource that is paused or only observes. reconciler.go sets up
 // Crossplane's managed reconciler, with the workarounds in workarounds.go. When any of this
 // runs, and when it is retried, is up to package reconcile.
+//
+// "Unreachable" and "another Coder deployment" are facts and not errors, because an error from
+// Observe would keep Delete from running. The managed reconciler writes no Secret here, since
+// the order of the writes matters, and so do holds, renaming and templates.
 package token
 
 import (

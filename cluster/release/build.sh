@@ -12,8 +12,9 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 # The order of files must not depend on the language.
 export LC_ALL=C
-COMMIT_DATE=$(TZ=UTC git log -1 --format=%cd --date=format-local:%FT%TZ)
-export COMMIT_DATE
+COMMIT_TIMESTAMP=$(git log -1 --format=%ct)
+COMMIT_DATE=$(date --utc --date "@$COMMIT_TIMESTAMP" +%FT%TZ)
+export COMMIT_TIMESTAMP COMMIT_DATE
 
 # pack NAME makes an archive of the folder $work/NAME, with nothing of the machine or of the hour in it.
 pack() {
@@ -21,11 +22,12 @@ pack() {
 		--mtime="$COMMIT_DATE" . | gzip --no-name --fast >"$release/$1.tar.gz"
 }
 
-# describe PROGRAM NAME writes the SBOM of a program. Its serial number and its time would differ between two builds.
-describe() {
+# describe PROGRAM NAME writes the SBOM of a program. Its serial number, its time and the program's folder would differ between two builds.
+describe() (
+	cd "$(dirname "$1")"
 	SYFT_CHECK_FOR_APP_UPDATE=false syft scan --quiet --source-name "$2" --source-version "$VERSION" --override-default-catalogers go-module-binary-cataloger \
-		--select-catalogers=-file --output cyclonedx-json "file:$1" | jq 'del(.serialNumber, .metadata.timestamp)' >"$release/$2.cdx.json"
-}
+		--select-catalogers=-file --output cyclonedx-json "file:$(basename "$1")" | jq 'del(.serialNumber, .metadata.timestamp)' >"$release/$2.cdx.json"
+)
 
 rm -rf "$release"
 mkdir -p "$release" "$work"/{images,manifests/_output,manifests/cluster}

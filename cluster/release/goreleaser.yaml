@@ -9,6 +9,7 @@ builds:
 - main: ./cmd/kubectl-coder_token
   targets: [linux_amd64_v1, linux_arm64, darwin_amd64_v1, darwin_arm64, windows_amd64_v1]
   ldflags: ['-s -w -X main.version={{ .Env.VERSION }}']
+  mod_timestamp: '{{ .Env.COMMIT_TIMESTAMP }}'
 
 archives:
 - name_template: '{{ .ProjectName }}_{{ .Os }}_{{ .Arch }}'
@@ -16,10 +17,10 @@ archives:
   format_overrides:
   - {goos: windows, formats: [zip]}
   # Nothing of the machine or of the hour may get into an archive.
-  builds_info: &fixed {owner: root, group: root, mode: 0755, mtime: '{{ .Env.COMMIT_DATE }}'}
+  builds_info: {owner: root, group: root, mode: 0755}
   files:
   - src: LICENSE
-    info: {<<: *fixed, mode: 0644}
+    info: {owner: root, group: root, mode: 0644, mtime: '{{ .Env.COMMIT_DATE }}'}
 
 krews:
 - name: coder-token

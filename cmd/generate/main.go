@@ -67,7 +67,7 @@ func compositeSchema() (*extv1.CustomResourceDefinition, error) {
 	if err := yaml.Unmarshal(out, composite); err != nil {
 		return nil, fmt.Errorf("cannot read the ControlPlane's schema: %w", err)
 	}
-	editSchemas(composite.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addUserRule)
+	editSchemas(composite.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addUserRule, unwrapDescription)
 	return composite, nil
 }
 
@@ -82,7 +82,7 @@ func completeCRD(path string) (*extv1.CustomResourceDefinition, error) {
 		return nil, err
 	}
 	editSchemas(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, addDurationRules, addGrantRules, addExchangeRules,
-		addUserRule, addExchangeUserRules, addGrantUserRules, addTimePattern, narrowWorkloadRef)
+		addUserRule, addExchangeUserRules, addGrantUserRules, addTimePattern, narrowWorkloadRef, unwrapDescription)
 
 	// The type has a status, which a manifest must not have.
 	manifest := struct {

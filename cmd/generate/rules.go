@@ -1,6 +1,8 @@
 package main
 
 import (
+	"strings"
+
 	"fmt"
 
 	extv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -18,6 +20,11 @@ func editSchemas(s *extv1.JSONSchemaProps, edits ...func(*extv1.JSONSchemaProps)
 	if s.Items != nil {
 		editSchemas(s.Items.Schema, edits...)
 	}
+}
+
+// unwrapDescription joins the lines of a comment. kubectl explain wraps them again, and would leave every other one short.
+func unwrapDescription(s *extv1.JSONSchemaProps) {
+	s.Description = strings.Join(strings.Fields(s.Description), " ")
 }
 
 // addTimePattern narrows a time to the spellings that metav1.Time can decode.

@@ -62,23 +62,20 @@ spec:
     referenceable: true
     schema:
       openAPIV3Schema:
-        description: |-
-          A ControlPlane publishes a token for whichever Coder database a Secret points to.
-          When the Secret points to another Coder deployment, it publishes a token for that
-          one, and revokes the old token.
+        description: A ControlPlane publishes a token for whichever Coder database
+          a Secret points to. When the Secret points to another Coder deployment,
+          it publishes a token for that one, and revokes the old token.
         properties:
           spec:
-            description: |-
-              Coder's database, and the token that is wanted. With only database set, the token belongs to
-              an owner of the site.
+            description: Coder's database, and the token that is wanted. With only
+              database set, the token belongs to an owner of the site.
             properties:
               database:
                 description: How to reach Coder's database. Set either this or providerConfigRef.
                 properties:
                   caSecretRef:
-                    description: |-
-                      The Secret with the certificate authorities that may sign the server's
-                      certificate. The default key is ca.crt.
+                    description: The Secret with the certificate authorities that
+                      may sign the server's certificate. The default key is ca.crt.
                     properties:
                       key:
                         description: The key to read.
@@ -111,9 +108,9 @@ spec:
                     - name
                     type: object
                   host:
-                    description: |-
-                      The server's name or IP address. It overrides the Secret. If host or port differs
-                      from the Secret, the password is never sent in clear text.
+                    description: The server's name or IP address. It overrides the
+                      Secret. If host or port differs from the Secret, the password
+                      is never sent in clear text.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -121,15 +118,13 @@ spec:
                         or db.example.org; the port has a field of its own
                       rule: self.matches('^[A-Za-z0-9_][-A-Za-z0-9_.]*$') || isIP(self)
                   name:
-                    description: |-
-                      The database's name. It overrides the Secret. If neither sets it, it is the Secret's user
-                      name.
+                    description: The database's name. It overrides the Secret. If
+                      neither sets it, it is the Secret's user name.
                     maxLength: 63
                     type: string
                   passwordKey:
-                    description: |-
-                      The key of the Secret that has the password, whatever it is called. It overrides the
-                      password in a connection string.
+                    description: The key of the Secret that has the password, whatever
+                      it is called. It overrides the password in a connection string.
                     maxLength: 253
                     type: string
                   port:
@@ -140,10 +135,9 @@ spec:
                     minimum: 1
                     type: integer
                   retiredAddresses:
-                    description: |-
-                      Earlier addresses of the database whose servers are gone for good, each as
-                      host:port/name. If such an address does not answer, the provider gives up revoking
-                      tokens there.
+                    description: Earlier addresses of the database whose servers are
+                      gone for good, each as host:port/name. If such an address does
+                      not answer, the provider gives up revoking tokens there.
                     items:
                       maxLength: 2400
                       type: string
@@ -154,9 +148,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   secretRef:
-                    description: |-
-                      The Secret with the connection string. If no key is given, the provider tries
-                      the keys url and uri, and then separate keys for host, port, user and password.
+                    description: The Secret with the connection string. If no key
+                      is given, the provider tries the keys url and uri, and then
+                      separate keys for host, port, user and password.
                     properties:
                       key:
                         description: The key to read.
@@ -174,9 +168,9 @@ spec:
                     - name
                     type: object
                   sslMode:
-                    description: |-
-                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is require, as it is
-                      for Coder. That mode encrypts, but checks the server's certificate only if a certificate
+                    description: PostgreSQL's sslmode. It overrides the Secret. If
+                      neither sets it, it is require, as it is for Coder. That mode
+                      encrypts, but checks the server's certificate only if a certificate
                       authority is given, as in caSecretRef.
                     enum:
                     - disable
@@ -196,15 +190,15 @@ spec:
                 type: object
               operatorAccess:
                 default: {}
-                description: |-
-                  The token, and who uses it. If this is empty or left out, a token is still issued, and may
-                  do all that its user may. That user is crossplane-operator, an owner of the site. Under a
+                description: The token, and who uses it. If this is empty or left
+                  out, a token is still issued, and may do all that its user may.
+                  That user is crossplane-operator, an owner of the site. Under a
                   ClusterProviderConfig, it is the user of the namespace's grant instead.
                 properties:
                   consumers:
-                    description: |-
-                      Workloads that read the Secret. Each gets a TokenConsumer, which keeps a replaced token
-                      valid while its pods may use it. A workload that you give by kind and name is also restarted
+                    description: Workloads that read the Secret. Each gets a TokenConsumer,
+                      which keeps a replaced token valid while its pods may use it.
+                      A workload that you give by kind and name is also restarted
                       for each new token. Pods that you give by podSelector are not.
                     items:
                       description: A WorkloadReference names a workload in the same
@@ -235,17 +229,17 @@ spec:
                               digits, hyphens and dots'
                             rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                         podSelector:
-                          description: |-
-                            The pods that read the Secret, instead of a kind. A replaced token stays valid while they
-                            may use it, and nothing is restarted. If you also set name, editing the selector keeps the
-                            TokenConsumer and its holds.
+                          description: The pods that read the Secret, instead of a
+                            kind. A replaced token stays valid while they may use
+                            it, and nothing is restarted. If you also set name, editing
+                            the selector keeps the TokenConsumer and its holds.
                           properties:
                             matchExpressions:
                               description: matchExpressions is a list of label selector
                                 requirements. The requirements are ANDed.
                               items:
-                                description: |-
-                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                description: A label selector requirement is a selector
+                                  that contains values, a key, and an operator that
                                   relates the key and values.
                                 properties:
                                   key:
@@ -253,16 +247,17 @@ spec:
                                       applies to.
                                     type: string
                                   operator:
-                                    description: |-
-                                      operator represents a key's relationship to a set of values.
-                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    description: operator represents a key's relationship
+                                      to a set of values. Valid operators are In,
+                                      NotIn, Exists and DoesNotExist.
                                     type: string
                                   values:
-                                    description: |-
-                                      values is an array of string values. If the operator is In or NotIn,
-                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
-                                      the values array must be empty. This array is replaced during a strategic
-                                      merge patch.
+                                    description: values is an array of string values.
+                                      If the operator is In or NotIn, the values array
+                                      must be non-empty. If the operator is Exists
+                                      or DoesNotExist, the values array must be empty.
+                                      This array is replaced during a strategic merge
+                                      patch.
                                     items:
                                       type: string
                                     type: array
@@ -276,10 +271,11 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
-                              description: |-
-                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
-                                map is equivalent to an element of matchExpressions, whose key field is "key", the
-                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              description: matchLabels is a map of {key,value} pairs.
+                                A single {key,value} in the matchLabels map is equivalent
+                                to an element of matchExpressions, whose key field
+                                is "key", the operator is "In", and the values array
+                                contains only "value". The requirements are ANDed.
                               type: object
                           type: object
                           x-kubernetes-map-type: atomic
@@ -301,9 +297,8 @@ spec:
                       removed. The default is false.
                     type: boolean
                   generatedTokenSecretName:
-                    description: |-
-                      The name of the published Secret. The default is the ControlPlane's name
-                      followed by -operator-token.
+                    description: The name of the published Secret. The default is
+                      the ControlPlane's name followed by -operator-token.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -313,14 +308,13 @@ spec:
                   managementPolicies:
                     default:
                     - '*'
-                    description: |-
-                      What the provider may do, as on an OperatorToken. With the default, ["*"], it mints, renews
-                      and revokes. With [Observe, Create, Update], deleting the ControlPlane leaves its tokens
-                      valid.
+                    description: What the provider may do, as on an OperatorToken.
+                      With the default, ["*"], it mints, renews and revokes. With
+                      [Observe, Create, Update], deleting the ControlPlane leaves
+                      its tokens valid.
                     items:
-                      description: |-
-                        A ManagementAction represents an action that the Crossplane controllers
-                        can take on an external resource.
+                      description: A ManagementAction represents an action that the
+                        Crossplane controllers can take on an external resource.
                       enum:
                       - Observe
                       - Create
@@ -362,9 +356,9 @@ spec:
                             of a published Secret.
                           maxLength: 8192
                           type: string
-                        description: |-
-                          Keys to add. A value can use the placeholders {{.token}}, {{.tokenID}}, {{.url}} and
-                          {{.deploymentID}}. Add the function toJson to get a quoted string.
+                        description: Keys to add. A value can use the placeholders
+                          {{.token}}, {{.tokenID}}, {{.url}} and {{.deploymentID}}.
+                          Add the function toJson to get a quoted string.
                         maxProperties: 32
                         type: object
                       labels:
@@ -389,17 +383,17 @@ spec:
                   token:
                     default:
                       duration: 168h
-                    description: |-
-                      What the token may do, and how long it lives. By default it lives for 7 days, and may do all
-                      that its user may. Without a user, that is an owner of the site, or under a
-                      ClusterProviderConfig the user of the namespace's grant.
+                    description: What the token may do, and how long it lives. By
+                      default it lives for 7 days, and may do all that its user may.
+                      Without a user, that is an owner of the site, or under a ClusterProviderConfig
+                      the user of the namespace's grant.
                     properties:
                       allowList:
                         default:
                         - '*:*'
-                        description: |-
-                          The Coder resources that the token may access, each as type:UUID. Either part may be *. The
-                          default, *:*, limits nothing. A change rotates the token.
+                        description: The Coder resources that the token may access,
+                          each as type:UUID. Either part may be *. The default, *:*,
+                          limits nothing. A change rotates the token.
                         items:
                           maxLength: 100
                           type: string
@@ -412,10 +406,10 @@ spec:
                         x-kubernetes-list-type: atomic
                       duration:
                         default: 168h
-                        description: |-
-                          How long each token lives, from 30s to 3650d. The default is 168h, which is 7 days. The
-                          units are s, m, h, d, w, and y for 365 days. A grant's maxDuration can shorten it. Using a
-                          token does not extend its life.
+                        description: How long each token lives, from 30s to 3650d.
+                          The default is 168h, which is 7 days. The units are s, m,
+                          h, d, w, and y for 365 days. A grant's maxDuration can shorten
+                          it. Using a token does not extend its life.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -423,20 +417,21 @@ spec:
                             90s
                           rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                       otherKeys:
-                        description: |-
-                          What happens to the user's keys that no OperatorToken minted, such as sessions and
-                          workspaces' keys. By default, revokeAt also revokes those created up to its time, and
-                          deleting the user's last OperatorToken revokes all but those of running workspaces. With
-                          Revoke, the deletion ends those of running workspaces too, and waits until all are gone.
+                        description: What happens to the user's keys that no OperatorToken
+                          minted, such as sessions and workspaces' keys. By default,
+                          revokeAt also revokes those created up to its time, and
+                          deleting the user's last OperatorToken revokes all but those
+                          of running workspaces. With Revoke, the deletion ends those
+                          of running workspaces too, and waits until all are gone.
                           With Keep, both revokeAt and a deletion leave them valid.
                         enum:
                         - Keep
                         - Revoke
                         type: string
                       overlap:
-                        description: |-
-                          How long a replaced token stays valid after the new one is published. A hold keeps it valid
-                          for longer. The default is 24h, or half of renewBefore if that is less.
+                        description: How long a replaced token stays valid after the
+                          new one is published. A hold keeps it valid for longer.
+                          The default is 24h, or half of renewBefore if that is less.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -444,9 +439,8 @@ spec:
                             90s
                           rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                       renewBefore:
-                        description: |-
-                          How long before its expiry a token is replaced. The default is a third
-                          of duration.
+                        description: How long before its expiry a token is replaced.
+                          The default is a third of duration.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -454,10 +448,11 @@ spec:
                             90s
                           rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                       revokeAt:
-                        description: |-
-                          A time such as 2027-01-31T09:00:00Z. When it comes, the provider revokes every token created
-                          up to then, even a held one, and publishes a new token. It also ends the user's other keys,
-                          as otherKeys says. Removing the field afterwards undoes nothing.
+                        description: A time such as 2027-01-31T09:00:00Z. When it
+                          comes, the provider revokes every token created up to then,
+                          even a held one, and publishes a new token. It also ends
+                          the user's other keys, as otherKeys says. Removing the field
+                          afterwards undoes nothing.
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
@@ -466,10 +461,10 @@ spec:
                           rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
                             && !format.datetime().validate(self).hasValue()
                       rotateAt:
-                        description: |-
-                          A time such as 2027-01-31T09:00:00Z. When it comes, the provider replaces any token created
-                          up to then. The old token stays valid for the overlap, and for as long as something holds
-                          it.
+                        description: A time such as 2027-01-31T09:00:00Z. When it
+                          comes, the provider replaces any token created up to then.
+                          The old token stays valid for the overlap, and for as long
+                          as something holds it.
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
@@ -480,9 +475,10 @@ spec:
                       scopes:
                         default:
                         - coder:all
-                        description: |-
-                          The Coder API key scopes that limit what the token may do. The default, coder:all, limits
-                          nothing: the token may do all that its user may. A change rotates the token.
+                        description: 'The Coder API key scopes that limit what the
+                          token may do. The default, coder:all, limits nothing: the
+                          token may do all that its user may. A change rotates the
+                          token.'
                         items:
                           maxLength: 64
                           minLength: 1
@@ -492,18 +488,19 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       user:
-                        description: |-
-                          The Coder user that the token acts as. Under a ProviderConfig or a ControlPlane's own
-                          database, leaving it out gives crossplane-operator, an owner of the site. Under a
-                          ClusterProviderConfig, leave it out or give only its name to get the user of the namespace's
-                          grant. Changing its name rotates the token. Changing its roles or organizations changes the
-                          user in Coder, once all the user's OperatorTokens ask for the same.
+                        description: The Coder user that the token acts as. Under
+                          a ProviderConfig or a ControlPlane's own database, leaving
+                          it out gives crossplane-operator, an owner of the site.
+                          Under a ClusterProviderConfig, leave it out or give only
+                          its name to get the user of the namespace's grant. Changing
+                          its name rotates the token. Changing its roles or organizations
+                          changes the user in Coder, once all the user's OperatorTokens
+                          ask for the same.
                         properties:
                           name:
                             default: crossplane-operator
-                            description: |-
-                              The username. The default is crossplane-operator. Resources that give the same name share
-                              one Coder user.
+                            description: The username. The default is crossplane-operator.
+                              Resources that give the same name share one Coder user.
                             maxLength: 32
                             type: string
                             x-kubernetes-validations:
@@ -517,9 +514,9 @@ spec:
                           organizations:
                             default:
                             - name: default
-                            description: |-
-                              The organizations that the user is a member of. By default it is a plain member of Coder's
-                              default organization.
+                            description: The organizations that the user is a member
+                              of. By default it is a plain member of Coder's default
+                              organization.
                             items:
                               description: A Membership makes a user a member of one
                                 organization.
@@ -531,9 +528,9 @@ spec:
                                   minLength: 1
                                   type: string
                                 roles:
-                                  description: |-
-                                    Roles in the organization, such as organization-admin. Without any, the user is a plain
-                                    member.
+                                  description: Roles in the organization, such as
+                                    organization-admin. Without any, the user is a
+                                    plain member.
                                   items:
                                     maxLength: 64
                                     minLength: 1
@@ -548,9 +545,10 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           roles:
-                            description: |-
-                              Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for a plain
-                              member. The field is required, except in a token that takes its user from a grant.
+                            description: Site-wide roles, such as owner, template-admin,
+                              user-admin or auditor. Write [] for a plain member.
+                              The field is required, except in a token that takes
+                              its user from a grant.
                             items:
                               maxLength: 64
                               minLength: 1
@@ -559,10 +557,10 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           type:
-                            description: |-
-                              A System user, the default, is hidden in Coder and cannot run coder login. A Regular
-                              user is an ordinary account whose password nobody knows. A user's type cannot
-                              change.
+                            description: A System user, the default, is hidden in
+                              Coder and cannot run coder login. A Regular user is
+                              an ordinary account whose password nobody knows. A user's
+                              type cannot change.
                             enum:
                             - System
                             - Regular
@@ -620,9 +618,9 @@ spec:
                         ''''))) * 86400 + duration(''0s'' + self.duration.find(''[0-9.]+[hms].*'')).getSeconds())'
                 type: object
               providerConfigRef:
-                description: |-
-                  An existing config to use, instead of database, url and verifyURL. Unlike an OperatorToken,
-                  a ControlPlane has no default config.
+                description: An existing config to use, instead of database, url and
+                  verifyURL. Unlike an OperatorToken, a ControlPlane has no default
+                  config.
                 properties:
                   kind:
                     description: The config's kind. A ProviderConfig must be in the
@@ -644,10 +642,10 @@ spec:
                 - name
                 type: object
               url:
-                description: |-
-                  The URL at which clients reach Coder. It is published beside the token. When it changes, the
-                  provider asks the Coder there which database it runs on. Without verifyURL, it also asks
-                  during a move to another database.
+                description: The URL at which clients reach Coder. It is published
+                  beside the token. When it changes, the provider asks the Coder there
+                  which database it runs on. Without verifyURL, it also asks during
+                  a move to another database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -655,9 +653,9 @@ spec:
                     or fragment
                   rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
               verifyCASecretRef:
-                description: |-
-                  The Secret with the certificate authorities that may sign the certificate at
-                  verifyURL, instead of the public ones. The default key is ca.crt.
+                description: The Secret with the certificate authorities that may
+                  sign the certificate at verifyURL, instead of the public ones. The
+                  default key is ca.crt.
                 properties:
                   key:
                     description: The key to read.
@@ -675,9 +673,9 @@ spec:
                 - name
                 type: object
               verifyURL:
-                description: |-
-                  A URL at which the provider can reach Coder. If it is set, the config is ready
-                  only while that Coder reports the same deployment ID as the database.
+                description: A URL at which the provider can reach Coder. If it is
+                  set, the config is ready only while that Coder reports the same
+                  deployment ID as the database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -716,9 +714,9 @@ spec:
                       description: What the tokens are waiting for, or what is wrong.
                       type: string
                     state:
-                      description: |-
-                        Active if this database has the published token, Retiring while its token waits for
-                        the overlap and holds, and Revoking until it confirms the revocation.
+                      description: Active if this database has the published token,
+                        Retiring while its token waits for the overlap and holds,
+                        and Revoking until it confirms the revocation.
                       enum:
                       - Active
                       - Retiring
@@ -744,9 +742,8 @@ spec:
                 type: string
               operatorAccessReady:
                 default: false
-                description: |-
-                  Whether the published Secret has a valid token for the database that the config
-                  pointed to at the last check.
+                description: Whether the published Secret has a valid token for the
+                  database that the config pointed to at the last check.
                 type: boolean
               operatorTokenID:
                 description: The ID of the published token.

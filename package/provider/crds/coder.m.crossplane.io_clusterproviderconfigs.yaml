@@ -49,25 +49,20 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: |-
-          A ClusterProviderConfig says how to reach Coder's database, and which namespaces may have
-          tokens from it. Those namespaces never see its credentials. The one named default serves
-          each OperatorToken and TokenExchange that names no config.
+        description: A ClusterProviderConfig says how to reach Coder's database, and
+          which namespaces may have tokens from it. Those namespaces never see its
+          credentials. The one named default serves each OperatorToken and TokenExchange
+          that names no config.
         properties:
           apiVersion:
-            description: |-
-              APIVersion defines the versioned schema of this representation of an object.
-              Servers should convert recognized schemas to the latest internal value, and
-              may reject unrecognized values.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            description: 'APIVersion defines the versioned schema of this representation
+              of an object. Servers should convert recognized schemas to the latest
+              internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources'
             type: string
           kind:
-            description: |-
-              Kind is a string value representing the REST resource this object represents.
-              Servers may infer this from the endpoint the client submits requests to.
-              Cannot be updated.
-              In CamelCase.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            description: 'Kind is a string value representing the REST resource this
+              object represents. Servers may infer this from the endpoint the client
+              submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds'
             type: string
           metadata:
             type: object
@@ -79,9 +74,9 @@ spec:
                 description: How to reach Coder's database.
                 properties:
                   awsIAM:
-                    description: |-
-                      Log in to Amazon RDS through IAM, as the AWS identity of the provider's pod. No password
-                      is used, and the sslMode is verify-full.
+                    description: Log in to Amazon RDS through IAM, as the AWS identity
+                      of the provider's pod. No password is used, and the sslMode
+                      is verify-full.
                     properties:
                       region:
                         description: The region of the database, such as eu-west-1.
@@ -94,9 +89,8 @@ spec:
                     - region
                     type: object
                   caSecretRef:
-                    description: |-
-                      The Secret with the certificate authorities that may sign the server's
-                      certificate. The default key is ca.crt.
+                    description: The Secret with the certificate authorities that
+                      may sign the server's certificate. The default key is ca.crt.
                     properties:
                       key:
                         description: The key to read.
@@ -145,9 +139,9 @@ spec:
                     - namespace
                     type: object
                   host:
-                    description: |-
-                      The server's name or IP address. It overrides the Secret. If host or port differs
-                      from the Secret, the password is never sent in clear text.
+                    description: The server's name or IP address. It overrides the
+                      Secret. If host or port differs from the Secret, the password
+                      is never sent in clear text.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -155,15 +149,13 @@ spec:
                         or db.example.org; the port has a field of its own
                       rule: self.matches('^[A-Za-z0-9_][-A-Za-z0-9_.]*$') || isIP(self)
                   name:
-                    description: |-
-                      The database's name. It overrides the Secret. If neither sets it, it is the Secret's user
-                      name.
+                    description: The database's name. It overrides the Secret. If
+                      neither sets it, it is the Secret's user name.
                     maxLength: 63
                     type: string
                   passwordKey:
-                    description: |-
-                      The key of the Secret that has the password, whatever it is called. It overrides the
-                      password in a connection string.
+                    description: The key of the Secret that has the password, whatever
+                      it is called. It overrides the password in a connection string.
                     maxLength: 253
                     type: string
                   port:
@@ -174,10 +166,9 @@ spec:
                     minimum: 1
                     type: integer
                   retiredAddresses:
-                    description: |-
-                      Earlier addresses of the database whose servers are gone for good, each as
-                      host:port/name. If such an address does not answer, the provider gives up revoking
-                      tokens there.
+                    description: Earlier addresses of the database whose servers are
+                      gone for good, each as host:port/name. If such an address does
+                      not answer, the provider gives up revoking tokens there.
                     items:
                       maxLength: 2400
                       type: string
@@ -188,10 +179,10 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   secretRef:
-                    description: |-
-                      The Secret with the connection string. If no key is given, the provider tries
-                      the keys url and uri, and then separate keys for host, port, user and password.
-                      It is required, except with awsIAM.
+                    description: The Secret with the connection string. If no key
+                      is given, the provider tries the keys url and uri, and then
+                      separate keys for host, port, user and password. It is required,
+                      except with awsIAM.
                     properties:
                       key:
                         description: The key to read.
@@ -217,9 +208,9 @@ spec:
                     - namespace
                     type: object
                   sslMode:
-                    description: |-
-                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is require, as it is
-                      for Coder. That mode encrypts, but checks the server's certificate only if a certificate
+                    description: PostgreSQL's sslmode. It overrides the Secret. If
+                      neither sets it, it is require, as it is for Coder. That mode
+                      encrypts, but checks the server's certificate only if a certificate
                       authority is given, as in caSecretRef.
                     enum:
                     - disable
@@ -251,30 +242,31 @@ spec:
                   message: awsIAM uses no password, so leave passwordKey out
                   rule: '!has(self.awsIAM) || !has(self.passwordKey)'
               grants:
-                description: |-
-                  Which namespaces may have tokens, and for which user. An empty list allows nobody.
-                  Withdrawing a grant revokes the tokens that it allowed. A grant does not limit a token's
-                  scopes or allow list.
+                description: Which namespaces may have tokens, and for which user.
+                  An empty list allows nobody. Withdrawing a grant revokes the tokens
+                  that it allowed. A grant does not limit a token's scopes or allow
+                  list.
                 items:
                   description: A Grant lets namespaces have tokens.
                   properties:
                     anyUser:
-                      description: |-
-                        If true, these namespaces may have tokens of a user with any name and roles, including
-                        owner. Each token must then list its user's roles. A new grant needs either this or user. An
-                        older grant that has neither allows any user.
+                      description: If true, these namespaces may have tokens of a
+                        user with any name and roles, including owner. Each token
+                        must then list its user's roles. A new grant needs either
+                        this or user. An older grant that has neither allows any user.
                       type: boolean
                     exchange:
-                      description: |-
-                        If true, these namespaces may also have TokenExchanges, and so choose which jobs outside the
-                        cluster get tokens. The default is false. Taking it away revokes the tokens that those
+                      description: If true, these namespaces may also have TokenExchanges,
+                        and so choose which jobs outside the cluster get tokens. The
+                        default is false. Taking it away revokes the tokens that those
                         TokenExchanges have issued.
                       type: boolean
                     maxDuration:
-                      description: |-
-                        The longest life of a new token under this grant, at least 30s. Without it, a token may live
-                        for ten years. A longer duration is shortened to this. If several grants allow a token, the
-                        longest limit applies. Existing tokens keep their expiry.
+                      description: The longest life of a new token under this grant,
+                        at least 30s. Without it, a token may live for ten years.
+                        A longer duration is shortened to this. If several grants
+                        allow a token, the longest limit applies. Existing tokens
+                        keep their expiry.
                       maxLength: 32
                       type: string
                       x-kubernetes-validations:
@@ -294,16 +286,15 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     user:
-                      description: |-
-                        The only user for which these namespaces may have tokens. A token that lists no roles
-                        gets this user, and follows its edits. One that lists roles must match the name, type,
+                      description: The only user for which these namespaces may have
+                        tokens. A token that lists no roles gets this user, and follows
+                        its edits. One that lists roles must match the name, type,
                         roles and organizations. Set either this or anyUser.
                       properties:
                         name:
                           default: crossplane-operator
-                          description: |-
-                            The username. The default is crossplane-operator. Resources that give the same name share
-                            one Coder user.
+                          description: The username. The default is crossplane-operator.
+                            Resources that give the same name share one Coder user.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -317,9 +308,9 @@ spec:
                         organizations:
                           default:
                           - name: default
-                          description: |-
-                            The organizations that the user is a member of. By default it is a plain member of Coder's
-                            default organization.
+                          description: The organizations that the user is a member
+                            of. By default it is a plain member of Coder's default
+                            organization.
                           items:
                             description: A Membership makes a user a member of one
                               organization.
@@ -331,9 +322,8 @@ spec:
                                 minLength: 1
                                 type: string
                               roles:
-                                description: |-
-                                  Roles in the organization, such as organization-admin. Without any, the user is a plain
-                                  member.
+                                description: Roles in the organization, such as organization-admin.
+                                  Without any, the user is a plain member.
                                 items:
                                   maxLength: 64
                                   minLength: 1
@@ -348,9 +338,10 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         roles:
-                          description: |-
-                            Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for a plain
-                            member. The field is required, except in a token that takes its user from a grant.
+                          description: Site-wide roles, such as owner, template-admin,
+                            user-admin or auditor. Write [] for a plain member. The
+                            field is required, except in a token that takes its user
+                            from a grant.
                           items:
                             maxLength: 64
                             minLength: 1
@@ -359,9 +350,9 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         type:
-                          description: |-
-                            A System user, the default, is hidden in Coder and cannot run coder login. A Regular
-                            user is an ordinary account whose password nobody knows. A user's type cannot
+                          description: A System user, the default, is hidden in Coder
+                            and cannot run coder login. A Regular user is an ordinary
+                            account whose password nobody knows. A user's type cannot
                             change.
                           enum:
                           - System
@@ -407,16 +398,16 @@ spec:
                     !has(o.anyUser) && (size(g.namespaces) < size(o.namespaces) ||
                     g.namespaces == o.namespaces))))
               reconciliationPolicy:
-                description: |-
-                  How long to wait before a retry. By default the delay starts at 1s, and grows to 10s for a
-                  database that cannot be used and to 30s for anything else. Delays are in h, m and s: write
-                  24h and not 1d.
+                description: 'How long to wait before a retry. By default the delay
+                  starts at 1s, and grows to 10s for a database that cannot be used
+                  and to 30s for anything else. Delays are in h, m and s: write 24h
+                  and not 1d.'
                 properties:
                   exponentialFailureRateLimiter:
-                    description: |-
-                      ExponentialFailureRateLimiter, when set, overrides the parameters of the
-                      exponential failure rate limiter used to schedule retries for the
-                      managed resource that this policy applies to.
+                    description: ExponentialFailureRateLimiter, when set, overrides
+                      the parameters of the exponential failure rate limiter used
+                      to schedule retries for the managed resource that this policy
+                      applies to.
                     properties:
                       baseDelay:
                         description: BaseDelay is the initial delay between retries.
@@ -437,10 +428,10 @@ spec:
                         >= duration(self.baseDelay)'
                 type: object
               revokeKeys:
-                description: |-
-                  IDs of keys to revoke. An ID is the ten characters before a key's hyphen. Each may be any
-                  key of a user that the provider created, whether or not a resource has it. A person's key is
-                  never revoked. Removing an ID undoes nothing.
+                description: IDs of keys to revoke. An ID is the ten characters before
+                  a key's hyphen. Each may be any key of a user that the provider
+                  created, whether or not a resource has it. A person's key is never
+                  revoked. Removing an ID undoes nothing.
                 items:
                   maxLength: 64
                   type: string
@@ -452,10 +443,10 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               url:
-                description: |-
-                  The URL at which clients reach Coder. It is published beside the token. When it changes, the
-                  provider asks the Coder there which database it runs on. Without verifyURL, it also asks
-                  during a move to another database.
+                description: The URL at which clients reach Coder. It is published
+                  beside the token. When it changes, the provider asks the Coder there
+                  which database it runs on. Without verifyURL, it also asks during
+                  a move to another database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -463,9 +454,9 @@ spec:
                     or fragment
                   rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
               verifyCASecretRef:
-                description: |-
-                  The Secret with the certificate authorities that may sign the certificate at
-                  verifyURL, instead of the public ones. The default key is ca.crt.
+                description: The Secret with the certificate authorities that may
+                  sign the certificate at verifyURL, instead of the public ones. The
+                  default key is ca.crt.
                 properties:
                   key:
                     description: The key to read.
@@ -480,9 +471,9 @@ spec:
                         hyphens and dots'
                       rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                   namespace:
-                    description: |-
-                      The Secret's namespace. The default is the namespace of database.secretRef. If the config
-                      has no database.secretRef, this field is required.
+                    description: The Secret's namespace. The default is the namespace
+                      of database.secretRef. If the config has no database.secretRef,
+                      this field is required.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
@@ -492,9 +483,9 @@ spec:
                 - name
                 type: object
               verifyURL:
-                description: |-
-                  A URL at which the provider can reach Coder. If it is set, the config is ready
-                  only while that Coder reports the same deployment ID as the database.
+                description: A URL at which the provider can reach Coder. If it is
+                  set, the config is ready only while that Coder reports the same
+                  deployment ID as the database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -516,22 +507,21 @@ spec:
                   description: A Condition that may apply to a resource.
                   properties:
                     lastTransitionTime:
-                      description: |-
-                        LastTransitionTime is the last time this condition transitioned from one
-                        status to another.
+                      description: LastTransitionTime is the last time this condition
+                        transitioned from one status to another.
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
-                      description: |-
-                        A Message containing details about this condition's last transition from
-                        one status to another, if any.
+                      description: A Message containing details about this condition's
+                        last transition from one status to another, if any.
                       type: string
                     observedGeneration:
-                      description: |-
-                        ObservedGeneration represents the .metadata.generation that the condition was set based upon.
-                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
-                        with respect to the current state of the instance.
+                      description: ObservedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
                       format: int64
                       type: integer
                     reason:
@@ -543,9 +533,8 @@ spec:
                         False, or Unknown?
                       type: string
                     type:
-                      description: |-
-                        Type of this condition. At most one of each condition type may apply to
-                        a resource at any point in time.
+                      description: Type of this condition. At most one of each condition
+                        type may apply to a resource at any point in time.
                       type: string
                   required:
                   - lastTransitionTime
@@ -648,9 +637,8 @@ spec:
                         has renamed it in Coder.
                       type: string
                     resource:
-                      description: |-
-                        The resource that had the key, as namespace/name. A ProviderConfig names only
-                        those of its own namespace.
+                      description: The resource that had the key, as namespace/name.
+                        A ProviderConfig names only those of its own namespace.
                       type: string
                     roles:
                       description: The user's site-wide roles.
@@ -686,14 +674,14 @@ spec:
                   Absent if it writes them.
                 type: string
               observedConnection:
-                description: |-
-                  A fingerprint of the database connection that this status describes. It changes when
-                  the Secret does, and cannot be used to guess the password.
+                description: A fingerprint of the database connection that this status
+                  describes. It changes when the Secret does, and cannot be used to
+                  guess the password.
                 type: string
               observedGeneration:
-                description: |-
-                  The metadata.generation that this status is about. It is -1 until the provider
-                  first reports, so that tools such as Flux wait for that.
+                description: The metadata.generation that this status is about. It
+                  is -1 until the provider first reports, so that tools such as Flux
+                  wait for that.
                 format: int64
                 type: integer
               revokedKeys:
@@ -713,9 +701,9 @@ spec:
                 format: int64
                 type: integer
               url:
-                description: |-
-                  The URL that is published with this database's tokens. It follows spec.url, unless the Coder
-                  at a new URL runs on another database.
+                description: The URL that is published with this database's tokens.
+                  It follows spec.url, unless the Coder at a new URL runs on another
+                  database.
                 type: string
             type: object
         required:

@@ -63,24 +63,19 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: |-
-          An OperatorToken keeps a valid Coder API token in a Secret. The provider creates, renews and
-          revokes the token in Coder's database. Its external name is the ID of the current token.
+        description: An OperatorToken keeps a valid Coder API token in a Secret. The
+          provider creates, renews and revokes the token in Coder's database. Its
+          external name is the ID of the current token.
         properties:
           apiVersion:
-            description: |-
-              APIVersion defines the versioned schema of this representation of an object.
-              Servers should convert recognized schemas to the latest internal value, and
-              may reject unrecognized values.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            description: 'APIVersion defines the versioned schema of this representation
+              of an object. Servers should convert recognized schemas to the latest
+              internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources'
             type: string
           kind:
-            description: |-
-              Kind is a string value representing the REST resource this object represents.
-              Servers may infer this from the endpoint the client submits requests to.
-              Cannot be updated.
-              In CamelCase.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            description: 'Kind is a string value representing the REST resource this
+              object represents. Servers may infer this from the endpoint the client
+              submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds'
             type: string
           metadata:
             type: object
@@ -90,17 +85,17 @@ spec:
               forProvider:
                 default:
                   duration: 168h
-                description: |-
-                  What the token may do, and how long it lives. By default it lives for 7 days, and may do all
-                  that its user may. That user is an owner of the site under a ProviderConfig, and the user of
+                description: What the token may do, and how long it lives. By default
+                  it lives for 7 days, and may do all that its user may. That user
+                  is an owner of the site under a ProviderConfig, and the user of
                   the namespace's grant under a ClusterProviderConfig.
                 properties:
                   allowList:
                     default:
                     - '*:*'
-                    description: |-
-                      The Coder resources that the token may access, each as type:UUID. Either part may be *. The
-                      default, *:*, limits nothing. A change rotates the token.
+                    description: The Coder resources that the token may access, each
+                      as type:UUID. Either part may be *. The default, *:*, limits
+                      nothing. A change rotates the token.
                     items:
                       maxLength: 100
                       type: string
@@ -112,57 +107,58 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   deploymentID:
-                    description: |-
-                      The ID of the Coder deployment that the token is for. If unset, the OperatorToken stays with
-                      the Coder deployment of its first token. It cannot be changed, added or removed later.
+                    description: The ID of the Coder deployment that the token is
+                      for. If unset, the OperatorToken stays with the Coder deployment
+                      of its first token. It cannot be changed, added or removed later.
                     maxLength: 128
                     minLength: 1
                     type: string
                   duration:
                     default: 168h
-                    description: |-
-                      How long each token lives, from 30s to 3650d. The default is 168h, which is 7 days. The
-                      units are s, m, h, d, w, and y for 365 days. A grant's maxDuration can shorten it. Using a
-                      token does not extend its life.
+                    description: How long each token lives, from 30s to 3650d. The
+                      default is 168h, which is 7 days. The units are s, m, h, d,
+                      w, and y for 365 days. A grant's maxDuration can shorten it.
+                      Using a token does not extend its life.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30d, 720h, 1h30m or 90s
                       rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   otherKeys:
-                    description: |-
-                      What happens to the user's keys that no OperatorToken minted, such as sessions and
-                      workspaces' keys. By default, revokeAt also revokes those created up to its time, and
-                      deleting the user's last OperatorToken revokes all but those of running workspaces. With
-                      Revoke, the deletion ends those of running workspaces too, and waits until all are gone.
-                      With Keep, both revokeAt and a deletion leave them valid.
+                    description: What happens to the user's keys that no OperatorToken
+                      minted, such as sessions and workspaces' keys. By default, revokeAt
+                      also revokes those created up to its time, and deleting the
+                      user's last OperatorToken revokes all but those of running workspaces.
+                      With Revoke, the deletion ends those of running workspaces too,
+                      and waits until all are gone. With Keep, both revokeAt and a
+                      deletion leave them valid.
                     enum:
                     - Keep
                     - Revoke
                     type: string
                   overlap:
-                    description: |-
-                      How long a replaced token stays valid after the new one is published. A hold keeps it valid
-                      for longer. The default is 24h, or half of renewBefore if that is less.
+                    description: How long a replaced token stays valid after the new
+                      one is published. A hold keeps it valid for longer. The default
+                      is 24h, or half of renewBefore if that is less.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30d, 720h, 1h30m or 90s
                       rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   renewBefore:
-                    description: |-
-                      How long before its expiry a token is replaced. The default is a third
-                      of duration.
+                    description: How long before its expiry a token is replaced. The
+                      default is a third of duration.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30d, 720h, 1h30m or 90s
                       rule: size(self) > 0 && self.matches('^([0-9]{1,2}y)?([0-9]{1,3}w)?([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]+)?h)?([0-9]{1,7}([.][0-9]+)?m)?([0-9]{1,9}([.][0-9]+)?s)?([0-9]{1,6}ms)?$')
                   revokeAt:
-                    description: |-
-                      A time such as 2027-01-31T09:00:00Z. When it comes, the provider revokes every token created
-                      up to then, even a held one, and publishes a new token. It also ends the user's other keys,
-                      as otherKeys says. Removing the field afterwards undoes nothing.
+                    description: A time such as 2027-01-31T09:00:00Z. When it comes,
+                      the provider revokes every token created up to then, even a
+                      held one, and publishes a new token. It also ends the user's
+                      other keys, as otherKeys says. Removing the field afterwards
+                      undoes nothing.
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
@@ -170,10 +166,10 @@ spec:
                       rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
                         && !format.datetime().validate(self).hasValue()
                   rotateAt:
-                    description: |-
-                      A time such as 2027-01-31T09:00:00Z. When it comes, the provider replaces any token created
-                      up to then. The old token stays valid for the overlap, and for as long as something holds
-                      it.
+                    description: A time such as 2027-01-31T09:00:00Z. When it comes,
+                      the provider replaces any token created up to then. The old
+                      token stays valid for the overlap, and for as long as something
+                      holds it.
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
@@ -183,9 +179,9 @@ spec:
                   scopes:
                     default:
                     - coder:all
-                    description: |-
-                      The Coder API key scopes that limit what the token may do. The default, coder:all, limits
-                      nothing: the token may do all that its user may. A change rotates the token.
+                    description: 'The Coder API key scopes that limit what the token
+                      may do. The default, coder:all, limits nothing: the token may
+                      do all that its user may. A change rotates the token.'
                     items:
                       maxLength: 64
                       minLength: 1
@@ -195,18 +191,18 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   user:
-                    description: |-
-                      The Coder user that the token acts as. Under a ProviderConfig or a ControlPlane's own
-                      database, leaving it out gives crossplane-operator, an owner of the site. Under a
-                      ClusterProviderConfig, leave it out or give only its name to get the user of the namespace's
-                      grant. Changing its name rotates the token. Changing its roles or organizations changes the
-                      user in Coder, once all the user's OperatorTokens ask for the same.
+                    description: The Coder user that the token acts as. Under a ProviderConfig
+                      or a ControlPlane's own database, leaving it out gives crossplane-operator,
+                      an owner of the site. Under a ClusterProviderConfig, leave it
+                      out or give only its name to get the user of the namespace's
+                      grant. Changing its name rotates the token. Changing its roles
+                      or organizations changes the user in Coder, once all the user's
+                      OperatorTokens ask for the same.
                     properties:
                       name:
                         default: crossplane-operator
-                        description: |-
-                          The username. The default is crossplane-operator. Resources that give the same name share
-                          one Coder user.
+                        description: The username. The default is crossplane-operator.
+                          Resources that give the same name share one Coder user.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -219,9 +215,8 @@ spec:
                       organizations:
                         default:
                         - name: default
-                        description: |-
-                          The organizations that the user is a member of. By default it is a plain member of Coder's
-                          default organization.
+                        description: The organizations that the user is a member of.
+                          By default it is a plain member of Coder's default organization.
                         items:
                           description: A Membership makes a user a member of one organization.
                           properties:
@@ -232,9 +227,8 @@ spec:
                               minLength: 1
                               type: string
                             roles:
-                              description: |-
-                                Roles in the organization, such as organization-admin. Without any, the user is a plain
-                                member.
+                              description: Roles in the organization, such as organization-admin.
+                                Without any, the user is a plain member.
                               items:
                                 maxLength: 64
                                 minLength: 1
@@ -249,9 +243,10 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       roles:
-                        description: |-
-                          Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for a plain
-                          member. The field is required, except in a token that takes its user from a grant.
+                        description: Site-wide roles, such as owner, template-admin,
+                          user-admin or auditor. Write [] for a plain member. The
+                          field is required, except in a token that takes its user
+                          from a grant.
                         items:
                           maxLength: 64
                           minLength: 1
@@ -260,9 +255,9 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       type:
-                        description: |-
-                          A System user, the default, is hidden in Coder and cannot run coder login. A Regular
-                          user is an ordinary account whose password nobody knows. A user's type cannot
+                        description: A System user, the default, is hidden in Coder
+                          and cannot run coder login. A Regular user is an ordinary
+                          account whose password nobody knows. A user's type cannot
                           change.
                         enum:
                         - System
@@ -326,14 +321,13 @@ spec:
               managementPolicies:
                 default:
                 - '*'
-                description: |-
-                  What the provider may do. With the default, ["*"], it mints, renews and revokes. With
-                  [Observe, Create, Update], deleting the resource leaves its tokens valid. With [Observe] it
-                  only reports, and an empty list pauses the resource.
+                description: What the provider may do. With the default, ["*"], it
+                  mints, renews and revokes. With [Observe, Create, Update], deleting
+                  the resource leaves its tokens valid. With [Observe] it only reports,
+                  and an empty list pauses the resource.
                 items:
-                  description: |-
-                    A ManagementAction represents an action that the Crossplane controllers
-                    can take on an external resource.
+                  description: A ManagementAction represents an action that the Crossplane
+                    controllers can take on an external resource.
                   enum:
                   - Observe
                   - Create
@@ -355,9 +349,9 @@ spec:
                 default:
                   kind: ClusterProviderConfig
                   name: default
-                description: |-
-                  The config that says how to reach Coder's database. The default is the ClusterProviderConfig
-                  named default, which must have a grant for this namespace.
+                description: The config that says how to reach Coder's database. The
+                  default is the ClusterProviderConfig named default, which must have
+                  a grant for this namespace.
                 properties:
                   kind:
                     description: The config's kind. A ProviderConfig must be in the
@@ -402,9 +396,9 @@ spec:
                         published Secret.
                       maxLength: 8192
                       type: string
-                    description: |-
-                      Keys to add. A value can use the placeholders {{.token}}, {{.tokenID}}, {{.url}} and
-                      {{.deploymentID}}. Add the function toJson to get a quoted string.
+                    description: Keys to add. A value can use the placeholders {{.token}},
+                      {{.tokenID}}, {{.url}} and {{.deploymentID}}. Add the function
+                      toJson to get a quoted string.
                     maxProperties: 32
                     type: object
                   labels:
@@ -427,9 +421,8 @@ spec:
                       rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
                 type: object
               writeConnectionSecretToRef:
-                description: |-
-                  The Secret in which the current token is published. Without it, only a
-                  TokenPublication publishes the token.
+                description: The Secret in which the current token is published. Without
+                  it, only a TokenPublication publishes the token.
                 properties:
                   name:
                     description: The Secret's name.
@@ -613,9 +606,8 @@ spec:
                       type: object
                     type: array
                   revokedThrough:
-                    description: |-
-                      The latest revokeAt whose tokens are confirmed to be gone, at every address
-                      that the database has had.
+                    description: The latest revokeAt whose tokens are confirmed to
+                      be gone, at every address that the database has had.
                     format: date-time
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
@@ -628,9 +620,8 @@ spec:
                     description: The UID of the published Secret.
                     type: string
                   state:
-                    description: |-
-                      Why the current token is valid. Absent if the resource only observes a token that it has
-                      neither minted nor adopted.
+                    description: Why the current token is valid. Absent if the resource
+                      only observes a token that it has neither minted nor adopted.
                     enum:
                     - Wanted
                     - Kept
@@ -681,22 +672,21 @@ spec:
                   description: A Condition that may apply to a resource.
                   properties:
                     lastTransitionTime:
-                      description: |-
-                        LastTransitionTime is the last time this condition transitioned from one
-                        status to another.
+                      description: LastTransitionTime is the last time this condition
+                        transitioned from one status to another.
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
-                      description: |-
-                        A Message containing details about this condition's last transition from
-                        one status to another, if any.
+                      description: A Message containing details about this condition's
+                        last transition from one status to another, if any.
                       type: string
                     observedGeneration:
-                      description: |-
-                        ObservedGeneration represents the .metadata.generation that the condition was set based upon.
-                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
-                        with respect to the current state of the instance.
+                      description: ObservedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
                       format: int64
                       type: integer
                     reason:
@@ -708,9 +698,8 @@ spec:
                         False, or Unknown?
                       type: string
                     type:
-                      description: |-
-                        Type of this condition. At most one of each condition type may apply to
-                        a resource at any point in time.
+                      description: Type of this condition. At most one of each condition
+                        type may apply to a resource at any point in time.
                       type: string
                   required:
                   - lastTransitionTime
@@ -723,15 +712,13 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               lastHandledReconcileAt:
-                description: |-
-                  LastHandledReconcileAt holds the value of the most recent
+                description: LastHandledReconcileAt holds the value of the most recent
                   reconcile-requested-at annotation token that the controller has
                   processed. Users can compare this to the annotation to determine
                   whether a reconcile request has been handled.
                 type: string
               observedGeneration:
-                description: |-
-                  ObservedGeneration is the latest metadata.generation
+                description: ObservedGeneration is the latest metadata.generation
                   which resulted in either a ready state, or stalled due to error
                   it can not recover from without human intervention.
                 format: int64

@@ -49,25 +49,20 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: |-
-          A ProviderConfig tells the OperatorTokens and TokenExchanges of its namespace how to reach
-          Coder's database, and reports which Coder deployment it finds there. It has no grants, so
-          they may ask for any roles, including owner.
+        description: A ProviderConfig tells the OperatorTokens and TokenExchanges
+          of its namespace how to reach Coder's database, and reports which Coder
+          deployment it finds there. It has no grants, so they may ask for any roles,
+          including owner.
         properties:
           apiVersion:
-            description: |-
-              APIVersion defines the versioned schema of this representation of an object.
-              Servers should convert recognized schemas to the latest internal value, and
-              may reject unrecognized values.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            description: 'APIVersion defines the versioned schema of this representation
+              of an object. Servers should convert recognized schemas to the latest
+              internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources'
             type: string
           kind:
-            description: |-
-              Kind is a string value representing the REST resource this object represents.
-              Servers may infer this from the endpoint the client submits requests to.
-              Cannot be updated.
-              In CamelCase.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            description: 'Kind is a string value representing the REST resource this
+              object represents. Servers may infer this from the endpoint the client
+              submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds'
             type: string
           metadata:
             type: object
@@ -78,9 +73,8 @@ spec:
                 description: How to reach Coder's database.
                 properties:
                   caSecretRef:
-                    description: |-
-                      The Secret with the certificate authorities that may sign the server's
-                      certificate. The default key is ca.crt.
+                    description: The Secret with the certificate authorities that
+                      may sign the server's certificate. The default key is ca.crt.
                     properties:
                       key:
                         description: The key to read.
@@ -113,9 +107,9 @@ spec:
                     - name
                     type: object
                   host:
-                    description: |-
-                      The server's name or IP address. It overrides the Secret. If host or port differs
-                      from the Secret, the password is never sent in clear text.
+                    description: The server's name or IP address. It overrides the
+                      Secret. If host or port differs from the Secret, the password
+                      is never sent in clear text.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -123,15 +117,13 @@ spec:
                         or db.example.org; the port has a field of its own
                       rule: self.matches('^[A-Za-z0-9_][-A-Za-z0-9_.]*$') || isIP(self)
                   name:
-                    description: |-
-                      The database's name. It overrides the Secret. If neither sets it, it is the Secret's user
-                      name.
+                    description: The database's name. It overrides the Secret. If
+                      neither sets it, it is the Secret's user name.
                     maxLength: 63
                     type: string
                   passwordKey:
-                    description: |-
-                      The key of the Secret that has the password, whatever it is called. It overrides the
-                      password in a connection string.
+                    description: The key of the Secret that has the password, whatever
+                      it is called. It overrides the password in a connection string.
                     maxLength: 253
                     type: string
                   port:
@@ -142,10 +134,9 @@ spec:
                     minimum: 1
                     type: integer
                   retiredAddresses:
-                    description: |-
-                      Earlier addresses of the database whose servers are gone for good, each as
-                      host:port/name. If such an address does not answer, the provider gives up revoking
-                      tokens there.
+                    description: Earlier addresses of the database whose servers are
+                      gone for good, each as host:port/name. If such an address does
+                      not answer, the provider gives up revoking tokens there.
                     items:
                       maxLength: 2400
                       type: string
@@ -156,9 +147,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   secretRef:
-                    description: |-
-                      The Secret with the connection string. If no key is given, the provider tries
-                      the keys url and uri, and then separate keys for host, port, user and password.
+                    description: The Secret with the connection string. If no key
+                      is given, the provider tries the keys url and uri, and then
+                      separate keys for host, port, user and password.
                     properties:
                       key:
                         description: The key to read.
@@ -176,9 +167,9 @@ spec:
                     - name
                     type: object
                   sslMode:
-                    description: |-
-                      PostgreSQL's sslmode. It overrides the Secret. If neither sets it, it is require, as it is
-                      for Coder. That mode encrypts, but checks the server's certificate only if a certificate
+                    description: PostgreSQL's sslmode. It overrides the Secret. If
+                      neither sets it, it is require, as it is for Coder. That mode
+                      encrypts, but checks the server's certificate only if a certificate
                       authority is given, as in caSecretRef.
                     enum:
                     - disable
@@ -197,16 +188,16 @@ spec:
                 - secretRef
                 type: object
               reconciliationPolicy:
-                description: |-
-                  How long to wait before a retry. By default the delay starts at 1s, and grows to 10s for a
-                  database that cannot be used and to 30s for anything else. Delays are in h, m and s: write
-                  24h and not 1d.
+                description: 'How long to wait before a retry. By default the delay
+                  starts at 1s, and grows to 10s for a database that cannot be used
+                  and to 30s for anything else. Delays are in h, m and s: write 24h
+                  and not 1d.'
                 properties:
                   exponentialFailureRateLimiter:
-                    description: |-
-                      ExponentialFailureRateLimiter, when set, overrides the parameters of the
-                      exponential failure rate limiter used to schedule retries for the
-                      managed resource that this policy applies to.
+                    description: ExponentialFailureRateLimiter, when set, overrides
+                      the parameters of the exponential failure rate limiter used
+                      to schedule retries for the managed resource that this policy
+                      applies to.
                     properties:
                       baseDelay:
                         description: BaseDelay is the initial delay between retries.
@@ -227,10 +218,10 @@ spec:
                         >= duration(self.baseDelay)'
                 type: object
               revokeKeys:
-                description: |-
-                  IDs of keys to revoke. An ID is the ten characters before a key's hyphen. Each may be any
-                  key of a user that the provider created, whether or not a resource has it. A person's key is
-                  never revoked. Removing an ID undoes nothing.
+                description: IDs of keys to revoke. An ID is the ten characters before
+                  a key's hyphen. Each may be any key of a user that the provider
+                  created, whether or not a resource has it. A person's key is never
+                  revoked. Removing an ID undoes nothing.
                 items:
                   maxLength: 64
                   type: string
@@ -242,10 +233,10 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               url:
-                description: |-
-                  The URL at which clients reach Coder. It is published beside the token. When it changes, the
-                  provider asks the Coder there which database it runs on. Without verifyURL, it also asks
-                  during a move to another database.
+                description: The URL at which clients reach Coder. It is published
+                  beside the token. When it changes, the provider asks the Coder there
+                  which database it runs on. Without verifyURL, it also asks during
+                  a move to another database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -253,9 +244,9 @@ spec:
                     or fragment
                   rule: self.matches('^https?://[^/@?#[:space:]]+(/[^?#[:space:]]*)?$')
               verifyCASecretRef:
-                description: |-
-                  The Secret with the certificate authorities that may sign the certificate at
-                  verifyURL, instead of the public ones. The default key is ca.crt.
+                description: The Secret with the certificate authorities that may
+                  sign the certificate at verifyURL, instead of the public ones. The
+                  default key is ca.crt.
                 properties:
                   key:
                     description: The key to read.
@@ -273,9 +264,9 @@ spec:
                 - name
                 type: object
               verifyURL:
-                description: |-
-                  A URL at which the provider can reach Coder. If it is set, the config is ready
-                  only while that Coder reports the same deployment ID as the database.
+                description: A URL at which the provider can reach Coder. If it is
+                  set, the config is ready only while that Coder reports the same
+                  deployment ID as the database.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -297,22 +288,21 @@ spec:
                   description: A Condition that may apply to a resource.
                   properties:
                     lastTransitionTime:
-                      description: |-
-                        LastTransitionTime is the last time this condition transitioned from one
-                        status to another.
+                      description: LastTransitionTime is the last time this condition
+                        transitioned from one status to another.
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
-                      description: |-
-                        A Message containing details about this condition's last transition from
-                        one status to another, if any.
+                      description: A Message containing details about this condition's
+                        last transition from one status to another, if any.
                       type: string
                     observedGeneration:
-                      description: |-
-                        ObservedGeneration represents the .metadata.generation that the condition was set based upon.
-                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
-                        with respect to the current state of the instance.
+                      description: ObservedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
                       format: int64
                       type: integer
                     reason:
@@ -324,9 +314,8 @@ spec:
                         False, or Unknown?
                       type: string
                     type:
-                      description: |-
-                        Type of this condition. At most one of each condition type may apply to
-                        a resource at any point in time.
+                      description: Type of this condition. At most one of each condition
+                        type may apply to a resource at any point in time.
                       type: string
                   required:
                   - lastTransitionTime
@@ -429,9 +418,8 @@ spec:
                         has renamed it in Coder.
                       type: string
                     resource:
-                      description: |-
-                        The resource that had the key, as namespace/name. A ProviderConfig names only
-                        those of its own namespace.
+                      description: The resource that had the key, as namespace/name.
+                        A ProviderConfig names only those of its own namespace.
                       type: string
                     roles:
                       description: The user's site-wide roles.
@@ -467,14 +455,14 @@ spec:
                   Absent if it writes them.
                 type: string
               observedConnection:
-                description: |-
-                  A fingerprint of the database connection that this status describes. It changes when
-                  the Secret does, and cannot be used to guess the password.
+                description: A fingerprint of the database connection that this status
+                  describes. It changes when the Secret does, and cannot be used to
+                  guess the password.
                 type: string
               observedGeneration:
-                description: |-
-                  The metadata.generation that this status is about. It is -1 until the provider
-                  first reports, so that tools such as Flux wait for that.
+                description: The metadata.generation that this status is about. It
+                  is -1 until the provider first reports, so that tools such as Flux
+                  wait for that.
                 format: int64
                 type: integer
               revokedKeys:
@@ -494,9 +482,9 @@ spec:
                 format: int64
                 type: integer
               url:
-                description: |-
-                  The URL that is published with this database's tokens. It follows spec.url, unless the Coder
-                  at a new URL runs on another database.
+                description: The URL that is published with this database's tokens.
+                  It follows spec.url, unless the Coder at a new URL runs on another
+                  database.
                 type: string
             type: object
         required:

@@ -47,25 +47,19 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: |-
-          A TokenExchange lets a job trade the identity token that its CI system gives it for a
-          short-lived Coder token, so that the CI system stores no token. It needs the exchange
-          service, which is installed separately.
+        description: A TokenExchange lets a job trade the identity token that its
+          CI system gives it for a short-lived Coder token, so that the CI system
+          stores no token. It needs the exchange service, which is installed separately.
         properties:
           apiVersion:
-            description: |-
-              APIVersion defines the versioned schema of this representation of an object.
-              Servers should convert recognized schemas to the latest internal value, and
-              may reject unrecognized values.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            description: 'APIVersion defines the versioned schema of this representation
+              of an object. Servers should convert recognized schemas to the latest
+              internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources'
             type: string
           kind:
-            description: |-
-              Kind is a string value representing the REST resource this object represents.
-              Servers may infer this from the endpoint the client submits requests to.
-              Cannot be updated.
-              In CamelCase.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            description: 'Kind is a string value representing the REST resource this
+              object represents. Servers may infer this from the endpoint the client
+              submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds'
             type: string
           metadata:
             type: object
@@ -75,9 +69,9 @@ spec:
               allowList:
                 default:
                 - '*:*'
-                description: |-
-                  The Coder resources that a token may access, each as type:UUID. Either part may be *. The
-                  default, *:*, limits nothing. A change revokes the live tokens.
+                description: The Coder resources that a token may access, each as
+                  type:UUID. Either part may be *. The default, *:*, limits nothing.
+                  A change revokes the live tokens.
                 items:
                   maxLength: 100
                   type: string
@@ -90,9 +84,8 @@ spec:
                 x-kubernetes-list-type: atomic
               duration:
                 default: 10m
-                description: |-
-                  How long each token lives, from 30s to 1h. The default is 10m. A grant's maxDuration can
-                  shorten it.
+                description: How long each token lives, from 30s to 1h. The default
+                  is 10m. A grant's maxDuration can shorten it.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -102,10 +95,9 @@ spec:
                 default:
                   kind: ClusterProviderConfig
                   name: default
-                description: |-
-                  The config that says how to reach Coder's database. The default is the ClusterProviderConfig
-                  named default. A ClusterProviderConfig must have a grant for this namespace with exchange:
-                  true.
+                description: 'The config that says how to reach Coder''s database.
+                  The default is the ClusterProviderConfig named default. A ClusterProviderConfig
+                  must have a grant for this namespace with exchange: true.'
                 properties:
                   kind:
                     description: The config's kind. A ProviderConfig must be in the
@@ -131,9 +123,9 @@ spec:
                   of times until it expires. By default it works once.
                 type: boolean
               revokeAt:
-                description: |-
-                  A time such as 2027-01-31T09:00:00Z. When it comes, the provider revokes the live tokens and
-                  the user's other keys, such as those of its workspaces. Identity tokens that were issued up
+                description: A time such as 2027-01-31T09:00:00Z. When it comes, the
+                  provider revokes the live tokens and the user's other keys, such
+                  as those of its workspaces. Identity tokens that were issued up
                   to then are refused. Removing the field undoes nothing.
                 maxLength: 40
                 type: string
@@ -144,9 +136,9 @@ spec:
               scopes:
                 default:
                 - coder:all
-                description: |-
-                  The Coder API key scopes that limit what a token may do. The default, coder:all, limits
-                  nothing: a token may do all that its user may. A change revokes the live tokens.
+                description: 'The Coder API key scopes that limit what a token may
+                  do. The default, coder:all, limits nothing: a token may do all that
+                  its user may. A change revokes the live tokens.'
                 items:
                   maxLength: 64
                   minLength: 1
@@ -156,18 +148,18 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               trust:
-                description: |-
-                  Whose identity tokens are accepted. Set exactly one of github, gitlab and oidc. Every value
-                  must match exactly: there are no patterns. A change revokes the live tokens.
+                description: 'Whose identity tokens are accepted. Set exactly one
+                  of github, gitlab and oidc. Every value must match exactly: there
+                  are no patterns. A change revokes the live tokens.'
                 properties:
                   github:
                     description: The jobs of one repository in GitHub Actions. Set
                       refs, environment or both.
                     properties:
                       environment:
-                        description: |-
-                          The deployment environment that a job must run in. If you leave this out, any job on one of
-                          the refs gets tokens.
+                        description: The deployment environment that a job must run
+                          in. If you leave this out, any job on one of the refs gets
+                          tokens.
                         maxLength: 255
                         minLength: 1
                         type: string
@@ -176,10 +168,10 @@ spec:
                         - push
                         - workflow_dispatch
                         - schedule
-                        description: |-
-                          The events that may have started the workflow. The default is push, workflow_dispatch and
-                          schedule. It leaves out those that an outsider can cause on the default branch, such as
-                          pull_request_target and issue_comment.
+                        description: The events that may have started the workflow.
+                          The default is push, workflow_dispatch and schedule. It
+                          leaves out those that an outsider can cause on the default
+                          branch, such as pull_request_target and issue_comment.
                         items:
                           maxLength: 64
                           pattern: ^[a-z_]+$
@@ -194,10 +186,10 @@ spec:
                         pattern: ^[1-9][0-9]{0,18}$
                         x-kubernetes-int-or-string: true
                       refs:
-                        description: |-
-                          The refs that a job may run for, such as refs/heads/main. A name without refs/ is a branch.
-                          If you leave this out, a job on any ref gets tokens, unless the environment's own rules stop
-                          it.
+                        description: The refs that a job may run for, such as refs/heads/main.
+                          A name without refs/ is a branch. If you leave this out,
+                          a job on any ref gets tokens, unless the environment's own
+                          rules stop it.
                         items:
                           maxLength: 255
                           type: string
@@ -223,14 +215,13 @@ spec:
                         would get tokens
                       rule: has(self.refs) || has(self.environment)
                   gitlab:
-                    description: |-
-                      The jobs of one project in GitLab CI, except a merge request's pipelines. Set refs,
-                      environment or both.
+                    description: The jobs of one project in GitLab CI, except a merge
+                      request's pipelines. Set refs, environment or both.
                     properties:
                       environment:
-                        description: |-
-                          The protected environment that a job must run in. If you leave this out, any job on one of
-                          the refs gets tokens.
+                        description: The protected environment that a job must run
+                          in. If you leave this out, any job on one of the refs gets
+                          tokens.
                         maxLength: 255
                         minLength: 1
                         type: string
@@ -250,10 +241,10 @@ spec:
                         pattern: ^[1-9][0-9]{0,18}$
                         x-kubernetes-int-or-string: true
                       refs:
-                        description: |-
-                          The protected refs that a job may run for, such as refs/heads/main. A name without refs/ is
-                          a branch. If you leave this out, a job in the environment gets tokens on any ref, even an
-                          unprotected one.
+                        description: The protected refs that a job may run for, such
+                          as refs/heads/main. A name without refs/ is a branch. If
+                          you leave this out, a job in the environment gets tokens
+                          on any ref, even an unprotected one.
                         items:
                           maxLength: 255
                           type: string
@@ -317,16 +308,15 @@ spec:
                   rule: '[has(self.github), has(self.gitlab), has(self.oidc)].filter(isSet,
                     isSet).size() == 1'
               user:
-                description: |-
-                  The System user that owns the tokens. Under a ClusterProviderConfig, leave it out or give only
-                  its name to get the user of the namespace's grant. Under a ProviderConfig it is required, with
-                  its roles. A change revokes the live tokens.
+                description: The System user that owns the tokens. Under a ClusterProviderConfig,
+                  leave it out or give only its name to get the user of the namespace's
+                  grant. Under a ProviderConfig it is required, with its roles. A
+                  change revokes the live tokens.
                 properties:
                   name:
                     default: crossplane-operator
-                    description: |-
-                      The username. The default is crossplane-operator. Resources that give the same name share
-                      one Coder user.
+                    description: The username. The default is crossplane-operator.
+                      Resources that give the same name share one Coder user.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -339,9 +329,8 @@ spec:
                   organizations:
                     default:
                     - name: default
-                    description: |-
-                      The organizations that the user is a member of. By default it is a plain member of Coder's
-                      default organization.
+                    description: The organizations that the user is a member of. By
+                      default it is a plain member of Coder's default organization.
                     items:
                       description: A Membership makes a user a member of one organization.
                       properties:
@@ -352,9 +341,8 @@ spec:
                           minLength: 1
                           type: string
                         roles:
-                          description: |-
-                            Roles in the organization, such as organization-admin. Without any, the user is a plain
-                            member.
+                          description: Roles in the organization, such as organization-admin.
+                            Without any, the user is a plain member.
                           items:
                             maxLength: 64
                             minLength: 1
@@ -369,9 +357,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   roles:
-                    description: |-
-                      Site-wide roles, such as owner, template-admin, user-admin or auditor. Write [] for a plain
-                      member. The field is required, except in a token that takes its user from a grant.
+                    description: Site-wide roles, such as owner, template-admin, user-admin
+                      or auditor. Write [] for a plain member. The field is required,
+                      except in a token that takes its user from a grant.
                     items:
                       maxLength: 64
                       minLength: 1
@@ -380,10 +368,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   type:
-                    description: |-
-                      A System user, the default, is hidden in Coder and cannot run coder login. A Regular
-                      user is an ordinary account whose password nobody knows. A user's type cannot
-                      change.
+                    description: A System user, the default, is hidden in Coder and
+                      cannot run coder login. A Regular user is an ordinary account
+                      whose password nobody knows. A user's type cannot change.
                     enum:
                     - System
                     - Regular
@@ -440,22 +427,21 @@ spec:
                   description: A Condition that may apply to a resource.
                   properties:
                     lastTransitionTime:
-                      description: |-
-                        LastTransitionTime is the last time this condition transitioned from one
-                        status to another.
+                      description: LastTransitionTime is the last time this condition
+                        transitioned from one status to another.
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
-                      description: |-
-                        A Message containing details about this condition's last transition from
-                        one status to another, if any.
+                      description: A Message containing details about this condition's
+                        last transition from one status to another, if any.
                       type: string
                     observedGeneration:
-                      description: |-
-                        ObservedGeneration represents the .metadata.generation that the condition was set based upon.
-                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
-                        with respect to the current state of the instance.
+                      description: ObservedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
                       format: int64
                       type: integer
                     reason:
@@ -467,9 +453,8 @@ spec:
                         False, or Unknown?
                       type: string
                     type:
-                      description: |-
-                        Type of this condition. At most one of each condition type may apply to
-                        a resource at any point in time.
+                      description: Type of this condition. At most one of each condition
+                        type may apply to a resource at any point in time.
                       type: string
                   required:
                   - lastTransitionTime
@@ -494,9 +479,9 @@ spec:
                 format: int64
                 type: integer
               observedGeneration:
-                description: |-
-                  The metadata.generation that this status is about. It is -1 until the provider
-                  first reports, so that tools such as Flux wait for that.
+                description: The metadata.generation that this status is about. It
+                  is -1 until the provider first reports, so that tools such as Flux
+                  wait for that.
                 format: int64
                 type: integer
               revokedThrough:

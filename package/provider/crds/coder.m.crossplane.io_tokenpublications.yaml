@@ -43,25 +43,20 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: |-
-          A TokenPublication keeps the current token of an OperatorToken in a Secret. Use it
-          for a second Secret, or for a Secret with additional keys. A ControlPlane composes one,
-          so that its Secret keeps its name when the database moves.
+        description: A TokenPublication keeps the current token of an OperatorToken
+          in a Secret. Use it for a second Secret, or for a Secret with additional
+          keys. A ControlPlane composes one, so that its Secret keeps its name when
+          the database moves.
         properties:
           apiVersion:
-            description: |-
-              APIVersion defines the versioned schema of this representation of an object.
-              Servers should convert recognized schemas to the latest internal value, and
-              may reject unrecognized values.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            description: 'APIVersion defines the versioned schema of this representation
+              of an object. Servers should convert recognized schemas to the latest
+              internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources'
             type: string
           kind:
-            description: |-
-              Kind is a string value representing the REST resource this object represents.
-              Servers may infer this from the endpoint the client submits requests to.
-              Cannot be updated.
-              In CamelCase.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            description: 'Kind is a string value representing the REST resource this
+              object represents. Servers may infer this from the endpoint the client
+              submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds'
             type: string
           metadata:
             type: object
@@ -69,9 +64,8 @@ spec:
             description: Which token to publish, and in which Secret.
             properties:
               secretName:
-                description: |-
-                  The name of the Secret. If you change it, the old Secret is kept up to date for the
-                  length of the OperatorToken's overlap.
+                description: The name of the Secret. If you change it, the old Secret
+                  is kept up to date for the length of the OperatorToken's overlap.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
@@ -101,9 +95,9 @@ spec:
                         published Secret.
                       maxLength: 8192
                       type: string
-                    description: |-
-                      Keys to add. A value can use the placeholders {{.token}}, {{.tokenID}}, {{.url}} and
-                      {{.deploymentID}}. Add the function toJson to get a quoted string.
+                    description: Keys to add. A value can use the placeholders {{.token}},
+                      {{.tokenID}}, {{.url}} and {{.deploymentID}}. Add the function
+                      toJson to get a quoted string.
                     maxProperties: 32
                     type: object
                   labels:
@@ -126,9 +120,9 @@ spec:
                       rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
                 type: object
               tokenRef:
-                description: |-
-                  The OperatorToken, in the same namespace. If you change it, the Secret keeps getting
-                  the earlier OperatorToken's token until the new OperatorToken is ready.
+                description: The OperatorToken, in the same namespace. If you change
+                  it, the Secret keeps getting the earlier OperatorToken's token until
+                  the new OperatorToken is ready.
                 properties:
                   name:
                     description: The OperatorToken's name.
@@ -156,22 +150,21 @@ spec:
                   description: A Condition that may apply to a resource.
                   properties:
                     lastTransitionTime:
-                      description: |-
-                        LastTransitionTime is the last time this condition transitioned from one
-                        status to another.
+                      description: LastTransitionTime is the last time this condition
+                        transitioned from one status to another.
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
-                      description: |-
-                        A Message containing details about this condition's last transition from
-                        one status to another, if any.
+                      description: A Message containing details about this condition's
+                        last transition from one status to another, if any.
                       type: string
                     observedGeneration:
-                      description: |-
-                        ObservedGeneration represents the .metadata.generation that the condition was set based upon.
-                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
-                        with respect to the current state of the instance.
+                      description: ObservedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
                       format: int64
                       type: integer
                     reason:
@@ -183,9 +176,8 @@ spec:
                         False, or Unknown?
                       type: string
                     type:
-                      description: |-
-                        Type of this condition. At most one of each condition type may apply to
-                        a resource at any point in time.
+                      description: Type of this condition. At most one of each condition
+                        type may apply to a resource at any point in time.
                       type: string
                   required:
                   - lastTransitionTime
@@ -207,20 +199,18 @@ spec:
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               observedGeneration:
-                description: |-
-                  The metadata.generation that this status is about. It is -1 until the provider
-                  first reports, so that tools such as Flux wait for that.
+                description: The metadata.generation that this status is about. It
+                  is -1 until the provider first reports, so that tools such as Flux
+                  wait for that.
                 format: int64
                 type: integer
               repeatsTokenProblem:
-                description: |-
-                  True while the condition Healthy only repeats a problem of the OperatorToken. The
-                  warning and the alert are then the OperatorToken's.
+                description: True while the condition Healthy only repeats a problem
+                  of the OperatorToken. The warning and the alert are then the OperatorToken's.
                 type: boolean
               secretName:
-                description: |-
-                  The Secret that has the token. It stays at the earlier name while someone else's
-                  Secret has the name in the spec.
+                description: The Secret that has the token. It stays at the earlier
+                  name while someone else's Secret has the name in the spec.
                 type: string
               secretUID:
                 description: The UID of that Secret.
@@ -230,9 +220,8 @@ spec:
                   no longer valid.
                 type: string
               tokenName:
-                description: |-
-                  The OperatorToken whose token is in the Secret. After tokenRef changes, it differs
-                  until the new OperatorToken is ready.
+                description: The OperatorToken whose token is in the Secret. After
+                  tokenRef changes, it differs until the new OperatorToken is ready.
                 type: string
             type: object
         required:

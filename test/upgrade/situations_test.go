@@ -54,8 +54,11 @@ func heldTokenInItsOverlap(t *testing.T) *situation {
 
 	return &situation{World: w, inUse: map[string]*harness.Database{old: db, current: db}, published: []string{resource.Name}, finish: func() {
 		w.Must(harness.Refresh(w, resource))
-		want := []v1alpha1.RetiringToken{{ID: harness.ID(old), RevokeAfter: overlapEnd, HeldBy: []string{"test"}}}
-		w.Must(harness.Equal("retiring", resource.Status.AtProvider.Retiring, want))
+		retiring := resource.Status.AtProvider.Retiring
+		w.Must(harness.Equal("replaced tokens", len(retiring), 1))
+		w.Must(harness.Equal("the replaced token", retiring[0].ID, harness.ID(old)))
+		w.Must(harness.Equal("the end of its overlap", retiring[0].RevokeAfter, overlapEnd))
+		w.Must(harness.Equal("its holders", retiring[0].HeldBy, []string{"test"}))
 
 		harness.Change(w, resource, func() { resource.Spec.ForProvider.Overlap = shortOverlap })
 		w.AwaitOverlapEnd(resource, old)

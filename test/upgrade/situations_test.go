@@ -159,7 +159,8 @@ func defaultsThatWereStored(t *testing.T) *situation {
 			harness.Change(w, resource, func() { resource.Spec.ForProvider.RotateAt = harness.Now() })
 			w.Must(db.Accepts(w.AwaitToken(resource, old)))
 		}
-		w.Must(errors.Join(harness.Equal("the default user", *granted.Status.AtProvider.User, v1alpha1.ObservedUser{Name: v1alpha1.DefaultUser, Roles: []string{"owner"}}),
+		owner := v1alpha1.ObservedUser{Name: v1alpha1.DefaultUser, Roles: []string{"owner"}, Organizations: []v1alpha1.ObservedMembership{{Name: "coder"}}}
+		w.Must(errors.Join(harness.Equal("the default user", *granted.Status.AtProvider.User, owner),
 			harness.Equal("the default roles", named.Status.AtProvider.User.Roles, []string{"owner"})))
 	}}
 }

@@ -71,6 +71,11 @@ func TestTheSameURLPointingElsewhereDeletesNothingThere(t *testing.T) {
 
 	proxy.PointTo(other)
 	w.AwaitReason(s.lone, xpv2.TypeReady, v1alpha1.ReasonDeploymentMismatch)
+	// The config revokes what a resource owes, so it must not take the copy for that resource's token.
+	w.Eventually("the config lists the copy as nobody's", func() error {
+		keys := harness.Get[v1alpha1.ProviderConfig](w, harness.ConfigName).Status.Keys
+		return harness.Expect(len(keys) == 1 && keys[0].State == v1alpha1.KeyUnmanaged, "it lists %+v, want one unmanaged token", keys)
+	})
 	at := harness.Now()
 	s.change(func(t *settings) { t.RevokeAt = at })
 	w.AwaitReason(s.lone, v1alpha1.TypeHealthy, v1alpha1.ReasonDeploymentMismatch)

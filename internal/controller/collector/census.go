@@ -119,6 +119,10 @@ func (c *Collector) count(ctx context.Context, s Survey) (*Census, error) {
 		if err != nil {
 			return nil, err
 		}
+		if k.Owner != nil && k.Owner.Record.DeploymentID != "" && k.Owner.Record.DeploymentID != s.View.DeploymentID {
+			// Someone has copied the row into another Coder deployment, where its resource has no authority.
+			k.Owner = nil
+		}
 		k.IsListed = slices.Contains(s.Requests.IDs, row.ID)
 		if k.IsForgotten, err = c.isForgottenBy(ctx, k.Owner, row, now); err != nil {
 			return nil, err

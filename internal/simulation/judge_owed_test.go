@@ -40,6 +40,7 @@ func (s *simulation) judgeKeys() {
 	s.judgeEveryKeyIsShown()
 	s.judgeKeysInStatus()
 	s.judgeNoFalseAlarm()
+	s.judgeDeletedIsNotReady()
 	s.noteWhatHasSettled()
 }
 

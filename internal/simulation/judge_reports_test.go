@@ -238,3 +238,22 @@ func (s *simulation) judgeNoFalseAlarm() {
 		s.fail("%v revocations are said to be pending, and nothing is in their way", pending)
 	}
 }
+
+// judgeDeletedIsNotReady fails if a resource has stopped its work, and says that it is ready because someone's finalizer keeps it.
+func (s *simulation) judgeDeletedIsNotReady() {
+	for _, o := range all[client.Object](s.api) {
+		var ready xpv2.Condition
+		switch o := o.(type) {
+		case *v1alpha1.OperatorToken:
+			ready = o.GetCondition(xpv2.TypeReady)
+		case *v1alpha1.TokenExchange:
+			ready = o.Status.GetCondition(xpv2.TypeReady)
+		case *v1alpha1.TokenConsumer:
+			ready = o.Status.GetCondition(xpv2.TypeReady)
+		}
+		isOnlyKept := !isLive(o) && slices.Equal(o.GetFinalizers(), []string{foreignFinalizer})
+		if isOnlyKept && ready.Status == corev1.ConditionTrue && s.policy.admit == nil {
+			s.fail("%s %s is deleted and does nothing any more, and says that it is ready", kindOf(o), o.GetName())
+		}
+	}
+}

@@ -72,7 +72,7 @@ const firstTokenWithin = 20 * time.Second
 // rollout is its ordinary work, and so is a short wait for a token.
 func StoredProblem(o client.Object) *problem.Problem {
 	c := o.(*v1alpha1.TokenConsumer) //nolint:forcetypeassert // The controller has one kind.
-	p := conditions.IfFalse(c.Status.GetCondition(xpv2.TypeReady)).Unless(problem.RollingOut)
+	p := conditions.IfFalse(c.Status.GetCondition(xpv2.TypeReady)).Unless(problem.RollingOut, conditions.Deleting)
 	// A ControlPlane names the right Secret, and says itself why that has no token.
 	if _, composed := c.Labels[v1alpha1.LabelControlPlane]; composed || patienceLeft(c) > 0 {
 		return p.Unless(problem.TokenNotPublished)

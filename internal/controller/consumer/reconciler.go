@@ -117,7 +117,9 @@ func (r *reconciler) updateStatus(ctx context.Context, c *v1alpha1.TokenConsumer
 // finalize releases all holds of a consumer that is being deleted, and lets it go.
 func (r *reconciler) finalize(ctx context.Context, c *v1alpha1.TokenConsumer) error {
 	if !controllerutil.ContainsFinalizer(c, finalizer) {
-		return nil
+		// Someone else's finalizer keeps it, and it must not look as if it still protected its workload.
+		released := problem.New(conditions.Deleting, "the TokenConsumer is being deleted, and holds no token")
+		return client.IgnoreNotFound(r.updateStatus(ctx, c, c.Status.AppliedTokenID, released))
 	}
 	if err := (holds{cache: r.Cache, api: r.API, consumer: c}).releaseAllUncached(ctx); err != nil {
 		return err

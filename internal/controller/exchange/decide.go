@@ -112,7 +112,7 @@ func (s snapshot) whyNoRight(tokens *keys.Inventory) *problem.Problem {
 	isAsAsked := home.MintFor.Equal(f.Spec.User) || f.Spec.User.FollowsGrant && home.MintFor.IsSameAccount(f.Spec.User)
 	switch {
 	case f.Standing == keys.Deleted:
-		return problem.New(problem.Reason(xpv2.ReasonDeleting), "the TokenExchange is being deleted")
+		return beingDeleted()
 	case s.Config == nil || len(home.Connection.Hosts) == 0:
 		return f.Configured.Problem
 	case s.service.notInstalled != nil:
@@ -150,4 +150,8 @@ func (s snapshot) whyMoveWaits(tokens *keys.Inventory) *problem.Problem {
 
 func (s snapshot) whyConfigIsNotReady() *problem.Problem {
 	return cmp.Or(conditions.IfFalse(s.Config.Status.GetCondition(xpv2.TypeReady)), problem.New(problem.Connecting, "waiting for the config to report its Coder deployment"))
+}
+
+func beingDeleted() *problem.Problem {
+	return problem.New(conditions.Deleting, "the TokenExchange is being deleted")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -31,28 +32,31 @@ type reconciler struct {
 	wakes       *wake.Queue
 }
 
-// get returns nil for a TokenExchange that is gone or finalized.
-func get(ctx context.Context, from client.Reader, name types.NamespacedName) (*v1alpha1.TokenExchange, error) {
+// getFresh returns nil for a TokenExchange that is gone or finalized.
+func (r *reconciler) getFresh(ctx context.Context, name types.NamespacedName) (*v1alpha1.TokenExchange, error) {
 	e := &v1alpha1.TokenExchange{}
-	if err := from.Get(ctx, name, e); err != nil || collector.IsExchangeFinalized(e) {
+	if err := r.API.Get(ctx, name, e); err != nil || collector.IsExchangeFinalized(e) {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return e, nil
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	e, err := get(ctx, r.Cache, req.NamespacedName)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
-	if e == nil {
+	e := &v1alpha1.TokenExchange{}
+	err := r.Cache.Get(ctx, req.NamespacedName, e)
+	switch {
+	case kerrors.IsNotFound(err):
 		return reconcile.Result{}, r.forget(ctx, req.NamespacedName)
+	case err != nil:
+		return reconcile.Result{}, fmt.Errorf("cannot get TokenExchange: %w", err)
+	case collector.IsExchangeFinalized(e):
+		return reconcile.Result{}, errors.Join(r.forget(ctx, req.NamespacedName), r.reportFinalized(ctx, e))
 	}
 
 	// Most reconciles find nothing to do, and go by the caches alone.
 	s, failure := r.gather(ctx, e, false)
 	if failure == nil && (s.hasWork() || meta.WasDeleted(e) || !meta.FinalizerExists(e, collector.ExchangeFinalizer)) {
-		if e, err = get(ctx, r.API, req.NamespacedName); e == nil {
+		if e, err = r.getFresh(ctx, req.NamespacedName); e == nil {
 			return reconcile.Result{}, err
 		}
 		if s, failure = r.gather(ctx, e, true); failure == nil {

@@ -37,7 +37,7 @@ func (r *reconciler) report(ctx context.Context, s snapshot, err error) error {
 	if notReady == nil && d.tokens.LiveExchanged >= coder.MaxLiveExchanged {
 		notReady = coder.TooManyExchanged()
 	}
-	isDeleting := notReady.Has(problem.Reason(xpv2.ReasonDeleting))
+	isDeleting := notReady.Has(conditions.Deleting)
 	unhealthy := d.Pending.Problem(failure)
 	if !isDeleting {
 		unhealthy = problem.Join(unhealthy, s.refusedUserChange, notReady, s.whyMoveWaits(d.tokens).Unless(problem.Connecting))
@@ -51,6 +51,15 @@ func (r *reconciler) report(ctx context.Context, s snapshot, err error) error {
 		err = errors.Join(err, s.refusedUserChange)
 	}
 	return errors.Join(err, s.service.unreadable, r.updateStatus(ctx, e, next))
+}
+
+// reportFinalized is for a TokenExchange that only someone else's finalizer keeps. Its config shows any tokens that are left.
+func (r *reconciler) reportFinalized(ctx context.Context, e *v1alpha1.TokenExchange) error {
+	next := e.Status.DeepCopy()
+	next.LiveTokens = nil
+	conditions.Set(&next.ConditionedStatus, xpv2.TypeReady, beingDeleted(), e.Generation)
+	conditions.Set(&next.ConditionedStatus, v1alpha1.TypeHealthy, nil, e.Generation)
+	return client.IgnoreNotFound(r.updateStatus(ctx, e, next))
 }
 
 // observe returns the status but for its conditions. While the database is down, it keeps what was last seen.

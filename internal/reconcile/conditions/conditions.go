@@ -12,6 +12,9 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
+// Deleting is Crossplane's reason for a resource that is not ready because it has been deleted.
+const Deleting = problem.Reason(xpv2.ReasonDeleting)
+
 // FromProblem returns a condition that is false because of p, or true if p is nil.
 func FromProblem(conditionType xpv2.ConditionType, p *problem.Problem) xpv2.Condition {
 	if p == nil {

@@ -187,32 +187,3 @@ func TestOnlyTheResourceThatHasAProblemWarnsOfIt(t *testing.T) {
 		})
 	}
 }
-
-func TestADeletedResourceThatAnotherFinalizerKeepsIsNotReady(t *testing.T) {
-	withLoneToken(t, func(s *simulation) {
-		s.installService()
-		s.replacePod()
-		name := metav1.ObjectMeta{Namespace: namespace, Name: exchangeName, Finalizers: []string{foreignFinalizer}}
-		exchange := &v1alpha1.TokenExchange{ObjectMeta: name, Spec: v1alpha1.TokenExchangeSpec{
-			ProviderConfigRef: ownConfigRef, User: jobUser, Scopes: []string{"coder:all"}, Duration: "20m", Trust: trusts[0],
-		}}
-		consumer := &v1alpha1.TokenConsumer{ObjectMeta: name}
-		consumer.Spec.SecretRef.Name, consumer.Spec.PodSelector = "lone", &metav1.LabelSelector{MatchLabels: podLabels}
-		s.must(errors.Join(s.api.Create(s.t.Context(), exchange), s.api.Create(s.t.Context(), consumer)))
-
-		expectReady := func(want xpv2.ConditionReason) {
-			s.runCalmly(time.Minute)
-			ofExchange := s.exchange().Status.GetCondition(xpv2.TypeReady)
-			ofConsumer := all[*v1alpha1.TokenConsumer](s.api)[0].Status.GetCondition(xpv2.TypeReady)
-			if ofExchange.Reason != want || ofConsumer.Reason != want {
-				s.fail("the TokenExchange has %+v, and the TokenConsumer %+v; want the reason %s", ofExchange, ofConsumer, want)
-			}
-		}
-		expectReady(xpv2.ReasonAvailable)
-		s.must(errors.Join(s.api.Delete(s.t.Context(), exchange), s.api.Delete(s.t.Context(), consumer)))
-		expectReady(xpv2.ReasonDeleting)
-		if s.warnedOf[string(xpv2.ReasonDeleting)] {
-			s.fail("there is a warning of the deletion, want none")
-		}
-	})
-}

@@ -137,7 +137,7 @@ func (s snapshot) whyDatabaseFails(tokens *keys.Inventory) *problem.Problem {
 	case s.service.URL == "":
 		return s.service.notRunning
 	}
-	return cmp.Or(home.CheckPrivileges(), home.CheckWritable(home.Connection), home.User.CheckMintable(home.MintFor))
+	return home.CheckMintable()
 }
 
 // whyMoveWaits returns nil unless the config points to a database that the TokenExchange cannot use yet.

@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -31,6 +32,17 @@ type Home struct {
 // Access returns what the next token may do.
 func (h Home) Access() coder.Access {
 	return coder.Access{User: h.MintFor, Scopes: h.Scopes, AllowList: h.AllowList, Proven: h.Proven}
+}
+
+// CheckMintable says why the database or the user would fail the next mint, if so.
+func (h Home) CheckMintable() *problem.Problem {
+	if p := cmp.Or(h.Unusable, h.CheckPrivileges(), h.CheckWritable(h.Connection)); p != nil {
+		return p
+	}
+	if own := h.AccountCreatedAs(h.MintFor.Name); own != nil && !own.IsUnderItsOwnName() {
+		return problem.New(problem.UserConflict, "user %q has been renamed to %q in Coder; rename it back, or choose another user.name", h.MintFor.Name, own.Name)
+	}
+	return h.User.CheckMintable(h.MintFor)
 }
 
 // noteProven notes which of the scopes and entries that are asked for a token has had.

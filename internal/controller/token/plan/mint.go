@@ -229,7 +229,7 @@ func (m minter) awaitsRestoredSecret() bool {
 // database or the user is returned even when no mint is needed yet, because it
 // will block the renewal.
 func (m minter) whyMintIsBlocked() *problem.Problem {
-	if p := cmp.Or(m.home.Unusable, m.home.CheckPrivileges(), m.home.CheckWritable(m.home.Connection), m.checkUser()); p != nil {
+	if p := m.home.CheckMintable(); p != nil {
 		return p
 	}
 	switch {
@@ -255,14 +255,6 @@ func (m minter) whyMintIsBlocked() *problem.Problem {
 			problem.New(problem.MintLimited, "too many tokens were minted in the last minute, so the next mint waits a few seconds; see the events for their causes"))
 	}
 	return nil
-}
-
-func (m minter) checkUser() *problem.Problem {
-	user := m.home.MintFor
-	if own := m.home.AccountCreatedAs(user.Name); own != nil && !own.IsUnderItsOwnName() {
-		return problem.New(problem.UserConflict, "user %q has been renamed to %q in Coder; rename it back, or choose another user.name", user.Name, own.Name)
-	}
-	return m.home.User.CheckMintable(user)
 }
 
 // checkTimings returns a problem if the timings make the resource renew all the time:

@@ -1,0 +1,77 @@
+package simulation
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+)
+
+// These are rare histories with a TokenExchange.
+
+// withExchange runs a test beside a lone OperatorToken and a TokenExchange, which both have users of their own and are ready.
+func withExchange(t *testing.T, test func(s *simulation)) {
+	t.Helper()
+	withLoneToken(t, func(s *simulation) {
+		s.installService()
+		s.must(s.api.Create(s.t.Context(), &v1alpha1.TokenExchange{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: exchangeName},
+			Spec:       v1alpha1.TokenExchangeSpec{ProviderConfigRef: ownConfigRef, User: jobUser, Scopes: []string{"coder:all"}, Duration: "20m", Trust: trusts[0]},
+		}))
+		s.expectExchange(xpv2.ReasonAvailable)
+		test(s)
+	})
+}
+
+// expectExchange lets the provider finish, and wants a reason in the TokenExchange's Ready.
+func (s *simulation) expectExchange(want xpv2.ConditionReason) xpv2.Condition {
+	s.runCalmly(time.Minute)
+	ready := s.exchange().Status.GetCondition(xpv2.TypeReady)
+	if ready.Reason != want {
+		s.fail("the TokenExchange has %+v, want the reason %s", ready, want)
+	}
+	return ready
+}
+
+func TestADeletedResourceThatAnotherFinalizerKeepsIsNotReady(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		s.replacePod()
+		consumer := &v1alpha1.TokenConsumer{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: workloadName, Finalizers: []string{foreignFinalizer}}}
+		consumer.Spec.SecretRef.Name, consumer.Spec.PodSelector = "lone", &metav1.LabelSelector{MatchLabels: podLabels}
+		s.must(s.api.Create(s.t.Context(), consumer))
+		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { meta.AddFinalizer(e, foreignFinalizer) })
+		expectBoth := func(want xpv2.ConditionReason) {
+			s.expectExchange(want)
+			if ready := all[*v1alpha1.TokenConsumer](s.api)[0].Status.GetCondition(xpv2.TypeReady); ready.Reason != want {
+				s.fail("the TokenConsumer has %+v, want the reason %s", ready, want)
+			}
+		}
+		expectBoth(xpv2.ReasonAvailable)
+
+		s.must(errors.Join(s.api.Delete(s.t.Context(), s.exchange()), s.api.Delete(s.t.Context(), all[*v1alpha1.TokenConsumer](s.api)[0])))
+		expectBoth(xpv2.ReasonDeleting)
+		if s.warnedOf[string(xpv2.ReasonDeleting)] {
+			s.fail("there is a warning of the deletion, want none")
+		}
+	})
+}
+
+func TestATokenExchangeWhoseUserIsRenamedIsNotReady(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		user := asCoderUser(jobUser)
+		user.Name = "renamed"
+		s.planeServer().setUser(jobUser.Name, user)
+		if ready := s.expectExchange(v1alpha1.ReasonUserConflict); !strings.Contains(ready.Message, `renamed to "renamed"`) {
+			s.fail("Ready says %q, want the new name", ready.Message)
+		}
+
+		s.planeServer().setUser(jobUser.Name, asCoderUser(jobUser))
+		s.expectExchange(xpv2.ReasonAvailable)
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -234,6 +235,7 @@ func (s *simulation) judgeExchanges() {
 			s.fail("the exchange service has a database's credentials, although %s", why)
 		}
 	}
+	s.judgeReadyExchange()
 	for _, e := range s.exchanges {
 		if e.UID == s.exchangeUID() && isLive(e.TokenExchange) {
 			e.isDisturbed, e.isForgotten, e.granted = false, e.isForgotten && !s.isUnhindered(), nil
@@ -255,6 +257,25 @@ func (s *simulation) judgeExchangedKey(db *server, k *key, login string) {
 		s.fail("token %s is valid at %s, although %s, and no metric says so", k.id, db.host, k.exchangeOwed)
 	case k.isUnderGrant && config != nil && isInReach && !grantsAtLeast(forExchanges(config), namespace, db.identityOf(k.user)):
 		s.fail("token %s has the roles [%s] at %s, which its grant does not allow", k.id, db.identityOf(k.user).roles, db.host)
+	}
+}
+
+// judgeReadyExchange fails if a TokenExchange says that it is ready, and the service could not mint for it.
+func (s *simulation) judgeReadyExchange() {
+	e := s.exchange()
+	if e == nil || e.Status.GetCondition(xpv2.TypeReady).Status != corev1.ConditionTrue {
+		return
+	}
+	p, err := (&simulatedService{simulation: s}).Read(s.t.Context(), client.ObjectKeyFromObject(e))
+	if err != nil {
+		s.fail("the TokenExchange is ready, and its permit cannot be read: %v", err)
+	}
+	db, err := s.reach(p.Connection, p.DeploymentID)
+	if err != nil || !db.takesWrites() {
+		s.fail("the TokenExchange is ready, and its database takes no write (error: %v)", err)
+	}
+	if account, exists := db.users[userID(p.Access.User.Name)]; exists && (account.Suspended || identityInCoder(account.User) != identityInCoder(p.Access.User)) {
+		s.fail("the TokenExchange is ready for %+v, and Coder has %+v", p.Access.User, account)
 	}
 }
 

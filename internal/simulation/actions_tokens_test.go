@@ -149,6 +149,10 @@ var settingsActions = []userAction{
 	{"set otherKeys", 1, editSpec(func(s *simulation, spec tokenSpec) {
 		spec.OtherKeys = pickOne(s, []v1alpha1.OtherKeysPolicy{"", v1alpha1.OtherKeysKeep, v1alpha1.OtherKeysRevoke})
 		s.note("  %q", spec.OtherKeys)
+		for _, r := range spec.resources {
+			// Crossplane may pass it on together with the next edit.
+			r.otherKeys[spec.OtherKeys] = true
+		}
 		s.takeBackDeletion(spec.resources...)
 	})},
 	{"set a secretTemplate", 1, editSpec(func(s *simulation, spec tokenSpec) {

@@ -234,7 +234,13 @@ func (s *simulation) judgeBadGrantIsShown() {
 // judgeNoFalseAlarm fails if a revocation is said to be pending while nothing is in its way.
 func (s *simulation) judgeNoFalseAlarm() {
 	lacksRecord := func(t *v1alpha1.OperatorToken) bool { return s.recordOf(t) == nil }
-	if pending := s.pendingInMetrics(); pending > 0 && s.isUnhindered() && !slices.ContainsFunc(all[*v1alpha1.OperatorToken](s.api), lacksRecord) {
+	// Taking a role from a user that has only other keys left counts as a revocation.
+	cannotDemote := func(host string) bool {
+		db := s.servers[host]
+		return db.cannotEditUsers && len(s.keysWhere(func(k *key) bool { return db.hasValid(k.id) && (k.kind == sessionKey || k.kind == workspaceKey) })) > 0
+	}
+	hasObstacle := !s.isUnhindered() || slices.ContainsFunc(hosts, cannotDemote) || slices.ContainsFunc(all[*v1alpha1.OperatorToken](s.api), lacksRecord)
+	if pending := s.pendingInMetrics(); pending > 0 && !hasObstacle {
 		s.fail("%v revocations are said to be pending, and nothing is in their way", pending)
 	}
 }

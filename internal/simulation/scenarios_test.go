@@ -187,3 +187,28 @@ func TestOnlyTheResourceThatHasAProblemWarnsOfIt(t *testing.T) {
 		})
 	}
 }
+
+// Of several grants, a spec without a user gets the one for the user that it has had.
+func TestASwitchToAGrantKeepsItsUserWhileTheDatabaseIsDown(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.createSharedConfig()
+		update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) {
+			config.Spec.Grants = []v1alpha1.Grant{{Namespaces: []string{namespace}, User: &ciUser}, {Namespaces: []string{namespace}, User: &operator}}
+		})
+		s.runCalmly(time.Minute)
+		before := s.loneToken().Status.AtProvider.ID
+
+		s.planeServer().down = true
+		s.runCalmly(time.Minute)
+		update(s, s.loneToken(), func(t *v1alpha1.OperatorToken) {
+			t.Spec.ProviderConfigRef, t.Spec.ForProvider.User = sharedConfigRef, v1alpha1.User{}
+		})
+		s.runCalmly(time.Minute)
+		s.bringDatabasesUp()
+		s.runCalmly(settling)
+
+		if r := s.resources[s.loneToken().UID]; !r.isReadyAndHealthy() || r.Status.AtProvider.ID != before {
+			s.fail("the OperatorToken has %+v, want it healthy with token %s", r.Status, before)
+		}
+	})
+}

@@ -56,7 +56,7 @@ func (j *judge) isGoneFrom(address string, t *Token) bool {
 // nextRecord returns what the record should say now.
 func (j *judge) nextRecord() record.Record {
 	r := j.next
-	r.DeploymentID, r.User = j.DeploymentID, j.AgreedUser
+	r.DeploymentID, r.User = j.DeploymentID, j.userToRecord()
 	r.RevokedThrough = j.revokedThrough()
 	r.LostItsGrant = r.LostItsGrant && j.Current == nil
 	r.Tokens, r.Endpoints = nil, nil

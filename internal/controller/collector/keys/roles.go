@@ -60,9 +60,9 @@ func (j *judge) followDemotion() {
 // lastAgreedUser returns what the spec last asked for while the database agreed, or the zero User.
 func (inv *Inventory) lastAgreedUser() coder.User {
 	r := inv.facts.Record
-	needsGrant := inv.facts.Configured.Grantor != ""
-	cameFromOwnConfig := len(r.Endpoints) > 0 && r.Endpoints[len(r.Endpoints)-1].Grantor == ""
-	if r.User.Name != "" && (!needsGrant || !cameFromOwnConfig) {
+	needsGrant := inv.facts.Configured.Grantor != "" || inv.isActiveUnderGrant()
+	cameFromGrantor := len(r.Endpoints) > 0 && r.Endpoints[len(r.Endpoints)-1].Grantor != ""
+	if r.User.Name != "" && (!needsGrant || cameFromGrantor) {
 		return r.User
 	}
 	for _, t := range slices.Backward(r.Tokens) {
@@ -71,6 +71,20 @@ func (inv *Inventory) lastAgreedUser() coder.User {
 		}
 	}
 	return coder.User{}
+}
+
+// userToRecord returns the user that goes with the record's last endpoint. That stays as it is while a
+// switch to a ClusterProviderConfig waits for the database, since it chooses the grant of a spec without a user.
+func (inv *Inventory) userToRecord() coder.User {
+	if inv.facts.Configured.Grantor != "" && !inv.isActiveUnderGrant() {
+		return inv.facts.Record.User
+	}
+	return inv.AgreedUser
+}
+
+func (inv *Inventory) isActiveUnderGrant() bool {
+	active := inv.activeEndpoint()
+	return active != nil && active.Grantor != ""
 }
 
 // IsUserEdited reports whether the spec has been edited, and the database has not followed yet.

@@ -158,17 +158,25 @@ func (s *simulation) deleteExchangeOrRecord() bool {
 	})
 }
 
-// trade runs the service's own Trader for a job that the permit trusts. The service's cache may be
-// behind, and the user and the provider may act at any point of the exchange.
 func (s *simulation) trade() bool {
-	e, isCalm := s.exchange(), s.rand.IntN(2) == 0
-	if isCalm {
-		defer func(faulty bool) { s.faulty = faulty }(s.faulty)
-		s.faulty = false
-		s.runCalmly(40 * time.Second)
-		e = s.exchange()
+	if s.rand.IntN(2) == 0 {
+		return s.tradeCalmly()
 	}
-	service := &simulatedService{simulation: s, meddles: !isCalm}
+	return s.tradeThrough(&simulatedService{simulation: s, meddles: true})
+}
+
+// tradeCalmly lets the provider finish first, so that a TokenExchange which is ready must give a token.
+func (s *simulation) tradeCalmly() bool {
+	defer func(faulty bool) { s.faulty = faulty }(s.faulty)
+	s.faulty = false
+	s.runCalmly(40 * time.Second)
+	return s.tradeThrough(&simulatedService{simulation: s})
+}
+
+// tradeThrough runs the service's own Trader for a job that the permit trusts. If the service meddles, its
+// cache may be behind, and the user and the provider may act at any point of the exchange.
+func (s *simulation) tradeThrough(service *simulatedService) bool {
+	e, isCalm := s.exchange(), !service.meddles
 	name := types.NamespacedName{Namespace: namespace, Name: exchangeName}
 	if current, err := service.Read(s.t.Context(), name); err == nil && (isCalm || s.mostly()) {
 		s.cachedPermit = current

@@ -52,9 +52,11 @@ func (s *simulation) configs() []anyConfig {
 }
 
 // configOf returns the config that a resource names, or nil.
-func (s *simulation) configOf(r *resource) *anyConfig {
+func (s *simulation) configOf(r *resource) *anyConfig { return s.configNamed(r.Spec.ProviderConfigRef) }
+
+func (s *simulation) configNamed(ref v1alpha1.ConfigReference) *anyConfig {
 	for _, c := range s.configs() {
-		if kindOf(c.Object) == r.Spec.ProviderConfigRef.Kind && c.GetName() == string(r.Spec.ProviderConfigRef.Name) {
+		if kindOf(c.Object) == ref.Kind && c.GetName() == string(ref.Name) {
 			return &c
 		}
 	}

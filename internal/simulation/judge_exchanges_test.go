@@ -196,12 +196,22 @@ func (s *simulation) judgeNoTokenIsLeft(e *exchangeHistory, before time.Time, wh
 	for _, k := range s.keysWhere(func(k *key) bool { return k.issuer == e && k.wasHandedOut && k.createdAt.Before(before) }) {
 		for host := range k.recordedAt {
 			db := s.servers[host]
-			isInUse := db.deploymentID == e.Status.DeploymentID && (!before.Equal(never) || host == s.lastPermittedHost)
+			isInUse := db.deploymentID == e.Status.DeploymentID && (!before.Equal(never) || s.staysAt(e, db))
 			if isInUse && db.hasValid(k.id) {
 				s.fail("token %s is valid at %s, although %s", k.id, host, why)
 			}
 		}
 	}
+}
+
+// staysAt reports whether a TokenExchange has last had a permit for a server, and its config has not moved on to a copy.
+func (s *simulation) staysAt(e *exchangeHistory, db *server) bool {
+	if c := s.configNamed(e.Spec.ProviderConfigRef); c != nil {
+		if configured, _ := s.leadsTo(*c); configured != db && configured.deploymentID == db.deploymentID {
+			return false
+		}
+	}
+	return db.host == s.lastPermittedHost
 }
 
 // whyExchangedIsOwed says why a token must end, going by how things have stood for a while, or returns "".
@@ -260,10 +270,18 @@ func (s *simulation) judgeExchangedKey(db *server, k *key, login string) {
 	}
 }
 
-// judgeReadyExchange fails if a TokenExchange says that it is ready, and the service could not mint for it.
+// judgeReadyExchange fails if a TokenExchange says that it is ready, and the service could not mint
+// for it. One that is not ready must say why.
 func (s *simulation) judgeReadyExchange() {
 	e := s.exchange()
-	if e == nil || e.Status.GetCondition(xpv2.TypeReady).Status != corev1.ConditionTrue {
+	if e == nil {
+		return
+	}
+	ready := e.Status.GetCondition(xpv2.TypeReady)
+	if ready.Reason == v1alpha1.ReasonConnecting {
+		s.fail("the TokenExchange is not ready, and names no cause: %s", ready.Message)
+	}
+	if ready.Status != corev1.ConditionTrue {
 		return
 	}
 	p, err := (&simulatedService{simulation: s}).Read(s.t.Context(), client.ObjectKeyFromObject(e))

@@ -75,3 +75,24 @@ func TestATokenExchangeWhoseUserIsRenamedIsNotReady(t *testing.T) {
 		s.expectExchange(xpv2.ReasonAvailable)
 	})
 }
+
+// Setting the old database read-only is a usual step of a move.
+func TestTokensThatCannotBeRevokedAtAnEarlierAddressDoNotHoldUpNewRoles(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		s.tradeCalmly()
+		old := s.servers[hosts[0]]
+		old.readOnly = true
+		s.restore(s.servers[copyHost], old.content)
+		s.writeDatabaseSecret(ownDatabase, copyHost)
+		s.expectExchange(xpv2.ReasonAvailable)
+
+		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.User.Roles = []string{"owner"} })
+		s.expectExchange(xpv2.ReasonAvailable)
+		if healthy := s.exchange().Status.GetCondition(v1alpha1.TypeHealthy); healthy.Reason != v1alpha1.ReasonRevocationPending {
+			s.fail("Healthy is %+v, want the pending revocation", healthy)
+		}
+		if got := s.servers[copyHost].identityOf(jobUser.Name).roles; got != "owner" {
+			s.fail("the user has the roles [%s], want [owner]", got)
+		}
+	})
+}

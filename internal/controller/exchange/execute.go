@@ -21,7 +21,7 @@ import (
 //
 // The permit comes first. After an edit, the next permit then takes the place of the last one, and no job finds none.
 func (r *reconciler) execute(ctx context.Context, s snapshot) (snapshot, error) {
-	var moveErr, permitErr, collectErr error
+	var moveErr error
 	if s.mustMove() {
 		s, moveErr = r.move(ctx, s)
 	}
@@ -30,6 +30,7 @@ func (r *reconciler) execute(ctx context.Context, s snapshot) (snapshot, error) 
 		return s, moveErr
 	}
 	for {
+		var permitErr, collectErr error
 		s, permitErr = r.updatePermit(ctx, s)
 		if conditions.IsRace(permitErr) {
 			return s, permitErr
@@ -38,13 +39,15 @@ func (r *reconciler) execute(ctx context.Context, s snapshot) (snapshot, error) 
 			s.Dossier, collectErr = r.Collect(ctx, s.Dossier)
 		}
 		d := s.decide()
-		if err := errors.Join(collectErr, permitErr, moveErr); err != nil || d.changeUser == nil {
-			return s, err
+		// A token that is owed must not get the new roles. One at an earlier address cannot, and holds up no job.
+		isHeldUp := conditions.IsRace(collectErr) || collectErr != nil && (d.WithdrawPermit || d.Pending.HoldsUpDeletion)
+		if permitErr != nil || moveErr != nil || isHeldUp || d.changeUser == nil {
+			return s, errors.Join(collectErr, permitErr, moveErr)
 		}
 		// Either the user is now as asked or the change is refused, so there is only one more round.
 		var err error
 		if s.Dossier, s.refusedUserChange, err = r.ChangeUser(ctx, s.Dossier, d.Record, *d.changeUser); err != nil {
-			return s, err
+			return s, errors.Join(collectErr, err)
 		}
 		if s.refusedUserChange == nil && s.decide().changeUser != nil {
 			s.refusedUserChange = problem.New(problem.UserConflict, "user %q does not stay as it was changed to", d.changeUser.To.Name)

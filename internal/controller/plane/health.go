@@ -73,7 +73,7 @@ func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) hea
 	case isBlocked:
 		return health{problem: noAccess}
 	case leftBehind != nil:
-		since = leftBehind.GetCondition(v1alpha1.TypeHealthy).LastTransitionTime.Time
+		since = leftBehindSince(leftBehind)
 		stalled = problem.New(problem.Stalled,
 			"the database's Secret points to another Coder deployment, and the token has not followed; %s", made.adviceOnStall(cp))
 	case isUnderWay:
@@ -149,6 +149,14 @@ func (made parts) leftBehind() *v1alpha1.OperatorToken {
 		}
 	}
 	return nil
+}
+
+// leftBehindSince goes by Ready where it can, since any other problem that comes and goes changes Healthy.
+func leftBehindSince(t *v1alpha1.OperatorToken) time.Time {
+	if ready := t.GetCondition(xpv2.TypeReady); ready.Reason == problem.DeploymentMismatch {
+		return ready.LastTransitionTime.Time
+	}
+	return t.GetCondition(v1alpha1.TypeHealthy).LastTransitionTime.Time
 }
 
 // unpublishedSince returns since when a TokenPublication has lacked its OperatorToken, or zero.

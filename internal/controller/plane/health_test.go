@@ -112,6 +112,7 @@ func TestHealth(t *testing.T) {
 		"AMinorProblemBesideItsSecret":     {edits: []edit{token(v1alpha1.TypeHealthy, problem.RenewsTooOften, 0), published(problem.KubernetesRefused)}, want: problem.KubernetesRefused},
 		"AMinorProblemBesideAnotherPart":   {edits: []edit{token(v1alpha1.TypeHealthy, problem.RenewsTooOften, 0), consumed(problem.WorkloadNotFound)}, want: problem.WorkloadNotFound},
 		"AMinorProblemBesideAStall":        {edits: []edit{published(problem.InvalidTemplate), stalled}, want: problem.Stalled, saying: "also, TokenPublication"},
+		"AnOldMoveAfterAnotherProblem":     {edits: []edit{mismatch, token(xpv2.TypeReady, problem.DeploymentMismatch, StalledAfter)}, want: problem.Stalled},
 		"AMinorProblemBesideAMoveHeldBack": {edits: []edit{published(problem.InvalidTemplate), mismatch, access(problem.CoderMismatch, 0)}, want: problem.CoderMismatch},
 		"AMinorProblemDuringAMove":         {edits: []edit{published(problem.InvalidTemplate), mismatch}, want: problem.InvalidTemplate, recheck: true},
 		"ABlockedRenewal":                  {edits: []edit{token(v1alpha1.TypeHealthy, problem.ReadOnly, 0)}, want: problem.ReadOnly},

@@ -212,3 +212,29 @@ func TestASwitchToAGrantKeepsItsUserWhileTheDatabaseIsDown(t *testing.T) {
 		}
 	})
 }
+
+func TestLeavingAConfigDoesNotSaveAUserFromOffboarding(t *testing.T) {
+	withdrawAfter := map[string]time.Duration{"DuringTheOverlap": overlap / 2, "AfterTheOverlap": 2 * overlap}
+	for name, wait := range withdrawAfter {
+		t.Run(name, func(t *testing.T) {
+			withLoneToken(t, func(s *simulation) {
+				useConfig := func(config v1alpha1.ConfigReference, user v1alpha1.User) {
+					update(s, s.loneToken(), func(t *v1alpha1.OperatorToken) { t.Spec.ProviderConfigRef, t.Spec.ForProvider.User = config, user })
+				}
+				useConfig(sharedConfigRef, ciUser)
+				s.createSharedConfig()
+				s.runCalmly(time.Minute)
+				db := s.planeServer()
+				s.addOtherKey(db, ciUser.Name, sessionKey, "", 24*time.Hour)
+				useConfig(ownConfigRef, operator)
+				s.runCalmly(wait)
+
+				update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = nil })
+				s.runCalmly(time.Minute)
+				if left, roles := s.validKeysOf(ciUser.Name, db), db.identityOf(ciUser.Name).roles; len(left) > 0 || roles != "" {
+					s.fail("the user has %d keys and the roles [%s], want none of either", len(left), roles)
+				}
+			})
+		})
+	}
+}

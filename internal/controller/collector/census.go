@@ -83,7 +83,7 @@ func (c *Collector) TakeCensus(ctx context.Context, waker wake.Waker, s Survey) 
 
 	census.Revoked = confirmedRequests(s, census.Keys)
 
-	offboardErr := errors.Join(c.offboardFormerUsers(ctx, s), c.demoteUsersWithoutTokens(ctx, s))
+	offboardErr := errors.Join(c.offboardFormerUsers(ctx, s, census.Keys), c.demoteUsersWithoutTokens(ctx, s))
 	if offboardErr != nil {
 		census.Pending++
 	}

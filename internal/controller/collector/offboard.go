@@ -14,14 +14,25 @@ import (
 )
 
 // A record offboards the users of its own resource. This file has the users that only the ledger
-// still knows: those of resources that are gone, and those that had unmanaged tokens at the time.
+// still knows: those of resources that are gone or have left the config, and those that had unmanaged tokens at the time.
 
-// offboardFormerUsers offboards those that a ClusterProviderConfig has withdrawn.
-func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey) error {
+// leaveToGrantor puts a user in the ledger that a resource has no connection to offboard.
+func (c *Collector) leaveToGrantor(ctx context.Context, d Dossier, r record.Record, user record.GrantedUser) (Dossier, error) {
+	if err := c.Records.Remember(ctx, r.Namespace, record.MemoryOfGrantedUser(user, r.DeploymentID, time.Now()).Of(r.Resource)); err != nil {
+		return d, err
+	}
+	d.Facts.LeftToGrantors = append(slices.Clone(d.Facts.LeftToGrantors), user)
+	return d, nil
+}
+
+// offboardFormerUsers offboards those that a ClusterProviderConfig has withdrawn. valid are the keys that its census has left.
+func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey, valid []CountedKey) error {
 	withdrawn, err := c.withdrawnUsersOf(ctx, s.Config, s.View.DeploymentID)
 	errs, now := []error{err}, time.Now().Add(s.View.Skew)
 	for _, m := range withdrawn {
-		if m.AwaitsTokens && s.hasValidToken(m.User) {
+		// A token that is about to be revoked must not count as a reason to spare its user.
+		isOwedToken := func(k CountedKey) bool { return k.State == keys.Owed && k.Owner() != "" && k.User.CreatedAs == m.User }
+		if m.AwaitsTokens && s.hasValidToken(m.User) || slices.ContainsFunc(valid, isOwedToken) {
 			continue
 		}
 		sweep := keys.Sweep{Cutoff: record.Cutoff{Cause: record.CauseOffboarded, User: m.User, Time: now}, Connection: s.Connection, Grantor: m.Config}

@@ -39,6 +39,9 @@ func (c *Collector) Revoke(ctx context.Context, d Dossier) (Dossier, error) {
 	for _, sweep := range v.Sweeps {
 		note(c.sweep(ctx, d, v.Record, sweep))
 	}
+	for _, user := range v.LeaveToGrantors {
+		note(c.leaveToGrantor(ctx, d, v.Record, user))
+	}
 	return d, errors.Join(errs...)
 }
 

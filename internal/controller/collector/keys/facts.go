@@ -73,6 +73,8 @@ type Facts struct {
 	RevokedAt []string
 	// Swept has the sweeps that have succeeded.
 	Swept []SweepID
+	// LeftToGrantors has the users that have been put in the ledger, for their configs to offboard.
+	LeftToGrantors []record.GrantedUser
 	// CannotDemote has the IDs of accounts whose roles the database role may not change.
 	CannotDemote []string
 }

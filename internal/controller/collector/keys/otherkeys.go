@@ -82,12 +82,18 @@ func (j *judge) cutOffForOffboarding() {
 	for _, granted := range j.next.GrantedUsers {
 		grants, exists := f.Grants[granted.Grantor]
 		isOffboarded := exists && !grants.AllowName(f.Record.Namespace, granted.Name) && !slices.Contains(f.StillNamed, granted.Name)
-		// The resource may have left the grantor's database, and is then offboarded when that is in reach.
-		if isOffboarded && slices.ContainsFunc(j.endpoints, func(e *endpoint) bool { return e.Grantor == granted.Grantor }) {
+		switch {
+		case !isOffboarded:
+			continue
+		case slices.ContainsFunc(j.endpoints, func(e *endpoint) bool { return e.Grantor == granted.Grantor }):
 			j.cutOff(record.Cutoff{Cause: record.CauseOffboarded, Time: f.Now}, granted.Name, j.endpoints)
 			j.next.LostItsGrant = true
-			j.next.GrantedUsers = slices.DeleteFunc(slices.Clone(j.next.GrantedUsers), func(u record.GrantedUser) bool { return u == granted })
+		case !slices.Contains(f.LeftToGrantors, granted):
+			// The resource has moved on to another config, so only the grantor has the connection for this.
+			j.leaveToGrantors = append(j.leaveToGrantors, granted)
+			continue
 		}
+		j.next.GrantedUsers = slices.DeleteFunc(slices.Clone(j.next.GrantedUsers), func(u record.GrantedUser) bool { return u == granted })
 	}
 }
 

@@ -50,15 +50,17 @@ type Verdict struct {
 	Demotions   []Demotion
 	Revocations []Revocation
 	Sweeps      []Sweep
+	// LeaveToGrantors are the users to put in the ledger, for their configs to offboard.
+	LeaveToGrantors []record.GrantedUser
 
 	Pending Pending
 	// Wake is the next time at which the verdict may change with no other cause, or zero.
 	Wake time.Time
 }
 
-// ChangesDatabase reports whether the verdict revokes a key or takes a role away.
+// ChangesDatabase reports whether the verdict revokes a key or takes a role away, or has a config do so.
 func (v Verdict) ChangesDatabase() bool {
-	return len(v.Demotions)+len(v.Revocations)+len(v.Sweeps) > 0
+	return len(v.Demotions)+len(v.Revocations)+len(v.Sweeps)+len(v.LeaveToGrantors) > 0
 }
 
 // A judge applies the rules to an inventory, and has what they have concluded so far.
@@ -69,6 +71,7 @@ type judge struct {
 	next record.Record
 	// overlapAwaitsCopies is set if an overlap would start, were the copies confirmed.
 	overlapAwaitsCopies bool
+	leaveToGrantors     []record.GrantedUser
 }
 
 // Judge returns the verdict on a resource's keys, and the inventory that it rests on.
@@ -85,7 +88,7 @@ func Judge(f Facts) (Verdict, *Inventory) {
 	j.findDueTokens()
 	j.findOwedOtherKeys()
 
-	v := Verdict{Record: j.nextRecord(), Abandoned: j.abandoned}
+	v := Verdict{Record: j.nextRecord(), Abandoned: j.abandoned, LeaveToGrantors: j.leaveToGrantors}
 	// Until there is a token there is nothing to revoke, and no reason to store a password.
 	v.SaveRecord = !v.Record.Equal(f.Record)
 	if f.RecordUID == "" {

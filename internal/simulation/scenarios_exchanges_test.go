@@ -76,6 +76,18 @@ func TestATokenExchangeWhoseUserIsRenamedIsNotReady(t *testing.T) {
 	})
 }
 
+func TestNewRolesThatWaitForARevocationSaySo(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		s.tradeCalmly()
+		s.planeServer().readOnly = true
+		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.User.Roles = []string{"owner"} })
+		s.expectExchange(v1alpha1.ReasonRevocationPending)
+
+		s.bringDatabasesUp()
+		s.expectExchange(xpv2.ReasonAvailable)
+	})
+}
+
 // Setting the old database read-only is a usual step of a move.
 func TestTokensThatCannotBeRevokedAtAnEarlierAddressDoNotHoldUpNewRoles(t *testing.T) {
 	withExchange(t, func(s *simulation) {

@@ -39,10 +39,13 @@ func (r *reconciler) execute(ctx context.Context, s snapshot) (snapshot, error) 
 			s.Dossier, collectErr = r.Collect(ctx, s.Dossier)
 		}
 		d := s.decide()
-		// A token that is owed must not get the new roles. One at an earlier address cannot, and holds up no job.
-		isHeldUp := conditions.IsRace(collectErr) || collectErr != nil && (d.WithdrawPermit || d.Pending.HoldsUpDeletion)
-		if permitErr != nil || moveErr != nil || isHeldUp || d.changeUser == nil {
+		if permitErr != nil || moveErr != nil || conditions.IsRace(collectErr) || d.changeUser == nil {
 			return s, errors.Join(collectErr, permitErr, moveErr)
+		}
+		// A key that is owed must not get the new roles. One at an earlier address cannot, and holds up no job.
+		if collectErr != nil && (d.WithdrawPermit || d.Pending.HoldsUpDeletion) {
+			s.refusedUserChange = problem.New(problem.RevocationPending, "user %q keeps its roles until its owed keys are revoked", d.changeUser.To.Name)
+			return s, collectErr
 		}
 		// Either the user is now as asked or the change is refused, so there is only one more round.
 		var err error

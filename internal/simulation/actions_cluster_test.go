@@ -152,4 +152,5 @@ func (s *simulation) noteLostRecord(r *resource) {
 			k.excuseBy("only the lost record knew that it was in use")
 		}
 	}
+	s.noteGrants()
 }

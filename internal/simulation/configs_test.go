@@ -51,6 +51,11 @@ func (s *simulation) configs() []anyConfig {
 	return configs
 }
 
+// hasRetired reports whether a server does not answer, and the config says that it never will.
+func (c anyConfig) hasRetired(db *server) bool {
+	return !db.canBeRead() && slices.Contains(ptr.Deref(c.overrides.RetiredAddresses, nil), db.host+":5432/coder")
+}
+
 // configOf returns the config that a resource names, or nil.
 func (s *simulation) configOf(r *resource) *anyConfig { return s.configNamed(r.Spec.ProviderConfigRef) }
 

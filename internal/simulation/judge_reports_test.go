@@ -54,7 +54,7 @@ func (s *simulation) judgeFinishedDeletion(r *resource) {
 	for _, k := range s.keysWhere(func(k *key) bool { return k.owner == r && r.allows(xpv2.ManagementActionDelete) && !r.wasLeft }) {
 		// The provider goes by its cache, and cannot know of a move that has only just happened.
 		db := s.serverOf(r)
-		if db != nil && k.recordedAt[db.host] != "" && r.usesGrant() == k.isGranted && db.hasValid(k.id) && r.settledGeneration >= r.Generation-1 {
+		if db != nil && !s.configOf(r).hasRetired(db) && k.recordedAt[db.host] != "" && r.usesGrant() == k.isGranted && db.hasValid(k.id) && r.settledGeneration >= r.Generation-1 {
 			s.fail("OperatorToken %s is gone, and its token %s is valid at %s", r.Name, k.id, db.host)
 		}
 	}

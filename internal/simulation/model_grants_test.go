@@ -187,6 +187,8 @@ func (s *simulation) noteUsersAskedFor(config *v1alpha1.ClusterProviderConfig) {
 func (k *key) noteSpecOf(r *resource, config *v1alpha1.ClusterProviderConfig) {
 	k.mayFollowGrant = k.mayFollowGrant || r.hasLeftRolesToGrant
 	k.followsGrant = k.followsGrant && r.followsGrant()
+	// Only the lost record could show that the token is from before the resource used a grant.
+	k.mayBeGranted = k.mayBeGranted || k.hasLostRecord && r.usesGrant()
 	for _, asked := range r.mayAskFor(config) {
 		isGranted := config != nil && r.usesGrant() && grantsExactly(config, r.Namespace, asked)
 		if asked.name == k.user && (isGranted || !k.isGranted) {

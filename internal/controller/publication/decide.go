@@ -7,6 +7,7 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -98,12 +99,16 @@ func splitCurrent(t *v1alpha1.OperatorToken, tokens []secrets.TokenSecret) (curr
 	tokens = slices.Clone(tokens)
 	slices.SortStableFunc(tokens, func(a, b secrets.TokenSecret) int { return b.IssuedAt.Compare(a.IssuedAt) })
 	id, at := tokens[0].Key.ID(), t.Status.AtProvider
-	// Its successor's Secret may have been deleted.
-	isReplaced := slices.ContainsFunc(at.Retiring, func(r v1alpha1.RetiringToken) bool { return r.ID == id })
-	if id == at.ID || id == meta.GetExternalName(t) && !isReplaced && !tokens[0].Terminating {
+	if id == at.ID || id == meta.GetExternalName(t) && !isReplaced(tokens[0], at) && !tokens[0].Terminating {
 		return &tokens[0], tokens[1:]
 	}
 	return nil, tokens
+}
+
+// isReplaced reports whether a status has a token as retiring, or has a later one. That one's Secret may have been deleted.
+func isReplaced(t secrets.TokenSecret, at v1alpha1.OperatorTokenObservation) bool {
+	isLater := func(createdAt *metav1.Time) bool { return createdAt != nil && createdAt.After(t.IssuedAt) }
+	return isLater(at.CreatedAt) || slices.ContainsFunc(at.Retiring, func(r v1alpha1.RetiringToken) bool { return r.ID == t.Key.ID() || isLater(r.CreatedAt) })
 }
 
 // tokenToPublish returns the source's current token. If there is none just now, the

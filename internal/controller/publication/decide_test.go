@@ -152,6 +152,7 @@ func TestAnEarlierTokenNeverBecomesCurrentAgain(t *testing.T) {
 	old, next := secrets.TokenSecret{Key: coder.GenerateKey(), IssuedAt: now}, secrets.TokenSecret{Key: coder.GenerateKey(), IssuedAt: now.Add(time.Hour)}
 	revoked := old
 	revoked.Terminating = true
+	createdAt := map[string]*metav1.Time{old.Key.ID(): conditions.StatusTime(old.IssuedAt), next.Key.ID(): conditions.StatusTime(next.IssuedAt)}
 	for name, tc := range map[string]struct {
 		externalName, inStatus, retiring string
 		tokens                           []secrets.TokenSecret
@@ -162,11 +163,16 @@ func TestAnEarlierTokenNeverBecomesCurrentAgain(t *testing.T) {
 		"TheStatusIsLost":        {next.Key.ID(), "", "", []secrets.TokenSecret{old, next}, next.Key.ID()},
 		"BothAreBehind":          {old.Key.ID(), old.Key.ID(), "", []secrets.TokenSecret{old, next}, ""},
 		"TheNewSecretIsDeleted":  {old.Key.ID(), "", old.Key.ID(), []secrets.TokenSecret{old}, ""},
+		"TheOldOneHasExpiredToo": {old.Key.ID(), next.Key.ID(), "", []secrets.TokenSecret{old}, ""},
+		"OnlyACopyHasTheNewOne":  {old.Key.ID(), "", next.Key.ID(), []secrets.TokenSecret{old}, ""},
+		"OnlyTheStatusIsBehind":  {next.Key.ID(), old.Key.ID(), "", []secrets.TokenSecret{old, next}, next.Key.ID()},
 		"OnlyARevokedOneIsNamed": {old.Key.ID(), "", "", []secrets.TokenSecret{revoked}, ""},
 	} {
 		resource := &v1alpha1.OperatorToken{}
 		meta.SetExternalName(resource, tc.externalName)
-		resource.Status.AtProvider = v1alpha1.OperatorTokenObservation{ID: tc.inStatus, Retiring: []v1alpha1.RetiringToken{{ID: tc.retiring}}}
+		resource.Status.AtProvider = v1alpha1.OperatorTokenObservation{
+			ID: tc.inStatus, CreatedAt: createdAt[tc.inStatus], Retiring: []v1alpha1.RetiringToken{{ID: tc.retiring, CreatedAt: createdAt[tc.retiring]}},
+		}
 		var got string
 		if current, _ := splitCurrent(resource, tc.tokens); current != nil {
 			got = current.Key.ID()

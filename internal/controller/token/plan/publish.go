@@ -20,7 +20,8 @@ type publisher struct {
 
 func (pub publisher) plan(p *Plan) {
 	for _, t := range pub.tokens.Tokens {
-		if t.Secret != nil && !t.Secret.UpToDate && !t.Secret.Terminating {
+		// TokenPublications take the URL from the current token's Secret, even if only a hold keeps that.
+		if t.Secret != nil && !t.Secret.UpToDate && (!t.Secret.Terminating || t == pub.tokens.Current) {
 			p.WriteTokenSecrets = append(p.WriteTokenSecrets, *t.Secret)
 		}
 	}

@@ -56,6 +56,12 @@ func (c anyConfig) hasRetired(db *server) bool {
 	return !db.canBeRead() && slices.Contains(ptr.Deref(c.overrides.RetiredAddresses, nil), db.host+":5432/coder")
 }
 
+// isInCache reports whether the provider has seen the last edit of a config.
+func (s *simulation) isInCache(c anyConfig) bool {
+	cached := s.provider.cache.objects[keyOf(c.Object)]
+	return cached != nil && cached.GetGeneration() == c.GetGeneration()
+}
+
 // configOf returns the config that a resource names, or nil.
 func (s *simulation) configOf(r *resource) *anyConfig { return s.configNamed(r.Spec.ProviderConfigRef) }
 

@@ -207,7 +207,7 @@ func (s *simulation) judgeNoTokenIsLeft(e *exchangeHistory, before time.Time, wh
 // staysAt reports whether a TokenExchange has last had a permit for a server, and its config has not moved on to a copy.
 func (s *simulation) staysAt(e *exchangeHistory, db *server) bool {
 	if c := s.configNamed(e.Spec.ProviderConfigRef); c != nil {
-		if configured, _ := s.leadsTo(*c); configured != db && configured.deploymentID == db.deploymentID {
+		if configured, _ := s.leadsTo(*c); configured != db && configured.deploymentID == db.deploymentID || !s.isInCache(*c) {
 			return false
 		}
 	}

@@ -51,10 +51,13 @@ func (s *simulation) judgeRevokedThrough(confirmed *metav1.Time, isAbout func(*r
 // judgeFinishedDeletion is called when the provider removes its finalizer, which says that the
 // tokens are gone from the database that Coder uses.
 func (s *simulation) judgeFinishedDeletion(r *resource) {
+	// The provider goes by its cache, and cannot know of a move that has only just happened.
+	config, db := s.configOf(r), s.serverOf(r)
+	if config == nil || !s.isInCache(*config) || config.hasRetired(db) {
+		return
+	}
 	for _, k := range s.keysWhere(func(k *key) bool { return k.owner == r && r.allows(xpv2.ManagementActionDelete) && !r.wasLeft }) {
-		// The provider goes by its cache, and cannot know of a move that has only just happened.
-		db := s.serverOf(r)
-		if db != nil && !s.configOf(r).hasRetired(db) && k.recordedAt[db.host] != "" && r.usesGrant() == k.isGranted && db.hasValid(k.id) && r.settledGeneration >= r.Generation-1 {
+		if k.recordedAt[db.host] != "" && r.usesGrant() == k.isGranted && db.hasValid(k.id) && r.settledGeneration >= r.Generation-1 {
 			s.fail("OperatorToken %s is gone, and its token %s is valid at %s", r.Name, k.id, db.host)
 		}
 	}

@@ -118,7 +118,7 @@ func (r *reconciler) updateStatus(ctx context.Context, c *v1alpha1.TokenConsumer
 func (r *reconciler) finalize(ctx context.Context, c *v1alpha1.TokenConsumer) error {
 	if !controllerutil.ContainsFinalizer(c, finalizer) {
 		// Someone else's finalizer keeps it, and it must not look as if it still protected its workload.
-		released := problem.New(conditions.Deleting, "the TokenConsumer is being deleted, and holds no token")
+		released := problem.New(conditions.Deleting, "the TokenConsumer is being deleted, and no longer follows its workload")
 		return client.IgnoreNotFound(r.updateStatus(ctx, c, c.Status.AppliedTokenID, released))
 	}
 	if err := (holds{cache: r.Cache, api: r.API, consumer: c}).releaseAllUncached(ctx); err != nil {

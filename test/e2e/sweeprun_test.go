@@ -70,20 +70,7 @@ func (r *run) prepare(create func(*harness.World, *harness.Database, string, fun
 	token := r.await("")
 	// The checks use the token. That shows in status a poll later, and is no step of a flow.
 	r.use(token)
-	if r.plane != nil && r.point.fault == harness.Pass {
-		r.Eventually("the creation has no step left", r.hasAppliedHealthy)
-	}
 	return token
-}
-
-// hasAppliedHealthy looks for the last step of a ControlPlane's creation: the pass in which
-// Crossplane applies the provider's Healthy condition. That comes after the token is ready.
-// A recording that began sooner would take it for a step of the flow, and expect it in every run.
-func (r *run) hasAppliedHealthy() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	applied := r.last["PATCH controlplanes status"+r.plane.Name]
-	return harness.Expect(strings.Contains(applied, `"type":"Healthy"`), "Crossplane last applied %q", applied)
 }
 
 func (r *run) holdAndWatch(token string) (release func()) {
@@ -162,7 +149,9 @@ func (r *run) judge(author, write, name, content string) harness.Fault {
 		return harness.Refuse
 	}
 	repeat := content != "" && r.last[write+name] == content
-	if r.last[write+name] = content; repeat || !r.active {
+	// Crossplane applies no status in a deletion. That is a pass from before it, which may be under way at any time.
+	isLeftOver := r.point.flow == "delete" && author == "crossplane" && write == "PATCH controlplanes status"
+	if r.last[write+name] = content; repeat || isLeftOver || !r.active {
 		return harness.Pass
 	}
 	s := step{author: author, write: write, nth: 1}

@@ -24,11 +24,11 @@ func TestVerify(t *testing.T) {
 	const ours = `{"deployment_id":"ours"}`
 	once := []string{"GET /coder/api/v2/buildinfo"}
 	cases := map[string]struct {
-		status              int
-		body, header, waker string
-		tls                 bool
-		want                xpv2.ConditionReason
-		requests            []string
+		status                 int
+		body, header, userinfo string
+		tls                    bool
+		want                   xpv2.ConditionReason
+		requests               []string
 	}{
 		"SameDeployment":  {status: 200, body: ours, want: xpv2.ReasonAvailable, requests: once},
 		"OtherDeployment": {status: 200, body: `{"deployment_id":"` + private + `"}`, want: v1alpha1.ReasonCoderMismatch, requests: once},
@@ -38,7 +38,7 @@ func TestVerify(t *testing.T) {
 		"Redirect":        {status: 307, body: ours, want: v1alpha1.ReasonCoderUnreachable, requests: once},
 		"LargeBody":       {status: 200, body: strings.Repeat(" ", maxBuildInfo) + ours, want: v1alpha1.ReasonCoderUnreachable, requests: once},
 		"LargeHeader":     {status: 200, body: ours, header: strings.Repeat("x", 2*maxBuildInfo), want: v1alpha1.ReasonCoderUnreachable, requests: once},
-		"Credentials":     {status: 200, body: ours, waker: "user:" + private + "@", want: v1alpha1.ReasonCoderUnreachable},
+		"Credentials":     {status: 200, body: ours, userinfo: "user:" + private + "@", want: v1alpha1.ReasonCoderUnreachable},
 		"UntrustedServer": {status: 200, body: ours, tls: true, want: v1alpha1.ReasonCoderUnreachable},
 	}
 	for name, tc := range cases {
@@ -59,7 +59,7 @@ func TestVerify(t *testing.T) {
 			} else {
 				server.Start()
 			}
-			base := strings.Replace(server.URL, "://", "://"+tc.waker, 1) + "/coder/"
+			base := strings.Replace(server.URL, "://", "://"+tc.userinfo, 1) + "/coder/"
 			got := conditions.FromProblem(xpv2.TypeReady, AskCoder(t.Context(), Question{URL: v1alpha1.URL(base), DeploymentID: "ours"}))
 			server.Close()
 

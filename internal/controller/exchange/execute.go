@@ -43,7 +43,7 @@ func (r *reconciler) execute(ctx context.Context, s snapshot) (snapshot, error) 
 			return s, errors.Join(collectErr, permitErr, moveErr)
 		}
 		// A key that is owed must not get the new roles. One at an earlier address cannot, and holds up no job.
-		if collectErr != nil && (d.WithdrawPermit || d.Pending.HoldsUpDeletion) {
+		if collectErr != nil && (d.WithdrawPermit || d.Pending.IsAtCurrentAddress) {
 			s.refusedUserChange = problem.New(problem.RevocationPending, "user %q keeps its roles until its owed keys are revoked", d.changeUser.To.Name)
 			return s, collectErr
 		}

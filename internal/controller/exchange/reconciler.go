@@ -96,7 +96,7 @@ func (r *reconciler) act(ctx context.Context, s snapshot) error {
 // mayGo reports whether a deletion has withdrawn the permit, is on record, and has been confirmed by the current database.
 func (s snapshot) mayGo() bool {
 	isOnRecord := s.Saved == nil || s.IsClosed || s.Saved.End == record.Deleted
-	return s.Facts.Permitted == "" && isOnRecord && !s.Verdict().Pending.HoldsUpDeletion
+	return s.Facts.Permitted == "" && isOnRecord && !s.Verdict().Pending.IsAtCurrentAddress
 }
 
 func (r *reconciler) finalize(ctx context.Context, s snapshot) error {

@@ -39,14 +39,14 @@ func (e *external) observeDeleted(ctx context.Context, resource *v1alpha1.Operat
 		return managed.ExternalObservation{}, nil
 	}
 	e.observed = decision{snapshot: s, plan: plan.Plan{Verdict: v}}
-	return managed.ExternalObservation{ResourceExists: v.Pending.HoldsUpDeletion || !hasEndedOnRecord(s)}, nil
+	return managed.ExternalObservation{ResourceExists: v.Pending.IsAtCurrentAddress || !hasEndedOnRecord(s)}, nil
 }
 
 // judgeWithoutRecord is for a resource that has no record, and no way to its database. Usually
 // the deletion has just closed the record, and the config has gone at the same time.
 func (e *external) judgeWithoutRecord(ctx context.Context, s snapshot) (keys.Verdict, error) {
 	v := keys.JudgeWithoutRecord(s.Now(), reportedTokens(s.resource))
-	if !v.Close && !v.Pending.HoldsUpDeletion {
+	if !v.Close && !v.Pending.IsAtCurrentAddress {
 		return v, nil
 	}
 	wasClosed, err := e.collector.Records.Remembers(ctx, s.resource.Namespace, record.NameOfResource(string(s.resource.UID)))
@@ -78,7 +78,7 @@ func (e *external) Delete(ctx context.Context, resource *v1alpha1.OperatorToken)
 		v = s.Verdict()
 	}
 
-	if v.Pending.HoldsUpDeletion || !hasEndedOnRecord(s) {
+	if v.Pending.IsAtCurrentAddress || !hasEndedOnRecord(s) {
 		if waiting := e.reporter.reportWaitingDeletion(s, v, failure); waiting != nil {
 			return managed.ExternalDelete{}, waiting
 		}

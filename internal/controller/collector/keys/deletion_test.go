@@ -22,7 +22,7 @@ func (w *world) deleteResource(reported Reported) deletion {
 		v = JudgeWithoutRecord(w.facts(), reported)
 		w.abandoned = v.Abandoned
 	}
-	return deletion{Waits: v.Pending.HoldsUpDeletion, Owes: v.Pending.Count > 0, Abandons: len(w.abandoned) > 0}
+	return deletion{Waits: v.Pending.IsAtCurrentAddress, Owes: v.Pending.Count > 0, Abandons: len(w.abandoned) > 0}
 }
 
 var (

@@ -15,8 +15,9 @@ import (
 type Pending struct {
 	// Count is the number of such tokens, and one more for each user with such other keys.
 	Count int
-	// HoldsUpDeletion is set if some of it is at the address that Coder is using.
-	HoldsUpDeletion bool
+	// IsAtCurrentAddress is set if some of it is at the address that Coder is using. A deletion
+	// waits for that part, and so do the new roles of a TokenExchange.
+	IsAtCurrentAddress bool
 
 	// unreachable explains the part that is at an endpoint which does not answer.
 	unreachable *problem.Problem
@@ -61,7 +62,7 @@ func (j *judge) pending() Pending {
 			continue
 		}
 		if j.isCurrent(e) && (len(tokens) > 0 || j.waitsForOtherKeysAt(e) || j.waitsForRevokeAt(cutoffs)) {
-			p.HoldsUpDeletion = true
+			p.IsAtCurrentAddress = true
 		}
 		if e.unavailable == nil {
 			inReach = append(inReach, describe(tokens, cutoffs))
@@ -74,7 +75,7 @@ func (j *judge) pending() Pending {
 
 	// The config may have been pointed at a copy of the database a moment ago.
 	if connecting := j.facts.Configured.Problem; j.facts.Standing == Deleted && connecting.Has(problem.Connecting) {
-		p.HoldsUpDeletion, p.unreachable = true, cmp.Or(p.unreachable, connecting)
+		p.IsAtCurrentAddress, p.unreachable = true, cmp.Or(p.unreachable, connecting)
 	}
 	return p
 }
@@ -165,7 +166,7 @@ func JudgeWithoutRecord(f Facts, reported Reported) Verdict {
 	case len(what) == 0:
 		return v
 	case mayAnswer:
-		v.Pending = Pending{Count: max(1, len(tokens)), HoldsUpDeletion: true, unreachable: cannotRevoke(strings.Join(what, " and "), reported.ExpiresAt, f.Configured.Problem)}
+		v.Pending = Pending{Count: max(1, len(tokens)), IsAtCurrentAddress: true, unreachable: cannotRevoke(strings.Join(what, " and "), reported.ExpiresAt, f.Configured.Problem)}
 		v.Wake = reported.ExpiresAt
 		return v
 	}

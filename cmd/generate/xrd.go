@@ -41,7 +41,7 @@ func writeXRD(path string, crd *extv1.CustomResourceDefinition) error {
 			Names: crd.Spec.Names,
 			Scope: xpextv2.CompositeResourceScopeNamespaced,
 			// A user's own Composition must not be picked for other ControlPlanes.
-			DefaultCompositionRef: &xpextv2.CompositionReference{Name: crd.Name},
+			DefaultCompositionRef: &xpextv2.CompositionReference{Name: "coder-token"},
 			Versions: []xpextv2.CompositeResourceDefinitionVersion{{
 				Name:                     version.Name,
 				Served:                   true,

@@ -5,7 +5,7 @@ metadata:
   name: controlplanes.coder.crossplane.io
 spec:
   defaultCompositionRef:
-    name: controlplanes.coder.crossplane.io
+    name: coder-token
   group: coder.crossplane.io
   names:
     categories:

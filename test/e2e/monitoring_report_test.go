@@ -56,12 +56,11 @@ func TestTheUsualColumnsFitATerminal(t *testing.T) {
 	db := w.Database()
 	w.PointAt(db.URL)
 	w.Config()
-	// Crossplane adds four columns to a ControlPlane, which leave no room for a longer user.
-	w.AwaitPlane(w.Plane(func(cp *controlplane.ControlPlane) { cp.Spec.OperatorAccess.Token.User.Name = "ci" }), db, "")
+	w.AwaitPlane(w.Plane(func(cp *controlplane.ControlPlane) { cp.Spec.OperatorAccess.Token.User = v1alpha1.User{} }), db, "")
 	w.AwaitToken(w.Token("template-ci", func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = v1alpha1.User{} }), "")
 
 	for what, want := range map[string]map[string]string{
-		"controlplanes/coder":        {"USER": "ci", "SECRET": harness.PlaneSecret},
+		"controlplanes/coder":        {"USER": v1alpha1.DefaultUser, "SECRET": harness.PlaneSecret},
 		"operatortokens/template-ci": {"USER": v1alpha1.DefaultUser, "SECRET": "template-ci"},
 	} {
 		row := monitoringRow(w.Kubectl("get", what))

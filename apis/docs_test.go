@@ -39,8 +39,8 @@ func TestEveryReasonIsDocumentedOnce(t *testing.T) {
 	for _, path := range paths {
 		source.WriteString(read(t, path))
 	}
-	// These two are Crossplane's own.
-	source.WriteString(`ConditionReason = "Available" ConditionReason = "Creating"`)
+	// These are Crossplane's own.
+	source.WriteString(`ConditionReason = "Available" ConditionReason = "Creating" ConditionReason = "Deleting"`)
 	want := captures(`ConditionReason = "(\w+)"`, source.String())
 	if diff := gocmp.Diff(want, captures("(?m)^\\| `([A-Z]\\w+)` \\|", read(t, "../docs/reasons.md"))); diff != "" {
 		t.Errorf("docs/reasons.md: -API +docs:\n%s", diff)

@@ -176,6 +176,9 @@ func (m *move) tokenPublication() *v1alpha1.TokenPublication {
 	if m.isTakingOver() {
 		p.Annotations[annotationTakingOver] = "true"
 	}
+	if mark := m.markOfMove(); mark != "" {
+		p.Annotations[annotationMove] = mark
+	}
 	return p
 }
 

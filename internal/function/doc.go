@@ -23,6 +23,7 @@
 // The provider tells the function:
 //
 //   - The config's Ready condition and deploymentID: where the database's Secret leads.
+//   - The config's moveID: whether it has led elsewhere in between.
 //   - The config's and the OperatorToken's observedConnection: if they are equal, the
 //     OperatorToken's conditions are about the connection that the config verified.
 //   - The TokenPublication's status: which token is in which Secret.

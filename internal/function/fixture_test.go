@@ -1,6 +1,7 @@
 package function
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -104,6 +105,7 @@ func ready(o metav1.Object, why problem.Reason) xpv2.Condition {
 func (c *cluster) configFinds(id string) {
 	status := &c.config().Status
 	status.DeploymentID, status.ObservedConnection = id, connection
+	status.MoveID += id
 	status.SetConditions(ready(c.config(), ""))
 }
 
@@ -132,6 +134,7 @@ func (c *cluster) publishes(id string) {
 func (c *cluster) refersTo(id string) {
 	c.publication().Spec.TokenRef.Name = v1alpha1.ObjectName(c.tokenName(id))
 	c.publication().Generation++
+	c.publication().Annotations[annotationMove] = fmt.Sprintf("%d/%s", c.xr.Generation, c.config().Status.MoveID)
 }
 
 func (c *cluster) resourceOf(o any) *fnv1.Resource {

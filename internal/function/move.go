@@ -2,6 +2,7 @@ package function
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
@@ -185,8 +186,29 @@ func (m *move) retireOthers() {
 // then, the Secret could still switch to an OperatorToken that was named earlier.
 func (m *move) publicationIsCurrent() bool {
 	p := m.publication
-	return m.hasMade(publicationKey) && string(p.Spec.TokenRef.Name) == m.tokenRef &&
+	return m.hasMade(publicationKey) && string(p.Spec.TokenRef.Name) == m.tokenRef && m.observedMark() == m.markOfMove() &&
 		p.Status.GetCondition(xpv2.TypeReady).ObservedGeneration == p.Generation
+}
+
+// annotationMove says for which move the publication's tokenRef was written. Crossplane's cache may have the
+// publication from before a move and its return, and that looks just like one whose Secret is back.
+const annotationMove = "coder.crossplane.io/move"
+
+// markOfMove returns the value that annotationMove is to have. It changes only while access is not
+// ready, and only if the Secret could have had another Coder deployment's token.
+func (m *move) markOfMove() string {
+	if m.seenNotReady && m.unverified == nil && len(m.databases) > 1 {
+		// The generation is for a move to another config and back.
+		return fmt.Sprintf("%d/%s", m.xr.Generation, m.config.Status.MoveID)
+	}
+	return m.observedMark()
+}
+
+func (m *move) observedMark() string {
+	if !m.hasMade(publicationKey) {
+		return ""
+	}
+	return m.publication.Annotations[annotationMove]
 }
 
 // hasRetired reports whether deleting an OperatorToken can fail no request, and hide no key.

@@ -99,6 +99,12 @@ func TestAMoveThatIsDisturbed(t *testing.T) {
 			c.refersTo("a")
 			c.publishes("a")
 		}, outcome{"Available", []string{"a", "b retires"}, "a", "a"}}},
+		{"not ready is stored", step{"the config goes back, and Crossplane's cache has missed that the publication left", func(c *cluster) {
+			c.addToken("b")
+			c.configFinds("a")
+		}, outcome{"Moving", []string{"a", "b"}, "a", "a"}}},
+		{"the Secret has switched", step{"the cache has missed a move to the config of a and back", func(c *cluster) { c.xr.Generation += 2 },
+			outcome{"Moving", []string{"a", "b"}, "b", "b"}}},
 		{"b has minted", step{"b cannot mint, and the publication was deleted", func(c *cluster) {
 			c.token("b").SetConditions(ready(c.token("b"), problem.UserConflict))
 			delete(c.objects, publicationKey)

@@ -52,18 +52,9 @@ func (s *simulation) judgeStatus(cp *controlplane.ControlPlane) {
 	}
 	// The user may just have deleted the Secret.
 	secret := named[*corev1.Secret](s.api, namespace, status.OperatorTokenSecretRef.Name)
-	if secret != nil && s.keys[secret.Labels[v1alpha1.LabelTokenID]].deploymentID != want && !s.hasMissedAMoveAndItsReturn(want) {
+	if secret != nil && s.keys[secret.Labels[v1alpha1.LabelTokenID]].deploymentID != want {
 		s.fail("access is ready on %s, and the Secret has a token of another Coder deployment", want)
 	}
-}
-
-// hasMissedAMoveAndItsReturn reports whether Crossplane's cache has the publication from before it left a Coder
-// deployment, and has been pointed back there. To the function, that looks like a Secret that has never left.
-func (s *simulation) hasMissedAMoveAndItsReturn(deploymentID string) bool {
-	return slices.ContainsFunc(all[*v1alpha1.TokenPublication](s.crossplaneCache()), func(seen *v1alpha1.TokenPublication) bool {
-		stored := named[*v1alpha1.TokenPublication](s.api, seen.Namespace, seen.Name)
-		return stored != nil && seen.Status.DeploymentID == deploymentID && stored.Spec.TokenRef == seen.Spec.TokenRef && stored.Generation >= seen.Generation+2
-	})
 }
 
 // planeConfigStatus is the status as Crossplane sees it: from its cache, unless that lacks the config.

@@ -159,6 +159,9 @@ type ProviderConfigStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// The ID of the Coder deployment in the database.
 	DeploymentID string `json:"deploymentID,omitempty"`
+	// A value that changes whenever deploymentID does, and never repeats. It lets a ControlPlane
+	// tell a return to a Coder deployment from never having left.
+	MoveID string `json:"moveID,omitempty"`
 	// The number of the last migration that Coder has applied to the database.
 	SchemaVersion int64 `json:"schemaVersion,omitempty"`
 	// A fingerprint of the database connection that this status describes. It changes when

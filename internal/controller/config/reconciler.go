@@ -176,6 +176,10 @@ func (r *reconciler) updateStatus(ctx context.Context, config *providerconfig.Co
 	before, generation := config.Status.DeepCopy(), config.Object.GetGeneration()
 	next.status.ConditionedStatus = config.Status.ConditionedStatus
 	next.status.ObservedGeneration = generation
+	next.status.MoveID = before.MoveID
+	if next.status.DeploymentID != before.DeploymentID {
+		next.status.MoveID = config.Object.GetResourceVersion()
+	}
 	// The client decodes the answer into the object, and the last census keeps its keys.
 	*config.Status = *next.status.DeepCopy()
 	conditions.Set(&config.Status.ConditionedStatus, xpv2.TypeReady, next.notReady, generation)

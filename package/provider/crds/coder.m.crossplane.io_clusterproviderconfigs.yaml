@@ -669,6 +669,11 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              moveID:
+                description: A value that changes whenever deploymentID does, and
+                  never repeats. It lets a ControlPlane tell a return to a Coder deployment
+                  from never having left.
+                type: string
               noAuditEntries:
                 description: Why the provider writes no entries in Coder's audit log.
                   Absent if it writes them.

@@ -23,17 +23,27 @@ audience=${audience//[[:space:]]/}
 service=${BASH_REMATCH[1]}
 [ -n "${ACTIONS_ID_TOKEN_REQUEST_URL:-}" ] || fail "the job has no identity; give it the permission id-token: write"
 
-answer=$(ask --get --header @- --data-urlencode "audience=$audience" "$ACTIONS_ID_TOKEN_REQUEST_URL" <<<"Authorization: Bearer $ACTIONS_ID_TOKEN_REQUEST_TOKEN") ||
-	fail "cannot ask GitHub for the job's identity token"
-identity=$(field "$answer" value)
-[ -n "$identity" ] || fail "GitHub gave the job no identity token"
-echo "::add-mask::$identity"
+# trade offers the service a new identity token, and sets answer and why.
+trade() {
+	answer=$(ask --get --header @- --data-urlencode "audience=$audience" "$ACTIONS_ID_TOKEN_REQUEST_URL" <<<"Authorization: Bearer $ACTIONS_ID_TOKEN_REQUEST_TOKEN") ||
+		fail "cannot ask GitHub for the job's identity token"
+	identity=$(field "$answer" value)
+	[ -n "$identity" ] || fail "GitHub gave the job no identity token"
+	echo "::add-mask::$identity"
 
-answer=$(ask "$service/token" --data-urlencode "audience=$audience" --data-urlencode subject_token@- \
-	--data grant_type=urn:ietf:params:oauth:grant-type:token-exchange --data subject_token_type=urn:ietf:params:oauth:token-type:jwt <<<"$identity") ||
-	fail "cannot reach the exchange service at $service"
+	answer=$(ask "$service/token" --data-urlencode "audience=$audience" --data-urlencode subject_token@- \
+		--data grant_type=urn:ietf:params:oauth:grant-type:token-exchange --data subject_token_type=urn:ietf:params:oauth:token-type:jwt <<<"$identity") ||
+		fail "cannot reach the exchange service at $service"
+	why=$(field "$answer" error_description)
+}
+
+trade
+# The service refuses an identity token from before a restore or a move of Coder's database.
+if [ "$(field "$answer" error)" = invalid_request ]; then
+	echo "::warning::trying once more with a new identity token: ${why//[$'\r\n']/ }"
+	trade
+fi
 token=$(field "$answer" access_token)
-why=$(field "$answer" error_description)
 [[ $token =~ ^[0-9A-Za-z]+-[0-9A-Za-z]+$ ]] || fail "no Coder token: ${why:-the answer of $service is not that of the exchange service}"
 echo "::add-mask::$token"
 

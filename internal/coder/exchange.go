@@ -1,6 +1,7 @@
 package coder
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -32,8 +33,39 @@ type Exchange struct {
 	// keeps the digest until SpentUntil, and refuses a second mint with it.
 	Identity   string
 	SpentUntil time.Time
+	// IssuedAt is that of the identity token, and Markers says where its digest would be if it were spent.
+	IssuedAt time.Time
+	Markers  MarkerStore
 	// IsRepeat is set if the same request has spent the identity token on a token that nobody got.
 	IsRepeat bool
+}
+
+// A MarkerStore is where the markers of spent identity tokens are: in one table of one database, under one user.
+// A move, a restore and the deletion of that user each begin another store, which may lack some markers.
+type MarkerStore struct {
+	Address, DeploymentID, KeysTable string
+	// UserID is empty until the first exchange has created the user.
+	UserID string
+}
+
+// MarkerStoreOf returns the store of a user, which is nil if it does not exist.
+func MarkerStoreOf(conn Connection, database Identity, user *Account) MarkerStore {
+	store := MarkerStore{Address: conn.Address(), DeploymentID: database.DeploymentID, KeysTable: database.KeysTable}
+	if user != nil {
+		store.UserID = user.ID
+	}
+	return store
+}
+
+// Continues reports whether a store has every marker that an earlier one had.
+func (s MarkerStore) Continues(earlier MarkerStore) bool {
+	earlier.UserID = cmp.Or(earlier.UserID, s.UserID)
+	return s == earlier
+}
+
+// MarkersAreLost is the problem of a mint in another store than the one that its permit names.
+func MarkersAreLost() *problem.Problem {
+	return problem.New(problem.Restoring, "the database has been restored or the user deleted, and the provider has yet to see that")
 }
 
 // A Caller is the job that an identity token describes. Its issuer has chosen these texts.

@@ -12,6 +12,10 @@ import (
 type Identity struct {
 	DeploymentID  string
 	SchemaVersion int64
+	// KeysTable changes whenever a dump is loaded, which makes the table api_keys anew.
+	KeysTable string
+	// StartedAt is when the server started. Restoring a backup of its files changes only this.
+	StartedAt time.Time
 	// MissingPrivileges lists the documented privileges that the role lacks.
 	MissingPrivileges string
 	// NoAuditEntries says why the provider's changes do not reach Coder's audit log, if so.

@@ -48,3 +48,7 @@ func (s *spentIdentities) end(digest string, refusal *Refusal) {
 func tradedBefore() *Refusal {
 	return invalid(replayed, "the identity token has been traded before; get a new one")
 }
+
+func mayBeTradedBefore() *Refusal {
+	return invalid(refused, "the identity token is older than a change of the database or the user, so it may have been traded before; get a new one")
+}

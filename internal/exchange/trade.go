@@ -161,6 +161,10 @@ func admit(p permit.Permit, id Identity) *Refusal {
 }
 
 func (t *Trader) mint(ctx context.Context, p permit.Permit, id Identity, hasSpent bool) (Token, *Refusal) {
+	// A request that has just spent the identity token in the last store knows that nobody else had.
+	if !p.Reusable && !hasSpent && id.IssuedAt.Before(p.MarkedFrom) {
+		return Token{}, mayBeTradedBefore()
+	}
 	leave, refusal := t.queues.enter(ctx, p.Exchange)
 	if refusal != nil {
 		return Token{}, refusal
@@ -177,6 +181,7 @@ func (t *Trader) mint(ctx context.Context, p permit.Permit, id Identity, hasSpen
 		lastAccepted := slices.MinFunc([]time.Time{id.ExpiresAt.Add(skew), id.IssuedAt.Add(maxAge)}, time.Time.Compare)
 		// Another replica may have accepted it at the last moment, by its own clock, and still be waiting to mint.
 		row.Exchange.Identity, row.Exchange.SpentUntil = id.digest(), lastAccepted.Add(skew+RequestTimeout)
+		row.Exchange.IssuedAt, row.Exchange.Markers = id.IssuedAt, p.Markers
 	}
 
 	_, err := t.database.Mint(ctx, p.Connection, p.DeploymentID, row)
@@ -185,6 +190,8 @@ func (t *Trader) mint(ctx context.Context, p permit.Permit, id Identity, hasSpen
 		return Token{Key: key, ExpiresAt: row.ExpiresAt, Scopes: p.Access.Scopes, CoderURL: p.URL}, nil
 	case failure.HasCause(problem.IdentitySpent):
 		return Token{}, tradedBefore()
+	case failure.HasCause(problem.IdentityMayBeSpent):
+		return Token{}, mayBeTradedBefore()
 	case failure.Has(problem.TooManyTokens):
 		return Token{}, tooMany("%s", failure.Message)
 	default:

@@ -28,6 +28,8 @@ const (
 	AnotherResource
 	// IdentitySpent is for an identity token that has been traded before.
 	IdentitySpent
+	// IdentityMayBeSpent is for one of which the database may have forgotten that.
+	IdentityMayBeSpent
 )
 
 // A Problem has a stable reason and a message that says what to do.

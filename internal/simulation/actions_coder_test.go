@@ -28,7 +28,11 @@ var coderActions = []userAction{
 		a.Name = pickOne(s, []string{a.CreatedAs, "renamed-" + a.CreatedAs})
 	})},
 	{"dump a database", 2, withServer(func(_ *simulation, db *server) { db.dump = db.clone() })},
-	{"restore a dump", 2, withServer(func(s *simulation, db *server) { s.restore(db, db.dump) })},
+	{"restore a dump", 2, withServer(func(s *simulation, db *server) {
+		s.restore(db, db.dump)
+		// The provider has had no time to see this.
+		s.judgeReplay()
+	})},
 }
 
 // someServer returns one that a config leads to, or now and then any.

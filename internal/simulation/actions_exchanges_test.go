@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
@@ -185,7 +186,7 @@ func (s *simulation) tradeThrough(service *simulatedService) bool {
 		return false
 	}
 
-	job := exchange.Identity{Issuer: s.cachedPermit.Trust.Issuer, ID: "once", IssuedAt: time.Now(), ExpiresAt: time.Now().Add(time.Minute), Claims: map[string]string{}}
+	job := exchange.Identity{Issuer: s.cachedPermit.Trust.Issuer, ID: fmt.Sprint(len(s.keys), time.Now()), IssuedAt: time.Now(), ExpiresAt: time.Now().Add(time.Hour), Claims: map[string]string{}}
 	for _, rule := range s.cachedPermit.Trust.Rules {
 		job.Claims[rule.Claim] = rule.OneOf[0]
 	}
@@ -193,6 +194,9 @@ func (s *simulation) tradeThrough(service *simulatedService) bool {
 	if refusal == nil {
 		s.note("  got token %s", token.Key)
 		s.noteHandOut(s.keys[token.Key.ID()])
+		if service.hasSpent {
+			s.keys[token.Key.ID()].issuer.spent = &job
+		}
 		return true
 	}
 	s.note("  refused: %s", refusal.Description)
@@ -207,6 +211,8 @@ type simulatedService struct {
 	*simulation
 
 	meddles bool
+	// hasSpent is set if the last mint was for an identity token that works once.
+	hasSpent bool
 }
 
 func (s *simulatedService) Cached(types.NamespacedName) (permit.Permit, error) {
@@ -220,6 +226,7 @@ func (s *simulatedService) Read(_ context.Context, name types.NamespacedName) (p
 func (s *simulatedService) Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Minted, error) {
 	s.meddle("before")
 	defer s.meddle("after")
+	s.hasSpent = row.Exchange.Identity != ""
 	return s.simulation.Mint(ctx, conn, deploymentID, row)
 }
 

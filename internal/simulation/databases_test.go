@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,8 +35,9 @@ type server struct {
 	cannotEditUsers bool
 
 	content
-	// dump is an earlier content.
-	dump content
+	// dump is an earlier content, and restores counts how often one has been put in place.
+	dump     content
+	restores int
 }
 
 // content is what a dump has. A row's User says only which of the users it belongs to.
@@ -43,10 +45,12 @@ type content struct {
 	rows map[string]coder.Row
 	// users are by their IDs.
 	users map[string]coder.Account
+	// spent has the digests of identity tokens.
+	spent map[string]bool
 }
 
 func (c content) clone() content {
-	return content{rows: maps.Clone(c.rows), users: maps.Clone(c.users)}
+	return content{rows: maps.Clone(c.rows), users: maps.Clone(c.users), spent: maps.Clone(c.spent)}
 }
 
 func userID(createdAs string) string { return "id-of-" + createdAs }
@@ -68,14 +72,14 @@ func (w *world) addServers() {
 	row := coder.Row{ID: personsKeyID, Name: coder.RowName("forged", personsKeyID), ExpiresAt: time.Now().AddDate(1, 0, 0), User: &person}
 	w.keys[row.ID] = newKey(row, personsKey, person.Name)
 	for _, host := range hosts {
-		start := content{rows: map[string]coder.Row{row.ID: row}, users: map[string]coder.Account{person.ID: person}}
+		start := content{rows: map[string]coder.Row{row.ID: row}, users: map[string]coder.Account{person.ID: person}, spent: map[string]bool{}}
 		w.servers[host] = &server{host: host, deploymentID: "of-" + host, password: firstPassword, content: start, dump: start.clone()}
 	}
 	w.servers[copyHost].deploymentID = w.servers[hosts[0]].deploymentID
 }
 
 func (db *server) identity() coder.Identity {
-	id := coder.Identity{DeploymentID: db.deploymentID, ReadOnly: db.readOnly}
+	id := coder.Identity{DeploymentID: db.deploymentID, KeysTable: strconv.Itoa(db.restores), ReadOnly: db.readOnly}
 	if db.cannotEditUsers {
 		id.NoAuditEntries = "the role has only the privileges that every token needs"
 	}
@@ -189,6 +193,9 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 		ID: m.ID, Name: m.Name(), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt, Scopes: m.Scopes, AllowList: m.AllowList,
 	}
 	err := s.transact(conn, deploymentID, func(db *server) *problem.Problem {
+		if p := db.checkUnspent(conn, m); p != nil {
+			return p
+		}
 		if db.account(m.User.Name) == nil {
 			db.setUser(m.User.Name, m.User)
 		}
@@ -199,6 +206,7 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 		s.judgeMotive("the mint of "+row.ID, m.Motive)
 		if m.Exchange != nil {
 			s.noteExchangedMint(db, row, conn, m.User)
+			db.spent[m.Exchange.Identity] = true
 		} else {
 			s.judgeMint(db, row)
 			s.judgeUserOfMint(s.resources[types.UID(m.Owner)], m.User, conn.User == grantorsLogin)
@@ -210,6 +218,17 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 		return nil
 	})
 	return coder.Minted{Row: row}, err
+}
+
+func (db *server) checkUnspent(conn coder.Connection, m coder.NewRow) *problem.Problem {
+	switch e := m.Exchange; {
+	case e == nil, e.Identity == "", e.IsRepeat:
+	case !coder.MarkerStoreOf(conn, db.identity(), db.account(m.User.Name)).Continues(e.Markers):
+		return coder.MarkersAreLost()
+	case db.spent[e.Identity]:
+		return problem.New(problem.NotGranted, "the identity token is spent").WithCause(problem.IdentitySpent)
+	}
+	return nil
 }
 
 func (s *simulation) Revoke(_ context.Context, conn coder.Connection, deploymentID string, r coder.Revocation) (coder.Revoked, error) {
@@ -288,6 +307,7 @@ func (s *simulation) restore(db *server, restored content) {
 	}
 	s.noteRestore(db)
 	db.content = restored.clone()
+	db.restores++
 }
 
 func coderURL(host string) string { return "https://coder." + host }

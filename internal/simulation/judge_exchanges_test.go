@@ -17,6 +17,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
+	"github.com/crossplane-contrib/provider-coder/internal/exchange"
 	"github.com/crossplane-contrib/provider-coder/internal/exchange/permit"
 )
 
@@ -37,6 +38,8 @@ type exchangeHistory struct {
 	// granted has what the namespace's grants allowed exchanges when they were last stored.
 	granted []string
 	users   map[string]bool
+	// spent is the last identity token that a job has traded, and that must not work again.
+	spent *exchange.Identity
 }
 
 // termsOf returns the part of a spec that its tokens do not outlast an edit of.
@@ -175,7 +178,7 @@ func (s *simulation) noteHandOut(k *key) {
 // forgetExchangedKeys notes that the cluster has lost the records of its TokenExchanges.
 func (s *simulation) forgetExchangedKeys() {
 	for _, e := range s.exchanges {
-		e.isForgotten = true
+		e.isForgotten, e.spent = true, nil
 	}
 	for _, k := range s.keysWhere(isExchanged) {
 		k.forget()
@@ -232,6 +235,7 @@ func (s *simulation) whyExchangedIsOwed(k *key) string {
 
 // judgeExchanges is called when things have settled.
 func (s *simulation) judgeExchanges() {
+	s.judgeReplay()
 	if s.policy.admit != nil {
 		return
 	}
@@ -294,6 +298,23 @@ func (s *simulation) judgeReadyExchange() {
 	}
 	if account, exists := db.users[userID(p.Access.User.Name)]; exists && (account.Suspended || identityInCoder(account.User) != identityInCoder(p.Access.User)) {
 		s.fail("the TokenExchange is ready for %+v, and Coder has %+v", p.Access.User, account)
+	}
+}
+
+// judgeReplay offers the last spent identity token to a replica that has never seen it.
+func (s *simulation) judgeReplay() {
+	e, service := s.exchanges[s.exchangeUID()], &simulatedService{simulation: s}
+	if e == nil || e.spent == nil {
+		return
+	}
+	defer func(faulty bool, cached permit.Permit) { s.faulty, s.cachedPermit = faulty, cached }(s.faulty, s.cachedPermit)
+	name := client.ObjectKeyFromObject(e)
+	s.faulty = false
+	if s.cachedPermit, _ = service.Read(s.t.Context(), name); s.cachedPermit.Series == "" || s.cachedPermit.Reusable {
+		return
+	}
+	if token, refusal := exchange.NewTrader(service, service).Trade(s.t.Context(), name, *e.spent); refusal == nil {
+		s.fail("an identity token that was spent got token %s", token.Key)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"sigs.k8s.io/yaml"
@@ -44,6 +45,11 @@ func policyOfGuide(w *harness.World, db *harness.Database, trust string) *policy
 
 // runAction runs the action's one step as a runner would. It returns what that prints, and the variables that it exports.
 func runAction(w *harness.World, job issuer.Claims, inputs map[string]string, variables ...string) (output, exported string, err error) {
+	return runActionFor(w, func() issuer.Claims { return job }, inputs, variables...)
+}
+
+// runActionFor asks nextJob for the claims of each identity token.
+func runActionFor(w *harness.World, nextJob func() issuer.Claims, inputs map[string]string, variables ...string) (output, exported string, err error) {
 	var action struct {
 		Runs struct {
 			Steps []struct {
@@ -60,7 +66,7 @@ func runAction(w *harness.World, job issuer.Claims, inputs map[string]string, va
 			answer.WriteHeader(http.StatusBadGateway)
 			_, _ = io.WriteString(answer, "no healthy upstream")
 		} else if req.Header.Get("Authorization") == "Bearer of-the-job" && req.FormValue("api-version") == "2.0" {
-			_ = json.NewEncoder(answer).Encode(map[string]string{"value": issuers.github.Token(req.FormValue("audience"), job)})
+			_ = json.NewEncoder(answer).Encode(map[string]string{"value": issuers.github.Token(req.FormValue("audience"), nextJob())})
 		}
 	}))
 	defer runner.Close()
@@ -106,6 +112,23 @@ func TestTheGitHubAction(t *testing.T) {
 		output, exported, err := run()
 		w.Must(errors.Join(harness.Expect(err != nil, "the step passed, want it to fail with %q", says), harness.Contains("its output", output, says), harness.Equal("the variables", exported, "")))
 	}
+}
+
+func TestTheGitHubActionTriesANewIdentityAfterARefusal(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.A()
+	p := policyOfGuide(w, db, "")
+	var hasRefused atomic.Bool
+	jobs := func() issuer.Claims {
+		if hasRefused.Swap(true) {
+			return issuer.GitHubJob
+		}
+		return issuer.GitHubJob.With(issuer.Claims{"iat": time.Now().AddDate(0, 0, -2).Unix()})
+	}
+	output, exported, err := runActionFor(w, jobs, map[string]string{"audience": p.exchange.Status.Audience})
+	_, token, _ := strings.Cut(strings.TrimSpace(exported), "CODER_SESSION_TOKEN=")
+	leaks.addToken(token)
+	w.Must(errors.Join(err, db.Accepts(token), harness.Expect(strings.Contains(output, "::warning::"), "the action does not warn of the refusal, want it to")))
 }
 
 func TestTheGitHubActionAndItsWorkflowPassTheirLinters(t *testing.T) {

@@ -91,8 +91,13 @@ func TestATokenExchangeFollowsItsConfig(t *testing.T) {
 	moveTo := func(db *harness.Database) (token string) {
 		w.PointAt(db.URL)
 		w.Eventually("jobs get tokens in "+db.Name, func() error {
-			// No job is refused meanwhile.
-			token = p.token()
+			// A job that is under way at the moment of the move needs a new identity token, as the GitHub Action gets.
+			answer := p.trade(p.identity())
+			if answer.IsRefused(http.StatusBadRequest, "may have been traded") == nil {
+				answer = p.trade(p.identity())
+			}
+			w.Must(answer.IsIssued())
+			token = answer.Token
 			return db.Accepts(token)
 		})
 		return token
@@ -105,6 +110,47 @@ func TestATokenExchangeFollowsItsConfig(t *testing.T) {
 	p.edit(func(spec *v1alpha1.TokenExchangeSpec) { spec.Scopes = []string{"user:read"} })
 	w.Eventually("an edit ends them wherever they are", func() error { return errors.Join(first.HasOnly(), other.HasOnly(), copied.Refuses(inCopy)) })
 	w.Must(copied.HasOnly())
+}
+
+func TestAnIdentityStaysSpentWhenItsMarkerIsLost(t *testing.T) {
+	t.Parallel()
+	// Each returns the database that is in use afterwards.
+	for name, lose := range map[string]func(w *harness.World, db *harness.Database, earlierDump string) *harness.Database{
+		"InAMove": func(w *harness.World, _ *harness.Database, _ string) *harness.Database {
+			other := w.Database()
+			w.PointAt(other.URL)
+			return other
+		},
+		"InARestore": func(_ *harness.World, db *harness.Database, earlierDump string) *harness.Database {
+			db.Load(earlierDump)
+			return db
+		},
+		"WithItsUser": func(w *harness.World, db *harness.Database, _ string) *harness.Database {
+			db.Exec(`UPDATE users SET deleted = true WHERE username = $1`, w.User())
+			return db
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := parallelWorld(t)
+			db := w.Database()
+			earlierDump, p := db.Dump("--clean"), newPolicy(w, db.URL)
+			pods, identity := w.ExchangePods(), p.identity()
+			first, err := p.tradeAt(harness.URLOfReplica(pods[0], 9443), identity)
+			w.Must(errors.Join(err, first.IsIssued()))
+			p.awaitLiveTokens(1)
+
+			inUse := lose(w, db, earlierDump)
+			w.Within(configPollWait, "new jobs get tokens", func() error {
+				answer := p.trade(p.identity())
+				if err := answer.IsIssued(); err != nil {
+					return err
+				}
+				return inUse.Accepts(answer.Token)
+			})
+			replay, err := p.tradeAt(harness.URLOfReplica(pods[1], 9443), identity)
+			w.Must(errors.Join(err, replay.IsRefused(http.StatusBadRequest, "may have been traded")))
+		})
+	}
 }
 
 // TestAReplicaThatIsKilled is not parallel, since other tests' requests would be cut off.

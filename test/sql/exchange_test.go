@@ -12,10 +12,13 @@ import (
 	"github.com/crossplane-contrib/provider-coder/test/harness"
 )
 
-func spending(identity string, until time.Duration) func(*coder.NewRow) {
-	return func(row *coder.NewRow) {
-		row.Exchange = &coder.Exchange{Series: "first", Identity: identity, SpentUntil: time.Now().Add(until)}
-	}
+// spending is for an identity token that is issued now, and a permit that is up to date.
+func (r *rig) spending(identity string, until time.Duration) func(*coder.NewRow) {
+	l, err := r.client.List(r.Context(), r.conn, coder.Query{})
+	r.Must(err)
+	markers := coder.MarkerStoreOf(r.conn, l.Identity, l.AccountCreatedAs(r.User()))
+	exchange := &coder.Exchange{Series: "first", Identity: identity, IssuedAt: time.Now(), SpentUntil: time.Now().Add(until), Markers: markers}
+	return func(row *coder.NewRow) { row.Exchange = exchange }
 }
 
 func (r *rig) markers() []string {
@@ -25,14 +28,15 @@ func (r *rig) markers() []string {
 func TestAnIdentityIsSpentOnceAndForgottenWhenItHasExpired(t *testing.T) {
 	r := own(t)
 	r = r.via(r.db.NewLogin().Grant().URL())
+	one := r.spending("one", time.Hour)
 	errs := together(6, func(int) error {
-		_, err := r.tryMint("owner", spending("one", time.Hour))
+		_, err := r.tryMint("owner", one)
 		return err
 	})
 	spent := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return !problem.From(err).HasCause(problem.IdentitySpent) })
 	r.Must(errors.Join(harness.Equal("refusals", len(spent), 5), harness.Equal("tokens", len(r.db.Rows()), 1)))
-	r.mint("owner", spending("expired", -time.Minute))
-	r.mint("owner", spending("", 0))
+	r.mint("owner", r.spending("expired", -time.Minute))
+	r.mint("owner", r.spending("", 0))
 
 	// A marker is no key of its user.
 	l, err := r.client.List(r.Context(), r.conn, coder.Query{Owner: "owner", OtherKeys: true, KeysOf: r.User()})
@@ -41,23 +45,55 @@ func TestAnIdentityIsSpentOnceAndForgottenWhenItHasExpired(t *testing.T) {
 
 	_, err = r.revoke("owner")
 	r.Must(errors.Join(err, r.db.HasOnly(), harness.Equal("markers", r.markers(), []string{"spent/one"})))
-	_, err = r.tryMint("owner", spending("one", time.Hour))
+	_, err = r.tryMint("owner", one)
 	r.expect("a replay after the revocation", err, v1alpha1.ReasonNotGranted, "traded before")
+}
+
+func TestNoIdentityIsTradedWhereItsMarkerMayBeLost(t *testing.T) {
+	for name, lose := range map[string]func(r *rig, dump string){
+		"ARestoredDump": func(r *rig, dump string) { r.db.Load(dump) },
+		"ADeletedUser":  func(r *rig, _ string) { r.db.Exec(`UPDATE users SET deleted = true WHERE username = $1`, r.User()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := own(t)
+			r.mint("owner")
+			dump, spent := r.db.Dump("--clean"), r.spending("spent", time.Hour)
+			r.mint("owner", spent)
+
+			lose(r, dump)
+			_, err := r.tryMint("owner", spent)
+			r.expect("the replay", err, v1alpha1.ReasonRestoring, "has yet to see")
+			r.mint("owner", r.spending("next", time.Hour))
+		})
+	}
+}
+
+func TestNoIdentityIsTradedFromBeforeABackupOfFilesWasRestored(t *testing.T) {
+	r := own(t)
+	before := time.Now()
+	address, promote := r.StartStandby()
+	promote()
+	r = r.via(harness.AtAddress(r.db.URL, address))
+
+	_, err := r.tryMint("owner", r.spending("earlier", time.Hour), func(row *coder.NewRow) { row.Exchange.IssuedAt = before })
+	r.expect("one from before", err, v1alpha1.ReasonNotGranted, "has recovered")
+	_, err = r.tryMint("owner", r.spending("later", time.Hour))
+	r.expect("one from after", err, works)
 }
 
 func TestOnlyLiveTokensCountTowardsTheLimit(t *testing.T) {
 	r := own(t)
-	first := harness.ID(r.mint("owner", spending("", 0)))
+	first := harness.ID(r.mint("owner", r.spending("", 0)))
 	r.db.Exec(`
 INSERT INTO api_keys
 SELECT copied.* FROM api_keys k, generate_series(2, $2::int) AS n,
        jsonb_populate_record(k, jsonb_build_object('id', n::text, 'token_name', replace(k.token_name, k.id, n::text))) AS copied
 WHERE k.id = $1`, first, coder.MaxLiveExchanged)
 
-	_, err := r.tryMint("owner", spending("waits", time.Hour))
+	_, err := r.tryMint("owner", r.spending("waits", time.Hour))
 	r.expect("one too many", err, v1alpha1.ReasonTooManyTokens)
-	r.mint("another", spending("", 0))
+	r.mint("another", r.spending("", 0))
 	r.db.Exec(`UPDATE api_keys SET expires_at = now() WHERE id = $1`, first)
 	// The refusal has not spent the identity token.
-	r.mint("owner", spending("waits", time.Hour))
+	r.mint("owner", r.spending("waits", time.Hour))
 }

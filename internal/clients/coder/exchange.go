@@ -31,6 +31,29 @@ ON CONFLICT (id) DO NOTHING`
 	countLiveSQL = `SELECT count(*) FROM api_keys WHERE user_id = $1::uuid AND expires_at > now() AND starts_with(token_name, $2)`
 )
 
+// PostgreSQL resets its statistics when it recovers from a crash or a backup, and keeps them through a clean restart.
+const hasRecoveredSinceSQL = `SELECT coalesce(stats_reset > $1, false) FROM pg_stat_bgwriter`
+
+// checkMarkers returns a problem unless a marker would be there if the identity token were spent.
+func (t *tx) checkMarkers(ctx context.Context, conn coder.Connection, user *coder.Account, e *coder.Exchange) error {
+	if e.Identity == "" || e.IsRepeat {
+		return nil
+	}
+	if !coder.MarkerStoreOf(conn, t.Identity, user).Continues(e.Markers) {
+		return coder.MarkersAreLost()
+	}
+	// A backup of the server's files has the same table and the same user.
+	issuedAt := e.IssuedAt.Add(t.skew)
+	if issuedAt.After(t.StartedAt) {
+		return nil
+	}
+	var hasRecovered bool
+	if err := t.QueryRow(ctx, hasRecoveredSinceSQL, issuedAt).Scan(&hasRecovered); err != nil || !hasRecovered {
+		return err
+	}
+	return problem.New(problem.NotGranted, "the server has recovered since the identity token was issued").WithCause(problem.IdentityMayBeSpent)
+}
+
 // queueExchangeChecks makes a batch fail if the identity token is spent, or the TokenExchange has all the tokens that it may.
 func queueExchangeChecks(batch *pgx.Batch, m coder.NewRow, row coder.Row) {
 	if e := m.Exchange; e.Identity != "" {

@@ -73,6 +73,8 @@ const identitySQL = `
 SELECT coalesce((SELECT value FROM site_configs WHERE key = 'deployment_id'), ''),
        coalesce((SELECT max(version) FROM schema_migrations), 0),
        clock_timestamp(),
+       pg_postmaster_start_time(),
+       (SELECT concat(oid, '/', pg_relation_filenode(to_regclass('api_keys'))) FROM pg_database WHERE datname = current_database()),
        ` + missingIndexSQL + `,
        ` + missingForeignKeySQL + `,
        ` + wholeCopyCommentSQL
@@ -133,10 +135,11 @@ func (t *tx) checkServer(ctx context.Context, conn coder.Connection, mode access
 func (t *tx) checkContent(ctx context.Context, conn coder.Connection, s schema) error {
 	var now time.Time
 	var missing notYetRestored
-	if err := t.QueryRow(ctx, identitySQL).Scan(&t.DeploymentID, &t.SchemaVersion, &now, &missing.index, &missing.foreignKey, &missing.wholeCopyComment); err != nil {
+	row := t.QueryRow(ctx, identitySQL)
+	if err := row.Scan(&t.DeploymentID, &t.SchemaVersion, &now, &t.StartedAt, &t.KeysTable, &missing.index, &missing.foreignKey, &missing.wholeCopyComment); err != nil {
 		return err
 	}
-	t.skew = time.Until(now)
+	t.skew, t.StartedAt = time.Until(now), t.StartedAt.UTC()
 	switch {
 	case len(s.lacking) > 0 && t.SchemaVersion >= OldestSchema && (s.isFinished || !missing.lacksAnything()):
 		// Dropping a column drops its indexes and foreign keys too, which would look like a restore.

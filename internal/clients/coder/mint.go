@@ -23,6 +23,9 @@ func (c *Client) Mint(ctx context.Context, conn coder.Connection, deploymentID s
 		}
 		batch := &pgx.Batch{}
 		if m.Exchange != nil {
+			if err := t.checkMarkers(ctx, conn, row.User, m.Exchange); err != nil {
+				return err
+			}
 			// The service has not asked the database for its time, as the provider does before it mints.
 			row.CreatedAt, row.ExpiresAt = m.CreatedAt.Add(t.skew).Truncate(time.Microsecond), m.ExpiresAt.Add(t.skew).Truncate(time.Microsecond)
 			queueExchangeChecks(batch, m, row)

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/exchange/permit"
@@ -78,13 +79,24 @@ func (s snapshot) wantedPermit(d decision) permit.Permit {
 		Connection: home.Connection.WithoutLargeBundle(home.Authority), DeploymentID: d.Record.DeploymentID, SchemaVersion: home.SchemaVersion,
 	}
 	p.Access.User = home.MintFor
-	if stored, _ := permit.FromSecret(s.Permit); stored.DeploymentID == p.DeploymentID {
+	stored, _ := permit.FromSecret(s.Permit)
+	p.Markers, p.MarkedFrom = coder.MarkerStoreOf(home.Connection, home.Identity, home.AccountCreatedAs(home.MintFor.Name)), stored.MarkedFrom
+	if stored.DeploymentID == p.DeploymentID {
 		p.URL = stored.URL
 	}
 	if s.Config != nil && s.Config.Status.DeploymentID == p.DeploymentID {
 		p.URL = s.Config.Status.URL
 	}
 	return p
+}
+
+// mayLackMarkers reports whether identity tokens may have been spent that a permit's store knows nothing of.
+func (s snapshot) mayLackMarkers(p permit.Permit) bool {
+	if stored, unusable := permit.FromSecret(s.Permit); unusable == nil {
+		return !p.Markers.Continues(stored.Markers)
+	}
+	// If there has been a permit, nothing says any more which store it had.
+	return len(s.Facts.Record.Tokens) > 0 || s.exchange.Status.LastExchangeAt != nil
 }
 
 func (s snapshot) hasPermit(p permit.Permit) bool {

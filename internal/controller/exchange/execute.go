@@ -115,6 +115,7 @@ func (r *reconciler) writePermit(ctx context.Context, s snapshot, d decision) (s
 		}
 		return s, err
 	}
+	mayLackMarkers := s.mayLackMarkers(p)
 	// Safety: save the series before its permit, so that no crash leaves a token that the record does not cover.
 	if p.Series == "" || d.SaveRecord {
 		next := d.Record
@@ -126,6 +127,12 @@ func (r *reconciler) writePermit(ctx context.Context, s snapshot, d decision) (s
 		if s.Dossier, err = r.SaveRecord(ctx, s.Dossier, next, d.Abandoned); err != nil {
 			return s, err
 		}
+	}
+	if mayLackMarkers {
+		// An identity token has its time in whole seconds. By changing over as a second
+		// ends, the permit refuses all that were issued under the last one, and no others.
+		p.MarkedFrom = keys.EndOfSecond(time.Now().Truncate(time.Second)).UTC()
+		time.Sleep(time.Until(p.MarkedFrom))
 	}
 	return r.storePermit(ctx, s, p)
 }

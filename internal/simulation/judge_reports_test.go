@@ -239,8 +239,14 @@ func (s *simulation) judgeNoFalseAlarm() {
 	lacksRecord := func(t *v1alpha1.OperatorToken) bool { return s.recordOf(t) == nil }
 	// Taking a role from a user that has only other keys left counts as a revocation.
 	cannotDemote := func(host string) bool {
-		db := s.servers[host]
-		return db.cannotEditUsers && len(s.keysWhere(func(k *key) bool { return db.hasValid(k.id) && (k.kind == sessionKey || k.kind == workspaceKey) })) > 0
+		db, config := s.servers[host], sharedConfig(s.api)
+		isBeyondGrant := func(k *key) bool {
+			exceeds := func(g v1alpha1.Grant) bool {
+				return g.User != nil && g.User.Name == k.user && !db.identityOf(k.user).hasNoMoreRolesThan(identityInSpec(*g.User))
+			}
+			return db.hasValid(k.id) && (k.kind == sessionKey || k.kind == workspaceKey) && slices.ContainsFunc(config.Spec.Grants, exceeds)
+		}
+		return db.cannotEditUsers && config != nil && len(s.keysWhere(isBeyondGrant)) > 0
 	}
 	hasObstacle := !s.isUnhindered() || slices.ContainsFunc(hosts, cannotDemote) || slices.ContainsFunc(all[*v1alpha1.OperatorToken](s.api), lacksRecord)
 	if pending := s.pendingInMetrics(); pending > 0 && !hasObstacle {

@@ -44,6 +44,10 @@ type Memory struct {
 	AwaitsTokens bool `json:"awaitsTokens,omitempty"`
 	// Done is set once the config's database has confirmed that it lacks KeyID.
 	Done bool `json:"done,omitempty"`
+	// OffboardedAt is when User was left with no key. CheckedIn names the copy of the database
+	// in which the config has last made sure of that, and is empty until it has.
+	OffboardedAt time.Time `json:"offboardedAt,omitzero"`
+	CheckedIn    string    `json:"checkedIn,omitempty"`
 }
 
 const (
@@ -96,6 +100,13 @@ func MemoryOfGrantedUser(u GrantedUser, deploymentID string, now time.Time) Memo
 	return Memory{Name: nameOf("user", u.Grantor, u.Name, deploymentID), Config: u.Grantor, User: u.Name, DeploymentID: deploymentID, Until: now.Add(openEnded)}
 }
 
+// MemoryOfOffboarding says that a user has been offboarded, which a restore must not undo.
+func MemoryOfOffboarding(u GrantedUser, deploymentID string, now time.Time) Memory {
+	m := MemoryOfGrantedUser(u, deploymentID, now)
+	m.Name, m.OffboardedAt = nameOf("offboarded", u.Grantor, u.Name, deploymentID), now.UTC()
+	return m
+}
+
 // MemoryOfRequest says that a config has listed a key in revokeKeys.
 func MemoryOfRequest(config, keyID string, done bool, now time.Time) Memory {
 	return Memory{Name: nameOf("request", config, keyID), Config: config, KeyID: keyID, Done: done, Until: now.Add(openEnded)}
@@ -108,7 +119,10 @@ func (m Memory) Of(r Resource) Memory {
 }
 
 // IsAboutKeys reports whether the entry only says what became of keys. The others are about work that is still to do.
-func (m Memory) IsAboutKeys() bool { return m.Config == "" }
+func (m Memory) IsAboutKeys() bool { return m.Config == "" || m.IsOfOffboarding() }
+
+// IsOfOffboarding reports whether the entry is from MemoryOfOffboarding.
+func (m Memory) IsOfOffboarding() bool { return !m.OffboardedAt.IsZero() }
 
 // IsAbout reports whether the entry says what became of a row.
 func (m Memory) IsAbout(row coder.Row) bool {

@@ -45,10 +45,11 @@ func TestWhichRowsTheLedgerHasAsRevoked(t *testing.T) {
 func TestEachKindOfEntryKeepsItsStoredForm(t *testing.T) {
 	resource := Resource{Namespace: "team", Name: "token", UID: "uid"}
 	for want, m := range map[string]Memory{
-		`key.id: {"resource":"token","until":"2030-01-01T00:00:00Z","hash":"0123456789abcdef0123","kept":true}`:          MemoryOfKey("id", hash, expiry, true).Of(resource),
-		`resource.uid: {"resource":"token","until":"2030-01-01T00:00:00Z","spared":["id"]}`:                              MemoryOfResource(resource, expiry, []string{"id"}),
-		`user.d2c0fa81c6ab7ece: {"until":"2039-12-30T00:00:00Z","config":"config","user":"operator","deploymentID":"d"}`: MemoryOfGrantedUser(GrantedUser{Grantor: "config", Name: "operator"}, "d", expiry),
-		`request.59c488869bbcf0f6: {"until":"2039-12-30T00:00:00Z","config":"config","keyID":"id","done":true}`:          MemoryOfRequest("config", "id", true, expiry),
+		`key.id: {"resource":"token","until":"2030-01-01T00:00:00Z","hash":"0123456789abcdef0123","kept":true}`:                                                      MemoryOfKey("id", hash, expiry, true).Of(resource),
+		`resource.uid: {"resource":"token","until":"2030-01-01T00:00:00Z","spared":["id"]}`:                                                                          MemoryOfResource(resource, expiry, []string{"id"}),
+		`offboarded.d2c0fa81c6ab7ece: {"until":"2039-12-30T00:00:00Z","config":"config","user":"operator","deploymentID":"d","offboardedAt":"2030-01-01T00:00:00Z"}`: MemoryOfOffboarding(GrantedUser{Grantor: "config", Name: "operator"}, "d", expiry),
+		`user.d2c0fa81c6ab7ece: {"until":"2039-12-30T00:00:00Z","config":"config","user":"operator","deploymentID":"d"}`:                                             MemoryOfGrantedUser(GrantedUser{Grantor: "config", Name: "operator"}, "d", expiry),
+		`request.59c488869bbcf0f6: {"until":"2039-12-30T00:00:00Z","config":"config","keyID":"id","done":true}`:                                                      MemoryOfRequest("config", "id", true, expiry),
 	} {
 		value, err := json.Marshal(m)
 		if got := m.Name + ": " + string(value); err != nil || got != want {

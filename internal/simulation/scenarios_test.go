@@ -239,6 +239,39 @@ func TestLeavingAConfigDoesNotSaveAUserFromOffboarding(t *testing.T) {
 	}
 }
 
+func TestARestoreUndoesNoOffboarding(t *testing.T) {
+	for name, comesBack := range map[string]func(s *simulation, db *server){
+		"OnlyTheRoles": func(_ *simulation, db *server) { clear(db.dump.rows) },
+		"ASessionThatHadLoggedOut": func(s *simulation, db *server) {
+			s.addOtherKey(db, ciUser.Name, sessionKey, "", 24*time.Hour)
+			before := db.dump
+			db.dump = db.clone()
+			db.content = before
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withLoneToken(t, func(s *simulation) {
+				update(s, s.loneToken(), func(t *v1alpha1.OperatorToken) {
+					t.Spec.ProviderConfigRef, t.Spec.ForProvider.User = sharedConfigRef, ciUser
+				})
+				s.createSharedConfig()
+				s.runCalmly(time.Minute)
+				db := s.planeServer()
+				db.dump = db.clone()
+				comesBack(s, db)
+				update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = nil })
+				s.runCalmly(time.Minute)
+
+				s.restore(db, db.dump)
+				s.runCalmly(time.Minute)
+				if left, roles := s.validKeysOf(ciUser.Name, db), db.identityOf(ciUser.Name).roles; len(left) > 0 || roles != "" {
+					s.fail("the user has %d keys and the roles [%s], want none of either", len(left), roles)
+				}
+			})
+		})
+	}
+}
+
 // Deleting its Secret would rotate the token, if its user were not suspended.
 func TestAPublicationGetsANewURLWhileOnlyAHoldKeepsTheTokensSecret(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {

@@ -45,6 +45,22 @@ func TestATeamWhoseResourceIsGoneIsStillOffboarded(t *testing.T) {
 	awaitRoles(w, db, w.User())
 }
 
+func TestARestoredDumpUndoesNoOffboarding(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.Database()
+	proxy := w.Proxy(db)
+	team := newTeam(w, db, proxy.URL)
+	loggedOut := db.AddOtherKey(w.User())
+	restored := w.Restore(db.Dump())
+	db.Exec(`DELETE FROM api_keys WHERE id = $1`, harness.ID(loggedOut))
+	team.withdraw()
+	awaitRoles(w, db, w.User())
+
+	proxy.PointTo(restored)
+	awaitRevoked(w, restored, team.token, loggedOut)
+	awaitRoles(w, restored, w.User())
+}
+
 func TestOffboardingWaitsForAnotherClustersToken(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.Database()

@@ -33,6 +33,22 @@ type Survey struct {
 	Requests Requests
 }
 
+// validKeysOf takes the name under which the provider created a user.
+func (s Survey) validKeysOf(user string) []coder.Row {
+	var valid []coder.Row
+	now := time.Now().Add(s.View.Skew)
+	for _, row := range s.View.Rows {
+		if row.IsOfOurUser() && row.User.CreatedAs == user && row.ExpiresAt.After(now) {
+			valid = append(valid, row)
+		}
+	}
+	return valid
+}
+
+func (s Survey) hasValidToken(user string) bool {
+	return slices.ContainsFunc(s.validKeysOf(user), func(key coder.Row) bool { return key.Owner() != "" })
+}
+
 // A Census is the result.
 type Census struct {
 	// Keys are the valid keys. Of each user's other keys, Unlisted may be missing.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,13 +35,6 @@ func (c *Collector) demoteUsersWithoutTokens(ctx context.Context, s Survey) erro
 	return errors.Join(errs...)
 }
 
-func (s Survey) hasValidToken(user string) bool {
-	now := time.Now().Add(s.View.Skew)
-	return slices.ContainsFunc(s.View.Rows, func(row coder.Row) bool {
-		return row.IsOfOurUser() && row.User.CreatedAs == user && row.Owner() != "" && row.ExpiresAt.After(now)
-	})
-}
-
 // namespacesThatHad returns those that a ClusterProviderConfig has let have tokens of a user.
 func (c *Collector) namespacesThatHad(ctx context.Context, config *providerconfig.Config, user string) ([]string, error) {
 	records, recordsErr := c.Records.OfConfig(ctx, client.ObjectKeyFromObject(config.Object))
@@ -54,7 +46,7 @@ func (c *Collector) namespacesThatHad(ctx context.Context, config *providerconfi
 		}
 	}
 	for _, m := range memories {
-		if m.User == user {
+		if m.User == user && !m.IsOfOffboarding() {
 			namespaces = append(namespaces, m.Resource.Namespace)
 		}
 	}

@@ -1,11 +1,14 @@
 package collector
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
@@ -14,7 +17,8 @@ import (
 )
 
 // A record offboards the users of its own resource. This file has the users that only the ledger
-// still knows: those of resources that are gone or have left the config, and those that had unmanaged tokens at the time.
+// still knows: those of resources that are gone or have left the config, those that had unmanaged tokens
+// at the time, and those that must stay offboarded.
 
 // leaveToGrantor puts a user in the ledger that a resource has no connection to offboard.
 func (c *Collector) leaveToGrantor(ctx context.Context, d Dossier, r record.Record, user record.GrantedUser) (Dossier, error) {
@@ -25,26 +29,84 @@ func (c *Collector) leaveToGrantor(ctx context.Context, d Dossier, r record.Reco
 	return d, nil
 }
 
+// sequelOf returns what the ledger must know after a sweep that was to offboard a user. checkedIn is as in record.Memory.
+func sequelOf(s keys.Sweep, choice keys.Choice, of record.Resource, deploymentID, checkedIn string) []record.Memory {
+	user := record.GrantedUser{Grantor: s.Grantor, Name: s.User}
+	switch {
+	case len(choice.Unmanaged) > 0:
+		// The config offboards the user when the last of those tokens has gone.
+		waiting := record.MemoryOfGrantedUser(user, deploymentID, time.Now()).Of(of)
+		waiting.AwaitsTokens = true
+		return []record.Memory{waiting}
+	case choice.InUse:
+		return nil
+	}
+	done := record.MemoryOfOffboarding(user, deploymentID, time.Now()).Of(of)
+	done.CheckedIn = checkedIn
+	return []record.Memory{done}
+}
+
 // offboardFormerUsers offboards those that a ClusterProviderConfig has withdrawn. valid are the keys that its census has left.
 func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey, valid []CountedKey) error {
 	withdrawn, err := c.withdrawnUsersOf(ctx, s.Config, s.View.DeploymentID)
-	errs, now := []error{err}, time.Now().Add(s.View.Skew)
+	errs := []error{err}
 	for _, m := range withdrawn {
 		// A token that is about to be revoked must not count as a reason to spare its user.
 		isOwedToken := func(k CountedKey) bool { return k.State == keys.Owed && k.Owner() != "" && k.User.CreatedAs == m.User }
-		if m.AwaitsTokens && s.hasValidToken(m.User) || slices.ContainsFunc(valid, isOwedToken) {
-			continue
-		}
-		sweep := keys.Sweep{Cutoff: record.Cutoff{Cause: record.CauseOffboarded, User: m.User, Time: now}, Connection: s.Connection, Grantor: m.Config}
-		_, choice, err := c.sweepUser(ctx, subject{resource: m.Resource, ref: refTo(s.Config)}, s.View.DeploymentID, sweep)
 		switch {
-		case err != nil:
-			errs = append(errs, cannotOffboard(m, conditions.Explain(err)))
-		case len(choice.Unmanaged) == 0:
-			errs = append(errs, c.Records.Forget(ctx, m))
+		case m.AwaitsTokens && s.hasValidToken(m.User), slices.ContainsFunc(valid, isOwedToken):
+		case m.IsOfOffboarding():
+			errs = append(errs, c.keepOffboarded(ctx, s, m))
+		default:
+			errs = append(errs, c.offboard(ctx, s, m))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// keepOffboarded offboards a user again after a restore. That brings back its roles, and keys that no ledger
+// knows: a session that had logged out, or one that was made with a token in the moment that it was back.
+func (c *Collector) keepOffboarded(ctx context.Context, s Survey, m record.Memory) error {
+	account, validKeys := s.View.AccountCreatedAs(m.User), s.validKeysOf(m.User)
+	hasRoles := account != nil && !account.LimitedTo(coder.User{}).Equal(account.User)
+	isFromBefore := func(key coder.Row) bool { return key.CreatedAt.Before(m.OffboardedAt.Add(s.View.Skew)) }
+	mayBeRestored := m.CheckedIn != s.copyOfDatabase() || slices.ContainsFunc(validKeys, isFromBefore)
+	switch {
+	case mayBeRestored && (hasRoles || len(validKeys) > 0):
+		return c.offboard(ctx, s, m)
+	case mayBeRestored:
+		m.CheckedIn = s.copyOfDatabase()
+		return c.Records.Remember(ctx, m.Resource.Namespace, m)
+	case len(validKeys) > 0:
+		// Someone has taken the user up again.
+		return c.Records.Forget(ctx, m)
+	}
+	return nil
+}
+
+// copyOfDatabase changes with a restore from a dump or from a backup of files, and also when the server restarts.
+func (s Survey) copyOfDatabase() string {
+	return fmt.Sprintf("%s@%d", s.View.KeysTable, s.View.StartedAt.Unix())
+}
+
+// offboard sweeps the user of one of the ledger's entries, and puts the sequel in the place of that entry.
+func (c *Collector) offboard(ctx context.Context, s Survey, m record.Memory) error {
+	cutoff := record.Cutoff{Cause: record.CauseOffboarded, User: m.User, Time: cmp.Or(m.OffboardedAt, time.Now()).Add(s.View.Skew)}
+	sweep := keys.Sweep{Cutoff: cutoff, Connection: s.Connection, Grantor: m.Config}
+	_, choice, err := c.sweepUser(ctx, subject{resource: m.Resource, ref: refTo(s.Config)}, s.View.DeploymentID, sweep)
+	if err != nil {
+		return cannotOffboard(m, conditions.Explain(err))
+	}
+	if choice.InUse && !s.hasValidToken(m.User) {
+		// The survey is out of date. The next poll brings another census, which may find that token owed.
+		return nil
+	}
+	sequel := sequelOf(sweep, choice, m.Resource, m.DeploymentID, s.copyOfDatabase())
+	isRewritten := slices.ContainsFunc(sequel, func(next record.Memory) bool { return next.Name == m.Name })
+	if err := c.Records.Remember(ctx, m.Resource.Namespace, sequel...); err != nil || isRewritten {
+		return err
+	}
+	return c.Records.Forget(ctx, m)
 }
 
 func cannotOffboard(m record.Memory, why *problem.Problem) *problem.Problem {
@@ -54,10 +116,10 @@ func cannotOffboard(m record.Memory, why *problem.Problem) *problem.Problem {
 // usersToOffboard returns the withdrawn users that wait for nothing but the config's database.
 func (c *Collector) usersToOffboard(ctx context.Context, config *providerconfig.Config, deploymentID string) ([]record.Memory, error) {
 	withdrawn, err := c.withdrawnUsersOf(ctx, config, deploymentID)
-	return slices.DeleteFunc(withdrawn, func(m record.Memory) bool { return m.AwaitsTokens }), err
+	return slices.DeleteFunc(withdrawn, func(m record.Memory) bool { return m.AwaitsTokens || m.IsOfOffboarding() }), err
 }
 
-// withdrawnUsersOf returns the ledger's entries for the users that a config has yet to offboard.
+// withdrawnUsersOf returns the ledger's entries for the users that a config has offboarded, or has yet to.
 // deploymentID is empty while its database cannot be read.
 func (c *Collector) withdrawnUsersOf(ctx context.Context, config *providerconfig.Config, deploymentID string) ([]record.Memory, error) {
 	grantor := config.Grantor()

@@ -100,7 +100,10 @@ func (c *Collector) revokeTokens(ctx context.Context, d Dossier, r keys.Revocati
 }
 
 func (c *Collector) sweep(ctx context.Context, d Dossier, r record.Record, s keys.Sweep) (Dossier, error) {
-	account, _, err := c.sweepUser(ctx, subject{resource: r.Resource, ref: about(r.Resource)}, r.DeploymentID, s)
+	account, choice, err := c.sweepUser(ctx, subject{resource: r.Resource, ref: about(r.Resource)}, r.DeploymentID, s)
+	if err == nil && s.Cause == record.CauseOffboarded && s.Grantor != "" {
+		err = c.Records.Remember(ctx, r.Namespace, sequelOf(s, choice, r.Resource, r.DeploymentID, "")...)
+	}
 	if account != nil {
 		d = c.WithView(d, s.Connection, func(v coder.View) coder.View { return v.WithUser(account) })
 	}
@@ -135,12 +138,6 @@ func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID stri
 		var rolesErr error
 		account, rolesErr = c.takeRoles(ctx, of, deploymentID, s.Connection, account)
 		err = errors.Join(err, rolesErr)
-	}
-	if s.Cause == record.CauseOffboarded && len(choice.Unmanaged) > 0 && s.Grantor != "" {
-		// The config offboards the user when the last of those tokens has gone.
-		waiting := record.MemoryOfGrantedUser(record.GrantedUser{Grantor: s.Grantor, Name: s.User}, deploymentID, time.Now()).Of(of.resource)
-		waiting.AwaitsTokens = true
-		err = errors.Join(err, c.Records.Remember(ctx, of.resource.Namespace, waiting))
 	}
 	return account, choice, err
 }

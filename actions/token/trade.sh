@@ -38,7 +38,8 @@ trade() {
 }
 
 trade
-# The service refuses an identity token from before a restore or a move of Coder's database.
+# A new identity token helps if the last answer was lost, or if Coder's database has just been restored or
+# moved. Any other refusal is repeated, and fails the job.
 if [ "$(field "$answer" error)" = invalid_request ]; then
 	echo "::warning::trying once more with a new identity token: ${why//[$'\r\n']/ }"
 	trade

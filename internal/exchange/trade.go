@@ -102,7 +102,8 @@ func (t *Trader) mintAndConfirm(ctx context.Context, used permit.Permit, id Iden
 		if mintRefusal == nil && current.Series == used.Series {
 			return token, nil
 		}
-		hasSpent = hasSpent || mintRefusal == nil && !used.Reusable
+		// In another store, a marker would not be this request's own.
+		hasSpent = (hasSpent || mintRefusal == nil && !used.Reusable) && current.Markers.Continues(used.Markers)
 		used = current
 	}
 	return Token{}, cannotNow(nil, "the TokenExchange keeps changing")
@@ -156,15 +157,13 @@ func admit(p permit.Permit, id Identity) *Refusal {
 		return invalid(refused, "the identity token needs the claim jti, unless the TokenExchange is reusable")
 	case time.Since(id.IssuedAt) > maxAge:
 		return invalid(refused, "the claim iat is more than a day ago; get a new identity token")
+	case id.IssuedAt.Before(p.MarkedFrom):
+		return mayBeTradedBefore()
 	}
 	return nil
 }
 
 func (t *Trader) mint(ctx context.Context, p permit.Permit, id Identity, hasSpent bool) (Token, *Refusal) {
-	// A request that has just spent the identity token in the last store knows that nobody else had.
-	if !p.Reusable && !hasSpent && id.IssuedAt.Before(p.MarkedFrom) {
-		return Token{}, mayBeTradedBefore()
-	}
 	leave, refusal := t.queues.enter(ctx, p.Exchange)
 	if refusal != nil {
 		return Token{}, refusal

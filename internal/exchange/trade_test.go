@@ -29,14 +29,14 @@ func TestAPermitThatChangesDuringAnExchange(t *testing.T) {
 		"NoLongerTrusts": {func(p *permit.Permit) error { p.Series, p.Trust = "second", permit.Trust{}; return nil }, 400, "claim iss", "first"},
 		"RevokeAt":       {func(p *permit.Permit) error { p.IssuedFrom = time.Now().Add(time.Second); return nil }, 400, "revokeAt", "first"},
 		"Moved":          {func(p *permit.Permit) error { p.Series = "second"; return down }, 200, "", "second"},
-		"MovedAfterTheMint": {func(p *permit.Permit) error {
-			p.Series, p.MarkedFrom = "second", time.Now().Add(time.Second)
+		"MovedBeforeTheIdentityWasIssued": {func(p *permit.Permit) error {
+			p.Series, p.Markers.Address = "second", "another"
 			return nil
-		}, 200, "", "first second+"},
-		"MovedBeforeTheMint": {func(p *permit.Permit) error {
-			p.Series, p.MarkedFrom = "second", time.Now().Add(time.Second)
-			return down
-		}, 400, "may have been traded", ""},
+		}, 200, "", "first second"},
+		"MovedAfterTheIdentityWasIssued": {func(p *permit.Permit) error {
+			p.Series, p.Markers.Address, p.MarkedFrom = "second", "another", time.Now().Add(time.Second)
+			return nil
+		}, 400, "may have been traded", "first"},
 		"DatabaseDown": {func(*permit.Permit) error { return down }, 503, "(Unreachable)", ""},
 		"Full":         {func(*permit.Permit) error { return coder.TooManyExchanged() }, 429, "2000 valid tokens", ""},
 		"Replayed": {func(*permit.Permit) error {

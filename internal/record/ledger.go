@@ -44,10 +44,10 @@ type Memory struct {
 	AwaitsTokens bool `json:"awaitsTokens,omitempty"`
 	// Done is set once the config's database has confirmed that it lacks KeyID.
 	Done bool `json:"done,omitempty"`
-	// OffboardedAt is when User was left with no key. CheckedIn names the copy of the database
+	// OffboardedAt is when User was left with no key. CheckedCopy names the copy of the database
 	// in which the config has last made sure of that, and is empty until it has.
 	OffboardedAt time.Time `json:"offboardedAt,omitzero"`
-	CheckedIn    string    `json:"checkedIn,omitempty"`
+	CheckedCopy  string    `json:"checkedCopy,omitempty"`
 }
 
 const (

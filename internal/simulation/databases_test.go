@@ -222,10 +222,10 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 
 func (db *server) checkUnspent(conn coder.Connection, m coder.NewRow) *problem.Problem {
 	switch e := m.Exchange; {
-	case e == nil, e.Identity == "", e.IsRepeat:
+	case e == nil, e.Identity == "":
 	case !coder.MarkerStoreOf(conn, db.identity(), db.account(m.User.Name)).Continues(e.Markers):
 		return coder.MarkersAreLost()
-	case db.spent[e.Identity]:
+	case db.spent[e.Identity] && !e.IsRepeat:
 		return problem.New(problem.NotGranted, "the identity token is spent").WithCause(problem.IdentitySpent)
 	}
 	return nil

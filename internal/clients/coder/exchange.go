@@ -31,12 +31,12 @@ ON CONFLICT (id) DO NOTHING`
 	countLiveSQL = `SELECT count(*) FROM api_keys WHERE user_id = $1::uuid AND expires_at > now() AND starts_with(token_name, $2)`
 )
 
-// PostgreSQL resets its statistics when it recovers from a crash or a backup, and keeps them through a clean restart.
+// PostgreSQL resets its statistics when it recovers, as after a crash or from an online backup, and keeps them through a clean restart.
 const hasRecoveredSinceSQL = `SELECT coalesce(stats_reset > $1, false) FROM pg_stat_bgwriter`
 
 // checkMarkers returns a problem unless a marker would be there if the identity token were spent.
 func (t *tx) checkMarkers(ctx context.Context, conn coder.Connection, user *coder.Account, e *coder.Exchange) error {
-	if e.Identity == "" || e.IsRepeat {
+	if e.Identity == "" {
 		return nil
 	}
 	if !coder.MarkerStoreOf(conn, t.Identity, user).Continues(e.Markers) {

@@ -74,7 +74,7 @@ SELECT coalesce((SELECT value FROM site_configs WHERE key = 'deployment_id'), ''
        coalesce((SELECT max(version) FROM schema_migrations), 0),
        clock_timestamp(),
        pg_postmaster_start_time(),
-       (SELECT concat(oid, '/', pg_relation_filenode(to_regclass('api_keys'))) FROM pg_database WHERE datname = current_database()),
+       (SELECT concat(oid, '/', to_regclass('api_keys')::oid) FROM pg_database WHERE datname = current_database()),
        ` + missingIndexSQL + `,
        ` + missingForeignKeySQL + `,
        ` + wholeCopyCommentSQL

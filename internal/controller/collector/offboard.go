@@ -1,7 +1,6 @@
 package collector
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +28,8 @@ func (c *Collector) leaveToGrantor(ctx context.Context, d Dossier, r record.Reco
 	return d, nil
 }
 
-// sequelOf returns what the ledger must know after a sweep that was to offboard a user. checkedIn is as in record.Memory.
-func sequelOf(s keys.Sweep, choice keys.Choice, of record.Resource, deploymentID, checkedIn string) []record.Memory {
+// entriesAfterSweep returns what the ledger must know after a sweep that was to offboard a user. checkedCopy is as in record.Memory.
+func entriesAfterSweep(s keys.Sweep, choice keys.Choice, of record.Resource, deploymentID, checkedCopy string) []record.Memory {
 	user := record.GrantedUser{Grantor: s.Grantor, Name: s.User}
 	switch {
 	case len(choice.Unmanaged) > 0:
@@ -42,7 +41,7 @@ func sequelOf(s keys.Sweep, choice keys.Choice, of record.Resource, deploymentID
 		return nil
 	}
 	done := record.MemoryOfOffboarding(user, deploymentID, time.Now()).Of(of)
-	done.CheckedIn = checkedIn
+	done.CheckedCopy = checkedCopy
 	return []record.Memory{done}
 }
 
@@ -50,6 +49,8 @@ func sequelOf(s keys.Sweep, choice keys.Choice, of record.Resource, deploymentID
 func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey, valid []CountedKey) error {
 	withdrawn, err := c.withdrawnUsersOf(ctx, s.Config, s.View.DeploymentID)
 	errs := []error{err}
+	// An earlier offboarding of a user comes first, since the next one overwrites its entry.
+	slices.SortStableFunc(withdrawn, func(a, b record.Memory) int { return b.OffboardedAt.Compare(a.OffboardedAt) })
 	for _, m := range withdrawn {
 		// A token that is about to be revoked must not count as a reason to spare its user.
 		isOwedToken := func(k CountedKey) bool { return k.State == keys.Owed && k.Owner() != "" && k.User.CreatedAs == m.User }
@@ -70,12 +71,12 @@ func (c *Collector) keepOffboarded(ctx context.Context, s Survey, m record.Memor
 	account, validKeys := s.View.AccountCreatedAs(m.User), s.validKeysOf(m.User)
 	hasRoles := account != nil && !account.LimitedTo(coder.User{}).Equal(account.User)
 	isFromBefore := func(key coder.Row) bool { return key.CreatedAt.Before(m.OffboardedAt.Add(s.View.Skew)) }
-	mayBeRestored := m.CheckedIn != s.copyOfDatabase() || slices.ContainsFunc(validKeys, isFromBefore)
+	mayBeRestored := m.CheckedCopy != s.idOfCopy() || slices.ContainsFunc(validKeys, isFromBefore)
 	switch {
 	case mayBeRestored && (hasRoles || len(validKeys) > 0):
 		return c.offboard(ctx, s, m)
 	case mayBeRestored:
-		m.CheckedIn = s.copyOfDatabase()
+		m.CheckedCopy = s.idOfCopy()
 		return c.Records.Remember(ctx, m.Resource.Namespace, m)
 	case len(validKeys) > 0:
 		// Someone has taken the user up again.
@@ -84,14 +85,14 @@ func (c *Collector) keepOffboarded(ctx context.Context, s Survey, m record.Memor
 	return nil
 }
 
-// copyOfDatabase changes with a restore from a dump or from a backup of files, and also when the server restarts.
-func (s Survey) copyOfDatabase() string {
+// idOfCopy tells copies of the database apart. It changes with a restore from a dump or from a backup of files, and also when the server restarts.
+func (s Survey) idOfCopy() string {
 	return fmt.Sprintf("%s@%d", s.View.KeysTable, s.View.StartedAt.Unix())
 }
 
-// offboard sweeps the user of one of the ledger's entries, and puts the sequel in the place of that entry.
+// offboard sweeps the user of one of the ledger's entries, and replaces that entry with what is left to know.
 func (c *Collector) offboard(ctx context.Context, s Survey, m record.Memory) error {
-	cutoff := record.Cutoff{Cause: record.CauseOffboarded, User: m.User, Time: cmp.Or(m.OffboardedAt, time.Now()).Add(s.View.Skew)}
+	cutoff := record.Cutoff{Cause: record.CauseOffboarded, User: m.User, Time: time.Now().Add(s.View.Skew)}
 	sweep := keys.Sweep{Cutoff: cutoff, Connection: s.Connection, Grantor: m.Config}
 	_, choice, err := c.sweepUser(ctx, subject{resource: m.Resource, ref: refTo(s.Config)}, s.View.DeploymentID, sweep)
 	if err != nil {
@@ -101,9 +102,9 @@ func (c *Collector) offboard(ctx context.Context, s Survey, m record.Memory) err
 		// The survey is out of date. The next poll brings another census, which may find that token owed.
 		return nil
 	}
-	sequel := sequelOf(sweep, choice, m.Resource, m.DeploymentID, s.copyOfDatabase())
-	isRewritten := slices.ContainsFunc(sequel, func(next record.Memory) bool { return next.Name == m.Name })
-	if err := c.Records.Remember(ctx, m.Resource.Namespace, sequel...); err != nil || isRewritten {
+	entries := entriesAfterSweep(sweep, choice, m.Resource, m.DeploymentID, s.idOfCopy())
+	isRewritten := slices.ContainsFunc(entries, func(next record.Memory) bool { return next.Name == m.Name })
+	if err := c.Records.Remember(ctx, m.Resource.Namespace, entries...); err != nil || isRewritten {
 		return err
 	}
 	return c.Records.Forget(ctx, m)

@@ -102,7 +102,7 @@ func (c *Collector) revokeTokens(ctx context.Context, d Dossier, r keys.Revocati
 func (c *Collector) sweep(ctx context.Context, d Dossier, r record.Record, s keys.Sweep) (Dossier, error) {
 	account, choice, err := c.sweepUser(ctx, subject{resource: r.Resource, ref: about(r.Resource)}, r.DeploymentID, s)
 	if err == nil && s.Cause == record.CauseOffboarded && s.Grantor != "" {
-		err = c.Records.Remember(ctx, r.Namespace, sequelOf(s, choice, r.Resource, r.DeploymentID, "")...)
+		err = c.Records.Remember(ctx, r.Namespace, entriesAfterSweep(s, choice, r.Resource, r.DeploymentID, "")...)
 	}
 	if account != nil {
 		d = c.WithView(d, s.Connection, func(v coder.View) coder.View { return v.WithUser(account) })

@@ -129,8 +129,8 @@ func (r *reconciler) writePermit(ctx context.Context, s snapshot, d decision) (s
 		}
 	}
 	if mayLackMarkers {
-		// An identity token has its time in whole seconds. By changing over as a second
-		// ends, the permit refuses all that were issued under the last one, and no others.
+		// An identity token has its time in whole seconds. So the permits change over as a
+		// second ends, which lets that time tell an earlier identity token from a later one.
 		p.MarkedFrom = keys.EndOfSecond(time.Now().Truncate(time.Second)).UTC()
 		time.Sleep(time.Until(p.MarkedFrom))
 	}

@@ -38,8 +38,8 @@ type Permit struct {
 	// IssuedFrom is the end of the second that revokeAt names. Earlier identity tokens are refused.
 	IssuedFrom time.Time
 	Reusable   bool
-	// Markers has one for each spent identity token that was issued from MarkedFrom on. An earlier
-	// one may have been spent in another store, and is refused unless it is reusable.
+	// Markers says where spent identity tokens are recorded. One that was issued before
+	// MarkedFrom may have been spent elsewhere, and is refused unless it is reusable.
 	Markers    coder.MarkerStore
 	MarkedFrom time.Time
 

@@ -108,3 +108,25 @@ func TestTokensThatCannotBeRevokedAtAnEarlierAddressDoNotHoldUpNewRoles(t *testi
 		}
 	})
 }
+
+// An offboarding stays owed while the ledger cannot be written, and is tried again and again.
+func TestRolesDoNotFlapWhenAUserIsGrantedAgainBeforeItsOffboardingHasFinished(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = sharedConfigRef })
+		s.createSharedConfig()
+		s.expectExchange(xpv2.ReasonAvailable)
+		s.tradeCalmly()
+		grants := sharedConfig(s.api).Spec.Grants
+		s.policy = refusing("the ledger is frozen", providerNamespace, "ConfigMap", "create", "patch")
+		update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = nil })
+		s.expectExchange(v1alpha1.ReasonNotGranted)
+
+		update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = grants })
+		s.runCalmly(5 * time.Minute)
+		if changes := strings.Count(strings.Join(s.log, "\n"), "event UserChanged"); changes > 2 {
+			s.fail("the user was changed %d times, want it to lose its roles once and get them back at most once", changes)
+		}
+		s.policy = policy{}
+		s.expectExchange(xpv2.ReasonAvailable)
+	})
+}

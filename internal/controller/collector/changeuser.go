@@ -72,22 +72,27 @@ type asker struct {
 }
 
 // checkRivals returns a problem if a takeover would give the user other roles than another resource
-// asks for. Only one at the same address counts, since any database can claim a deployment ID.
+// asks for.
 func (c *Collector) checkRivals(ctx context.Context, own record.Resource, conn coder.Connection, change keys.UserChange) error {
 	if !change.IsTakeover {
 		return nil
 	}
-	tokens, tokensErr := c.tokensThatMayAskFor(ctx, change.To.Name)
-	exchanges, exchangesErr := c.grantedExchanges(ctx)
-	rivals := slices.DeleteFunc(slices.Concat(tokens, exchanges), func(a asker) bool {
-		isRival := objectUID(a.Resource) != objectUID(own) && strings.EqualFold(a.user.Name, change.To.Name) && !a.user.Equal(change.To)
-		return !isRival || a.config.PoolName(ctx, c.Secrets) != conn.PoolName()
-	})
-	if err := errors.Join(tokensErr, exchangesErr); err != nil || len(rivals) == 0 {
+	askers, err := c.askersOf(ctx, change.To.Name, conn)
+	rivals := slices.DeleteFunc(askers, func(a asker) bool { return objectUID(a.Resource) == objectUID(own) || a.user.Equal(change.To) })
+	if err != nil || len(rivals) == 0 {
 		return err
 	}
 	// The cache lists in any order, and a message must stay the same.
 	return change.RefuseFor(slices.MinFunc(rivals, func(a, b asker) int { return strings.Compare(objectUID(a.Resource), objectUID(b.Resource)) }).Resource)
+}
+
+// askersOf returns those of a user. Only one at the same address counts, since any database can claim a deployment ID.
+func (c *Collector) askersOf(ctx context.Context, user string, conn coder.Connection) ([]asker, error) {
+	tokens, tokensErr := c.tokensThatMayAskFor(ctx, user)
+	exchanges, exchangesErr := c.grantedExchanges(ctx)
+	return slices.DeleteFunc(slices.Concat(tokens, exchanges), func(a asker) bool {
+		return !strings.EqualFold(a.user.Name, user) || a.config.PoolName(ctx, c.Secrets) != conn.PoolName()
+	}), errors.Join(tokensErr, exchangesErr)
 }
 
 func (c *Collector) tokensThatMayAskFor(ctx context.Context, user string) ([]asker, error) {

@@ -29,7 +29,7 @@ func (r *reconciler) execute(ctx context.Context, s snapshot) (snapshot, error) 
 		// The collector's own controller sees to this record.
 		return s, moveErr
 	}
-	for {
+	for hasChangedUser := false; ; hasChangedUser = true {
 		var permitErr, collectErr error
 		s, permitErr = r.updatePermit(ctx, s)
 		if conditions.IsRace(permitErr) {
@@ -47,13 +47,13 @@ func (r *reconciler) execute(ctx context.Context, s snapshot) (snapshot, error) 
 			s.refusedUserChange = problem.New(problem.RevocationPending, "user %q keeps its roles until its owed keys are revoked", d.changeUser.To.Name)
 			return s, collectErr
 		}
-		// Either the user is now as asked or the change is refused, so there is only one more round.
+		if hasChangedUser {
+			s.refusedUserChange = problem.New(problem.UserConflict, "user %q does not stay as it was changed to", d.changeUser.To.Name)
+			return s, collectErr
+		}
 		var err error
 		if s.Dossier, s.refusedUserChange, err = r.ChangeUser(ctx, s.Dossier, d.Record, *d.changeUser); err != nil {
 			return s, errors.Join(collectErr, err)
-		}
-		if s.refusedUserChange == nil && s.decide().changeUser != nil {
-			s.refusedUserChange = problem.New(problem.UserConflict, "user %q does not stay as it was changed to", d.changeUser.To.Name)
 		}
 	}
 }

@@ -95,8 +95,10 @@ func (s snapshot) mayLackMarkers(p permit.Permit) bool {
 	if stored, unusable := permit.FromSecret(s.Permit); unusable == nil {
 		return !p.Markers.Continues(stored.Markers)
 	}
-	// If there has been a permit, nothing says any more which store it had.
-	return len(s.Facts.Record.Tokens) > 0 || s.exchange.Status.LastExchangeAt != nil
+	// If there has been a permit, nothing says any more which store it had. A record begins with its first permit.
+	status := s.exchange.Status
+	hasMoved := status.DeploymentID != "" && status.DeploymentID != p.DeploymentID
+	return s.Saved != nil || hasMoved || status.LastExchangeAt != nil
 }
 
 func (s snapshot) hasPermit(p permit.Permit) bool {

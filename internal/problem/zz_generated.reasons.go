@@ -30,6 +30,7 @@ const (
 	NoAWSCredentials       = "NoAWSCredentials"
 	NotCoderDatabase       = "NotCoderDatabase"
 	NotGranted             = "NotGranted"
+	NotHeld                = "NotHeld"
 	NotMigrated            = "NotMigrated"
 	NotOurKey              = "NotOurKey"
 	NotServed              = "NotServed"

@@ -89,5 +89,6 @@ const (
 	ReasonTokenNotPublished xpv2.ConditionReason = "TokenNotPublished"
 	ReasonWorkloadNotFound  xpv2.ConditionReason = "WorkloadNotFound"
 	ReasonRollingOut        xpv2.ConditionReason = "RollingOut"
+	ReasonNotHeld           xpv2.ConditionReason = "NotHeld"
 	ReasonForbidden         xpv2.ConditionReason = "Forbidden"
 )

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
@@ -67,8 +68,12 @@ func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts backo
 		return unchanged, explainForbidden(err)
 	}
 	if waitingFor != "" {
-		waiting := progress{appliedTokenID: unchanged.appliedTokenID, awaitsPods: true}
-		return waiting, problem.New(problem.RollingOut, "waiting for %s %q to roll out token %s: %s", ref.Kind, ref.Name, tokenID, waitingFor)
+		others, err := h.otherTokens(ctx, current)
+		if err != nil {
+			return unchanged, err
+		}
+		rollingOut := problem.New(problem.RollingOut, "waiting for %s %q to roll out token %s: %s", ref.Kind, ref.Name, tokenID, waitingFor)
+		return progress{appliedTokenID: unchanged.appliedTokenID, awaitsPods: true}, cmp.Or(h.checkHoldable(secretsOfValid(others)), rollingOut)
 	}
 	return progress{appliedTokenID: tokenID}, h.releaseAllBut(ctx, *current)
 }
@@ -128,12 +133,18 @@ func (r *reconciler) followPods(ctx context.Context, h holds) (progress, error) 
 	}
 
 	keep := secretsThatPodsMayHave(others, oldestPod, now)
-	if err := h.add(ctx, keep...); err != nil {
+	if err := h.add(ctx, slices.DeleteFunc(slices.Clone(keep), h.isTooLateFor)...); err != nil {
 		return unchanged, err
 	}
 	done := progress{appliedTokenID: secretcache.TokenID(current)}
 	if len(keep) > 0 {
 		done = progress{appliedTokenID: unchanged.appliedTokenID, awaitsPods: true}
 	}
-	return done, h.releaseAllBut(ctx, append(keep, *current)...)
+	if err := h.releaseAllBut(ctx, append(keep, *current)...); err != nil {
+		return done, err
+	}
+	if p := h.checkHoldable(keep); p != nil {
+		return done, p
+	}
+	return done, nil
 }

@@ -74,7 +74,8 @@ func (h holds) add(ctx context.Context, list ...corev1.Secret) error {
 	return nil
 }
 
-// otherTokens returns the tokens beside the current one that the consumer holds or could hold.
+// otherTokens returns the tokens beside the current one that the consumer holds or could hold. For
+// a new consumer, it also returns those that it has come too late for.
 func (h holds) otherTokens(ctx context.Context, current *corev1.Secret) ([]otherToken, error) {
 	held, heldErr := h.list(ctx)
 	related, relatedErr := h.relatedTo(ctx, current)
@@ -83,10 +84,9 @@ func (h holds) otherTokens(ctx context.Context, current *corev1.Secret) ([]other
 	}
 
 	var others []otherToken
-	seen := map[string]bool{current.Name: true}
-	for i, secret := range slices.Concat(held, related) {
-		t, isToken := secrets.ReadTokenSecret(&secret)
-		if isHeld := i < len(held); seen[secret.Name] || !isToken || t.Terminating && !isHeld {
+	seen, isNew := map[string]bool{current.Name: true}, h.consumer.Status.AppliedTokenID == ""
+	for _, secret := range slices.Concat(held, related) {
+		if _, isToken := secrets.ReadTokenSecret(&secret); seen[secret.Name] || !isToken || h.isTooLateFor(secret) && !isNew {
 			continue
 		}
 		seen[secret.Name] = true
@@ -99,6 +99,23 @@ func (h holds) otherTokens(ctx context.Context, current *corev1.Secret) ([]other
 	}
 	return others, nil
 }
+
+// isTooLateFor reports whether a Secret lacks the consumer's hold and is being deleted, so that it takes no more finalizers.
+func (h holds) isTooLateFor(secret corev1.Secret) bool {
+	return meta.WasDeleted(&secret) && !controllerutil.ContainsFinalizer(&secret, h.finalizer())
+}
+
+// checkHoldable returns a problem if the consumer cannot hold one of the tokens that its pods may have.
+// A ControlPlane then keeps the consumer that this one replaces, which may be holding that token.
+func (h holds) checkHoldable(mayHave []corev1.Secret) *problem.Problem {
+	if i := slices.IndexFunc(mayHave, h.isTooLateFor); i >= 0 {
+		return problem.New(problem.NotHeld, "pods may have token %s, which cannot be held because its Secret is being deleted; keep any other hold on it until they have ended",
+			secretcache.TokenID(&mayHave[i]))
+	}
+	return nil
+}
+
+func (h holds) finalizer() string { return v1alpha1.HoldPrefix + holderName(h.consumer) }
 
 // ownerOf returns the OperatorToken of a token Secret, or nil if it is gone.
 func ownerOf(ctx context.Context, from client.Reader, secret *corev1.Secret) (*v1alpha1.OperatorToken, error) {
@@ -175,7 +192,7 @@ func (h holds) release(ctx context.Context, list ...corev1.Secret) error {
 // hold to be in place on a Secret that is being deleted.
 func (h holds) patch(ctx context.Context, secret *corev1.Secret, change func(client.Object, string) bool) error {
 	changed := secret.DeepCopy()
-	if !change(changed, v1alpha1.HoldPrefix+holderName(h.consumer)) {
+	if !change(changed, h.finalizer()) {
 		return nil
 	}
 	return h.api.Patch(ctx, changed, client.MergeFromWithOptions(secret, client.MergeFromWithOptimisticLock{}))

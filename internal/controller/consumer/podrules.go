@@ -48,6 +48,18 @@ func secretsThatPodsMayHave(others []otherToken, oldestPod, now time.Time) []cor
 	return keep
 }
 
+// secretsOfValid returns the Secrets of the tokens that are not gone, oldest first.
+func secretsOfValid(others []otherToken) []corev1.Secret {
+	var valid []corev1.Secret
+	for _, t := range others {
+		if !t.isGone() {
+			valid = append(valid, t.secret)
+		}
+	}
+	sortByIssue(valid)
+	return valid
+}
+
 // replacedAt returns when the token's OperatorToken saw its successor published, or zero.
 func (t otherToken) replacedAt() time.Time {
 	retiring := t.retiring()

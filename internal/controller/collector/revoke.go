@@ -148,9 +148,9 @@ func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID stri
 	if change.To.Equal(change.From) {
 		return account, nil
 	}
-	// A resource that has been given these very roles would take them back at once.
+	// A TokenExchange uses its user even while it has no token, and would take these very roles back at once.
 	askers, err := c.askersOf(ctx, account.Name, conn)
-	if err != nil || slices.ContainsFunc(askers, func(a asker) bool { return account.Matches(a.user) }) {
+	if err != nil || slices.ContainsFunc(askers, func(a asker) bool { return a.IsExchange() && account.Matches(a.user) }) {
 		return account, err
 	}
 	changed, err := c.Database.ChangeUser(ctx, conn, deploymentID, change, func(validKeys []coder.Row) *problem.Problem {

@@ -7,9 +7,11 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -124,7 +126,20 @@ func logIn(ctx context.Context, c coder.Connection, host coder.Host, address str
 	for _, next := range configs[1:] {
 		cfg.Fallbacks = append(cfg.Fallbacks, &pgconn.FallbackConfig{Host: host.Name, Port: host.Port, TLSConfig: next})
 	}
-	return pgx.ConnectConfig(ctx, cfg)
+	s, err := pgx.ConnectConfig(ctx, cfg)
+	if c.ClientCert != "" && isCutOffWhileWriting(err) {
+		// With TLS 1.3, a server refuses a certificate after the client's handshake has ended.
+		// If it hangs up before the client's next write, the client never reads why.
+		err = fmt.Errorf("%w: %w", errCertificateRefused, err)
+	}
+	return s, err
+}
+
+var errCertificateRefused = errors.New("the server hung up on the client certificate")
+
+func isCutOffWhileWriting(err error) bool {
+	failed, _ := errors.AsType[*net.OpError](err)
+	return failed != nil && failed.Op == "write" && (errors.Is(failed, syscall.ECONNRESET) || errors.Is(failed, syscall.EPIPE))
 }
 
 // tlsConfigs returns what to try for one host, in order. Nil is no TLS.

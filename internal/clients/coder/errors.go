@@ -114,7 +114,7 @@ func tlsCause(err error) string {
 		return "its certificate has expired or is not valid for a server; renew it"
 	case strings.Contains(err.Error(), "server refused TLS"):
 		return "it offers no TLS; turn TLS on, or set database.sslMode to disable"
-	case strings.Contains(err.Error(), "tls: "):
+	case errors.Is(err, errCertificateRefused), strings.Contains(err.Error(), "tls: "):
 		return "the handshake failed; check database.clientCertSecretRef, ssl_min_protocol_version and the server's log"
 	}
 	return ""

@@ -52,8 +52,12 @@ func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey, valid []C
 	// An earlier offboarding of a user comes first, since the next one overwrites its entry.
 	slices.SortStableFunc(withdrawn, func(a, b record.Memory) int { return b.OffboardedAt.Compare(a.OffboardedAt) })
 	for _, m := range withdrawn {
-		// A token that is about to be revoked must not count as a reason to spare its user.
-		isOwedToken := func(k CountedKey) bool { return k.State == keys.Owed && k.Owner() != "" && k.User.CreatedAs == m.User }
+		// A token that is about to be revoked must not count as a reason to spare its user. One
+		// from before an offboarding is back from a dump, even if it does not look owed yet.
+		isOwedToken := func(k CountedKey) bool {
+			isBack := m.IsOfOffboarding() && k.State != keys.Unmanaged && s.predates(k.Row, m)
+			return (k.State == keys.Owed || isBack) && k.Owner() != "" && k.User.CreatedAs == m.User
+		}
 		switch {
 		case m.AwaitsTokens && s.hasValidToken(m.User), slices.ContainsFunc(valid, isOwedToken):
 		case m.IsOfOffboarding():
@@ -70,7 +74,7 @@ func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey, valid []C
 func (c *Collector) keepOffboarded(ctx context.Context, s Survey, m record.Memory) error {
 	account, validKeys := s.View.AccountCreatedAs(m.User), s.validKeysOf(m.User)
 	hasRoles := account != nil && !account.LimitedTo(coder.User{}).Equal(account.User)
-	isFromBefore := func(key coder.Row) bool { return key.CreatedAt.Before(m.OffboardedAt.Add(s.View.Skew)) }
+	isFromBefore := func(key coder.Row) bool { return s.predates(key, m) }
 	mayBeRestored := m.CheckedCopy != s.idOfCopy() || slices.ContainsFunc(validKeys, isFromBefore)
 	switch {
 	case mayBeRestored && (hasRoles || len(validKeys) > 0):
@@ -83,6 +87,10 @@ func (c *Collector) keepOffboarded(ctx context.Context, s Survey, m record.Memor
 		return c.Records.Forget(ctx, m)
 	}
 	return nil
+}
+
+func (s Survey) predates(key coder.Row, offboarding record.Memory) bool {
+	return key.CreatedAt.Before(offboarding.OffboardedAt.Add(s.View.Skew))
 }
 
 // idOfCopy tells copies of the database apart. It changes with a restore from a dump or from a backup of files, and also when the server restarts.

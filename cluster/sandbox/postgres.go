@@ -23,7 +23,6 @@ const (
 	accessRules = `hostssl   all         certuser all cert
 hostnossl all         certuser all reject
 host      all         all      all scram-sha-256
-host      replication all      all scram-sha-256
 `
 )
 
@@ -40,7 +39,6 @@ func (s *sandbox) startPostgres(ctx context.Context) error {
 	if err := s.run(ctx, process{log: "postgres", args: []string{
 		"unprivileged", "initdb", "--pgdata", postgresDir + "/data", "--username=postgres", "--pwfile", postgresDir + "/password",
 		"--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync", "--no-instructions",
-		// In the data folder's settings, so that a standby copied from it starts with enough of them.
 		"--set=max_connections=600", "--set=shared_preload_libraries=pg_stat_statements",
 		"--set=unix_socket_directories=", "--set=timezone=UTC",
 	}}); err != nil {

@@ -79,7 +79,7 @@ func TestReasonsThatTheDatabaseFixes(t *testing.T) {
 		}},
 		v1alpha1.ReasonStandby: {"name the primary", func(w *harness.World) broken {
 			db := w.Database()
-			address, promote := w.StartStandby()
+			address, promote := db.StartStandby()
 			return broken{db.At(address), harness.AtAddress(db.URL, address), promote}
 		}},
 	}

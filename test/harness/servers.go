@@ -3,9 +3,11 @@ package harness
 import (
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 )
@@ -29,27 +31,47 @@ func portOf(address string) string {
 	return must(port, err)
 }
 
-// StartStandby starts a standby without TLS from a backup of the sandbox's
-// PostgreSQL. It does not follow the primary, which would double every test's writes.
-func (w *World) StartStandby() (address string, promote func()) {
+// startPostgres starts a server without TLS on a data folder, until stop is called or the World has ended.
+func (w *World) startPostgres(data string) (address string, stop func()) {
+	w.Helper()
+	address, log := FreeAddress(), data+".log"
+	w.Defer(func() {
+		if w.Failed() {
+			text, err := os.ReadFile(log)
+			w.Logf("the log of the PostgreSQL at %s (%v):\n%s", address, err, text)
+		}
+	})
+	w.unprivileged("pg_ctl", "start", "--pgdata", data, "--log", log, "--options", "-c fsync=off -c unix_socket_directories= -p "+portOf(address))
+	stop = sync.OnceFunc(func() { w.unprivileged("pg_ctl", "stop", "--pgdata", data, "--mode=immediate") })
+	w.Defer(stop)
+	return address, stop
+}
+
+// StartStandby starts a standby that has the database as it is now, and follows no primary.
+//
+// Its backup is of a server that nothing else uses. Other tests create databases on the sandbox's, and a
+// backup that catches one of Coder's unlogged tables half created gives a standby that dies when it is promoted.
+func (db *Database) StartStandby() (address string, promote func()) {
+	w := db.w
 	w.Helper()
 	dir := w.serverDir()
-	data := filepath.Join(dir, "data")
-	// Other tests cause checkpoints, which can remove the backup's first WAL before pg_basebackup
-	// has made a slot of its own. So a slot keeps the WAL from before the backup begins.
-	slot := filepath.Base(dir)
-	_, err := Admin().Exec(w.Context(), `SELECT pg_create_physical_replication_slot($1, true)`, slot)
+	primary, standby, passwordFile := filepath.Join(dir, "primary"), filepath.Join(dir, "standby"), filepath.Join(dir, "password")
+	superuser := must(url.Parse(db.URL)).User
+	password, _ := superuser.Password()
+	w.Must(os.WriteFile(passwordFile, []byte(password), 0o644))
+	w.unprivileged("initdb", "--pgdata", primary, "--username", superuser.Username(), "--pwfile", passwordFile,
+		"--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync")
+
+	primaryAddress, stopPrimary := w.startPostgres(primary)
+	primaryURL := AtAddress(URLOf("postgres"), primaryAddress)
+	_, err := w.Run(db.Dump("--create"), "psql", "--quiet", "--set=ON_ERROR_STOP=1", "--file=-", primaryURL)
 	w.Must(err)
-	defer func() {
-		_, err := Admin().Exec(w.Context(), `SELECT pg_drop_replication_slot($1)`, slot)
-		w.Must(err)
-	}()
-	w.unprivileged("pg_basebackup", "--dbname", URLOf("postgres"), "--pgdata", data, "--checkpoint=fast", "--no-sync", "--no-manifest")
-	w.unprivileged("touch", filepath.Join(data, "standby.signal"))
-	address = FreeAddress()
-	w.unprivileged("pg_ctl", "start", "--pgdata", data, "--log", filepath.Join(dir, "log"), "--options", "-c fsync=off -p "+portOf(address))
-	w.Defer(func() { w.unprivileged("pg_ctl", "stop", "--pgdata", data, "--mode=immediate") })
-	return address, func() { w.unprivileged("pg_ctl", "promote", "--pgdata", data) }
+	w.unprivileged("pg_basebackup", "--dbname", primaryURL, "--pgdata", standby, "--checkpoint=fast", "--no-sync", "--no-manifest")
+	stopPrimary()
+
+	w.unprivileged("touch", filepath.Join(standby, "standby.signal"))
+	address, _ = w.startPostgres(standby)
+	return address, func() { w.unprivileged("pg_ctl", "promote", "--pgdata", standby) }
 }
 
 // Nothing of a session may outlive its transaction, so all is discarded after each.

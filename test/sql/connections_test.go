@@ -124,7 +124,7 @@ func TestPgBouncer(t *testing.T) {
 func TestStandbyAndSeveralHosts(t *testing.T) {
 	r := own(t)
 	token := r.mint("a")
-	address, promote := r.StartStandby()
+	address, promote := r.db.StartStandby()
 	standby := r.via(harness.AtAddress(r.db.URL, address))
 
 	_, listErr := standby.list("a")

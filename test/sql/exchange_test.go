@@ -71,7 +71,7 @@ func TestNoIdentityIsTradedWhereItsMarkerMayBeLost(t *testing.T) {
 func TestNoIdentityIsTradedFromBeforeABackupOfFilesWasRestored(t *testing.T) {
 	r := own(t)
 	before := time.Now()
-	address, promote := r.StartStandby()
+	address, promote := r.db.StartStandby()
 	promote()
 	r = r.via(harness.AtAddress(r.db.URL, address))
 

@@ -102,7 +102,7 @@ func TestSilentHostsLeaveTimeForTheLast(t *testing.T) {
 
 func TestANameLeadsPastAStandbyToThePrimary(t *testing.T) {
 	r := own(t)
-	standby, _ := r.StartStandby()
+	standby, _ := r.db.StartStandby()
 	// One name has one port, so the addresses that it resolves to bring their own.
 	addresses := []string{standby, "127.0.0.1:5432"}
 	r.client.LookupHost = func(context.Context, string) ([]string, error) { return addresses, nil }

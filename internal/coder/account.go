@@ -27,6 +27,14 @@ type Account struct {
 	OldestOtherKey time.Time
 }
 
+// An EnsuredUser is an account that has been created if there was none.
+type EnsuredUser struct {
+	*Account
+
+	// LacksSSHKey is as in Minted.
+	LacksSSHKey bool
+}
+
 // IsUnderItsOwnName reports whether the provider created the account, and nobody has renamed it.
 // Only such an account gets tokens. The keys of a renamed one are still revoked.
 func (a *Account) IsUnderItsOwnName() bool {

@@ -1,7 +1,6 @@
 package coder
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -43,9 +42,7 @@ type Exchange struct {
 // A MarkerStore is where the markers of spent identity tokens are: in one table of one database, under one user.
 // A move, a restore and the deletion of that user each begin another store, which may lack some markers.
 type MarkerStore struct {
-	Address, DeploymentID, KeysTable string
-	// UserID is empty until the first exchange has created the user.
-	UserID string
+	Address, DeploymentID, KeysTable, UserID string
 }
 
 // MarkerStoreOf returns the store of a user, which is nil if it does not exist.
@@ -55,12 +52,6 @@ func MarkerStoreOf(conn Connection, database Identity, user *Account) MarkerStor
 		store.UserID = user.ID
 	}
 	return store
-}
-
-// Continues reports whether a store has every marker that an earlier one had.
-func (s MarkerStore) Continues(earlier MarkerStore) bool {
-	earlier.UserID = cmp.Or(earlier.UserID, s.UserID)
-	return s == earlier
 }
 
 // MarkersAreLost is the problem of a mint in another store than the one that its permit names.

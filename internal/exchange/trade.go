@@ -103,7 +103,7 @@ func (t *Trader) mintAndConfirm(ctx context.Context, used permit.Permit, id Iden
 			return token, nil
 		}
 		// In another store, a marker would not be this request's own.
-		hasSpent = (hasSpent || mintRefusal == nil && !used.Reusable) && current.Markers.Continues(used.Markers)
+		hasSpent = (hasSpent || mintRefusal == nil && !used.Reusable) && current.Markers == used.Markers
 		used = current
 	}
 	return Token{}, cannotNow(nil, "the TokenExchange keeps changing")

@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -27,6 +29,8 @@ var coderActions = []userAction{
 	{"rename a user in Coder, or undo that", 2, editAccount(func(s *simulation, a *coder.Account) {
 		a.Name = pickOne(s, []string{a.CreatedAs, "renamed-" + a.CreatedAs})
 	})},
+	{"delete a user in Coder", 2, deleteSomeUser},
+	{"restart PostgreSQL", 2, withServer(func(_ *simulation, db *server) { db.startedAt = time.Now() })},
 	{"dump a database", 2, withServer(func(_ *simulation, db *server) { db.dump = db.clone() })},
 	{"restore a dump", 2, withServer(func(s *simulation, db *server) {
 		s.restore(db, db.dump)
@@ -67,16 +71,30 @@ func withValidKey(match func(*key) bool, do func(*simulation, *server, *key)) fu
 
 func editAccount(edit func(*simulation, *coder.Account)) func(*simulation) bool {
 	return func(s *simulation) bool {
-		db, id := s.someServer(), userID(pickOne(s, users).Name)
-		account, exists := db.users[id]
+		db, createdAs := s.someServer(), pickOne(s, users).Name
+		account, exists := db.users[createdAs]
 		if exists {
 			edit(s, &account)
 			s.note("  %+v", account)
-			db.users[id] = account
+			db.users[createdAs] = account
 			s.breakPromises(func(p *promise) bool { return p.takesRoles && p.user == account.CreatedAs })
 		}
 		return exists
 	}
+}
+
+func deleteSomeUser(s *simulation) bool {
+	db := s.someServer()
+	ours := slices.DeleteFunc(slices.Sorted(maps.Keys(db.users)), func(name string) bool { return db.users[name].CreatedAs == "" })
+	if len(ours) == 0 {
+		return false
+	}
+	createdAs := pickOne(s, ours)
+	s.note("  user %s", createdAs)
+	s.deleteUser(db, createdAs)
+	// The provider has had no time to see this.
+	s.judgeReplay()
+	return true
 }
 
 // use sends a request with a key. Coder notes that at most once an hour.

@@ -195,7 +195,7 @@ func (s *simulation) tradeThrough(service *simulatedService) bool {
 		s.note("  got token %s", token.Key)
 		s.noteHandOut(s.keys[token.Key.ID()])
 		if service.hasSpent {
-			s.keys[token.Key.ID()].issuer.spent = &job
+			s.lastSpent = &job
 		}
 		return true
 	}

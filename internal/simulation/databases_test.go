@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -26,6 +27,9 @@ type server struct {
 	// acceptsAnyLogin is set once every earlier password works again.
 	acceptsAnyLogin bool
 
+	// startedAt is the time of the last restart, if any.
+	startedAt time.Time
+
 	down, readOnly bool
 	// restoring is set while the rows are being loaded again.
 	restoring bool
@@ -38,22 +42,22 @@ type server struct {
 	// dump is an earlier content, and restores counts how often one has been put in place.
 	dump     content
 	restores int
+	// usersCreated goes into each user's ID.
+	usersCreated int
 }
 
 // content is what a dump has. A row's User says only which of the users it belongs to.
 type content struct {
 	rows map[string]coder.Row
-	// users are by their IDs.
+	// users are by the names that they were created under.
 	users map[string]coder.Account
-	// spent has the digests of identity tokens.
-	spent map[string]bool
+	// spent has the digests of identity tokens, each with the user that it is stored under.
+	spent map[string]string
 }
 
 func (c content) clone() content {
 	return content{rows: maps.Clone(c.rows), users: maps.Clone(c.users), spent: maps.Clone(c.spent)}
 }
-
-func userID(createdAs string) string { return "id-of-" + createdAs }
 
 const (
 	// personsKeyID is the key of a person, which every server has.
@@ -68,18 +72,18 @@ var hosts = []string{"a.db.test", "b.db.test", "c.db.test", copyHost}
 
 func (w *world) addServers() {
 	w.servers = map[string]*server{}
-	person := coder.Account{ID: userID("alice"), User: coder.User{Name: "alice", Regular: true}}
+	person := coder.Account{ID: "of-alice", User: coder.User{Name: "alice", Regular: true}}
 	row := coder.Row{ID: personsKeyID, Name: coder.RowName("forged", personsKeyID), ExpiresAt: time.Now().AddDate(1, 0, 0), User: &person}
 	w.keys[row.ID] = newKey(row, personsKey, person.Name)
 	for _, host := range hosts {
-		start := content{rows: map[string]coder.Row{row.ID: row}, users: map[string]coder.Account{person.ID: person}, spent: map[string]bool{}}
+		start := content{rows: map[string]coder.Row{row.ID: row}, users: map[string]coder.Account{person.Name: person}, spent: map[string]string{}}
 		w.servers[host] = &server{host: host, deploymentID: "of-" + host, password: firstPassword, content: start, dump: start.clone()}
 	}
 	w.servers[copyHost].deploymentID = w.servers[hosts[0]].deploymentID
 }
 
 func (db *server) identity() coder.Identity {
-	id := coder.Identity{DeploymentID: db.deploymentID, KeysTable: strconv.Itoa(db.restores), ReadOnly: db.readOnly}
+	id := coder.Identity{DeploymentID: db.deploymentID, KeysTable: strconv.Itoa(db.restores), StartedAt: db.startedAt, ReadOnly: db.readOnly}
 	if db.cannotEditUsers {
 		id.NoAuditEntries = "the role has only the privileges that every token needs"
 	}
@@ -101,8 +105,8 @@ func (db *server) rowsOf(owner string) []coder.Row { return db.list(coder.Query{
 func (db *server) list(q coder.Query) coder.Listing {
 	l, now := coder.Listing{Identity: db.identity(), Accounts: map[string]*coder.Account{}}, time.Now()
 	byID := map[string]*coder.Account{}
-	for id, account := range db.users {
-		byID[id], l.Accounts[account.Name] = &account, &account
+	for _, account := range db.users {
+		byID[account.ID], l.Accounts[account.Name] = &account, &account
 	}
 	for _, row := range db.rows {
 		row.User = byID[row.User.ID]
@@ -129,13 +133,17 @@ func (db *server) account(createdAs string) *coder.Account {
 }
 
 func (db *server) setUser(createdAs string, u coder.User) {
-	account := db.users[userID(createdAs)]
-	account.ID, account.CreatedAs, account.User = userID(createdAs), createdAs, u
+	account, exists := db.users[createdAs]
+	if !exists {
+		db.usersCreated++
+		account.ID = fmt.Sprintf("%s-%d-at-%s", createdAs, db.usersCreated, db.host)
+	}
+	account.CreatedAs, account.User = createdAs, u
 	account.Organizations = slices.Clone(u.Organizations)
 	for i := range account.Organizations {
 		account.Organizations[i].Default = account.Organizations[i].Name == coder.DefaultOrganization
 	}
-	db.users[account.ID] = account
+	db.users[createdAs] = account
 }
 
 func (s *simulation) reach(conn coder.Connection, deploymentID string) (*server, error) {
@@ -196,17 +204,14 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 		if p := db.checkUnspent(conn, m); p != nil {
 			return p
 		}
-		if db.account(m.User.Name) == nil {
-			db.setUser(m.User.Name, m.User)
-		}
-		row.User = db.account(m.User.Name)
+		row.User = db.ensureUser(m.User)
 		if p := row.User.CheckMintable(m.User); p != nil {
 			return p
 		}
 		s.judgeMotive("the mint of "+row.ID, m.Motive)
 		if m.Exchange != nil {
 			s.noteExchangedMint(db, row, conn, m.User)
-			db.spent[m.Exchange.Identity] = true
+			db.spent[m.Exchange.Identity] = m.User.Name
 		} else {
 			s.judgeMint(db, row)
 			s.judgeUserOfMint(s.resources[types.UID(m.Owner)], m.User, conn.User == grantorsLogin)
@@ -220,12 +225,30 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 	return coder.Minted{Row: row}, err
 }
 
+func (s *simulation) EnsureUser(_ context.Context, conn coder.Connection, deploymentID string, a coder.Access, motive coder.Motive) (coder.EnsuredUser, error) {
+	var ensured coder.EnsuredUser
+	err := s.transact(conn, deploymentID, func(db *server) *problem.Problem {
+		s.judgeMotive("the creation of user "+a.User.Name, motive)
+		ensured.Account = db.ensureUser(a.User)
+		s.writes++
+		return ensured.CheckMintable(a.User)
+	})
+	return ensured, err
+}
+
+func (db *server) ensureUser(u coder.User) *coder.Account {
+	if db.account(u.Name) == nil {
+		db.setUser(u.Name, u)
+	}
+	return db.account(u.Name)
+}
+
 func (db *server) checkUnspent(conn coder.Connection, m coder.NewRow) *problem.Problem {
 	switch e := m.Exchange; {
 	case e == nil, e.Identity == "":
-	case !coder.MarkerStoreOf(conn, db.identity(), db.account(m.User.Name)).Continues(e.Markers):
+	case coder.MarkerStoreOf(conn, db.identity(), db.account(m.User.Name)) != e.Markers:
 		return coder.MarkersAreLost()
-	case db.spent[e.Identity] && !e.IsRepeat:
+	case db.spent[e.Identity] != "" && !e.IsRepeat:
 		return problem.New(problem.NotGranted, "the identity token is spent").WithCause(problem.IdentitySpent)
 	}
 	return nil
@@ -308,6 +331,19 @@ func (s *simulation) restore(db *server, restored content) {
 	s.noteRestore(db)
 	db.content = restored.clone()
 	db.restores++
+}
+
+// deleteUser takes the user's keys and markers with it, as in Coder.
+func (s *simulation) deleteUser(db *server, createdAs string) {
+	for id, row := range db.rows {
+		if row.User.ID == db.users[createdAs].ID {
+			s.noteLoss(db, s.keys[id])
+			delete(db.rows, id)
+		}
+	}
+	maps.DeleteFunc(db.spent, func(_, user string) bool { return user == createdAs })
+	delete(db.users, createdAs)
+	s.breakPromises(func(p *promise) bool { return p.db == db && p.user == createdAs })
 }
 
 func coderURL(host string) string { return "https://coder." + host }

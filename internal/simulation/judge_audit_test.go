@@ -64,7 +64,7 @@ func (s *simulation) judgeCurrentInStatus(db *server, at v1alpha1.OperatorTokenO
 	isShown := func(m coder.Membership) bool {
 		return slices.ContainsFunc(at.User.Organizations, func(o v1alpha1.ObservedMembership) bool { return o.Name == m.Name && slices.Equal(o.Roles, m.Roles) })
 	}
-	memberships := db.users[row.User.ID].Organizations
+	memberships := db.users[row.User.CreatedAs].Organizations
 	if len(at.User.Organizations) != len(memberships) || slices.ContainsFunc(memberships, func(m coder.Membership) bool { return !isShown(m) }) {
 		s.fail("the user of token %s is in %v, and its status has %v", at.ID, memberships, at.User.Organizations)
 	}

@@ -38,8 +38,6 @@ type exchangeHistory struct {
 	// granted has what the namespace's grants allowed exchanges when they were last stored.
 	granted []string
 	users   map[string]bool
-	// spent is the last identity token that a job has traded, and that must not work again.
-	spent *exchange.Identity
 }
 
 // termsOf returns the part of a spec that its tokens do not outlast an edit of.
@@ -178,7 +176,7 @@ func (s *simulation) noteHandOut(k *key) {
 // forgetExchangedKeys notes that the cluster has lost the records of its TokenExchanges.
 func (s *simulation) forgetExchangedKeys() {
 	for _, e := range s.exchanges {
-		e.isForgotten, e.spent = true, nil
+		e.isForgotten = true
 	}
 	for _, k := range s.keysWhere(isExchanged) {
 		k.forget()
@@ -296,24 +294,23 @@ func (s *simulation) judgeReadyExchange() {
 	if err != nil || !db.takesWrites() {
 		s.fail("the TokenExchange is ready, and its database takes no write (error: %v)", err)
 	}
-	if account, exists := db.users[userID(p.Access.User.Name)]; exists && (account.Suspended || identityInCoder(account.User) != identityInCoder(p.Access.User)) {
+	if account, exists := db.users[p.Access.User.Name]; exists && (account.Suspended || identityInCoder(account.User) != identityInCoder(p.Access.User)) {
 		s.fail("the TokenExchange is ready for %+v, and Coder has %+v", p.Access.User, account)
 	}
 }
 
 // judgeReplay offers the last spent identity token to a replica that has never seen it.
 func (s *simulation) judgeReplay() {
-	e, service := s.exchanges[s.exchangeUID()], &simulatedService{simulation: s}
-	if e == nil || e.spent == nil {
+	if s.lastSpent == nil {
 		return
 	}
 	defer func(faulty bool, cached permit.Permit) { s.faulty, s.cachedPermit = faulty, cached }(s.faulty, s.cachedPermit)
-	name := client.ObjectKeyFromObject(e)
+	name, service := client.ObjectKey{Namespace: namespace, Name: exchangeName}, &simulatedService{simulation: s}
 	s.faulty = false
 	if s.cachedPermit, _ = service.Read(s.t.Context(), name); s.cachedPermit.Series == "" || s.cachedPermit.Reusable {
 		return
 	}
-	if token, refusal := exchange.NewTrader(service, service).Trade(s.t.Context(), name, *e.spent); refusal == nil {
+	if token, refusal := exchange.NewTrader(service, service).Trade(s.t.Context(), name, *s.lastSpent); refusal == nil {
 		s.fail("an identity token that was spent got token %s", token.Key)
 	}
 }

@@ -128,7 +128,7 @@ func (s *simulation) judgePromises() {
 		for _, k := range where(p.keys, func(k *key) bool { return p.db.hasValid(k.id) }) {
 			s.fail("the %s %s of user %s is valid at %s, although %s", k.kind, k.id, k.user, p.db.host, p.why)
 		}
-		canTakeRoles := !p.db.cannotEditUsers && p.db.users[userID(p.user)].Name == p.user
+		canTakeRoles := !p.db.cannotEditUsers && p.db.users[p.user].Name == p.user
 		if roles := p.db.identityOf(p.user).roles; p.takesRoles && canTakeRoles && roles != "" {
 			s.fail("user %s has the roles [%s] at %s, although it is offboarded", p.user, roles, p.db.host)
 		}

@@ -100,7 +100,7 @@ func (s *simulation) judgeRenewals() {
 		configured, password := s.leadsTo(*s.configOf(r))
 		// Once the config leads to a copy, that is the token's database.
 		isItsDatabase := configured == db && db.accepts(password) || configured.deploymentID != db.deploymentID && !s.hasBeenCopied(k)
-		isAsMinted := db.hasValid(k.id) && db.identityOf(k.user) == k.mintedFor && db.users[userID(k.user)].Name == k.user && !db.users[userID(k.user)].Suspended
+		isAsMinted := db.hasValid(k.id) && db.identityOf(k.user) == k.mintedFor && db.users[k.user].Name == k.user && !db.users[k.user].Suspended
 		asksForIt := len(r.identities) == 1 && !r.hasLeftRolesToGrant || !slices.ContainsFunc(r.mayAskFor(sharedConfig(s.api)), s.isGrantedTo(r))
 		if isItsDatabase && isAsMinted && asksForIt && db.takesWrites() && db.accepts(k.recordedAt[db.host]) && s.keepsItsConfig(k) {
 			s.fail("token %s expires in %s, and has not been renewed: %+v", k.id, time.Until(k.expiresAt), r.Status.Conditions)
@@ -111,7 +111,7 @@ func (s *simulation) judgeRenewals() {
 func (s *simulation) hasBeenCopied(k *key) bool {
 	return len(slices.DeleteFunc(slices.Clone(hosts), func(host string) bool {
 		db := s.servers[host]
-		_, hasUser := db.users[userID(k.user)]
+		_, hasUser := db.users[k.user]
 		return db.deploymentID != k.deploymentID || len(db.rows) == 1 && !hasUser
 	})) > 1
 }

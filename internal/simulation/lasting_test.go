@@ -114,6 +114,6 @@ func (s *simulation) wordsOfCauses() []string {
 
 // canMintFor reports whether a user is as a spec asks, or is yet to be created.
 func (db *server) canMintFor(asked v1alpha1.User) bool {
-	account, exists := db.users[userID(asked.Name)]
+	account, exists := db.users[asked.Name]
 	return !exists || !account.Suspended && identityInCoder(account.User) == identityInSpec(asked)
 }

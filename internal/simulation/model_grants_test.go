@@ -42,7 +42,7 @@ func identityInCoder(u coder.User) identity {
 
 // identityOf returns a user of the provider's as a database has it, under the name that it was created with.
 func (db *server) identityOf(user string) identity {
-	found := identityInCoder(db.users[userID(user)].User)
+	found := identityInCoder(db.users[user].User)
 	found.name = user
 	return found
 }
@@ -206,7 +206,7 @@ func (s *simulation) noteRolesBeyondGrants() {
 		for _, db := range s.servers {
 			for id := range db.rows {
 				k := s.keys[id]
-				isStuck := db.cannotEditUsers || db.users[userID(k.user)].Name != k.user
+				isStuck := db.cannotEditUsers || db.users[k.user].Name != k.user
 				if config != nil && isExchanged(k) && isStuck {
 					s.noteExchangedBeyondGrant(db, k, config)
 				}

@@ -130,3 +130,76 @@ func TestRolesDoNotFlapWhenAUserIsGrantedAgainBeforeItsOffboardingHasFinished(t 
 		s.expectExchange(xpv2.ReasonAvailable)
 	})
 }
+
+// guessOwnPassword leaves the team's own config with the right address, and no login.
+func (s *simulation) guessOwnPassword() {
+	s.writeSecret(ownDatabase, map[string][]byte{"url": []byte("postgres://team:guessed@" + hosts[0] + "/coder"), passwordKey: []byte("guessed")})
+}
+
+func TestATokenExchangeKeepsTheRolesOfAnOffboardedUserOnlyWithALoginOfItsOwn(t *testing.T) {
+	for name, tc := range map[string]struct {
+		hasLogin  bool
+		wantRoles string
+	}{"WithALogin": {true, "auditor"}, "WithAGuessedPassword": {false, ""}} {
+		t.Run(name, func(t *testing.T) {
+			withExchange(t, func(s *simulation) {
+				update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = sharedConfigRef })
+				s.createSharedConfig()
+				s.expectExchange(xpv2.ReasonAvailable)
+				s.tradeCalmly()
+				if !tc.hasLogin {
+					s.guessOwnPassword()
+				}
+				update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = ownConfigRef })
+				s.runCalmly(time.Minute)
+
+				update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = nil })
+				s.runCalmly(5 * time.Minute)
+				if got := s.planeServer().identityOf(jobUser.Name).roles; got != tc.wantRoles {
+					s.fail("the user has the roles [%s], want [%s]", got, tc.wantRoles)
+				}
+			})
+		})
+	}
+}
+
+func TestAResourceWithNoLoginKeepsNobodyFromTakingItsUserOver(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		s.planeServer().setUser(jobUser.Name, asCoderUser(jobUser))
+		s.guessOwnPassword()
+		s.must(s.api.Create(s.t.Context(), newLoneToken(loneNames[1], sharedConfigRef, v1alpha1.User{Name: jobUser.Name, Roles: []string{"owner"}})))
+		s.createSharedConfig()
+		s.runCalmly(5 * time.Minute)
+		if got := s.planeServer().identityOf(jobUser.Name).roles; got != "owner" {
+			s.fail("the user has the roles [%s], want [owner]", got)
+		}
+	})
+}
+
+// The provider does not run in any of these until the marker is lost.
+func TestAnIdentityStaysSpentWhenNothingHasSeenItsMarker(t *testing.T) {
+	for name, lose := range map[string]func(s *simulation, db *server){
+		"TheUserIsDeleted": func(s *simulation, db *server) { s.deleteUser(db, jobUser.Name) },
+		"TheTokenExchangeIsCreatedAnew": func(s *simulation, db *server) {
+			s.restore(db, db.dump)
+			again := &v1alpha1.TokenExchange{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: exchangeName}, Spec: s.exchange().Spec}
+			s.must(s.api.Delete(s.t.Context(), s.exchange()))
+			s.runCalmly(time.Minute)
+			s.must(s.api.Create(s.t.Context(), again))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withExchange(t, func(s *simulation) {
+				s.tradeCalmly()
+				if s.lastSpent == nil {
+					s.fail("no identity token is spent, want one")
+				}
+				lose(s, s.planeServer())
+				s.judgeReplay()
+				s.expectExchange(xpv2.ReasonAvailable)
+				s.judgeReplay()
+				s.tradeCalmly()
+			})
+		})
+	}
+}

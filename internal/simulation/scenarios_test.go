@@ -281,9 +281,9 @@ func TestAPublicationGetsANewURLWhileOnlyAHoldKeepsTheTokensSecret(t *testing.T)
 		}))
 		s.runCalmly(time.Minute)
 		db := s.planeServer()
-		account := db.users[userID(operator.Name)]
+		account := db.users[operator.Name]
 		account.Suspended = true
-		db.users[account.ID] = account
+		db.users[operator.Name] = account
 		held := named[*corev1.Secret](s.api, namespace, secrets.TokenName("lone", s.loneToken().Status.AtProvider.ID))
 		update(s, held, func(secret *corev1.Secret) { meta.AddFinalizer(secret, v1alpha1.HoldPrefix+"test") })
 		s.must(s.api.Delete(s.t.Context(), held))

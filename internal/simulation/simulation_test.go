@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/crossplane-contrib/provider-coder/internal/exchange"
 	"github.com/crossplane-contrib/provider-coder/internal/exchange/permit"
 )
 
@@ -90,6 +91,8 @@ type simulation struct {
 	backup *backup
 	// cachedPermit is the one that the exchange service has last seen.
 	cachedPermit permit.Permit
+	// lastSpent is the last identity token that a job has traded, and that must not work again.
+	lastSpent *exchange.Identity
 }
 
 // simulate runs a test on a simulated clock. Everything in it that is random, token

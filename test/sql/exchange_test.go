@@ -14,9 +14,10 @@ import (
 
 // spending is for an identity token that is issued now, and a permit that is up to date.
 func (r *rig) spending(identity string, until time.Duration) func(*coder.NewRow) {
-	l, err := r.client.List(r.Context(), r.conn, coder.Query{})
-	r.Must(err)
-	markers := coder.MarkerStoreOf(r.conn, l.Identity, l.AccountCreatedAs(r.User()))
+	user, ensureErr := r.client.EnsureUser(r.Context(), r.conn, r.db.DeploymentID, r.access(), coder.Motive{})
+	l, listErr := r.client.List(r.Context(), r.conn, coder.Query{})
+	r.Must(errors.Join(ensureErr, listErr))
+	markers := coder.MarkerStoreOf(r.conn, l.Identity, user.Account)
 	exchange := &coder.Exchange{Series: "first", Identity: identity, IssuedAt: time.Now(), SpentUntil: time.Now().Add(until), Markers: markers}
 	return func(row *coder.NewRow) { row.Exchange = exchange }
 }

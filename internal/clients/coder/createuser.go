@@ -47,6 +47,39 @@ const insertSSHKeySQL = `
 INSERT INTO gitsshkeys (user_id, private_key, public_key, created_at, updated_at)
 VALUES ($1::uuid, $2, $3, now(), now())`
 
+// EnsureUser creates a user as a mint would, unless it exists. It does not count the user's other keys.
+func (c *Client) EnsureUser(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access, motive coder.Motive) (user coder.EnsuredUser, err error) {
+	err = c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) (err error) {
+		user, err = t.ensureUser(ctx, &pgx.Batch{}, a, motive)
+		return err
+	})
+	return user, err
+}
+
+// ensureUser sends a batch, and returns the locked account that a token may be minted for.
+func (t *tx) ensureUser(ctx context.Context, batch *pgx.Batch, a coder.Access, motive coder.Motive) (coder.EnsuredUser, error) {
+	var created createdUser
+	account, err := t.lockAccount(ctx, batch, a.User.Name, withoutCounts)
+	if err == nil && account == nil {
+		if created, err = t.createUser(ctx, a); err == nil {
+			account, err = t.lockAccount(ctx, &pgx.Batch{}, a.User.Name, withoutCounts)
+		}
+	}
+	if err != nil {
+		return coder.EnsuredUser{}, err
+	}
+	if account == nil {
+		return coder.EnsuredUser{}, problem.New(problem.UserConflict, "another user has the email address of user %q; choose another user.name", a.User.Name)
+	}
+	if p := account.CheckMintable(a.User); p != nil {
+		return coder.EnsuredUser{}, p
+	}
+	if account.ID == created.id {
+		t.auditEntries = append(t.auditEntries, entryForUser(nil, account, motive))
+	}
+	return coder.EnsuredUser{Account: account, LacksSSHKey: created.lacksSSHKey}, nil
+}
+
 // A createdUser is zero if another transaction has created the user first.
 type createdUser struct {
 	id          string

@@ -39,7 +39,7 @@ func (t *tx) checkMarkers(ctx context.Context, conn coder.Connection, user *code
 	if e.Identity == "" {
 		return nil
 	}
-	if !coder.MarkerStoreOf(conn, t.Identity, user).Continues(e.Markers) {
+	if coder.MarkerStoreOf(conn, t.Identity, user) != e.Markers {
 		return coder.MarkersAreLost()
 	}
 	// A backup of the server's files has the same table and the same user.

@@ -7,20 +7,20 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
-	"github.com/crossplane-contrib/provider-coder/internal/problem"
 )
 
 // Mint inserts a token, and its user if there is none. It does not count the user's other keys.
 func (c *Client) Mint(ctx context.Context, conn coder.Connection, deploymentID string, m coder.NewRow) (coder.Minted, error) {
-	var lacksSSHKey bool
+	var user coder.EnsuredUser
 	row := coder.Row{
 		ID: m.ID, Name: m.Name(), Hash: m.Hash, CreatedAt: m.CreatedAt, ExpiresAt: m.ExpiresAt,
 		Scopes: coder.SortedSet(m.Scopes), AllowList: coder.SortedSet(m.AllowList),
 	}
 	err := c.transact(ctx, conn, deploymentID, readWrite, func(ctx context.Context, t *tx) (err error) {
-		if row.User, lacksSSHKey, err = t.ensureUser(ctx, lockOwner(m.Owner), m); err != nil {
+		if user, err = t.ensureUser(ctx, lockOwner(m.Owner), m.Access, m.Motive); err != nil {
 			return err
 		}
+		row.User = user.Account
 		batch := &pgx.Batch{}
 		if m.Exchange != nil {
 			if err := t.checkMarkers(ctx, conn, row.User, m.Exchange); err != nil {
@@ -34,7 +34,7 @@ func (c *Client) Mint(ctx context.Context, conn coder.Connection, deploymentID s
 		batch.Queue(insertKeySQL, row.ID, row.Hash, row.User.ID, row.Name, row.CreatedAt, row.ExpiresAt, row.Scopes, row.AllowList)
 		return t.SendBatch(ctx, batch).Close()
 	})
-	return coder.Minted{Row: row, LacksSSHKey: lacksSSHKey}, err
+	return coder.Minted{Row: row, LacksSSHKey: user.LacksSSHKey}, err
 }
 
 // Coder pushes a token's expiry out whenever less than lifetime_seconds minus
@@ -52,28 +52,4 @@ func lockOwner(owner string) *pgx.Batch {
 	batch := &pgx.Batch{}
 	batch.Queue(`SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))`, ApplicationName, owner)
 	return batch
-}
-
-// ensureUser sends a batch, and returns the locked account that a token may be minted for.
-func (t *tx) ensureUser(ctx context.Context, batch *pgx.Batch, m coder.NewRow) (account *coder.Account, lacksSSHKey bool, err error) {
-	var created createdUser
-	account, err = t.lockAccount(ctx, batch, m.User.Name, withoutCounts)
-	if err == nil && account == nil {
-		if created, err = t.createUser(ctx, m.Access); err == nil {
-			account, err = t.lockAccount(ctx, &pgx.Batch{}, m.User.Name, withoutCounts)
-		}
-	}
-	if err != nil {
-		return nil, false, err
-	}
-	if account == nil {
-		return nil, false, problem.New(problem.UserConflict, "another user has the email address of user %q; choose another user.name", m.User.Name)
-	}
-	if p := account.CheckMintable(m.User); p != nil {
-		return nil, false, p
-	}
-	if account.ID == created.id {
-		t.auditEntries = append(t.auditEntries, entryForUser(nil, account, m.Motive))
-	}
-	return account, created.lacksSSHKey, nil
 }

@@ -82,8 +82,13 @@ func (a Announcer) Minted(r record.Resource, minted coder.Minted, cause record.C
 	a.note(about(r), "Minted", "minted token %s for user %s with %s, with the scopes [%s], valid until %s (%s)",
 		minted.ID, minted.User.Name, minted.User.DescribeRoles(), strings.Join(minted.Scopes, ", "), minted.ExpiresAt.Format(time.RFC3339), cause)
 	if minted.LacksSSHKey {
-		a.note(about(r), "NoSSHKey", "created user %s without a Git SSH key, since the database role lacks INSERT ON gitsshkeys", minted.User.Name)
+		a.NoSSHKey(r, minted.User)
 	}
+}
+
+// NoSSHKey announces that a new user has no Git SSH key.
+func (a Announcer) NoSSHKey(r record.Resource, user *coder.Account) {
+	a.note(about(r), "NoSSHKey", "created user %s without a Git SSH key, since the database role lacks INSERT ON gitsshkeys", user.Name)
 }
 
 // ChangedUser announces a user's new roles.

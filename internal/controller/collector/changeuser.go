@@ -3,16 +3,7 @@ package collector
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
 
-	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -20,19 +11,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
-
-// byUser is the index that finds OperatorTokens by the name of the user that they ask for.
-const byUser = "user"
-
-func userOf(o client.Object) []string {
-	t := o.(*v1alpha1.OperatorToken) //nolint:forcetypeassert // An index sees one kind.
-	return []string{strings.ToLower(cmp.Or(providerconfig.AskedBy(t).Name, reportedUser(t.Status.AtProvider.User).Name))}
-}
-
-// reportedUser has only the name of the user in a resource's status, which may be nil.
-func reportedUser(u *v1alpha1.ObservedUser) coder.User {
-	return coder.User{Name: ptr.Deref(u, v1alpha1.ObservedUser{}).Name}
-}
 
 // ChangeUser gives the user in the configured database what a resource asks for, if every valid token
 // of that user agrees. Otherwise it returns the refusal. r is the record as the verdict has it.
@@ -50,7 +28,7 @@ func (c *Collector) ChangeUser(ctx context.Context, d Dossier, r record.Record, 
 	}
 
 	var account *coder.Account
-	if err = c.checkRivals(ctx, r.Resource, conn, change); err == nil {
+	if err = c.checkRivals(ctx, r, conn, change); err == nil {
 		account, err = c.Database.ChangeUser(ctx, conn, r.DeploymentID, change.UserChange, approve)
 	}
 	if refusal := problem.From(err); refusal != nil {
@@ -63,70 +41,20 @@ func (c *Collector) ChangeUser(ctx context.Context, d Dossier, r record.Record, 
 	return c.WithView(d, conn, func(v coder.View) coder.View { return v.WithUser(account) }), nil, nil
 }
 
-// An asker is a resource that may mint, with the user that its config grants it.
-type asker struct {
-	record.Resource
-
-	config *providerconfig.Config
-	user   coder.User
-}
-
 // checkRivals returns a problem if a takeover would give the user other roles than another resource
 // asks for.
-func (c *Collector) checkRivals(ctx context.Context, own record.Resource, conn coder.Connection, change keys.UserChange) error {
+func (c *Collector) checkRivals(ctx context.Context, own record.Record, conn coder.Connection, change keys.UserChange) error {
 	if !change.IsTakeover {
 		return nil
 	}
-	askers, err := c.askersOf(ctx, change.To.Name, conn)
-	rivals := slices.DeleteFunc(askers, func(a asker) bool { return objectUID(a.Resource) == objectUID(own) || a.user.Equal(change.To) })
-	if err != nil || len(rivals) == 0 {
+	isRival := func(a asker) bool {
+		return objectUID(a.Resource) != objectUID(own.Resource) && !a.user.Equal(change.To)
+	}
+	rival, found, err := c.findAsker(ctx, conn, own.DeploymentID, change.To.Name, isRival)
+	if !found {
 		return err
 	}
-	// The cache lists in any order, and a message must stay the same.
-	return change.RefuseFor(slices.MinFunc(rivals, func(a, b asker) int { return strings.Compare(objectUID(a.Resource), objectUID(b.Resource)) }).Resource)
-}
-
-// askersOf returns those of a user. Only one at the same address counts, since any database can claim a deployment ID.
-func (c *Collector) askersOf(ctx context.Context, user string, conn coder.Connection) ([]asker, error) {
-	tokens, tokensErr := c.tokensThatMayAskFor(ctx, user)
-	exchanges, exchangesErr := c.grantedExchanges(ctx)
-	return slices.DeleteFunc(slices.Concat(tokens, exchanges), func(a asker) bool {
-		return !strings.EqualFold(a.user.Name, user) || a.config.PoolName(ctx, c.Secrets) != conn.PoolName()
-	}), errors.Join(tokensErr, exchangesErr)
-}
-
-func (c *Collector) tokensThatMayAskFor(ctx context.Context, user string) ([]asker, error) {
-	var askers []asker
-	// One that leaves its user to a grant, and has no status yet, is listed under no name.
-	for _, name := range []string{strings.ToLower(user), ""} {
-		var list v1alpha1.OperatorTokenList
-		if err := c.Cache.List(ctx, &list, client.MatchingFields{byUser: name}, client.UnsafeDisableDeepCopy); err != nil {
-			return nil, fmt.Errorf("cannot list the OperatorTokens of the user: %w", err)
-		}
-		for i := range list.Items {
-			t := &list.Items[i]
-			mayMint := !meta.WasDeleted(t) && StandingOf(t, record.Record{}) == keys.Attended && t.Annotations[v1alpha1.AnnotationRetire] != "true"
-			if config, asks, err := providerconfig.ForToken(ctx, c.Cache, t, reportedUser(t.Status.AtProvider.User)); err == nil && mayMint {
-				askers = append(askers, asker{Resource: IdentityOf(t), config: config, user: asks})
-			}
-		}
-	}
-	return askers, nil
-}
-
-func (c *Collector) grantedExchanges(ctx context.Context) ([]asker, error) {
-	var list v1alpha1.TokenExchangeList
-	if err := c.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("cannot list TokenExchanges: %w", err)
-	}
-	var askers []asker
-	for i := range list.Items {
-		e := &list.Items[i]
-		if config, asks, err := providerconfig.ForExchange(ctx, c.Cache, e, reportedUser(e.Status.User)); err == nil && !meta.WasDeleted(e) {
-			askers = append(askers, asker{Resource: IdentityOfExchange(e, ""), config: config, user: asks})
-		}
-	}
-	return askers, nil
+	return change.RefuseFor(rival.Resource)
 }
 
 // claimOn finds out which resource owns a row, and what it asks for. It reads only the

@@ -65,6 +65,7 @@ type Poller interface {
 type DatabaseWriter interface {
 	Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) (removed []string, err error)
 	CheckUsers(ctx context.Context, conn coder.Connection, deploymentID string, users []coder.User) ([]*problem.Problem, error)
+	EnsureUser(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access, motive coder.Motive) (coder.EnsuredUser, error)
 	Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Minted, error)
 	ChangeUser(ctx context.Context, conn coder.Connection, deploymentID string, change coder.UserChange, approve func(validKeys []coder.Row) *problem.Problem) (*coder.Account, error)
 	Revoke(ctx context.Context, conn coder.Connection, deploymentID string, r coder.Revocation) (coder.Revoked, error)

@@ -149,8 +149,8 @@ func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID stri
 		return account, nil
 	}
 	// A TokenExchange uses its user even while it has no token, and would take these very roles back at once.
-	askers, err := c.askersOf(ctx, account.Name, conn)
-	if err != nil || slices.ContainsFunc(askers, func(a asker) bool { return a.IsExchange() && account.Matches(a.user) }) {
+	needsRoles := func(a asker) bool { return a.IsExchange() && account.Matches(a.user) }
+	if _, isInUse, err := c.findAsker(ctx, conn, deploymentID, account.Name, needsRoles); err != nil || isInUse {
 		return account, err
 	}
 	changed, err := c.Database.ChangeUser(ctx, conn, deploymentID, change, func(validKeys []coder.Row) *problem.Problem {

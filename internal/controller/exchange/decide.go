@@ -80,7 +80,9 @@ func (s snapshot) wantedPermit(d decision) permit.Permit {
 	}
 	p.Access.User = home.MintFor
 	stored, _ := permit.FromSecret(s.Permit)
-	p.Markers, p.MarkedFrom = coder.MarkerStoreOf(home.Connection, home.Identity, home.AccountCreatedAs(home.MintFor.Name)), stored.MarkedFrom
+	p.Markers = coder.MarkerStoreOf(home.Connection, home.Identity, home.AccountCreatedAs(home.MintFor.Name))
+	// An earlier TokenExchange of this name had the same audience, and nothing says where its markers were.
+	p.MarkedFrom = keys.Later(stored.MarkedFrom, s.exchange.CreationTimestamp.UTC())
 	if stored.DeploymentID == p.DeploymentID {
 		p.URL = stored.URL
 	}
@@ -90,14 +92,14 @@ func (s snapshot) wantedPermit(d decision) permit.Permit {
 	return p
 }
 
-// mayLackMarkers reports whether identity tokens may have been spent that a permit's store knows nothing of.
-func (s snapshot) mayLackMarkers(p permit.Permit) bool {
+// mayLackMarkers reports whether identity tokens may have been spent that a store knows nothing of.
+func (s snapshot) mayLackMarkers(store coder.MarkerStore) bool {
 	if stored, unusable := permit.FromSecret(s.Permit); unusable == nil {
-		return !p.Markers.Continues(stored.Markers)
+		return store != stored.Markers
 	}
 	// If there has been a permit, nothing says any more which store it had. A record begins with its first permit.
 	status := s.exchange.Status
-	hasMoved := status.DeploymentID != "" && status.DeploymentID != p.DeploymentID
+	hasMoved := status.DeploymentID != "" && status.DeploymentID != store.DeploymentID
 	return s.Saved != nil || hasMoved || status.LastExchangeAt != nil
 }
 

@@ -10,11 +10,13 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/exchange/permit"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/conditions"
+	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
 // execute carries out what a fresh snapshot calls for. It returns the snapshot with whatever succeeded, also on an error.
@@ -115,8 +117,8 @@ func (r *reconciler) writePermit(ctx context.Context, s snapshot, d decision) (s
 		}
 		return s, err
 	}
-	mayLackMarkers := s.mayLackMarkers(p)
-	// Safety: save the series before its permit, so that no crash leaves a token that the record does not cover.
+	before := s
+	// Safety: save the series before its user and its permit, so that no crash leaves either without a record.
 	if p.Series == "" || d.SaveRecord {
 		next := d.Record
 		if p.Series == "" {
@@ -128,13 +130,37 @@ func (r *reconciler) writePermit(ctx context.Context, s snapshot, d decision) (s
 			return s, err
 		}
 	}
-	if mayLackMarkers {
+	// The permit names the user that has the markers, so that the service notices if that is deleted.
+	if p.Markers.UserID == "" {
+		var err error
+		if s, p.Markers.UserID, err = r.createUser(ctx, s, p); err != nil {
+			return s, err
+		}
+	}
+	if before.mayLackMarkers(p.Markers) {
 		// An identity token has its time in whole seconds. So the permits change over as a
 		// second ends, which lets that time tell an earlier identity token from a later one.
 		p.MarkedFrom = keys.EndOfSecond(time.Now().Truncate(time.Second)).UTC()
 		time.Sleep(time.Until(p.MarkedFrom))
 	}
 	return r.storePermit(ctx, s, p)
+}
+
+// createUser returns the ID of the permit's user.
+func (r *reconciler) createUser(ctx context.Context, s snapshot, p permit.Permit) (snapshot, string, error) {
+	resource := s.Facts.Record.Resource
+	user, err := r.Database.EnsureUser(ctx, p.Connection, p.DeploymentID, p.Access, collector.MotiveOf(resource, record.CauseInitial))
+	if err != nil {
+		return s, "", err
+	}
+	if user.LacksSSHKey {
+		r.Announce.NoSSHKey(resource, user.Account)
+	}
+	s.Dossier = r.WithView(s.Dossier, s.decide().tokens.Home.Connection, func(v coder.View) coder.View {
+		v.User = user.Account
+		return v
+	})
+	return s, user.ID, nil
 }
 
 func (r *reconciler) storePermit(ctx context.Context, s snapshot, p permit.Permit) (snapshot, error) {

@@ -87,7 +87,7 @@ func (s snapshot) observe(d decision) *v1alpha1.TokenExchangeStatus {
 	case home.User.IsProviderUser(home.MintFor.Name):
 		next.User = new(providerconfig.Observed(home.User.User))
 	case home.Unusable == nil:
-		// The first exchange creates the user.
+		// The user is created with the first permit.
 		next.User = new(providerconfig.Observed(home.MintFor))
 	}
 	return next

@@ -113,10 +113,11 @@ func (j *judge) cutOffUsersOfTokens(cutoff record.Cutoff, cause record.Cause) {
 	}
 }
 
-// cutOffUsersOfOwedTokens does the same for the tokens that were owed already, and may still be valid.
+// cutOffUsersOfOwedTokens does the same for the tokens that are owed for another cause, and may have been valid at the cutoff's time.
 func (j *judge) cutOffUsersOfOwedTokens(cutoff record.Cutoff) {
 	for _, t := range j.Tokens {
-		if t.Owed != "" && j.mayBeValid(t) && t.CreatedAt.Before(cutoff.Time) && !j.hasLostUser(t.User.Name) {
+		mayHaveBeenValid := t.MayExist() && t.CreatedAt.Before(cutoff.Time) && t.ExpiresAt.After(cutoff.Time)
+		if t.Owed != "" && mayHaveBeenValid && !j.hasLostUser(t.User.Name) {
 			j.cutOff(cutoff, t.User.Name, j.endpoints)
 		}
 	}

@@ -85,6 +85,8 @@ func TestWhichOtherKeysRevokeAtEnds(t *testing.T) {
 		"WithANewUser":            {all(askFor("new"), revokeNow), "o"},
 		"OfEachUserWithAToken":    {all(switchToOther, revokeNow), ""},
 		"OfAUserWhoseTokenIsOwed": {all(switchToOther, hereIsDown, after(overlap), collected, revokeNow, collected, hereIsUp), ""},
+		// The provider was down from before the revokeAt.
+		"OfAUserWhoseTokenHasExpiredSince": {all(switchToOther, revokeNow, after(lifetime)), ""},
 		"NotOfAUserThatIsOnlyNamed": {all(askFor("other"), func(w *world) {
 			w.here.account("other").Roles = list("owner")
 		}, revokeNow), "o"},

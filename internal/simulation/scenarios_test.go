@@ -213,6 +213,26 @@ func TestASwitchToAGrantKeepsItsUserWhileTheDatabaseIsDown(t *testing.T) {
 	})
 }
 
+func TestADeletionWithoutDeleteThatIsHeldUpShowsAnOwedToken(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		update(s, s.loneToken(), func(t *v1alpha1.OperatorToken) {
+			t.Spec.ManagementPolicies = []xpv2.ManagementAction{xpv2.ManagementActionObserve, xpv2.ManagementActionCreate, xpv2.ManagementActionUpdate}
+		})
+		s.runCalmly(time.Minute)
+		s.policy = refusing("records are frozen", providerNamespace, "Secret", "update", "delete")
+		s.planeServer().readOnly = true
+		update(s, s.loneToken(), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.RevokeAt = v1alpha1.NewTime(time.Now()) })
+		s.noteDeletion(s.loneToken())
+		s.must(s.api.Delete(s.t.Context(), s.loneToken()))
+		s.runCalmly(time.Minute)
+
+		token := s.loneToken()
+		if healthy := token.GetCondition(v1alpha1.TypeHealthy); healthy.Reason != v1alpha1.ReasonRevocationPending || !strings.Contains(healthy.Message, token.Status.AtProvider.ID) {
+			s.fail("Healthy is %+v, want the pending revocation of token %s", healthy, token.Status.AtProvider.ID)
+		}
+	})
+}
+
 func TestLeavingAConfigDoesNotSaveAUserFromOffboarding(t *testing.T) {
 	withdrawAfter := map[string]time.Duration{"DuringTheOverlap": overlap / 2, "AfterTheOverlap": 2 * overlap}
 	for name, wait := range withdrawAfter {

@@ -146,10 +146,13 @@ func (e *external) leaveTokens(ctx context.Context, resource *v1alpha1.OperatorT
 		return err
 	}
 	dossier, err := e.collector.Collect(ctx, s.Dossier)
-	if hasEndedOnRecord(s.withDossier(dossier)) {
+	switch s = s.withDossier(dossier); {
+	case hasEndedOnRecord(s):
 		return nil
+	case err == nil, conditions.IsRace(err):
+		return err
 	}
-	return err
+	return e.reporter.reportWaitingDeletion(s, s.Verdict(), conditions.Explain(err))
 }
 
 // attendUntilGone revokes and shows what is still owed while the finalizer cannot be removed. The

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -110,11 +111,12 @@ func (s *simulation) hasLapsed(p *promise) bool {
 }
 
 // noteEndOf notes that a token has left a server. A revokeAt promises nothing about the user of a token
-// that ends before the resource has that revokeAt, or before the second that it names is over.
+// that ends before the provider's cache has that revokeAt, or before the second that it names is over.
 func (s *simulation) noteEndOf(k *key) {
 	k.isInPod = false
 	s.breakPromises(func(p *promise) bool {
-		hasCome := timeOf(p.by.Spec.ForProvider.RevokeAt).Equal(p.revokeAt) && p.by.revokeAtCovers(p.revokeAt, k)
+		seen := cmp.Or(named[*v1alpha1.OperatorToken](p.by.cluster.provider.cache, p.by.Namespace, p.by.Name), p.by.OperatorToken)
+		hasCome := timeOf(seen.Spec.ForProvider.RevokeAt).Equal(p.revokeAt) && p.by.revokeAtCovers(p.revokeAt, k)
 		return p.token == k && !p.revokeAt.IsZero() && !hasCome
 	})
 }

@@ -80,7 +80,8 @@ func (s *simulation) hasEnded(r *resource, k *key) bool {
 // whyNotReplaced says why a token's readers may still need it, or returns "".
 func (s *simulation) whyNotReplaced(k *key) string {
 	for _, other := range s.keysWhere(k.sharesOwnerWith) {
-		if (other.isHeld || other.isInPod) && !other.createdAt.After(k.createdAt) {
+		isInPod := other.isInPod && other.expiresAt.After(time.Now())
+		if (other.isHeld || isInPod) && !other.createdAt.After(k.createdAt) {
 			return "there is a hold on " + other.id
 		}
 	}

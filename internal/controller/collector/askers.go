@@ -15,6 +15,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
@@ -53,23 +54,31 @@ func (c *Collector) findAsker(ctx context.Context, conn coder.Connection, deploy
 	// The cache lists in any order, and a message must stay the same.
 	slices.SortFunc(askers, func(a, b asker) int { return strings.Compare(objectUID(a.Resource), objectUID(b.Resource)) })
 	for _, a := range askers {
-		if strings.EqualFold(a.user.Name, user) && matches(a) && c.canLogIn(ctx, a, conn, deploymentID) {
-			return a, true, nil
+		if !strings.EqualFold(a.user.Name, user) || !matches(a) {
+			continue
+		}
+		if works, err := c.canLogIn(ctx, a, conn, deploymentID); works || err != nil {
+			return a, works, err
 		}
 	}
 	return asker{}, false, nil
 }
 
-// canLogIn reports whether an asker's own config works at the address of conn.
+// canLogIn reports whether an asker's own config works at the address of conn. The error is for a failure that says nothing about that config.
 //
 // Safety: ask the database. Any database can claim a deployment ID, and any team can write a config with any address.
-func (c *Collector) canLogIn(ctx context.Context, a asker, conn coder.Connection, deploymentID string) bool {
+func (c *Collector) canLogIn(ctx context.Context, a asker, conn coder.Connection, deploymentID string) (bool, error) {
 	own, _, err := a.config.Connection(ctx, c.Secrets)
-	if err != nil || own.PoolName() != conn.PoolName() {
-		return false
+	if err == nil && own.PoolName() != conn.PoolName() {
+		return false, nil
 	}
-	_, err = c.Database.Check(ctx, own, deploymentID, coder.Access{User: a.user})
-	return err == nil
+	if err == nil {
+		_, err = c.Database.Check(ctx, own, deploymentID, coder.Access{User: a.user})
+	}
+	if problem.From(err).Unless(problem.DatabaseBusy) != nil {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 func (c *Collector) tokensThatMayAskFor(ctx context.Context, user string) ([]asker, error) {

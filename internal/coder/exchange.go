@@ -39,15 +39,15 @@ type Exchange struct {
 	IsRepeat bool
 }
 
-// A MarkerStore is where the markers of spent identity tokens are: in one table of one database, under one user.
+// A MarkerStore is where the markers of spent identity tokens are: in one copy of one database, under one user.
 // A move, a restore and the deletion of that user each begin another store, which may lack some markers.
 type MarkerStore struct {
-	Address, DeploymentID, KeysTable, UserID string
+	Address, DeploymentID, LoadID, UserID string
 }
 
 // MarkerStoreOf returns the store of a user, which is nil if it does not exist.
 func MarkerStoreOf(conn Connection, database Identity, user *Account) MarkerStore {
-	store := MarkerStore{Address: conn.Address(), DeploymentID: database.DeploymentID, KeysTable: database.KeysTable}
+	store := MarkerStore{Address: conn.Address(), DeploymentID: database.DeploymentID, LoadID: database.LoadID}
 	if user != nil {
 		store.UserID = user.ID
 	}

@@ -12,8 +12,8 @@ import (
 type Identity struct {
 	DeploymentID  string
 	SchemaVersion int64
-	// KeysTable changes whenever a dump is loaded, which makes the table api_keys anew.
-	KeysTable string
+	// LoadID changes whenever a dump is loaded, with its schema or without.
+	LoadID string
 	// StartedAt is when the server started. Restoring a backup of its files changes only this.
 	StartedAt time.Time
 	// MissingPrivileges lists the documented privileges that the role lacks.

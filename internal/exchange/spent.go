@@ -50,5 +50,5 @@ func tradedBefore() *Refusal {
 }
 
 func mayBeTradedBefore() *Refusal {
-	return invalid(refused, "the identity token is older than the TokenExchange, or than a change of its database or user, so it may have been traded before; get a new one")
+	return invalid(refused, "the identity token is older than the TokenExchange, or than a change to it, its database or its user, so it may have been traded before; get a new one")
 }

@@ -99,7 +99,8 @@ func (t *Trader) mintAndConfirm(ctx context.Context, used permit.Permit, id Iden
 		if refusal := admitIfRead(used.Exchange, current, err, id); refusal != nil {
 			return Token{}, refusal
 		}
-		if mintRefusal == nil && current.Series == used.Series {
+		lacksMarker := used.Reusable && !current.Reusable
+		if mintRefusal == nil && current.Series == used.Series && !lacksMarker {
 			return token, nil
 		}
 		// In another store, a marker would not be this request's own.

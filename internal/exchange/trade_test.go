@@ -64,6 +64,16 @@ func TestAPermitThatChangesDuringAnExchange(t *testing.T) {
 	}
 }
 
+func TestAnIdentityIsSpentAlthoughTheCacheSaysReusable(t *testing.T) {
+	r := newRig(t)
+	r.cached.Reusable = true
+	got := r.trade(t, r.github.Token(audience, issuer.GitHubJob))
+	got.expect(t, http.StatusOK, "")
+	if last := r.minted[len(r.minted)-1]; !strings.HasPrefix(got.AccessToken, last.ID) || last.Exchange.Identity == "" {
+		t.Errorf("got the token of a mint with %+v, want one that spends the identity token", last.Exchange)
+	}
+}
+
 func TestAReplayDoesNotReachTheDatabase(t *testing.T) {
 	r := newRig(t)
 	identity := r.github.Token(audience, issuer.GitHubJob)

@@ -194,9 +194,7 @@ func (s *simulation) tradeThrough(service *simulatedService) bool {
 	if refusal == nil {
 		s.note("  got token %s", token.Key)
 		s.noteHandOut(s.keys[token.Key.ID()])
-		if service.hasSpent {
-			s.lastSpent = &job
-		}
+		s.lastSpent = &job
 		return true
 	}
 	s.note("  refused: %s", refusal.Description)
@@ -211,8 +209,6 @@ type simulatedService struct {
 	*simulation
 
 	meddles bool
-	// hasSpent is set if the last mint was for an identity token that works once.
-	hasSpent bool
 }
 
 func (s *simulatedService) Cached(types.NamespacedName) (permit.Permit, error) {
@@ -226,7 +222,6 @@ func (s *simulatedService) Read(_ context.Context, name types.NamespacedName) (p
 func (s *simulatedService) Mint(ctx context.Context, conn coder.Connection, deploymentID string, row coder.NewRow) (coder.Minted, error) {
 	s.meddle("before")
 	defer s.meddle("after")
-	s.hasSpent = row.Exchange.Identity != ""
 	return s.simulation.Mint(ctx, conn, deploymentID, row)
 }
 

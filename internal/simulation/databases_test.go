@@ -83,7 +83,7 @@ func (w *world) addServers() {
 }
 
 func (db *server) identity() coder.Identity {
-	id := coder.Identity{DeploymentID: db.deploymentID, KeysTable: strconv.Itoa(db.restores), StartedAt: db.startedAt, ReadOnly: db.readOnly}
+	id := coder.Identity{DeploymentID: db.deploymentID, LoadID: strconv.Itoa(db.restores), StartedAt: db.startedAt, ReadOnly: db.readOnly}
 	if db.cannotEditUsers {
 		id.NoAuditEntries = "the role has only the privileges that every token needs"
 	}

@@ -203,3 +203,37 @@ func TestAnIdentityStaysSpentWhenNothingHasSeenItsMarker(t *testing.T) {
 		})
 	}
 }
+
+func TestAnIdentityThatWasReusedEndsWithReusable(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.Reusable = true })
+		s.tradeCalmly()
+		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.Reusable = false })
+		s.expectExchange(xpv2.ReasonAvailable)
+		s.judgeReplay()
+		s.tradeCalmly()
+	})
+}
+
+func TestAnEarlierOffboardingTakesNoKeyOfALaterGrant(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		setGrants := func(grants ...v1alpha1.Grant) {
+			update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = grants })
+			s.runCalmly(time.Minute)
+		}
+		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = sharedConfigRef })
+		s.createSharedConfig()
+		s.tradeCalmly()
+		setGrants()
+
+		db := s.planeServer()
+		setGrants(v1alpha1.Grant{Namespaces: []string{"successors"}, User: &jobUser})
+		s.addOtherKey(db, jobUser.Name, workspaceKey, "user_workspace_session_token", 24*time.Hour)
+		db.startedAt = time.Now()
+		s.runCalmly(time.Minute)
+		setGrants(v1alpha1.Grant{Namespaces: []string{"successors"}, AnyUser: new(true)})
+		if left := s.validKeysOf(jobUser.Name, db); len(left) != 1 {
+			s.fail("the user has %d keys, want that of its workspace", len(left))
+		}
+	})
+}

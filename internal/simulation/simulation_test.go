@@ -91,7 +91,7 @@ type simulation struct {
 	backup *backup
 	// cachedPermit is the one that the exchange service has last seen.
 	cachedPermit permit.Permit
-	// lastSpent is the last identity token that a job has traded, and that must not work again.
+	// lastSpent is the last identity token that a job has traded. It must not work again, except under a permit that is reusable.
 	lastSpent *exchange.Identity
 }
 

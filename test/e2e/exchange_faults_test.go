@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 
@@ -151,6 +152,29 @@ func TestAnIdentityStaysSpentWhenItsMarkerIsLost(t *testing.T) {
 			w.Must(errors.Join(err, replay.IsRefused(http.StatusBadRequest, "may have been traded")))
 		})
 	}
+}
+
+func TestAnIdentityStaysSpentWhenItsTokenExchangeIsCreatedAnew(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.Database()
+	earlierDump, p := db.Dump("--clean"), newPolicy(w, db.URL)
+	pods, identity := w.ExchangePods(), p.identity()
+	first, err := p.tradeAt(harness.URLOfReplica(pods[0], 9443), identity)
+	w.Must(errors.Join(err, first.IsIssued()))
+	tradedIn := time.Now().Unix()
+
+	w.Delete(p.exchange)
+	w.Eventually("the TokenExchange is gone", func() error { return w.Gone(p.exchange) })
+	db.Load(earlierDump)
+	// Both an identity token and a resource have their times in whole seconds.
+	w.Eventually("the second of the trade is over", func() error {
+		return harness.Expect(time.Now().Unix() > tradedIn, "got the same second, want a later one")
+	})
+	p.exchange = w.Exchange("ci", trustOfGitHubJob())
+	p.await(xpv2.ReasonAvailable)
+
+	replay, err := p.tradeAt(harness.URLOfReplica(pods[1], 9443), identity)
+	w.Must(errors.Join(err, replay.IsRefused(http.StatusBadRequest, "older than the TokenExchange")))
 }
 
 // TestAReplicaThatIsKilled is not parallel, since other tests' requests would be cut off.

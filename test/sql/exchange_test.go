@@ -26,6 +26,26 @@ func (r *rig) markers() []string {
 	return harness.Value[[]string](r.db, `SELECT ARRAY(SELECT id FROM api_keys WHERE starts_with(id, 'spent/') ORDER BY id)`)
 }
 
+func TestAUserIsCreatedOnceBeforeItHasAToken(t *testing.T) {
+	r := own(t)
+	via, ids := r.via(r.db.NewLogin().Grant().URL()), make([]string, 4)
+	r.Must(errors.Join(together(len(ids), func(i int) error {
+		user, err := via.client.EnsureUser(r.Context(), via.conn, r.db.DeploymentID, via.access(), coder.Motive{})
+		if err == nil {
+			ids[i] = user.ID
+		}
+		return err
+	})...))
+	r.Must(errors.Join(r.db.HasOnly(), harness.Equal("IDs", slices.Compact(ids), []string{r.account(r.User()).ID}),
+		harness.Equal("audit entries", r.auditTrail(), []string{"user create"})))
+
+	r.db.AddPerson("alice")
+	ofPerson := r.access()
+	ofPerson.User.Name = "alice"
+	_, err := r.client.EnsureUser(r.Context(), r.conn, r.db.DeploymentID, ofPerson, coder.Motive{})
+	r.expect("a person's name", err, v1alpha1.ReasonUserConflict)
+}
+
 func TestAnIdentityIsSpentOnceAndForgottenWhenItHasExpired(t *testing.T) {
 	r := own(t)
 	r = r.via(r.db.NewLogin().Grant().URL())
@@ -50,23 +70,39 @@ func TestAnIdentityIsSpentOnceAndForgottenWhenItHasExpired(t *testing.T) {
 	r.expect("a replay after the revocation", err, v1alpha1.ReasonNotGranted, "traded before")
 }
 
+const emptyEveryTable = `
+DO $$ BEGIN
+  EXECUTE (SELECT 'TRUNCATE ' || string_agg(quote_ident(tablename), ', ') FROM pg_tables WHERE schemaname = 'public');
+END $$;
+`
+
 func TestNoIdentityIsTradedWhereItsMarkerMayBeLost(t *testing.T) {
-	for name, lose := range map[string]func(r *rig, dump string){
-		"ARestoredDump": func(r *rig, dump string) { r.db.Load(dump) },
-		"ADeletedUser":  func(r *rig, _ string) { r.db.Exec(`UPDATE users SET deleted = true WHERE username = $1`, r.User()) },
+	// Each returns the script that loses the markers which are written later.
+	for name, prepareLoss := range map[string]func(r *rig) string{
+		"ARestoredDump":         func(r *rig) string { return r.db.Dump("--clean") },
+		"ARestoreOfOnlyTheData": func(r *rig) string { return emptyEveryTable + r.db.Dump("--data-only", "--disable-triggers") },
+		"ADeletedUser":          func(r *rig) string { return "UPDATE users SET deleted = true WHERE username = '" + r.User() + "'" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := own(t)
 			r.mint("owner")
-			dump, spent := r.db.Dump("--clean"), r.spending("spent", time.Hour)
+			loss, spent := prepareLoss(r), r.spending("spent", time.Hour)
 			r.mint("owner", spent)
 
-			lose(r, dump)
+			r.db.Load(loss)
 			_, err := r.tryMint("owner", spent)
 			r.expect("the replay", err, v1alpha1.ReasonRestoring, "has yet to see")
 			r.mint("owner", r.spending("next", time.Hour))
 		})
 	}
+}
+
+func TestMaintenanceIsNoRestore(t *testing.T) {
+	r := own(t)
+	unspent := r.spending("unspent", time.Hour)
+	r.db.Exec(`VACUUM (FULL, FREEZE) site_configs, api_keys, users`)
+	_, err := r.tryMint("owner", unspent)
+	r.expect("an identity token from before", err, works)
 }
 
 func TestNoIdentityIsTradedFromBeforeABackupOfFilesWasRestored(t *testing.T) {

@@ -69,12 +69,16 @@ coalesce((SELECT split_part(setting, '=', 2)::boolean
 
 // The deployment ID and the signs of a restore are read in one statement, so that both
 // are of the same moment. From then on, our lock on site_configs holds a restore up.
+//
+// Loading a dump makes api_keys anew. Loading only its data writes the deployment ID's row anew,
+// which gives that another xmin. Coder never updates the row, and VACUUM keeps its xmin.
 const identitySQL = `
 SELECT coalesce((SELECT value FROM site_configs WHERE key = 'deployment_id'), ''),
        coalesce((SELECT max(version) FROM schema_migrations), 0),
        clock_timestamp(),
        pg_postmaster_start_time(),
-       (SELECT concat(oid, '/', to_regclass('api_keys')::oid) FROM pg_database WHERE datname = current_database()),
+       concat_ws('/', (SELECT oid FROM pg_database WHERE datname = current_database()), to_regclass('api_keys')::oid,
+                 (SELECT xmin FROM site_configs WHERE key = 'deployment_id')),
        ` + missingIndexSQL + `,
        ` + missingForeignKeySQL + `,
        ` + wholeCopyCommentSQL
@@ -136,7 +140,7 @@ func (t *tx) checkContent(ctx context.Context, conn coder.Connection, s schema) 
 	var now time.Time
 	var missing notYetRestored
 	row := t.QueryRow(ctx, identitySQL)
-	if err := row.Scan(&t.DeploymentID, &t.SchemaVersion, &now, &t.StartedAt, &t.KeysTable, &missing.index, &missing.foreignKey, &missing.wholeCopyComment); err != nil {
+	if err := row.Scan(&t.DeploymentID, &t.SchemaVersion, &now, &t.StartedAt, &t.LoadID, &missing.index, &missing.foreignKey, &missing.wholeCopyComment); err != nil {
 		return err
 	}
 	t.skew, t.StartedAt = time.Until(now), t.StartedAt.UTC()

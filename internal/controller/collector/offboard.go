@@ -47,8 +47,8 @@ func entriesAfterSweep(s keys.Sweep, choice keys.Choice, of record.Resource, dep
 
 // offboardFormerUsers offboards those that a ClusterProviderConfig has withdrawn. valid are the keys that its census has left.
 func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey, valid []CountedKey) error {
-	withdrawn, err := c.withdrawnUsersOf(ctx, s.Config, s.View.DeploymentID)
-	errs := []error{err}
+	withdrawn, granted, err := c.formerUsersOf(ctx, s.Config, s.View.DeploymentID)
+	errs := []error{err, c.forgetUsersInUseAgain(ctx, s, granted)}
 	// An earlier offboarding of a user comes first, since the next one overwrites its entry.
 	slices.SortStableFunc(withdrawn, func(a, b record.Memory) int { return b.OffboardedAt.Compare(a.OffboardedAt) })
 	for _, m := range withdrawn {
@@ -64,6 +64,19 @@ func (c *Collector) offboardFormerUsers(ctx context.Context, s Survey, valid []C
 			errs = append(errs, c.keepOffboarded(ctx, s, m))
 		default:
 			errs = append(errs, c.offboard(ctx, s, m))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// forgetUsersInUseAgain ends the offboarding of each granted user that has a new key. Otherwise the
+// offboarding would take that key when the new grant goes without a withdrawal, as when its config is deleted.
+func (c *Collector) forgetUsersInUseAgain(ctx context.Context, s Survey, granted []record.Memory) error {
+	var errs []error
+	for _, m := range granted {
+		isNew := func(key coder.Row) bool { return !s.predates(key, m) }
+		if m.IsOfOffboarding() && slices.ContainsFunc(s.validKeysOf(m.User), isNew) {
+			errs = append(errs, c.Records.Forget(ctx, m))
 		}
 	}
 	return errors.Join(errs...)
@@ -95,7 +108,7 @@ func (s Survey) predates(key coder.Row, offboarding record.Memory) bool {
 
 // idOfCopy tells copies of the database apart. It changes with a restore from a dump or from a backup of files, and also when the server restarts.
 func (s Survey) idOfCopy() string {
-	return fmt.Sprintf("%s@%d", s.View.KeysTable, s.View.StartedAt.Unix())
+	return fmt.Sprintf("%s@%d", s.View.LoadID, s.View.StartedAt.Unix())
 }
 
 // offboard sweeps the user of one of the ledger's entries, and replaces that entry with what is left to know.
@@ -124,35 +137,37 @@ func cannotOffboard(m record.Memory, why *problem.Problem) *problem.Problem {
 
 // usersToOffboard returns the withdrawn users that wait for nothing but the config's database.
 func (c *Collector) usersToOffboard(ctx context.Context, config *providerconfig.Config, deploymentID string) ([]record.Memory, error) {
-	withdrawn, err := c.withdrawnUsersOf(ctx, config, deploymentID)
+	withdrawn, _, err := c.formerUsersOf(ctx, config, deploymentID)
 	return slices.DeleteFunc(withdrawn, func(m record.Memory) bool { return m.AwaitsTokens || m.IsOfOffboarding() }), err
 }
 
-// withdrawnUsersOf returns the ledger's entries for the users that a config has offboarded, or has yet to.
-// deploymentID is empty while its database cannot be read.
-func (c *Collector) withdrawnUsersOf(ctx context.Context, config *providerconfig.Config, deploymentID string) ([]record.Memory, error) {
+// formerUsersOf returns the ledger's entries for the users that a config has had. withdrawn are those that it has offboarded,
+// or has yet to, and granted are those that still or again have a grant. deploymentID is empty while its database cannot be read.
+func (c *Collector) formerUsersOf(ctx context.Context, config *providerconfig.Config, deploymentID string) (withdrawn, granted []record.Memory, _ error) {
 	grantor := config.Grantor()
 	if grantor == "" {
-		return nil, nil
+		return nil, nil, nil
 	}
 	memories, err := c.Records.RecallOfConfig(ctx, grantor)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var withdrawn []record.Memory
 	for _, m := range memories {
 		// Another config of this name, or another database, may have a user of the same name.
-		isElsewhere := deploymentID != "" && m.DeploymentID != deploymentID
-		if m.User == "" || isElsewhere || config.Grants().AllowName(m.Resource.Namespace, m.User) {
+		if m.User == "" || deploymentID != "" && m.DeploymentID != deploymentID {
 			continue
 		}
-		isNamed, err := providerconfig.IsNamedByAnyGrant(ctx, c.Cache, grantor, m.DeploymentID, m.User)
-		if err != nil {
-			return nil, err
+		hasGrant := config.Grants().AllowName(m.Resource.Namespace, m.User)
+		if !hasGrant {
+			if hasGrant, err = providerconfig.IsNamedByAnyGrant(ctx, c.Cache, grantor, m.DeploymentID, m.User); err != nil {
+				return nil, nil, err
+			}
 		}
-		if !isNamed {
+		if hasGrant {
+			granted = append(granted, m)
+		} else {
 			withdrawn = append(withdrawn, m)
 		}
 	}
-	return withdrawn, nil
+	return withdrawn, granted, nil
 }

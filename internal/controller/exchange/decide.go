@@ -92,14 +92,14 @@ func (s snapshot) wantedPermit(d decision) permit.Permit {
 	return p
 }
 
-// mayLackMarkers reports whether identity tokens may have been spent that a store knows nothing of.
-func (s snapshot) mayLackMarkers(store coder.MarkerStore) bool {
+// mayLackMarkers reports whether identity tokens may have been traded that a permit's store knows nothing of.
+func (s snapshot) mayLackMarkers(p permit.Permit) bool {
 	if stored, unusable := permit.FromSecret(s.Permit); unusable == nil {
-		return store != stored.Markers
+		return p.Markers != stored.Markers || stored.Reusable && !p.Reusable
 	}
 	// If there has been a permit, nothing says any more which store it had. A record begins with its first permit.
 	status := s.exchange.Status
-	hasMoved := status.DeploymentID != "" && status.DeploymentID != store.DeploymentID
+	hasMoved := status.DeploymentID != "" && status.DeploymentID != p.DeploymentID
 	return s.Saved != nil || hasMoved || status.LastExchangeAt != nil
 }
 

@@ -137,7 +137,7 @@ func (r *reconciler) writePermit(ctx context.Context, s snapshot, d decision) (s
 			return s, err
 		}
 	}
-	if before.mayLackMarkers(p.Markers) {
+	if before.mayLackMarkers(p) {
 		// An identity token has its time in whole seconds. So the permits change over as a
 		// second ends, which lets that time tell an earlier identity token from a later one.
 		p.MarkedFrom = keys.EndOfSecond(time.Now().Truncate(time.Second)).UTC()

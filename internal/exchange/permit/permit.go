@@ -39,7 +39,7 @@ type Permit struct {
 	IssuedFrom time.Time
 	Reusable   bool
 	// Markers says where spent identity tokens are recorded. One that was issued before
-	// MarkedFrom may have been spent elsewhere, and is refused unless it is reusable.
+	// MarkedFrom may have been traded without a marker there, and is refused unless it is reusable.
 	Markers    coder.MarkerStore
 	MarkedFrom time.Time
 

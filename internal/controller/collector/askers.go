@@ -75,7 +75,7 @@ func (c *Collector) canLogIn(ctx context.Context, a asker, conn coder.Connection
 	if err == nil {
 		_, err = c.Database.Check(ctx, own, deploymentID, coder.Access{User: a.user})
 	}
-	if problem.From(err).Unless(problem.DatabaseBusy) != nil {
+	if p := problem.From(err); p != nil && !p.Has(problem.DatabaseBusy) {
 		return false, nil
 	}
 	return err == nil, err

@@ -43,14 +43,23 @@ type health struct {
 
 // judge returns the problems of a ControlPlane and its parts, the worst first.
 func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
-	ofToken, ofOthers := made.problemOfToken(), made.problemOfOthers()
-	if ofToken != nil && !ofToken.IsMinor() {
+	ofToken := made.problemsOfToken()
+	ofParts := worstOf(slices.Concat(ofToken, made.problemsOfOthers()))
+	if worst := worstOf(ofToken); worst != nil && !worst.IsMinor() {
 		// That explains the ControlPlane's own status, which is stale while Crossplane is not running it.
-		return health{problem: cmp.Or(problem.WorstFirst(ofToken, ofOthers)...)}
+		return health{problem: ofParts}
 	}
 	h := judgeProgress(cp, made, now)
-	h.problem = problem.Join(h.problem, cmp.Or(problem.WorstFirst(ofToken, ofOthers)...))
+	h.problem = problem.Join(h.problem, ofParts)
 	return h
+}
+
+// worstOf picks one problem, since parts repeat each other's. But an owed key says nothing of
+// the token that is in use, so the worst problem of another kind goes with it.
+func worstOf(problems []*problem.Problem) *problem.Problem {
+	problems = problem.WorstFirst(problems...)
+	others := slices.DeleteFunc(slices.Clone(problems), func(p *problem.Problem) bool { return p.Has(problem.RevocationPending) })
+	return problem.Join(cmp.Or(problems...), cmp.Or(others...))
 }
 
 // judgeProgress returns what keeps the ControlPlane itself from being ready, unless that is about to pass.
@@ -92,8 +101,8 @@ func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) hea
 	return health{problem: stalled}
 }
 
-// problemOfToken returns the worst problem of the parts that mint and publish.
-func (made parts) problemOfToken() *problem.Problem {
+// problemsOfToken returns the problem, or nil, of each part that mints or publishes.
+func (made parts) problemsOfToken() []*problem.Problem {
 	var found []*problem.Problem
 	for _, t := range made.tokens {
 		// A move begins with DeploymentMismatch. See leftBehind.
@@ -110,11 +119,11 @@ func (made parts) problemOfToken() *problem.Problem {
 		}
 		found = append(found, p.Of(v1alpha1.TokenPublicationKind, pub.Name))
 	}
-	return cmp.Or(problem.WorstFirst(found...)...)
+	return found
 }
 
-// problemOfOthers returns the worst problem of the consumers and the config.
-func (made parts) problemOfOthers() *problem.Problem {
+// problemsOfOthers does the same for the consumers and the config.
+func (made parts) problemsOfOthers() []*problem.Problem {
 	var found []*problem.Problem
 	for _, c := range made.consumers {
 		p := consumer.StoredProblem(c)
@@ -127,7 +136,7 @@ func (made parts) problemOfOthers() *problem.Problem {
 		// It shows what is still owed of OperatorTokens that are gone.
 		found = append(found, conditions.IfFalse(config.Status.GetCondition(v1alpha1.TypeHealthy)).Of(v1alpha1.ProviderConfigKind, config.Object.GetName()))
 	}
-	return cmp.Or(problem.WorstFirst(found...)...)
+	return found
 }
 
 // blockedRetirement returns the problem of a retiring OperatorToken whose own address now

@@ -107,6 +107,7 @@ func TestHealth(t *testing.T) {
 			}},
 			want: problem.RevocationPending, saying: "ProviderConfig",
 		},
+		"AnOwedKeyBesideItsSecret":         {edits: []edit{owesAKey, published(problem.KubernetesRefused)}, want: problem.RevocationPending, saying: "also, TokenPublication"},
 		"AnOwedKeyBesideAStall":            {edits: []edit{owesAKey, stalled}, want: problem.RevocationPending},
 		"AnOwedKeyWhileDisabled":           {edits: []edit{owesAKey, access(problem.Disabled, time.Hour)}, want: problem.RevocationPending},
 		"AMinorProblemBesideItsSecret":     {edits: []edit{token(v1alpha1.TypeHealthy, problem.RenewsTooOften, 0), published(problem.KubernetesRefused)}, want: problem.KubernetesRefused},

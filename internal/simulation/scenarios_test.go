@@ -233,6 +233,27 @@ func TestADeletionWithoutDeleteThatIsHeldUpShowsAnOwedToken(t *testing.T) {
 	})
 }
 
+// The token is gone before the deletion could revoke it, so only the sweep is left.
+func TestASecretThatCannotBeLeftSavesNoOtherKey(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.runCalmly(time.Minute)
+		db, token := s.planeServer(), s.loneToken()
+		s.addOtherKey(db, operator.Name, sessionKey, "", 24*time.Hour)
+		update(s, named[*corev1.Secret](s.api, namespace, "lone"), func(secret *corev1.Secret) { secret.Data[foreignKey] = []byte("theirs") })
+		s.policy, db.down = refusing("updates are frozen", namespace, "Secret", "update", "patch"), true
+		s.noteDeletion(token)
+		s.must(s.api.Delete(s.t.Context(), token))
+		s.runCalmly(time.Minute)
+
+		delete(db.rows, token.Status.AtProvider.ID)
+		db.down = false
+		s.runCalmly(settling)
+		if left, healthy := s.validKeysOf(operator.Name, db), s.loneToken().GetCondition(v1alpha1.TypeHealthy); len(left) > 0 || !strings.Contains(healthy.Message, "frozen") {
+			s.fail("the user has %d keys, and Healthy is %+v; want no key, and the refusal", len(left), healthy)
+		}
+	})
+}
+
 func TestLeavingAConfigDoesNotSaveAUserFromOffboarding(t *testing.T) {
 	withdrawAfter := map[string]time.Duration{"DuringTheOverlap": overlap / 2, "AfterTheOverlap": 2 * overlap}
 	for name, wait := range withdrawAfter {

@@ -107,19 +107,19 @@ func (f finalizer) RemoveFinalizer(ctx context.Context, o resource.Object) error
 	if !t.Spec.ManagementPolicies.Allow(xpv2.ManagementActionDelete) {
 		finish = e.leaveTokens
 	}
-	if err := finish(ctx, t); conditions.IsRace(err) {
+	err := finish(ctx, t)
+	if err == nil {
+		if err := showOtherFinalizers(ctx, f.reconciler.collector.Cache, o); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		err = f.Finalizer.RemoveFinalizer(ctx, o)
+	}
+	if err == nil || conditions.IsRace(err) {
 		return err
-	} else if err != nil {
-		return e.fail(err)
 	}
-	if err := showOtherFinalizers(ctx, f.reconciler.collector.Cache, o); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	err := f.Finalizer.RemoveFinalizer(ctx, o)
-	if err != nil && !conditions.IsRace(err) {
-		e.attendUntilGone(ctx, t, conditions.Explain(err))
-	}
-	return err
+	refusal := conditions.Explain(err)
+	e.attendUntilGone(ctx, t, refusal)
+	return refusal
 }
 
 // leaveSharedSecrets takes the revoked token out of the Secrets that outlast the resource.
@@ -146,20 +146,21 @@ func (e *external) leaveTokens(ctx context.Context, resource *v1alpha1.OperatorT
 		return err
 	}
 	dossier, err := e.collector.Collect(ctx, s.Dossier)
-	switch s = s.withDossier(dossier); {
-	case hasEndedOnRecord(s):
+	if hasEndedOnRecord(s.withDossier(dossier)) {
 		return nil
-	case err == nil, conditions.IsRace(err):
-		return err
 	}
-	return e.reporter.reportWaitingDeletion(s, s.Verdict(), conditions.Explain(err))
+	return err
 }
 
-// attendUntilGone revokes and shows what is still owed while the finalizer cannot be removed. The
+// attendUntilGone revokes and shows what is still owed while anything keeps the finalizer from being removed. The
 // collector takes the record over only when the resource is gone.
 func (e *external) attendUntilGone(ctx context.Context, resource *v1alpha1.OperatorToken, refusal *problem.Problem) {
 	s, err := e.gatherer.gather(ctx, resource, fresh)
-	if err != nil || s.Saved == nil {
+	switch {
+	case err != nil:
+		e.reporter.reportGatherFailure(refusal)
+		return
+	case s.Saved == nil:
 		e.reporter.setHealthy(refusal, refusal)
 		return
 	}

@@ -45,7 +45,8 @@ var clusterActions = []userAction{
 				return
 			}
 			s.noteLostRecord(s.resources[t.UID])
-			deleteSecret(s, record, nil)
+			s.resources[t.UID].isLosingRecord = meta.FinalizerExists(record, foreignFinalizer)
+			s.deleteRecord(record)
 		})
 	}},
 	{"start a second cluster on the first database", 1, func(s *simulation) bool {
@@ -140,6 +141,15 @@ func (s *simulation) restoreBackup(b *backup) {
 			s.must(s.api.Create(s.t.Context(), o))
 		}
 	})
+}
+
+// deleteRecord lets the provider see a new record first. A real watch has an event for its creation and one
+// for its deletion, but the simulated cache compares only before and after.
+func (s *simulation) deleteRecord(record *corev1.Secret) {
+	if named[*corev1.Secret](s.provider.cache, record.Namespace, record.Name) == nil {
+		s.provider.syncCache()
+	}
+	deleteSecret(s, record, nil)
 }
 
 func (s *simulation) noteLostRecord(r *resource) {

@@ -146,7 +146,7 @@ func (s *simulation) deleteExchangeOrRecord() bool {
 			s.forgetExchangedKeys()
 			for _, secret := range all[*corev1.Secret](s.api) {
 				if _, isOfExchange := recordstore.ResourceOf(secret, v1alpha1.TokenExchangeKind); isOfExchange && secret.Namespace == providerNamespace {
-					deleteSecret(s, secret, nil)
+					s.deleteRecord(secret)
 				}
 			}
 		case 1:

@@ -53,7 +53,7 @@ func (s *simulation) judgeRevokedThrough(confirmed *metav1.Time, isAbout func(*r
 func (s *simulation) judgeFinishedDeletion(r *resource) {
 	// The provider goes by its cache, and cannot know of a move that has only just happened.
 	config, db := s.configOf(r), s.serverOf(r)
-	if config == nil || !s.isInCache(*config) || config.hasRetired(db) {
+	if config == nil || !s.isInCache(*config) || config.hasRetired(db) || s.hasStayedBehind(r, db) {
 		return
 	}
 	for _, k := range s.keysWhere(func(k *key) bool { return k.owner == r && r.allows(xpv2.ManagementActionDelete) && !r.wasLeft }) {
@@ -61,6 +61,14 @@ func (s *simulation) judgeFinishedDeletion(r *resource) {
 			s.fail("OperatorToken %s is gone, and its token %s is valid at %s", r.Name, k.id, db.host)
 		}
 	}
+}
+
+// hasStayedBehind reports whether a resource has had a token at another server, and has lost the grant with which it could follow its config to this one.
+func (s *simulation) hasStayedBehind(r *resource, db *server) bool {
+	return r.usesGrant() && len(s.keysWhere(func(k *key) bool {
+		wasElsewhere := slices.ContainsFunc(hosts, func(host string) bool { return host != db.host && (k.revokedAt[host] || k.recordedAt[host] != "") })
+		return k.owner == r && wasElsewhere && !grantsName(sharedConfig(s.api), r.Namespace, k.user)
+	})) > 0
 }
 
 func (s *simulation) judgeDeletedConfig() {
@@ -120,7 +128,7 @@ func (s *simulation) judgeAbandoned(db *server, k *key) {
 	// Another config may have revoked it, with a newer login than the one that its record has to confirm that.
 	couldConfirm := db == nil || k.revokedAt[db.host] && db.password == firstPassword
 	isKnownToBeGone := k.owed == revokedBefore && k.owner != nil && len(k.recordedAt) == 0 && couldConfirm
-	if isKnownToBeGone && !slices.ContainsFunc(hosts, func(host string) bool { return s.servers[host].hasValid(k.id) }) {
+	if isKnownToBeGone && !s.isValidAnywhere(k) {
 		s.fail("token %s is said to be abandoned, and the provider has revoked it", k.id)
 	}
 }

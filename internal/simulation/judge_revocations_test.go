@@ -80,7 +80,7 @@ func (s *simulation) hasEnded(r *resource, k *key) bool {
 // whyNotReplaced says why a token's readers may still need it, or returns "".
 func (s *simulation) whyNotReplaced(k *key) string {
 	for _, other := range s.keysWhere(k.sharesOwnerWith) {
-		isInPod := other.isInPod && other.expiresAt.After(time.Now())
+		isInPod := other.isInPod && s.isValidAnywhere(other)
 		if (other.isHeld || isInPod) && !other.createdAt.After(k.createdAt) {
 			return "there is a hold on " + other.id
 		}
@@ -100,6 +100,10 @@ func (s *simulation) whyNotReplaced(k *key) string {
 		return "it has no successor"
 	}
 	return ""
+}
+
+func (s *simulation) isValidAnywhere(k *key) bool {
+	return slices.ContainsFunc(hosts, func(host string) bool { return s.servers[host].hasValid(k.id) })
 }
 
 // isCutOffByRevokeAt reports whether a revokeAt ends a key that is not the resource's own.

@@ -197,7 +197,9 @@ type resource struct {
 	shortestOverlap     time.Duration
 	// hasAllowedDelete is about any time, and the other two about the time since its deletion began.
 	hasAllowedDelete, wasDeletedWithDelete, wasLeft bool
-	hasWrittenRoles, hasLeftRolesToGrant            bool
+	// isLosingRecord is set while only another controller's finalizer keeps a record that the user has deleted.
+	isLosingRecord                       bool
+	hasWrittenRoles, hasLeftRolesToGrant bool
 	// identities has the users that it has written out, or has had by default.
 	identities map[identity]bool
 }

@@ -116,6 +116,12 @@ func (s *simulation) bringDatabasesUp() {
 func (s *simulation) removeObstacles() {
 	s.policy = policy{}
 	s.bringDatabasesUp()
+	for _, r := range s.resources {
+		if r.isLosingRecord && r.cluster == s {
+			r.isLosingRecord = false
+			s.noteLostRecord(r)
+		}
+	}
 	for _, o := range all[client.Object](s.api) {
 		if meta.FinalizerExists(o, foreignFinalizer) {
 			update(s, o, func(o client.Object) { meta.RemoveFinalizer(o, foreignFinalizer) })

@@ -55,7 +55,7 @@ var configActions = []userAction{
 		return append(grants, s.grantsAskedFor()...)
 	})},
 	{"grant only what is asked for", 2, editGrants(func(s *simulation, _ []v1alpha1.Grant) []v1alpha1.Grant { return s.grantsAskedFor() })},
-	{"grant any user, for a limited time", 1, editGrants(func(s *simulation, grants []v1alpha1.Grant) []v1alpha1.Grant {
+	{"grant any user, for a limited time", 2, editGrants(func(s *simulation, grants []v1alpha1.Grant) []v1alpha1.Grant {
 		return append(grants, v1alpha1.Grant{Namespaces: []string{pickOne(s, loneNames).Namespace}, AnyUser: new(true), MaxDuration: v1alpha1.NewDuration(tokenLifetime)})
 	})},
 	{"withdraw a namespace's grants", 2, editGrants(func(s *simulation, grants []v1alpha1.Grant) []v1alpha1.Grant {

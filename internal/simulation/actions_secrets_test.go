@@ -66,7 +66,7 @@ var secretActions = []userAction{
 		}
 	})},
 	{"delete a published Secret", 1, withSecret(v1alpha1.RolePublished, deleteSecret)},
-	{"delete a token's Secret", 1, withSecret(v1alpha1.RoleToken, deleteSecret)},
+	{"delete a token's Secret", 2, withSecret(v1alpha1.RoleToken, deleteSecret)},
 	{"lose every status", 1, func(s *simulation) bool {
 		for _, o := range all[client.Object](s.api) {
 			s.must(s.api.Status().Update(s.t.Context(), withStatusOf(copyOf(o), emptyLike(o))))

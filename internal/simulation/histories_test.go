@@ -9,7 +9,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 )
 
-const defaultSeeds = 300
+const defaultSeeds = 400
 
 var (
 	onlySeed  = flag.Uint64("seed", 0, "replay only the history with this seed")

@@ -71,6 +71,10 @@ func (s *simulation) noteExchange(stored *v1alpha1.TokenExchange) {
 		e = &exchangeHistory{TokenExchange: stored, users: map[string]bool{}}
 		s.exchanges[stored.UID] = e
 		s.noteExchangeGrants()
+		// A creation time has whole seconds. Only here can a trade, the loss of its marker and the next TokenExchange all fall in one.
+		if s.lastSpent != nil && !s.lastSpent.IssuedAt.Before(stored.CreationTimestamp.Time) {
+			s.lastSpent = nil
+		}
 	}
 	before := e.TokenExchange
 	e.TokenExchange, e.isGone = stored, s.exchange() == nil

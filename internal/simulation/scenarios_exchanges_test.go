@@ -8,9 +8,13 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/exchange/permit"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
 
 // These are rare histories with a TokenExchange.
@@ -20,13 +24,17 @@ func withExchange(t *testing.T, test func(s *simulation)) {
 	t.Helper()
 	withLoneToken(t, func(s *simulation) {
 		s.installService()
-		s.must(s.api.Create(s.t.Context(), &v1alpha1.TokenExchange{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: exchangeName},
-			Spec:       v1alpha1.TokenExchangeSpec{ProviderConfigRef: ownConfigRef, User: jobUser, Scopes: []string{"coder:all"}, Duration: "20m", Trust: trusts[0]},
-		}))
+		s.createJobsExchange()
 		s.expectExchange(xpv2.ReasonAvailable)
 		test(s)
 	})
+}
+
+func (s *simulation) createJobsExchange() {
+	s.must(s.api.Create(s.t.Context(), &v1alpha1.TokenExchange{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: exchangeName},
+		Spec:       v1alpha1.TokenExchangeSpec{ProviderConfigRef: ownConfigRef, User: jobUser, Scopes: []string{"coder:all"}, Duration: "20m", Trust: trusts[0]},
+	}))
 }
 
 // expectExchange lets the provider finish, and wants a reason in the TokenExchange's Ready.
@@ -180,12 +188,21 @@ func TestAResourceWithNoLoginKeepsNobodyFromTakingItsUserOver(t *testing.T) {
 func TestAnIdentityStaysSpentWhenNothingHasSeenItsMarker(t *testing.T) {
 	for name, lose := range map[string]func(s *simulation, db *server){
 		"TheUserIsDeleted": func(s *simulation, db *server) { s.deleteUser(db, jobUser.Name) },
+		"ItsRecordItsPermitAndItsStatusAreLost": func(s *simulation, db *server) {
+			s.restore(db, db.dump)
+			s.forgetExchangedKeys()
+			for _, secret := range all[*corev1.Secret](s.api) {
+				if _, isOfExchange := recordstore.ResourceOf(secret, v1alpha1.TokenExchangeKind); isOfExchange {
+					deleteSecret(s, secret, nil)
+				}
+			}
+			s.must(s.api.Status().Update(s.t.Context(), withStatusOf(copyOf(s.exchange()), &v1alpha1.TokenExchange{})))
+		},
 		"TheTokenExchangeIsCreatedAnew": func(s *simulation, db *server) {
 			s.restore(db, db.dump)
-			again := &v1alpha1.TokenExchange{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: exchangeName}, Spec: s.exchange().Spec}
 			s.must(s.api.Delete(s.t.Context(), s.exchange()))
 			s.runCalmly(time.Minute)
-			s.must(s.api.Create(s.t.Context(), again))
+			s.createJobsExchange()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -234,6 +251,42 @@ func TestAnEarlierOffboardingTakesNoKeyOfALaterGrant(t *testing.T) {
 		setGrants(v1alpha1.Grant{Namespaces: []string{"successors"}, AnyUser: new(true)})
 		if left := s.validKeysOf(jobUser.Name, db); len(left) != 1 {
 			s.fail("the user has %d keys, want that of its workspace", len(left))
+		}
+	})
+}
+
+// The old record is retired, and neither the next one nor the status says where the move leads.
+func TestAPermitDoesNotOutlastItsRightInAMoveThatIsHalfDone(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		s.policy.admit = func(verb string, o client.Object) error {
+			if kindOf(o) == v1alpha1.TokenExchangeKind || o.GetNamespace() == providerNamespace && verb == "create" {
+				return refusal(o, "frozen")
+			}
+			return nil
+		}
+		s.writeDatabaseSecret(ownDatabase, hosts[1])
+		s.runCalmly(time.Minute)
+
+		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = sharedConfigRef })
+		s.policy = policy{}
+		s.runCalmly(settling)
+		if _, err := (&simulatedService{simulation: s}).Read(s.t.Context(), client.ObjectKeyFromObject(s.exchange())); !errors.Is(err, permit.ErrNone) {
+			s.fail("reading the permit gives the error %v, want that there is none", err)
+		}
+	})
+}
+
+func TestAJobMayStartBeforeItsTokenExchangeIsReady(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.createJobsExchange()
+		startedAt := time.Now()
+		s.expectExchange(v1alpha1.ReasonNotServed)
+		s.installService()
+		s.expectExchange(xpv2.ReasonAvailable)
+
+		p, err := (&simulatedService{simulation: s}).Read(s.t.Context(), client.ObjectKeyFromObject(s.exchange()))
+		if err != nil || p.MarkedFrom.After(startedAt) {
+			s.fail("the permit refuses identity tokens from before %s (error: %v), want one of %s accepted", p.MarkedFrom, err, startedAt)
 		}
 	})
 }

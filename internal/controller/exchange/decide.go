@@ -6,6 +6,7 @@ import (
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
@@ -92,15 +93,17 @@ func (s snapshot) wantedPermit(d decision) permit.Permit {
 	return p
 }
 
+// annotationServed is set on a TokenExchange before its first permit. Unlike the record and the status, it is not lost by itself.
+const annotationServed = "coder.crossplane.io/served"
+
 // mayLackMarkers reports whether identity tokens may have been traded that a permit's store knows nothing of.
+// That is false for the first permit, so that a pod which starts together with its TokenExchange gets a token.
 func (s snapshot) mayLackMarkers(p permit.Permit) bool {
 	if stored, unusable := permit.FromSecret(s.Permit); unusable == nil {
-		return p.Markers != stored.Markers || stored.Reusable && !p.Reusable
+		return stored.Reusable || stored.Markers != p.Markers
 	}
-	// If there has been a permit, nothing says any more which store it had. A record begins with its first permit.
-	status := s.exchange.Status
-	hasMoved := status.DeploymentID != "" && status.DeploymentID != p.DeploymentID
-	return s.Saved != nil || hasMoved || status.LastExchangeAt != nil
+	// If there has been a permit, nothing says any more which store it had.
+	return s.Saved != nil || metav1.HasAnnotation(s.exchange.ObjectMeta, annotationServed)
 }
 
 func (s snapshot) hasPermit(p permit.Permit) bool {

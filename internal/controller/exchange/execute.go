@@ -28,8 +28,9 @@ func (r *reconciler) execute(ctx context.Context, s snapshot) (snapshot, error) 
 		s, moveErr = r.move(ctx, s)
 	}
 	if s.Facts.Standing == keys.Left {
-		// The collector's own controller sees to this record.
-		return s, moveErr
+		// The move is half done. The collector's own controller sees to this record, but the permit must not outlast its right.
+		s, err := r.updatePermit(ctx, s)
+		return s, errors.Join(moveErr, err)
 	}
 	for hasChangedUser := false; ; hasChangedUser = true {
 		var permitErr, collectErr error
@@ -137,7 +138,11 @@ func (r *reconciler) writePermit(ctx context.Context, s snapshot, d decision) (s
 			return s, err
 		}
 	}
-	if before.mayLackMarkers(p) {
+	mustRefuseEarlier := !p.Reusable && before.mayLackMarkers(p)
+	if err := r.markAsServed(ctx, s.exchange); err != nil {
+		return s, err
+	}
+	if mustRefuseEarlier {
 		// An identity token has its time in whole seconds. So the permits change over as a
 		// second ends, which lets that time tell an earlier identity token from a later one.
 		p.MarkedFrom = keys.EndOfSecond(time.Now().Truncate(time.Second)).UTC()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
+	"k8s.io/apimachinery/pkg/api/equality"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -110,14 +111,25 @@ func (r *reconciler) finalize(ctx context.Context, s snapshot) error {
 	return r.changeFinalizer(ctx, s.exchange, controllerutil.RemoveFinalizer)
 }
 
-// changeFinalizer patches, since an update would write a numeric ID back as a string, which a GitOps tool sees as drift.
 func (r *reconciler) changeFinalizer(ctx context.Context, e *v1alpha1.TokenExchange, change func(client.Object, string) bool) error {
 	changed := e.DeepCopy()
-	if !change(changed, collector.ExchangeFinalizer) {
+	change(changed, collector.ExchangeFinalizer)
+	return r.patchMetadata(ctx, e, changed, "the finalizer")
+}
+
+func (r *reconciler) markAsServed(ctx context.Context, e *v1alpha1.TokenExchange) error {
+	changed := e.DeepCopy()
+	meta.AddAnnotations(changed, map[string]string{annotationServed: "true"})
+	return r.patchMetadata(ctx, e, changed, "the annotation "+annotationServed)
+}
+
+// patchMetadata does not update, since that would write a numeric ID back as a string, which a GitOps tool sees as drift.
+func (r *reconciler) patchMetadata(ctx context.Context, e, changed *v1alpha1.TokenExchange, what string) error {
+	if equality.Semantic.DeepEqual(e.ObjectMeta, changed.ObjectMeta) {
 		return nil
 	}
 	if err := r.API.Patch(ctx, changed, client.MergeFromWithOptions(e, client.MergeFromWithOptimisticLock{})); err != nil {
-		return fmt.Errorf("cannot change the finalizer: %w", err)
+		return fmt.Errorf("cannot change %s: %w", what, err)
 	}
 	*e = *changed
 	return nil

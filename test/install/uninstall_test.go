@@ -57,14 +57,14 @@ func (s *site) uninstallWhileInUse(dir string) {
 	harness.Change(s.World, plane, func() {
 		plane.Spec.OperatorAccess.Consumers = []v1alpha1.WorkloadReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: "app"}}
 	})
-	keptUser, grantedUser := s.User()+"-kept", s.User()+"-team"
+	keptUser, grantedUser, jobUser := s.User()+"-kept", s.User()+"-team", s.User()+"-job"
 	grantor := s.ClusterConfig(harness.AnyUser(s.Namespace))
 	kept := s.AwaitToken(s.Token("kept", withoutDelete(keptUser)), "")
 	granted := s.AwaitToken(s.Token("granted", withoutDelete(grantedUser), harness.Using(grantor)), "")
 	token, planeToken := s.AwaitToken(s.Token("ci"), ""), s.AwaitPlane(plane, db, "")
 	s.startWorkspace(db, token)
 	job := v1alpha1.Trust{OIDC: &v1alpha1.OIDCTrust{Issuer: harness.ClusterIssuer, Subject: "job"}}
-	s.AwaitExchange(s.Exchange("jobs", job, func(e *v1alpha1.TokenExchange) { e.Spec.User.Name += "-job" }), "Available")
+	s.AwaitExchange(s.Exchange("jobs", job, func(e *v1alpha1.TokenExchange) { e.Spec.User.Name = jobUser }), "Available")
 
 	r := openUninstalling(s.World)
 	r.PasteAndFail(removePackages, "Delete these first")
@@ -79,7 +79,7 @@ func (s *site) uninstallWhileInUse(dir string) {
 	r.Paste(removePackages)
 	s.awaitRemoval(dir)
 
-	s.deleteUsers(r, db, keptUser, grantedUser)
+	s.deleteUsers(r, db, keptUser, grantedUser, jobUser)
 	r.Finish()
 }
 

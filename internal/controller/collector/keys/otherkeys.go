@@ -104,9 +104,13 @@ func (j *judge) cutOffUsersOfTokens(cutoff record.Cutoff, cause record.Cause) {
 			continue
 		}
 		j.cutOff(cutoff, t.User.Name, j.endpoints)
+		user := strings.ToLower(t.User.Name)
 		for _, e := range j.endpoints {
+			// A leaked token may have made keys that no poll has seen.
+			account := e.AccountCreatedAs(user)
+			mayHaveKeys := cause == record.CauseRevokeAt || e.unavailable != nil || account != nil && account.OtherKeys > 0
 			// The namespace's own config had this address, and a ClusterProviderConfig has taken its place.
-			if cause == record.CauseRevokeAt && len(t.Grantors) == 0 && t.mayBeAt(e) && !j.mayActFor(strings.ToLower(t.User.Name), e) {
+			if mayHaveKeys && len(t.Grantors) == 0 && t.mayBeAt(e) && !j.mayActFor(user, e) {
 				j.abandoned = append(j.abandoned, Abandoned{Address: e.address, OtherKeysOf: t.User.Name, IsNotGranted: true})
 			}
 		}

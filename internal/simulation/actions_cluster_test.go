@@ -158,8 +158,11 @@ func (s *simulation) noteLostRecord(r *resource) {
 	for _, k := range s.keysWhere(func(k *key) bool { return k.isOf(r) }) {
 		k.forget()
 		k.hasLostRecord = true
-		if db := s.serverOf(r); db == nil || !db.hasValid(k.id) || !s.hasTokenSecret(k) {
+		switch db := s.serverOf(r); {
+		case db == nil || !db.hasValid(k.id) || !s.hasTokenSecret(k):
 			k.excuseBy("only the lost record knew that it was in use")
+		case r.usesGrant() && r.Spec.ForProvider.User.Name != "" && r.Spec.ForProvider.User.Name != k.user:
+			k.excuseBy("only the lost record knew what its user was granted")
 		}
 	}
 	s.noteGrants()

@@ -290,3 +290,21 @@ func TestAJobMayStartBeforeItsTokenExchangeIsReady(t *testing.T) {
 		}
 	})
 }
+
+// The offboarding is tried again and again, and the OperatorToken cannot get a token that would show that the user is in use.
+func TestRolesDoNotFlapWhenAUserIsTakenOverWhileRecordsAreFrozen(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = sharedConfigRef })
+		s.createSharedConfig()
+		s.expectExchange(xpv2.ReasonAvailable)
+		s.policy = refusing("records are frozen", providerNamespace, "Secret", "create", "update", "delete")
+		update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = nil })
+		s.expectExchange(v1alpha1.ReasonNotGranted)
+
+		update(s, s.loneToken(), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User = jobUser })
+		s.runCalmly(5 * time.Minute)
+		if changes := strings.Count(strings.Join(s.log, "\n"), "event UserChanged"); changes > 2 {
+			s.fail("the user was changed %d times, want it to lose its roles once and get them back at most once", changes)
+		}
+	})
+}

@@ -148,8 +148,8 @@ func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID stri
 	if change.To.Equal(change.From) {
 		return account, nil
 	}
-	// A TokenExchange uses its user even while it has no token, and would take these very roles back at once.
-	needsRoles := func(a asker) bool { return a.IsExchange() && account.Matches(a.user) }
+	// A resource that has no token just now may still have a right to these very roles, and would take them back at once.
+	needsRoles := func(a asker) bool { return account.Matches(a.user) }
 	if _, isInUse, err := c.findAsker(ctx, conn, deploymentID, account.Name, needsRoles); err != nil || isInUse {
 		return account, err
 	}

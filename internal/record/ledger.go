@@ -66,6 +66,11 @@ func NameOfResource(uid string) string { return "resource." + uid }
 // NameOfSeries returns the name of the entry for one series of a TokenExchange.
 func NameOfSeries(uid, series string) string { return NameOfResource(uid) + "." + series }
 
+// NameOfOffboarding returns the name of the entry for a user that has been offboarded.
+func NameOfOffboarding(u GrantedUser, deploymentID string) string {
+	return nameOf("offboarded", u.Grantor, u.Name, deploymentID)
+}
+
 // NamesFor returns the names of the entries that may be about a row.
 func NamesFor(row coder.Row) []string {
 	names := []string{NameOfKey(row.ID), NameOfResource(row.Owner())}
@@ -103,7 +108,7 @@ func MemoryOfGrantedUser(u GrantedUser, deploymentID string, now time.Time) Memo
 // MemoryOfOffboarding says that a user has been offboarded, which a restore must not undo.
 func MemoryOfOffboarding(u GrantedUser, deploymentID string, now time.Time) Memory {
 	m := MemoryOfGrantedUser(u, deploymentID, now)
-	m.Name, m.OffboardedAt = nameOf("offboarded", u.Grantor, u.Name, deploymentID), now.UTC()
+	m.Name, m.OffboardedAt = NameOfOffboarding(u, deploymentID), now.UTC()
 	return m
 }
 

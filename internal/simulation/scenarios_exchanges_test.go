@@ -37,6 +37,12 @@ func (s *simulation) createJobsExchange() {
 	}))
 }
 
+func (s *simulation) putExchangeUnderAGrant() {
+	update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = sharedConfigRef })
+	s.createSharedConfig()
+	s.expectExchange(xpv2.ReasonAvailable)
+}
+
 // expectExchange lets the provider finish, and wants a reason in the TokenExchange's Ready.
 func (s *simulation) expectExchange(want xpv2.ConditionReason) xpv2.Condition {
 	s.runCalmly(time.Minute)
@@ -120,9 +126,7 @@ func TestTokensThatCannotBeRevokedAtAnEarlierAddressDoNotHoldUpNewRoles(t *testi
 // An offboarding stays owed while the ledger cannot be written, and is tried again and again.
 func TestRolesDoNotFlapWhenAUserIsGrantedAgainBeforeItsOffboardingHasFinished(t *testing.T) {
 	withExchange(t, func(s *simulation) {
-		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = sharedConfigRef })
-		s.createSharedConfig()
-		s.expectExchange(xpv2.ReasonAvailable)
+		s.putExchangeUnderAGrant()
 		s.tradeCalmly()
 		grants := sharedConfig(s.api).Spec.Grants
 		s.policy = refusing("the ledger is frozen", providerNamespace, "ConfigMap", "create", "patch")
@@ -151,9 +155,7 @@ func TestATokenExchangeKeepsTheRolesOfAnOffboardedUserOnlyWithALoginOfItsOwn(t *
 	}{"WithALogin": {true, "auditor"}, "WithAGuessedPassword": {false, ""}} {
 		t.Run(name, func(t *testing.T) {
 			withExchange(t, func(s *simulation) {
-				update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = sharedConfigRef })
-				s.createSharedConfig()
-				s.expectExchange(xpv2.ReasonAvailable)
+				s.putExchangeUnderAGrant()
 				s.tradeCalmly()
 				if !tc.hasLogin {
 					s.guessOwnPassword()
@@ -238,8 +240,7 @@ func TestAnEarlierOffboardingTakesNoKeyOfALaterGrant(t *testing.T) {
 			update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = grants })
 			s.runCalmly(time.Minute)
 		}
-		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = sharedConfigRef })
-		s.createSharedConfig()
+		s.putExchangeUnderAGrant()
 		s.tradeCalmly()
 		setGrants()
 
@@ -294,9 +295,7 @@ func TestAJobMayStartBeforeItsTokenExchangeIsReady(t *testing.T) {
 // The offboarding is tried again and again, and the OperatorToken cannot get a token that would show that the user is in use.
 func TestRolesDoNotFlapWhenAUserIsTakenOverWhileRecordsAreFrozen(t *testing.T) {
 	withExchange(t, func(s *simulation) {
-		update(s, s.exchange(), func(e *v1alpha1.TokenExchange) { e.Spec.ProviderConfigRef = sharedConfigRef })
-		s.createSharedConfig()
-		s.expectExchange(xpv2.ReasonAvailable)
+		s.putExchangeUnderAGrant()
 		s.policy = refusing("records are frozen", providerNamespace, "Secret", "create", "update", "delete")
 		update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = nil })
 		s.expectExchange(v1alpha1.ReasonNotGranted)

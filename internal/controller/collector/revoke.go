@@ -136,24 +136,22 @@ func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID stri
 	err = errors.Join(lookupErr, c.rememberRevoked(ctx, of.resource, choice.Revoke))
 	if s.Cause == record.CauseOffboarded && !choice.InUse && account.IsProviderUser(s.User) {
 		var rolesErr error
-		account, rolesErr = c.takeRoles(ctx, of, deploymentID, s.Connection, account)
+		account, rolesErr = c.takeRoles(ctx, of, deploymentID, s, account)
 		err = errors.Join(err, rolesErr)
 	}
 	return account, choice, err
 }
 
 // takeRoles takes every role from a user that has been offboarded. It returns the account as it is afterwards.
-func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID string, conn coder.Connection, account *coder.Account) (*coder.Account, error) {
+func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID string, s keys.Sweep, account *coder.Account) (*coder.Account, error) {
 	change := coder.UserChange{From: account.User, To: account.LimitedTo(coder.User{}), Motive: motiveFor(of.ref, record.CauseOffboarded)}
 	if change.To.Equal(change.From) {
 		return account, nil
 	}
-	// A resource that has no token just now may still have a right to these very roles, and would take them back at once.
-	needsRoles := func(a asker) bool { return account.Matches(a.user) }
-	if _, isInUse, err := c.findAsker(ctx, conn, deploymentID, account.Name, needsRoles); err != nil || isInUse {
+	if areInUse, err := c.areRolesInUse(ctx, deploymentID, s, account); err != nil || areInUse {
 		return account, err
 	}
-	changed, err := c.Database.ChangeUser(ctx, conn, deploymentID, change, func(validKeys []coder.Row) *problem.Problem {
+	changed, err := c.Database.ChangeUser(ctx, s.Connection, deploymentID, change, func(validKeys []coder.Row) *problem.Problem {
 		if len(validKeys) > 0 {
 			return problem.New(problem.UserShared, "user %q has a key again", account.Name)
 		}
@@ -169,6 +167,20 @@ func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID stri
 	}
 	c.Announce.changedUser(of.ref, change, changed)
 	return changed, nil
+}
+
+// areRolesInUse reports whether a resource with no token just now needs the very roles that an offboarded user has.
+//
+// A TokenExchange has no token between two jobs. An OperatorToken counts only when the offboarding is repeated. It may
+// have taken the user over since the first time, and the roles would flap for as long as it cannot mint.
+func (c *Collector) areRolesInUse(ctx context.Context, deploymentID string, s keys.Sweep, account *coder.Account) (bool, error) {
+	earlier, err := c.Records.Recall(ctx, record.NameOfOffboarding(record.GrantedUser{Grantor: s.Grantor, Name: s.User}, deploymentID))
+	if err != nil {
+		return false, err
+	}
+	needsRoles := func(a asker) bool { return (a.IsExchange() || len(earlier) > 0) && account.Matches(a.user) }
+	_, found, err := c.findAsker(ctx, s.Connection, deploymentID, account.Name, needsRoles)
+	return found, err
 }
 
 // rememberRevoked puts keys in the ledger that no record lists.

@@ -113,6 +113,19 @@ func TestATokenExchangeFollowsItsConfig(t *testing.T) {
 	w.Must(copied.HasOnly())
 }
 
+// spendIdentity trades an identity token at one replica. Its result offers that again to another, which has never seen it.
+func (p *policy) spendIdentity() (expectReplayRefused func(saying string)) {
+	p.Helper()
+	pods, identity := p.ExchangePods(), p.identity()
+	first, err := p.tradeAt(harness.URLOfReplica(pods[0], 9443), identity)
+	p.Must(errors.Join(err, first.IsIssued()))
+	return func(saying string) {
+		p.Helper()
+		replay, err := p.tradeAt(harness.URLOfReplica(pods[1], 9443), identity)
+		p.Must(errors.Join(err, replay.IsRefused(http.StatusBadRequest, saying)))
+	}
+}
+
 func TestAnIdentityStaysSpentWhenItsMarkerIsLost(t *testing.T) {
 	t.Parallel()
 	// Each returns the database that is in use afterwards.
@@ -135,9 +148,7 @@ func TestAnIdentityStaysSpentWhenItsMarkerIsLost(t *testing.T) {
 			w := parallelWorld(t)
 			db := w.Database()
 			earlierDump, p := db.Dump("--clean"), newPolicy(w, db.URL)
-			pods, identity := w.ExchangePods(), p.identity()
-			first, err := p.tradeAt(harness.URLOfReplica(pods[0], 9443), identity)
-			w.Must(errors.Join(err, first.IsIssued()))
+			expectReplayRefused := p.spendIdentity()
 			p.awaitLiveTokens(1)
 
 			inUse := lose(w, db, earlierDump)
@@ -148,8 +159,7 @@ func TestAnIdentityStaysSpentWhenItsMarkerIsLost(t *testing.T) {
 				}
 				return inUse.Accepts(answer.Token)
 			})
-			replay, err := p.tradeAt(harness.URLOfReplica(pods[1], 9443), identity)
-			w.Must(errors.Join(err, replay.IsRefused(http.StatusBadRequest, "may have been traded")))
+			expectReplayRefused("may have been traded")
 		})
 	}
 }
@@ -158,9 +168,7 @@ func TestAnIdentityStaysSpentWhenItsTokenExchangeIsCreatedAnew(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.Database()
 	earlierDump, p := db.Dump("--clean"), newPolicy(w, db.URL)
-	pods, identity := w.ExchangePods(), p.identity()
-	first, err := p.tradeAt(harness.URLOfReplica(pods[0], 9443), identity)
-	w.Must(errors.Join(err, first.IsIssued()))
+	expectReplayRefused := p.spendIdentity()
 	tradedIn := time.Now().Unix()
 
 	w.Delete(p.exchange)
@@ -173,8 +181,7 @@ func TestAnIdentityStaysSpentWhenItsTokenExchangeIsCreatedAnew(t *testing.T) {
 	p.exchange = w.Exchange("ci", trustOfGitHubJob())
 	p.await(xpv2.ReasonAvailable)
 
-	replay, err := p.tradeAt(harness.URLOfReplica(pods[1], 9443), identity)
-	w.Must(errors.Join(err, replay.IsRefused(http.StatusBadRequest, "older than the TokenExchange")))
+	expectReplayRefused("older than the TokenExchange")
 }
 
 // TestAReplicaThatIsKilled is not parallel, since other tests' requests would be cut off.

@@ -59,6 +59,8 @@ const (
 	// AnnotationRetire, when "true" on an OperatorToken, stops it from minting. Its
 	// last token is then revoked like a replaced one. The function sets it after a move.
 	AnnotationRetire = "coder.crossplane.io/retire"
+	// AnnotationServed is set on a TokenExchange before its first permit. Unlike the record and the status, it is not lost by itself.
+	AnnotationServed = "coder.crossplane.io/served"
 )
 
 // HoldPrefix starts each finalizer that holds a token. The holder's name follows.

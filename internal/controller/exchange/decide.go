@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
@@ -93,9 +94,6 @@ func (s snapshot) wantedPermit(d decision) permit.Permit {
 	return p
 }
 
-// annotationServed is set on a TokenExchange before its first permit. Unlike the record and the status, it is not lost by itself.
-const annotationServed = "coder.crossplane.io/served"
-
 // mayLackMarkers reports whether identity tokens may have been traded that a permit's store knows nothing of.
 // That is false for the first permit, so that a pod which starts together with its TokenExchange gets a token.
 func (s snapshot) mayLackMarkers(p permit.Permit) bool {
@@ -103,7 +101,7 @@ func (s snapshot) mayLackMarkers(p permit.Permit) bool {
 		return stored.Reusable || stored.Markers != p.Markers
 	}
 	// If there has been a permit, nothing says any more which store it had.
-	return s.Saved != nil || metav1.HasAnnotation(s.exchange.ObjectMeta, annotationServed)
+	return s.Saved != nil || metav1.HasAnnotation(s.exchange.ObjectMeta, v1alpha1.AnnotationServed)
 }
 
 func (s snapshot) hasPermit(p permit.Permit) bool {

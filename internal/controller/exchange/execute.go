@@ -134,7 +134,7 @@ func (r *reconciler) writePermit(ctx context.Context, s snapshot, d decision) (s
 	// The permit names the user that has the markers, so that the service notices if that is deleted.
 	if p.Markers.UserID == "" {
 		var err error
-		if s, p.Markers.UserID, err = r.createUser(ctx, s, p); err != nil {
+		if s, p.Markers.UserID, err = r.createUser(ctx, s, p, d.tokens.Home.Connection); err != nil {
 			return s, err
 		}
 	}
@@ -151,8 +151,8 @@ func (r *reconciler) writePermit(ctx context.Context, s snapshot, d decision) (s
 	return r.storePermit(ctx, s, p)
 }
 
-// createUser returns the ID of the permit's user.
-func (r *reconciler) createUser(ctx context.Context, s snapshot, p permit.Permit) (snapshot, string, error) {
+// createUser returns the ID of the permit's user. home is the connection that the snapshot was read through.
+func (r *reconciler) createUser(ctx context.Context, s snapshot, p permit.Permit, home coder.Connection) (snapshot, string, error) {
 	resource := s.Facts.Record.Resource
 	user, err := r.Database.EnsureUser(ctx, p.Connection, p.DeploymentID, p.Access, collector.MotiveOf(resource, record.CauseInitial))
 	if err != nil {
@@ -161,7 +161,7 @@ func (r *reconciler) createUser(ctx context.Context, s snapshot, p permit.Permit
 	if user.LacksSSHKey {
 		r.Announce.NoSSHKey(resource, user.Account)
 	}
-	s.Dossier = r.WithView(s.Dossier, s.decide().tokens.Home.Connection, func(v coder.View) coder.View {
+	s.Dossier = r.WithView(s.Dossier, home, func(v coder.View) coder.View {
 		v.User = user.Account
 		return v
 	})

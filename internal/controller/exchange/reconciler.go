@@ -119,8 +119,8 @@ func (r *reconciler) changeFinalizer(ctx context.Context, e *v1alpha1.TokenExcha
 
 func (r *reconciler) markAsServed(ctx context.Context, e *v1alpha1.TokenExchange) error {
 	changed := e.DeepCopy()
-	meta.AddAnnotations(changed, map[string]string{annotationServed: "true"})
-	return r.patchMetadata(ctx, e, changed, "the annotation "+annotationServed)
+	meta.AddAnnotations(changed, map[string]string{v1alpha1.AnnotationServed: "true"})
+	return r.patchMetadata(ctx, e, changed, "the annotation "+v1alpha1.AnnotationServed)
 }
 
 // patchMetadata does not update, since that would write a numeric ID back as a string, which a GitOps tool sees as drift.

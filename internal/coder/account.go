@@ -20,6 +20,8 @@ type Account struct {
 	Suspended bool
 	// SchemaVersion is the last migration that the account has been through.
 	SchemaVersion int64
+	// KnownOrganizations has the names, in lower case, of all the organizations that Coder has.
+	KnownOrganizations []string
 
 	// OtherKeys counts the live keys that no OperatorToken minted, if the provider created
 	// the account. OldestOtherKey is when the first of them was created.
@@ -112,8 +114,8 @@ func (a *Account) compare(want User) *problem.Problem {
 			return otherRoles(want, "is not a member of organization %q", wanted.Name)
 		}
 	}
-	// Coder makes whoever creates an organization a plain member of it. So a
-	// membership that the spec does not list is a conflict only if it has roles.
+	// Coder makes whoever creates an organization a plain member of it. So a membership that
+	// the spec does not list is a conflict only if it has roles. Grants.Cover is stricter.
 	for _, actual := range a.Organizations {
 		if wanted := want.RolesIn(actual); !a.organizationLevel().agree(actual.StoredRoles(), wanted) {
 			return otherRoles(want, "has the roles %v in organization %q, but the spec asks for %v", actual.StoredRoles(), actual.Name, wanted)

@@ -97,12 +97,12 @@ func (grants Grants) Name(name string) bool {
 	return slices.ContainsFunc(grants, func(g Grant) bool { return g.User != nil && strings.EqualFold(g.User.Name, name) })
 }
 
-// Cover reports whether some grant allows a namespace all the roles that an account has.
+// Cover reports whether some grant allows a namespace all the roles and organizations that an account has.
 func (grants Grants) Cover(namespace string, a *Account) bool {
 	return grants.AllowAnyUser(namespace) || slices.ContainsFunc(grants.For(namespace).naming(a), a.isWithin)
 }
 
-// Limit returns what a grant allows an account, if some name it and none of those allows all its roles.
+// Limit returns what a grant allows an account, if some name it and none of those allows all that it has.
 func (grants Grants) Limit(a *Account) (allowed User, isBeyond bool) {
 	named := grants.naming(a)
 	if len(named) == 0 || slices.ContainsFunc(named, a.isWithin) {

@@ -1,6 +1,9 @@
 package coder
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // AgentsAccess is the one role that Coder's migrations give to users, and take from them.
 const AgentsAccess = "agents-access"
@@ -85,14 +88,34 @@ func (l roleLevel) within(actual, allowed []string) []string {
 	})
 }
 
-// LimitedTo describes the account without the roles that another description lacks.
+// LimitedTo describes the account without the roles and the organizations that another description lacks.
 func (a *Account) LimitedTo(allowed User) User {
+	limited := a.withRolesOf(allowed)
+	limited.Organizations = slices.DeleteFunc(limited.Organizations, func(m Membership) bool { return !a.mayStayIn(m, allowed) })
+	return limited
+}
+
+// WithoutRoles describes the account as a plain member of the organizations that it is in.
+func (a *Account) WithoutRoles() User { return a.withRolesOf(User{}) }
+
+func (a *Account) withRolesOf(allowed User) User {
 	limited := User{Name: a.Name, Regular: a.Regular, Roles: a.siteLevel().within(a.SiteRoles(), allowed.SiteRoles())}
 	for _, m := range a.Organizations {
 		m.Roles = a.organizationLevel().within(m.StoredRoles(), allowed.RolesIn(m))
 		limited.Organizations = append(limited.Organizations, m)
 	}
 	return limited
+}
+
+// mayStayIn reports whether a description allows one of the account's memberships. Two kinds need not be listed:
+//
+//   - An owner's, which gives it nothing more. Coder makes it a member of each organization that it creates.
+//   - One that may be listed under the name that it had before a rename. Leaving would cost the user its groups there.
+func (a *Account) mayStayIn(m Membership, allowed User) bool {
+	isUnknown := func(listed Membership) bool {
+		return listed.Name != DefaultOrganization && !slices.Contains(a.KnownOrganizations, strings.ToLower(listed.Name))
+	}
+	return allowed.IsIn(m) || slices.Contains(allowed.Roles, "owner") || slices.ContainsFunc(allowed.Organizations, isUnknown)
 }
 
 func (a *Account) isWithin(allowed User) bool { return a.LimitedTo(allowed).Equal(a.User) }

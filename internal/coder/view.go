@@ -1,6 +1,7 @@
 package coder
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +27,9 @@ type Identity struct {
 	// in PEM form. It is empty for any other connection.
 	Authority string
 }
+
+// CopyID tells copies of the database apart. It changes with a restore from a dump or from a backup of files, and also when the server restarts.
+func (id Identity) CopyID() string { return fmt.Sprintf("%s@%d", id.LoadID, id.StartedAt.Unix()) }
 
 // CheckDeployment returns a problem unless the database belongs to the wanted
 // Coder deployment. An empty deploymentID accepts any.

@@ -63,14 +63,13 @@ func toFormat2(r Record) format2 {
 			Namespace: r.Namespace, Name: r.Name, UID: r.UID, DeploymentID: r.DeploymentID,
 			RevokeAt: r.RevokeAt, RevokedThrough: r.RevokedThrough, RetiredAt: r.RetiredAt, RateLimitResetsAt: r.RateLimitResetsAt,
 		},
-		User: user2{user1: toUser1(r.User), Regular: r.User.Regular},
+		User: toUser2(r.User),
 	}
 }
 
 func fromFormat2(stored format2) Record {
 	r := fromFormat1(stored.format1)
-	r.User = fromUser1(stored.User.user1)
-	r.User.Regular = stored.User.Regular
+	r.User = fromUser2(stored.User)
 	r.Endpoints = convert(stored.Endpoints, fromEndpoint2)
 	r.Tokens = convert(stored.Tokens, fromToken2)
 	return r
@@ -103,4 +102,12 @@ func fromToken2(stored token2) TokenEntry {
 	t.Grantors = stored.Grantors
 	t.User.Regular = stored.OfRegularUser
 	return t
+}
+
+func toUser2(u coder.User) user2 { return user2{user1: toUser1(u), Regular: u.Regular} }
+
+func fromUser2(stored user2) coder.User {
+	u := fromUser1(stored.user1)
+	u.Regular = stored.Regular
+	return u
 }

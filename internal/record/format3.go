@@ -15,6 +15,9 @@ type format3 struct {
 
 	ExchangeUID string `json:"exchangeUID,omitempty"`
 
+	UserVersions []user2 `json:"userVersions,omitempty"`
+	UserSeenIn   string  `json:"userSeenIn,omitempty"`
+
 	Scopes    []string `json:"scopes,omitempty"`
 	AllowList []string `json:"allowList,omitempty"`
 	Proven    []string `json:"proven,omitempty"`
@@ -26,6 +29,7 @@ type format3 struct {
 
 	Cutoffs      []cutoff3      `json:"cutoffs,omitempty"`
 	GrantedUsers []grantedUser3 `json:"grantedUsers,omitempty"`
+	EarlierUsers []grantedUser3 `json:"earlierUsers,omitempty"`
 	Ceded        []string       `json:"ceded,omitempty"`
 	LastExpiry   time.Time      `json:"lastExpiry,omitzero"`
 	SawOtherKeys bool           `json:"sawOtherKeys,omitempty"`
@@ -77,9 +81,10 @@ type grantedUser3 struct {
 func toFormat3(r Record) format3 {
 	stored := format3{
 		format2: toFormat2(r), Endpoints: convert(r.Endpoints, toEndpoint3), Tokens: convert(r.Tokens, toToken3),
+		UserVersions: convert(r.UserVersions, toUser2), UserSeenIn: r.UserSeenIn,
 		ExchangeUID: r.ExchangeUID, Scopes: r.Scopes, AllowList: r.AllowList, Proven: r.Proven,
 		SecretUID: r.SecretUID, Settings: toSettings3(r.Settings), End: string(r.End), EndedAt: r.EndedAt,
-		Cutoffs: convert(r.Cutoffs, toCutoff3), GrantedUsers: convert(r.GrantedUsers, func(u GrantedUser) grantedUser3 { return grantedUser3(u) }),
+		Cutoffs: convert(r.Cutoffs, toCutoff3), GrantedUsers: convert(r.GrantedUsers, toGrantedUser3), EarlierUsers: convert(r.EarlierUsers, toGrantedUser3),
 		Ceded: r.Ceded, LastExpiry: r.LastExpiry, SawOtherKeys: r.SawOtherKeys, LostItsGrant: r.LostItsGrant, FollowsGrant: r.User.FollowsGrant,
 	}
 	stored.Version = 3
@@ -91,11 +96,12 @@ func fromFormat3(stored format3) Record {
 	r.ExchangeUID = stored.ExchangeUID
 	r.Tokens = convert(stored.Tokens, fromToken3)
 	r.Endpoints = convert(stored.Endpoints, fromEndpoint3)
+	r.UserVersions, r.UserSeenIn = convert(stored.UserVersions, fromUser2), stored.UserSeenIn
 	r.Scopes, r.AllowList, r.Proven = stored.Scopes, stored.AllowList, stored.Proven
 	r.SecretUID, r.Settings = stored.SecretUID, fromSettings3(stored.Settings)
 	r.End, r.EndedAt = End(stored.End), stored.EndedAt
 	r.Cutoffs = convert(stored.Cutoffs, fromCutoff3)
-	r.GrantedUsers = convert(stored.GrantedUsers, func(u grantedUser3) GrantedUser { return GrantedUser(u) })
+	r.GrantedUsers, r.EarlierUsers = convert(stored.GrantedUsers, fromGrantedUser3), convert(stored.EarlierUsers, fromGrantedUser3)
 	r.Ceded, r.LastExpiry = stored.Ceded, stored.LastExpiry
 	r.SawOtherKeys, r.LostItsGrant, r.User.FollowsGrant = stored.SawOtherKeys, stored.LostItsGrant, stored.FollowsGrant
 	return r
@@ -142,3 +148,7 @@ func toCutoff3(c Cutoff) cutoff3 {
 func fromCutoff3(c cutoff3) Cutoff {
 	return Cutoff{Cause: Cause(c.Cause), User: c.User, Time: c.Time, SparesWorkspaces: c.SparesWorkspaces, Addresses: c.Addresses, Insists: c.Insists}
 }
+
+func toGrantedUser3(u GrantedUser) grantedUser3 { return grantedUser3(u) }
+
+func fromGrantedUser3(u grantedUser3) GrantedUser { return GrantedUser(u) }

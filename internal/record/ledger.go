@@ -40,10 +40,12 @@ type Memory struct {
 	KeyID  string `json:"keyID,omitempty"`
 	// DeploymentID is the Coder deployment that User is of.
 	DeploymentID string `json:"deploymentID,omitempty"`
-	// AwaitsTokens is set if User could not be offboarded, since it had unmanaged tokens.
+	// AwaitsTokens is set if User could not be offboarded, since it had tokens that were not withdrawn.
 	AwaitsTokens bool `json:"awaitsTokens,omitempty"`
-	// Done is set once the config's database has confirmed that it lacks KeyID.
-	Done bool `json:"done,omitempty"`
+	// Done is set once the config's database has confirmed that it lacks KeyID. Until
+	// then, AskedAt is a digest of the address that the config had, if it had one.
+	Done    bool   `json:"done,omitempty"`
+	AskedAt string `json:"askedAt,omitempty"`
 	// OffboardedAt is when User was left with no key. CheckedCopy names the copy of the database
 	// in which the config has last made sure of that, and is empty until it has.
 	OffboardedAt time.Time `json:"offboardedAt,omitzero"`
@@ -66,6 +68,11 @@ func NameOfResource(uid string) string { return "resource." + uid }
 // NameOfSeries returns the name of the entry for one series of a TokenExchange.
 func NameOfSeries(uid, series string) string { return NameOfResource(uid) + "." + series }
 
+// NameOfGrantedUser returns the name of the entry for a user that is yet to be offboarded.
+func NameOfGrantedUser(u GrantedUser, deploymentID string) string {
+	return nameOf("user", u.Grantor, u.Name, deploymentID)
+}
+
 // NameOfOffboarding returns the name of the entry for a user that has been offboarded.
 func NameOfOffboarding(u GrantedUser, deploymentID string) string {
 	return nameOf("offboarded", u.Grantor, u.Name, deploymentID)
@@ -80,9 +87,11 @@ func NamesFor(row coder.Row) []string {
 	return names
 }
 
-func nameOf(kind string, parts ...string) string {
+func nameOf(kind string, parts ...string) string { return kind + "." + digestOf(parts...) }
+
+func digestOf(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return kind + "." + hex.EncodeToString(sum[:8])
+	return hex.EncodeToString(sum[:8])
 }
 
 // MemoryOfKey says that one key was revoked, or else left valid on purpose.
@@ -102,7 +111,7 @@ func MemoryOfSeries(r Resource, series TokenEntry) Memory {
 
 // MemoryOfGrantedUser says that the namespace has had a user, which a withdrawal is to offboard.
 func MemoryOfGrantedUser(u GrantedUser, deploymentID string, now time.Time) Memory {
-	return Memory{Name: nameOf("user", u.Grantor, u.Name, deploymentID), Config: u.Grantor, User: u.Name, DeploymentID: deploymentID, Until: now.Add(openEnded)}
+	return Memory{Name: NameOfGrantedUser(u, deploymentID), Config: u.Grantor, User: u.Name, DeploymentID: deploymentID, Until: now.Add(openEnded)}
 }
 
 // MemoryOfOffboarding says that a user has been offboarded, which a restore must not undo.
@@ -112,9 +121,22 @@ func MemoryOfOffboarding(u GrantedUser, deploymentID string, now time.Time) Memo
 	return m
 }
 
-// MemoryOfRequest says that a config has listed a key in revokeKeys.
+// MemoryOfRequest says that a config has listed a key in revokeKeys. config is "" for one that has given up on its database.
 func MemoryOfRequest(config, keyID string, done bool, now time.Time) Memory {
 	return Memory{Name: nameOf("request", config, keyID), Config: config, KeyID: keyID, Done: done, Until: now.Add(openEnded)}
+}
+
+// At returns a request with the address of a connection, which is zero if the config has none.
+func (m Memory) At(conn coder.Connection) Memory {
+	if len(conn.Hosts) > 0 {
+		m.AskedAt = digestOf(conn.Address())
+	}
+	return m
+}
+
+// IsForAnotherAddress reports whether a request still waits for a database that a connection does not lead to.
+func (m Memory) IsForAnotherAddress(conn coder.Connection) bool {
+	return m.AskedAt != "" && m.AskedAt != digestOf(conn.Address())
 }
 
 // Of returns the entry with the resource that it is about.

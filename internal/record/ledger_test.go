@@ -50,6 +50,7 @@ func TestEachKindOfEntryKeepsItsStoredForm(t *testing.T) {
 		`offboarded.d2c0fa81c6ab7ece: {"until":"2039-12-30T00:00:00Z","config":"config","user":"operator","deploymentID":"d","offboardedAt":"2030-01-01T00:00:00Z"}`: MemoryOfOffboarding(GrantedUser{Grantor: "config", Name: "operator"}, "d", expiry),
 		`user.d2c0fa81c6ab7ece: {"until":"2039-12-30T00:00:00Z","config":"config","user":"operator","deploymentID":"d"}`:                                             MemoryOfGrantedUser(GrantedUser{Grantor: "config", Name: "operator"}, "d", expiry),
 		`request.59c488869bbcf0f6: {"until":"2039-12-30T00:00:00Z","config":"config","keyID":"id","done":true}`:                                                      MemoryOfRequest("config", "id", true, expiry),
+		`request.59c488869bbcf0f6: {"until":"2039-12-30T00:00:00Z","config":"config","keyID":"id","askedAt":"a0f9e367b697863f"}`:                                     MemoryOfRequest("config", "id", false, expiry).At(coder.Connection{Hosts: []coder.Host{{Name: "db"}}}),
 	} {
 		value, err := json.Marshal(m)
 		if got := m.Name + ": " + string(value); err != nil || got != want {

@@ -27,6 +27,10 @@ type Record struct {
 	// still has that, a different spec is an edit, and not a change made in Coder. It is
 	// zero in a record that was migrated from format 1.
 	User coder.User
+	// UserVersions has what User was before its last few changes, oldest first. UserSeenIn is then the
+	// copy of the database that was last seen to agree with User, or "" if someone has changed the user since.
+	UserVersions []coder.User
+	UserSeenIn   string
 	// Scopes and AllowList are what the spec last asked for together with a user that it could have.
 	Scopes, AllowList []string
 	// Proven has those of both that a token has had.
@@ -62,6 +66,8 @@ type Record struct {
 	Cutoffs []Cutoff
 	// GrantedUsers are those that a withdrawal could offboard.
 	GrantedUsers []GrantedUser
+	// EarlierUsers are those that the resource has brought to a ClusterProviderConfig from another config.
+	EarlierUsers []GrantedUser
 	// Ceded has the IDs of tokens that the resource minted, and that a successor has adopted.
 	Ceded []string
 	// LastExpiry is the latest expiry of any token that the resource has had.
@@ -185,7 +191,7 @@ type Cutoff struct {
 	Insists bool
 }
 
-// A GrantedUser is a user that a ClusterProviderConfig has let the resource have tokens of.
+// A GrantedUser is a user that the resource has had tokens of in the database of a ClusterProviderConfig.
 type GrantedUser struct {
 	Grantor string
 	// Name is in lower case.

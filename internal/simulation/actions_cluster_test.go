@@ -127,6 +127,7 @@ func (s *simulation) loseCluster(isForGood bool) {
 		k.isForgotten, k.isHeld, k.isInPod = isForGood, false, false
 	}
 	s.forgetExchangedKeys()
+	s.forgetRequests()
 	s.promises = nil
 	s.api, s.crossplane = s.newAPI(), crossplane{}
 	s.startProvider()

@@ -25,6 +25,11 @@ var coderActions = []userAction{
 		delete(db.rows, k.id)
 	})},
 	{"change a user's roles in Coder", 2, editAccount(func(s *simulation, a *coder.Account) { a.Roles = pickOne(s, roleSets) })},
+	{"add a user to an organization in Coder", 2, editAccount(func(_ *simulation, a *coder.Account) {
+		if joined := (coder.Membership{Name: organizations[1]}); !a.IsIn(joined) {
+			a.Organizations = append(slices.Clone(a.Organizations), joined)
+		}
+	})},
 	{"suspend or activate a user", 2, editAccount(func(s *simulation, a *coder.Account) { a.Suspended = !a.Suspended && s.rand.IntN(2) == 0 })},
 	{"rename a user in Coder, or undo that", 2, editAccount(func(s *simulation, a *coder.Account) {
 		a.Name = pickOne(s, []string{a.CreatedAs, "renamed-" + a.CreatedAs})

@@ -35,6 +35,7 @@ func (s *simulation) doRandomUserAction() {
 			}
 		})
 		s.noteRolesBeyondGrants()
+		s.noteRequests()
 	}})
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -70,6 +69,9 @@ const (
 
 var hosts = []string{"a.db.test", "b.db.test", "c.db.test", copyHost}
 
+// organizations are those of every Coder. No spec and no grant lists the second.
+var organizations = []string{coder.DefaultOrganization, "research"}
+
 func (w *world) addServers() {
 	w.servers = map[string]*server{}
 	person := coder.Account{ID: "of-alice", User: coder.User{Name: "alice", Regular: true}}
@@ -83,7 +85,7 @@ func (w *world) addServers() {
 }
 
 func (db *server) identity() coder.Identity {
-	id := coder.Identity{DeploymentID: db.deploymentID, LoadID: strconv.Itoa(db.restores), StartedAt: db.startedAt, ReadOnly: db.readOnly}
+	id := coder.Identity{DeploymentID: db.deploymentID, LoadID: fmt.Sprint(db.host, "/", db.restores), StartedAt: db.startedAt, ReadOnly: db.readOnly}
 	if db.cannotEditUsers {
 		id.NoAuditEntries = "the role has only the privileges that every token needs"
 	}
@@ -106,6 +108,7 @@ func (db *server) list(q coder.Query) coder.Listing {
 	l, now := coder.Listing{Identity: db.identity(), Accounts: map[string]*coder.Account{}}, time.Now()
 	byID := map[string]*coder.Account{}
 	for _, account := range db.users {
+		account.KnownOrganizations = organizations
 		byID[account.ID], l.Accounts[account.Name] = &account, &account
 	}
 	for _, row := range db.rows {

@@ -127,7 +127,7 @@ func (s *simulation) noteExchangeGrants() {
 
 // noteExchangedBeyondGrant is noteRolesBeyondGrants for one exchanged token whose user's roles cannot be changed.
 func (s *simulation) noteExchangedBeyondGrant(db *server, k *key, config *v1alpha1.ClusterProviderConfig) {
-	if !grantsAtLeast(forExchanges(config), namespace, db.identityOf(k.user)) {
+	if !db.isWithinGrants(k.user, forExchanges(config), namespace) {
 		s.disturb(k.issuer, "its user has roles beyond the grant")
 	}
 }
@@ -271,8 +271,8 @@ func (s *simulation) judgeExchangedKey(db *server, k *key, login string) {
 		s.fail("token %s is valid at %s, although %s", k.id, db.host, k.exchangeOwed)
 	case k.exchangeOwed != "" && s.pendingInMetrics() == 0:
 		s.fail("token %s is valid at %s, although %s, and no metric says so", k.id, db.host, k.exchangeOwed)
-	case k.isUnderGrant && config != nil && isInReach && !grantsAtLeast(forExchanges(config), namespace, db.identityOf(k.user)):
-		s.fail("token %s has the roles [%s] at %s, which its grant does not allow", k.id, db.identityOf(k.user).roles, db.host)
+	case k.isUnderGrant && config != nil && isInReach && !db.isWithinGrants(k.user, forExchanges(config), namespace):
+		s.fail("token %s has %s at %s, which its grant does not allow", k.id, db.users[k.user].DescribeRoles(), db.host)
 	}
 }
 

@@ -33,6 +33,7 @@ func (s *simulation) judgeKeys() {
 			}
 		}
 	}
+	s.judgeRequests()
 	s.judgeExchanges()
 	s.judgeRenewals()
 	s.judgePodIsRestarted()
@@ -115,9 +116,9 @@ func (s *simulation) isHeld(k *key) bool {
 
 // judgeRolesOf fails if a token under a grant has more than that allows.
 func (s *simulation) judgeRolesOf(db *server, k *key) {
-	config, has := sharedConfig(s.api), db.identityOf(k.user)
-	if config != nil && k.isGranted && k.owner != nil && db.takesWrites() && db.accepts(k.recordedAt[db.host]) && !grantsAtLeast(config, k.namespace(), has) {
-		s.fail("token %s has the roles [%s] at %s, which its grant does not allow", k.id, has.roles, db.host)
+	config := sharedConfig(s.api)
+	if config != nil && k.isGranted && k.owner != nil && db.takesWrites() && db.accepts(k.recordedAt[db.host]) && !db.isWithinGrants(k.user, config, k.namespace()) {
+		s.fail("token %s has %s at %s, which its grant does not allow", k.id, db.users[k.user].DescribeRoles(), db.host)
 	}
 }
 

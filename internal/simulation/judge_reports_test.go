@@ -250,13 +250,14 @@ func (s *simulation) judgeNoFalseAlarm() {
 		db, config := s.servers[host], sharedConfig(s.api)
 		isBeyondGrant := func(k *key) bool {
 			exceeds := func(g v1alpha1.Grant) bool {
-				return g.User != nil && g.User.Name == k.user && !db.identityOf(k.user).hasNoMoreRolesThan(identityInSpec(*g.User))
+				return g.User != nil && g.User.Name == k.user && !db.hasNoMoreThan(*g.User)
 			}
 			return db.hasValid(k.id) && (k.kind == sessionKey || k.kind == workspaceKey) && slices.ContainsFunc(config.Spec.Grants, exceeds)
 		}
 		return db.cannotEditUsers && config != nil && len(s.keysWhere(isBeyondGrant)) > 0
 	}
-	hasObstacle := !s.isUnhindered() || slices.ContainsFunc(hosts, cannotDemote) || slices.ContainsFunc(all[*v1alpha1.OperatorToken](s.api), lacksRecord)
+	hasObstacle := !s.isUnhindered() || slices.ContainsFunc(hosts, cannotDemote) || slices.ContainsFunc(all[*v1alpha1.OperatorToken](s.api), lacksRecord) ||
+		s.mayHaveStrandedRequest()
 	if pending := s.pendingInMetrics(); pending > 0 && !hasObstacle {
 		s.fail("%v revocations are said to be pending, and nothing is in their way", pending)
 	}

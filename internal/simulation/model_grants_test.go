@@ -109,6 +109,22 @@ func grantsAtLeast(config *v1alpha1.ClusterProviderConfig, namespace string, has
 	return grants(config, namespace, func(granted identity) bool { return granted.name == has.name && has.hasNoMoreRolesThan(granted) })
 }
 
+// isWithinGrants is grantsAtLeast for a user as a database has it, with its organizations.
+func (db *server) isWithinGrants(user string, config *v1alpha1.ClusterProviderConfig, namespace string) bool {
+	return slices.ContainsFunc(config.Spec.Grants, func(g v1alpha1.Grant) bool {
+		return slices.Contains(g.Namespaces, namespace) && (g.User == nil || g.User.Name == user && db.hasNoMoreThan(*g.User))
+	})
+}
+
+// hasNoMoreThan reports whether the user of that name has no other role and, unless it may be an owner, no other organization.
+func (db *server) hasNoMoreThan(granted v1alpha1.User) bool {
+	isUnlisted := func(m coder.Membership) bool {
+		return !slices.ContainsFunc(granted.Organizations, func(listed v1alpha1.Membership) bool { return listed.Name == m.Name })
+	}
+	isInAnother := slices.ContainsFunc(db.users[granted.Name].Organizations, isUnlisted)
+	return db.identityOf(granted.Name).hasNoMoreRolesThan(identityInSpec(granted)) && (!isInAnother || slices.Contains(granted.Roles, "owner"))
+}
+
 // isOffboarded reports whether no grant names a user, and a namespace may not have just any user.
 func isOffboarded(config *v1alpha1.ClusterProviderConfig, namespace, user string) bool {
 	isNamed := slices.ContainsFunc(config.Spec.Grants, func(g v1alpha1.Grant) bool { return g.User != nil && g.User.Name == user })
@@ -210,7 +226,7 @@ func (s *simulation) noteRolesBeyondGrants() {
 				if config != nil && isExchanged(k) && isStuck {
 					s.noteExchangedBeyondGrant(db, k, config)
 				}
-				if config != nil && k.mayBeGranted && isStuck && !grantsAtLeast(config, k.namespace(), db.identityOf(k.user)) {
+				if config != nil && k.mayBeGranted && isStuck && !db.isWithinGrants(k.user, config, k.namespace()) {
 					k.excuseBy("its user has roles beyond the grant")
 				}
 			}

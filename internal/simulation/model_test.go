@@ -41,6 +41,7 @@ type model struct {
 	warnedOf map[string]bool
 	// guardedConfigs are the ClusterProviderConfigs that have been healthy before their deletion.
 	guardedConfigs map[types.UID]bool
+	requests       map[requestID]*request
 
 	// judge_exchanges_test.go keeps the rest.
 
@@ -54,7 +55,7 @@ func newModel() model {
 	return model{
 		keys: map[string]*key{}, resources: map[types.UID]*resource{},
 		offboardedUntil: map[string]time.Time{}, warnedOf: map[string]bool{}, guardedConfigs: map[types.UID]bool{},
-		secrets: map[types.UID]*corev1.Secret{}, pairedURLs: map[[2]string]bool{},
+		secrets: map[types.UID]*corev1.Secret{}, pairedURLs: map[[2]string]bool{}, requests: map[requestID]*request{},
 		exchanges: map[types.UID]*exchangeHistory{}, usersOfExchanges: map[string]bool{}, endedByExchanges: map[string]bool{},
 	}
 }

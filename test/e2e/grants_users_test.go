@@ -66,3 +66,28 @@ func TestAGrantThatCanNeverWorkSaysSoOnItsConfig(t *testing.T) {
 	db.AddOrganization("research")
 	awaitConfigHealth(w, config, xpv2.ReasonAvailable, "")
 }
+
+func TestAGrantedUserLeavesAnotherOrganizationButNotARenamedOne(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.Database()
+	db.AddOrganization("research")
+	db.AddOrganization("finance")
+	w.PointAt(db.URL)
+	grant := grantOfRoles(w, "auditor")
+	grant.User.Organizations = []v1alpha1.Membership{{Name: "research"}}
+	resource := w.Token("lone", harness.Using(w.ClusterConfig(grant)), withoutUser)
+	token := w.AwaitToken(resource, "")
+	isOnlyIn := func(want string) error {
+		return harness.Equal("organizations", harness.Value[string](db, `
+			SELECT coalesce(string_agg(o.name, ' '), '') FROM organizations o JOIN organization_members m ON m.organization_id = o.id JOIN users u ON u.id = m.user_id
+			WHERE u.username = $1`, w.User()), want)
+	}
+
+	db.Exec(`INSERT INTO organization_members (user_id, organization_id, created_at, updated_at)
+		SELECT u.id, o.id, now(), now() FROM users u, organizations o WHERE u.username = $1 AND o.name = 'finance'`, w.User())
+	w.Eventually("the user has left", func() error { return isOnlyIn("research") })
+
+	db.Exec(`UPDATE organizations SET name = 'science' WHERE name = 'research'`)
+	w.AwaitReason(resource, v1alpha1.TypeHealthy, v1alpha1.ReasonUserConflict)
+	w.Must(errors.Join(isOnlyIn("science"), db.HasOnly(token)))
+}

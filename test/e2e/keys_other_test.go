@@ -91,6 +91,24 @@ func TestRevokeAtWithANewUserEndsWhatTheOldUserHad(t *testing.T) {
 	})
 }
 
+func TestRevokeAtAfterASwitchToAGrantEndsWhatTheEarlierUserHad(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.A()
+	s := newLone(w, db, db.URL, withOverlap("1h"))
+	leaked, session := s.await(""), db.AddOtherKey(w.User())
+	config := w.ClusterConfig(grantsFor(w, harness.Owner(w.User()+"-next")))
+	harness.Change(w, s.lone, func() {
+		harness.Using(config)(s.lone)
+		withoutUser(s.lone)
+	})
+	s.await(leaked)
+
+	at := harness.Now()
+	s.change(func(t *settings) { t.RevokeAt = at })
+	s.Eventually("status confirms it", func() error { return harness.Equal("revokedThrough", s.revokedThrough(), at) })
+	w.Must(errors.Join(db.Refuses(leaked), db.Refuses(session)))
+}
+
 func TestAnOldRevokeAtInANewResourceEndsNoOtherKey(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.A()

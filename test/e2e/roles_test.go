@@ -78,6 +78,21 @@ func TestAChangeMadeInCoderIsNeverUndone(t *testing.T) {
 	s.awaitHealthy(xpv2.ReasonAvailable, "")
 }
 
+func TestAChangeThatARestoreUndoesIsMadeAgain(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.Database()
+	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
+	token, asOwner := s.await(""), db.Dump("--clean")
+	s.change(func(t *settings) { t.User.Roles = []string{"auditor"} })
+	awaitRoles(w, db, w.User(), "auditor")
+	s.awaitHealthy(xpv2.ReasonAvailable, "")
+
+	db.Load(asOwner)
+	w.Within(configPollWait, "the user has its roles again", func() error { return harness.Equal("roles", db.Roles(w.User()), []string{"auditor"}) })
+	s.awaitHealthy(xpv2.ReasonAvailable, "")
+	w.Must(db.Accepts(token))
+}
+
 func TestASharedUserChangesOnlyWhenEveryNamespaceAsksAndIsGranted(t *testing.T) {
 	mine, theirs := parallelWorld(t), harness.New(t)
 	db, user := mine.A(), mine.User()

@@ -61,6 +61,7 @@ SELECT u.id::text, u.username, NOT u.is_system, u.rbac_roles, u.status = 'suspen
        coalesce((SELECT json_agg(json_build_object('name', o.name, 'default', o.is_default, 'roles', m.roles) ORDER BY o.name)
                  FROM organization_members m JOIN organizations o ON o.id = m.organization_id
                  WHERE m.user_id = u.id AND NOT o.deleted), '[]'),
+       ARRAY(SELECT lower(name) FROM organizations WHERE NOT deleted ORDER BY 1),
        other.keys, least(greatest(other.oldest, 'epoch'), '9000-01-01')
 FROM users u,
      LATERAL (SELECT count(*) AS keys, min(k.created_at) AS oldest FROM api_keys k
@@ -97,7 +98,7 @@ func (t *tx) list(ctx context.Context, batch *pgx.Batch, q coder.Query, count co
 	batch.Queue(accountsSQL, users, coder.SortedSet(q.IDs), bool(count)).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			a := &coder.Account{SchemaVersion: t.SchemaVersion}
-			if err := rows.Scan(&a.ID, &a.Name, &a.Regular, &a.Roles, &a.Suspended, &a.CreatedAs, &a.Organizations, &a.OtherKeys, &a.OldestOtherKey); err != nil {
+			if err := rows.Scan(&a.ID, &a.Name, &a.Regular, &a.Roles, &a.Suspended, &a.CreatedAs, &a.Organizations, &a.KnownOrganizations, &a.OtherKeys, &a.OldestOtherKey); err != nil {
 				return err
 			}
 			a.OldestOtherKey = a.OldestOtherKey.UTC()

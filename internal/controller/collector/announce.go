@@ -203,14 +203,15 @@ func (a Announcer) abandoned(r record.Resource, all []keys.Abandoned) {
 	}
 }
 
+func (a Announcer) abandonedRequest(config *corev1.ObjectReference, ids string) {
+	a.warnOnce(config, "Abandoned", fmt.Sprintf("key %s was in revokeKeys, and may be valid in the database that the config pointed to then; it is revoked if a config comes to see it", ids))
+}
+
 func describeAbandoned(r record.Resource, abandoned keys.Abandoned) string {
 	tokens := keys.NameTokens(abandoned.IDs, r.IsExchange())
 	switch {
-	case abandoned.IsNotGranted:
-		return fmt.Sprintf("the other keys of user %s at %s were not revoked, since the config does not grant that user; list them in its revokeKeys",
-			abandoned.OtherKeysOf, abandoned.Address)
 	case abandoned.OtherKeysOf != "":
-		return fmt.Sprintf("the other keys of user %s at %s were not revoked, since its database is no longer there",
+		return fmt.Sprintf("the other keys of user %s at %s were not revoked, since that address no longer leads to its database",
 			abandoned.OtherKeysOf, cmp.Or(abandoned.Address, "its last address"))
 	case abandoned.Address == "":
 		return fmt.Sprintf("there is no revocation record and no way to the database, so %s may stay valid until it expires", tokens)

@@ -93,17 +93,21 @@ func (c *Collector) TakeCensus(ctx context.Context, waker wake.Waker, s Survey) 
 			rememberErr = c.settleRequests(ctx, s)
 		}
 	} else {
+		_, deferErr := c.deferRequests(ctx, s)
+		rememberErr = errors.Join(rememberErr, deferErr)
 		census.Pending = len(owed)
 		census.Problem = problem.New(problem.RevocationPending, "cannot revoke key %s: %v", someOf(coder.IDsOf(rowsOf(owed))), revokeErr)
 	}
 
 	census.Revoked = confirmedRequests(s, census.Keys)
+	stranded, strandedProblem := c.strandedRequests(s)
+	census.Pending += len(stranded)
 
 	offboardErr := errors.Join(c.offboardFormerUsers(ctx, s, census.Keys), c.demoteUsersWithoutTokens(ctx, s))
 	if offboardErr != nil {
 		census.Pending++
 	}
-	census.Problem = problem.Join(census.Problem, conditions.Explain(offboardErr), conditions.Explain(rememberErr), checkRequestsAreOurs(s))
+	census.Problem = problem.Join(census.Problem, strandedProblem, conditions.Explain(offboardErr), conditions.Explain(rememberErr), checkRequestsAreOurs(s))
 	return census, errors.Join(revokeErr, offboardErr, rememberErr)
 }
 

@@ -3,7 +3,6 @@ package collector
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -16,7 +15,7 @@ import (
 )
 
 // A record offboards the users of its own resource. This file has the users that only the ledger
-// still knows: those of resources that are gone or have left the config, those that had unmanaged tokens
+// still knows: those of resources that are gone or have left the config, those that had other tokens
 // at the time, and those that must stay offboarded.
 
 // leaveToGrantor puts a user in the ledger that a resource has no connection to offboard.
@@ -32,7 +31,7 @@ func (c *Collector) leaveToGrantor(ctx context.Context, d Dossier, r record.Reco
 func entriesAfterSweep(s keys.Sweep, choice keys.Choice, of record.Resource, deploymentID, checkedCopy string) []record.Memory {
 	user := record.GrantedUser{Grantor: s.Grantor, Name: s.User}
 	switch {
-	case len(choice.Unmanaged) > 0:
+	case choice.AwaitsTokens:
 		// The config offboards the user when the last of those tokens has gone.
 		waiting := record.MemoryOfGrantedUser(user, deploymentID, time.Now()).Of(of)
 		waiting.AwaitsTokens = true
@@ -86,14 +85,14 @@ func (c *Collector) forgetUsersInUseAgain(ctx context.Context, s Survey, granted
 // knows: a session that had logged out, or one that was made with a token in the moment that it was back.
 func (c *Collector) keepOffboarded(ctx context.Context, s Survey, m record.Memory) error {
 	account, validKeys := s.View.AccountCreatedAs(m.User), s.validKeysOf(m.User)
-	hasRoles := account != nil && !account.LimitedTo(coder.User{}).Equal(account.User)
+	hasRoles := account != nil && !account.WithoutRoles().Equal(account.User)
 	isFromBefore := func(key coder.Row) bool { return s.predates(key, m) }
-	mayBeRestored := m.CheckedCopy != s.idOfCopy() || slices.ContainsFunc(validKeys, isFromBefore)
+	mayBeRestored := m.CheckedCopy != s.View.CopyID() || slices.ContainsFunc(validKeys, isFromBefore)
 	switch {
 	case mayBeRestored && (hasRoles || len(validKeys) > 0):
 		return c.offboard(ctx, s, m)
 	case mayBeRestored:
-		m.CheckedCopy = s.idOfCopy()
+		m.CheckedCopy = s.View.CopyID()
 		return c.Records.Remember(ctx, m.Resource.Namespace, m)
 	case len(validKeys) > 0:
 		// Someone has taken the user up again.
@@ -104,11 +103,6 @@ func (c *Collector) keepOffboarded(ctx context.Context, s Survey, m record.Memor
 
 func (s Survey) predates(key coder.Row, offboarding record.Memory) bool {
 	return key.CreatedAt.Before(offboarding.OffboardedAt.Add(s.View.Skew))
-}
-
-// idOfCopy tells copies of the database apart. It changes with a restore from a dump or from a backup of files, and also when the server restarts.
-func (s Survey) idOfCopy() string {
-	return fmt.Sprintf("%s@%d", s.View.LoadID, s.View.StartedAt.Unix())
 }
 
 // offboard sweeps the user of one of the ledger's entries, and replaces that entry with what is left to know.
@@ -123,7 +117,7 @@ func (c *Collector) offboard(ctx context.Context, s Survey, m record.Memory) err
 		// The survey is out of date. The next poll brings another census, which may find that token owed.
 		return nil
 	}
-	entries := entriesAfterSweep(sweep, choice, m.Resource, m.DeploymentID, s.idOfCopy())
+	entries := entriesAfterSweep(sweep, choice, m.Resource, m.DeploymentID, s.View.CopyID())
 	isRewritten := slices.ContainsFunc(entries, func(next record.Memory) bool { return next.Name == m.Name })
 	if err := c.Records.Remember(ctx, m.Resource.Namespace, entries...); err != nil || isRewritten {
 		return err

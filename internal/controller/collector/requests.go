@@ -7,32 +7,35 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
-// A key that a config lists in revokeKeys stays owed, whatever becomes of that list. The ledger
-// has its ID until the database has answered, and from then on the key itself.
+// A key that a config lists in revokeKeys stays owed, whatever becomes of that list or that config. The
+// ledger has its ID until the database has answered, and from then on the key itself.
+//
+// The ledger has no login. So every config of the same namespace looks for the key in its own database.
 
-// Requests are the keys that a config asks to have revoked.
+// Requests are the keys that a config is to revoke.
 type Requests struct {
-	// IDs are those in revokeKeys, and those that were there while the database could not be read.
+	// IDs are those in revokeKeys, and those that any config of the namespace has listed in vain.
 	IDs []string
-	// remembered are the ledger's entries, by ID.
-	remembered map[string]record.Memory
+	// own has the ledger's entries for this config, by ID.
+	own map[string]record.Memory
 }
 
-// RequestsOf returns what a config asks to have revoked.
+// RequestsOf returns what a config is to revoke.
 func (c *Collector) RequestsOf(ctx context.Context, config *providerconfig.Config) (Requests, error) {
-	memories, err := c.Records.RecallOfConfig(ctx, config.Object.GetName())
-	requests := Requests{IDs: config.RevokeKeys(), remembered: map[string]record.Memory{}}
+	memories, err := c.Records.RecallRequests(ctx, config.Object.GetNamespace())
+	requests := Requests{IDs: config.RevokeKeys(), own: map[string]record.Memory{}}
 	for _, m := range memories {
-		if m.KeyID == "" || m.Resource.Namespace != config.Object.GetNamespace() {
-			continue
+		if m.Config == config.Object.GetName() {
+			requests.own[m.KeyID] = m
 		}
-		requests.remembered[m.KeyID] = m
 		if !m.Done {
 			requests.IDs = append(requests.IDs, m.KeyID)
 		}
@@ -41,16 +44,17 @@ func (c *Collector) RequestsOf(ctx context.Context, config *providerconfig.Confi
 	return requests, err
 }
 
-// deferRequests remembers the requests to a database that cannot be read, and returns the IDs that it has not confirmed.
+// deferRequests remembers the requests that a database cannot carry out now, and returns the IDs that it has not confirmed.
 func (c *Collector) deferRequests(ctx context.Context, s Survey) ([]string, error) {
 	var pending []string
 	var memories []record.Memory
 	for _, id := range s.Requests.IDs {
-		m, isRemembered := s.Requests.remembered[id]
-		if !isRemembered {
-			memories = append(memories, record.MemoryOfRequest(s.Config.Object.GetName(), id, false, time.Now()))
-		}
-		if !m.Done {
+		m, isRemembered := s.Requests.own[id]
+		switch {
+		case !isRemembered && slices.Contains(s.Config.RevokeKeys(), id):
+			memories = append(memories, record.MemoryOfRequest(s.Config.Object.GetName(), id, false, time.Now()).At(s.Connection))
+			pending = append(pending, id)
+		case isRemembered && !m.Done:
 			pending = append(pending, id)
 		}
 	}
@@ -66,26 +70,59 @@ func (c *Collector) rememberRequested(ctx context.Context, s Survey, owed []Coun
 // settleRequests notes that the database has none of the requested keys any more. An ID that is
 // still listed must not look pending when the database is next down.
 func (c *Collector) settleRequests(ctx context.Context, s Survey) error {
+	var next, unlisted []record.Memory
 	listed := s.Config.RevokeKeys()
-	var done []record.Memory
 	for _, id := range listed {
-		if !s.Requests.remembered[id].Done {
-			done = append(done, record.MemoryOfRequest(s.Config.Object.GetName(), id, true, time.Now()))
+		if !s.Requests.own[id].Done && !s.waitsForAnotherAddress(id) {
+			next = append(next, record.MemoryOfRequest(s.Config.Object.GetName(), id, true, time.Now()))
 		}
 	}
-	errs := []error{c.Records.Remember(ctx, s.Config.Object.GetNamespace(), done...)}
-	for _, id := range slices.Sorted(maps.Keys(s.Requests.remembered)) {
-		if !slices.Contains(listed, id) {
-			errs = append(errs, c.Records.Forget(ctx, s.Requests.remembered[id]))
+	for _, id := range slices.Sorted(maps.Keys(s.Requests.own)) {
+		if slices.Contains(listed, id) {
+			continue
 		}
+		unlisted = append(unlisted, s.Requests.own[id])
+		if s.waitsForAnotherAddress(id) {
+			c.Announce.abandonedRequest(refTo(s.Config), id)
+			next = append(next, record.MemoryOfRequest("", id, false, time.Now()))
+		}
+	}
+
+	if err := c.Records.Remember(ctx, s.Config.Object.GetNamespace(), next...); err != nil {
+		return err
+	}
+	var errs []error
+	for _, m := range unlisted {
+		errs = append(errs, c.Records.Forget(ctx, m))
 	}
 	return errors.Join(errs...)
 }
 
-// confirmedRequests returns the IDs in revokeKeys that are neither among the valid keys nor a person's.
+// waitsForAnotherAddress reports whether the config has been pointed away from the database that was to
+// revoke a key. That the new one lacks the key proves nothing.
+func (s Survey) waitsForAnotherAddress(id string) bool {
+	return s.Requests.own[id].IsForAnotherAddress(s.Connection) && s.View.Row(id) == nil
+}
+
+// strandedRequests returns the IDs in revokeKeys that wait for another address, and the problem that they are.
+// The deletion of a config waits for no such address, and gives up on them.
+func (c *Collector) strandedRequests(s Survey) ([]string, *problem.Problem) {
+	stranded := slices.DeleteFunc(s.Config.RevokeKeys(), func(id string) bool { return !s.waitsForAnotherAddress(id) })
+	if len(stranded) == 0 {
+		return nil, nil
+	}
+	if meta.WasDeleted(s.Config.Object) {
+		c.Announce.abandonedRequest(refTo(s.Config), someOf(stranded))
+		return nil, nil
+	}
+	return stranded, problem.New(problem.RevocationPending,
+		"key %s may be valid in the database that the config pointed to before; point it back, or take the ID out of revokeKeys if that database is gone for good", someOf(stranded))
+}
+
+// confirmedRequests returns the IDs in revokeKeys that are known to be gone.
 func confirmedRequests(s Survey, valid []CountedKey) []string {
 	return slices.DeleteFunc(s.Config.RevokeKeys(), func(id string) bool {
-		return s.isForeignKey(id) || slices.ContainsFunc(valid, func(k CountedKey) bool { return k.ID == id })
+		return s.isForeignKey(id) || s.waitsForAnotherAddress(id) || slices.ContainsFunc(valid, func(k CountedKey) bool { return k.ID == id })
 	})
 }
 

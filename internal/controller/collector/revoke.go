@@ -144,7 +144,7 @@ func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID stri
 
 // takeRoles takes every role from a user that has been offboarded. It returns the account as it is afterwards.
 func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID string, s keys.Sweep, account *coder.Account) (*coder.Account, error) {
-	change := coder.UserChange{From: account.User, To: account.LimitedTo(coder.User{}), Motive: motiveFor(of.ref, record.CauseOffboarded)}
+	change := coder.UserChange{From: account.User, To: account.WithoutRoles(), Motive: motiveFor(of.ref, record.CauseOffboarded)}
 	if change.To.Equal(change.From) {
 		return account, nil
 	}
@@ -171,14 +171,17 @@ func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID stri
 
 // areRolesInUse reports whether a resource with no token just now needs the very roles that an offboarded user has.
 //
-// A TokenExchange has no token between two jobs. An OperatorToken counts only when the offboarding is repeated. It may
-// have taken the user over since the first time, and the roles would flap for as long as it cannot mint.
+// A TokenExchange has no token between two jobs. An OperatorToken counts only when the offboarding comes late. If that
+// has waited, the OperatorToken may be between two tokens. If it is repeated, the OperatorToken may have taken the user
+// over since, and the roles would flap for as long as it cannot mint.
 func (c *Collector) areRolesInUse(ctx context.Context, deploymentID string, s keys.Sweep, account *coder.Account) (bool, error) {
-	earlier, err := c.Records.Recall(ctx, record.NameOfOffboarding(record.GrantedUser{Grantor: s.Grantor, Name: s.User}, deploymentID))
+	user := record.GrantedUser{Grantor: s.Grantor, Name: s.User}
+	memories, err := c.Records.Recall(ctx, record.NameOfGrantedUser(user, deploymentID), record.NameOfOffboarding(user, deploymentID))
 	if err != nil {
 		return false, err
 	}
-	needsRoles := func(a asker) bool { return (a.IsExchange() || len(earlier) > 0) && account.Matches(a.user) }
+	isLate := slices.ContainsFunc(memories, func(m record.Memory) bool { return m.AwaitsTokens || m.IsOfOffboarding() })
+	needsRoles := func(a asker) bool { return (a.IsExchange() || isLate) && account.Matches(a.user) }
 	_, found, err := c.findAsker(ctx, s.Connection, deploymentID, account.Name, needsRoles)
 	return found, err
 }

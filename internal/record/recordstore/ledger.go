@@ -40,7 +40,7 @@ const (
 // LedgerIndex is the name of the cache's index of pages. LedgerIndexValues computes it.
 const LedgerIndex = "ledgerEntry"
 
-// LedgerIndexValues lets the cache find a page by the name of each entry, and by each config in it.
+// LedgerIndexValues lets the cache find a page by the name of each entry, by each config in it, and by its namespace if it has requests.
 func LedgerIndexValues(o client.Object) []string {
 	page, ok := o.(*corev1.ConfigMap)
 	if !ok {
@@ -50,13 +50,18 @@ func LedgerIndexValues(o client.Object) []string {
 	for name := range page.Data {
 		values = append(values, name)
 		if isOfKeys := strings.HasPrefix(name, record.NameOfKey("")) || strings.HasPrefix(name, record.NameOfResource("")); !isOfKeys {
-			values = append(values, configValue(entryOf(page, name).Config))
+			m := entryOf(page, name)
+			if values = append(values, configValue(m.Config)); m.KeyID != "" {
+				values = append(values, requestsValue(m.Resource.Namespace))
+			}
 		}
 	}
 	return values
 }
 
 func configValue(name string) string { return "config/" + name }
+
+func requestsValue(namespace string) string { return "requests/" + namespace }
 
 var ledgerLabels = map[string]string{v1alpha1.LabelRole: v1alpha1.RoleLedger}
 
@@ -116,11 +121,20 @@ func (s Store) Recall(ctx context.Context, names ...string) ([]record.Memory, er
 
 // RecallOfConfig returns the cached entries that name a config, from every namespace's ledger.
 func (s Store) RecallOfConfig(ctx context.Context, config string) ([]record.Memory, error) {
-	pages, err := s.pagesWith(ctx, configValue(config))
+	return s.recallWhere(ctx, configValue(config), func(m record.Memory) bool { return m.Config == config })
+}
+
+// RecallRequests returns the cached entries for the revokeKeys of all the configs that a namespace has had.
+func (s Store) RecallRequests(ctx context.Context, namespace string) ([]record.Memory, error) {
+	return s.recallWhere(ctx, requestsValue(namespace), func(m record.Memory) bool { return m.KeyID != "" })
+}
+
+func (s Store) recallWhere(ctx context.Context, indexValue string, match func(record.Memory) bool) ([]record.Memory, error) {
+	pages, err := s.pagesWith(ctx, indexValue)
 	var memories []record.Memory
 	for i := range pages {
 		for _, name := range slices.Sorted(maps.Keys(pages[i].Data)) {
-			if m := entryOf(&pages[i], name); m.Config == config {
+			if m := entryOf(&pages[i], name); match(m) {
 				memories = append(memories, m)
 			}
 		}

@@ -95,17 +95,39 @@ func TestRolesBeyondAGrantAreTakenAway(t *testing.T) {
 	}
 }
 
-func TestOneDemotionTakesRolesInOrganizationsAndKeepsTheMemberships(t *testing.T) {
-	w := newWorld(t, "a b")
-	granted(w)
-	raised := coder.User{Name: operator, Organizations: []coder.Membership{{Name: "first", Roles: list("organization-admin")}}}
-	w.here.account(operator).User = raised
-
-	var got []coder.UserChange
-	for _, d := range w.judge().Demotions {
-		got = append(got, d.UserChange)
+func TestOrganizationsBeyondAGrantAreLeft(t *testing.T) {
+	in := func(names ...string) (memberships []coder.Membership) {
+		for _, name := range names {
+			memberships = append(memberships, coder.Membership{Name: name})
+		}
+		return memberships
 	}
-	expect(t, "the demotions", got, []coder.UserChange{{From: raised, To: coder.User{Name: operator, Organizations: []coder.Membership{{Name: "first"}}}}})
+	member, owner := coder.User{Name: operator, Organizations: in("first")}, coder.User{Name: operator, Roles: list("owner"), Organizations: in("first")}
+	for name, tc := range map[string]struct {
+		granted coder.User
+		// known are the organizations that Coder has. The user is in has, as an administrator of the last.
+		known     []string
+		has, want []coder.Membership
+	}{
+		"AddedInCoder":          {member, list("first", "second"), in("first", "second"), in("first")},
+		"BroughtBackByARestore": {member, list("first", "second"), in("second"), nil},
+		"CreatedByAnOwner":      {owner, list("first", "second"), in("first", "second"), in("first", "second")},
+		"Renamed":               {member, list("renamed"), in("renamed"), in("renamed")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "a")
+			account := w.here.account(operator)
+			w.Spec.User, account.User = tc.granted, tc.granted
+			w.grantor, w.Grants = "grantor", map[string]coder.Grants{"grantor": grantsOf(tc.granted)}
+			w.judge()
+
+			account.Organizations, account.KnownOrganizations = tc.has, tc.known
+			account.Organizations[len(tc.has)-1].Roles = list("organization-admin")
+			w.collect()
+			expect(t, "the organizations", account.Organizations, tc.want)
+			expect(t, "the keys", w.here.letters(), "a")
+		})
+	}
 }
 
 func TestAnOrganizationThatAGrantDropsIsLeftAtOnce(t *testing.T) {

@@ -27,6 +27,9 @@ type Home struct {
 	MayBeLeft bool
 	// Scopes, AllowList and Proven are those of the next token, as in coder.Access.
 	Scopes, AllowList, Proven []string
+
+	// exceedsGrant is set if the user has more than the namespace's grants for it allow.
+	exceedsGrant bool
 }
 
 // Access returns what the next token may do.
@@ -42,7 +45,11 @@ func (h Home) CheckMintable() *problem.Problem {
 	if own := h.AccountCreatedAs(h.MintFor.Name); own != nil && !own.IsUnderItsOwnName() {
 		return problem.New(problem.UserConflict, "user %q has been renamed to %q in Coder; rename it back, or choose another user.name", h.MintFor.Name, own.Name)
 	}
-	return h.User.CheckMintable(h.MintFor)
+	if p := h.User.CheckMintable(h.MintFor); p != nil || !h.exceedsGrant {
+		return p
+	}
+	return problem.New(problem.UserConflict, "user %q has %s, which its grant does not allow; take it out of the other organizations, or grant them",
+		h.MintFor.Name, h.User.DescribeRoles())
 }
 
 // noteProven notes which of the scopes and entries that are asked for a token has had.
@@ -64,7 +71,9 @@ func (j *judge) findHome() {
 		j.Home = Home{EndpointView: active.EndpointView, Unusable: active.unavailable, MintFor: j.AgreedUser, MayBeLeft: !hasNoCopy}
 		j.Home.User = active.AccountCreatedAs(j.AgreedUser.Name)
 	}
-	j.Home.MaxDuration = j.grantsOf(j.Home.Grantor).MaxDuration(f.Record.Namespace, j.Home.MintFor)
+	grants := j.grantsOf(j.Home.Grantor).For(f.Record.Namespace)
+	j.Home.MaxDuration = grants.MaxDuration(f.Record.Namespace, j.Home.MintFor)
+	j.Home.exceedsGrant = j.Home.User != nil && grants.Name(j.Home.User.CreatedAs) && !grants.Cover(f.Record.Namespace, j.Home.User)
 }
 
 // followScopes notes the scopes and the allow list of the next token. An edit that waits does so

@@ -73,6 +73,7 @@ func (j *judge) nextRecord() record.Record {
 			r.Tokens = append(r.Tokens, entry)
 		}
 	}
+	r.EarlierUsers = earlierUsersToKeep(r)
 	for _, e := range j.endpoints {
 		if j.mustKeep(e, r) {
 			stored := e.Endpoint

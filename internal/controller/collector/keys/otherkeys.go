@@ -20,6 +20,7 @@ func (j *judge) findOwedOtherKeys() {
 		account := active.AccountCreatedAs(j.AgreedUser.Name)
 		j.next.SawOtherKeys = account != nil && account.OtherKeys > 0
 	}
+	j.noteEarlierUsers()
 
 	// Naming a user in a spec gives no right to its keys.
 	hasHadTokens := j.facts.RecordUID != "" || len(j.Tokens) > 0 || j.hasOwnTokenSecret()
@@ -100,19 +101,8 @@ func (j *judge) cutOffForOffboarding() {
 // cutOffUsersOfTokens adds a cutoff for the user of each token that has just become owed for a cause.
 func (j *judge) cutOffUsersOfTokens(cutoff record.Cutoff, cause record.Cause) {
 	for _, t := range j.Tokens {
-		if !t.becameOwed || t.Owed != cause {
-			continue
-		}
-		j.cutOff(cutoff, t.User.Name, j.endpoints)
-		user := strings.ToLower(t.User.Name)
-		for _, e := range j.endpoints {
-			// A leaked token may have made keys that no poll has seen.
-			account := e.AccountCreatedAs(user)
-			mayHaveKeys := cause == record.CauseRevokeAt || e.unavailable != nil || account != nil && account.OtherKeys > 0
-			// The namespace's own config had this address, and a ClusterProviderConfig has taken its place.
-			if mayHaveKeys && len(t.Grantors) == 0 && t.mayBeAt(e) && !j.mayActFor(user, e) {
-				j.abandoned = append(j.abandoned, Abandoned{Address: e.address, OtherKeysOf: t.User.Name, IsNotGranted: true})
-			}
+		if t.becameOwed && t.Owed == cause {
+			j.cutOff(cutoff, t.User.Name, j.endpoints)
 		}
 	}
 }
@@ -156,7 +146,7 @@ func (j *judge) cutOff(c record.Cutoff, user string, at []*endpoint) {
 	c.User = strings.ToLower(user)
 	c.Insists = j.next.SawOtherKeys || j.facts.Spec.OtherKeys == record.RevokeOtherKeys
 	for _, e := range at {
-		if j.mayActFor(c.User, e) {
+		if j.mayActFor(c.User, e.Grantor) {
 			c.Addresses = append(c.Addresses, e.address)
 		}
 	}
@@ -171,12 +161,6 @@ func (j *judge) cutOff(c record.Cutoff, user string, at []*endpoint) {
 	j.next.Cutoffs = append(j.next.Cutoffs, c)
 }
 
-// mayActFor reports whether the resource may end a user's keys through an endpoint. With its own
-// credentials a namespace can do anything. A ClusterProviderConfig's are only for the users that it granted.
-func (j *judge) mayActFor(user string, e *endpoint) bool {
-	return e.Grantor == "" || slices.Contains(j.next.GrantedUsers, record.GrantedUser{Grantor: e.Grantor, Name: user})
-}
-
 // isDoneAt reports whether nothing is left to do about a cutoff at an address.
 //
 // An address that has failed is waited for as long as a token may be valid there. After that
@@ -188,6 +172,9 @@ func (j *judge) isDoneAt(address string, c record.Cutoff) bool {
 	}
 	hasValidToken := slices.ContainsFunc(j.Tokens, func(t *Token) bool { return t.mayBeAt(e) && j.mayBeValid(t) })
 	switch {
+	case j.mayBeAnotherServer(e) && !j.mayActFor(c.User, e.Grantor):
+		j.abandoned = append(j.abandoned, Abandoned{Address: address, OtherKeysOf: c.User})
+		return true
 	case !e.hasFailed(), hasValidToken:
 		return false
 	case c.Cause == record.CauseRevokeAt && j.isCurrent(e) && j.facts.Spec.resourceExists() && !j.facts.Spec.Retire:
@@ -248,7 +235,7 @@ func (j *judge) owesOtherKeys(c record.Cutoff, e *endpoint) bool {
 	account := e.AccountCreatedAs(c.User)
 	showsKeys := e.unavailable == nil && account != nil && account.OtherKeys > 0 && account.OldestOtherKey.Before(c.Time)
 	isSwept := slices.Contains(j.facts.Swept, SweepID{Address: e.address, Cause: c.Cause, User: c.User})
-	return c.Cause == record.CauseRevokeAt && showsKeys && !isSwept && j.mayActFor(c.User, e)
+	return c.Cause == record.CauseRevokeAt && showsKeys && !isSwept && j.mayActFor(c.User, e.Grantor)
 }
 
 // A Choice is what a sweep makes of a user's valid keys.
@@ -257,8 +244,9 @@ type Choice struct {
 	Revoke []coder.Row
 	// InUse is set if the user has a token that stays. Its roles then stay too.
 	InUse bool
-	// Spared counts the other keys that stay because of such a token.
-	Spared int
+	// AwaitsTokens is set if such a token is from before the cutoff. Spared counts the other keys that stay because of it.
+	AwaitsTokens bool
+	Spared       int
 	// Unmanaged has the IDs of the tokens that stay, if nothing in this cluster knows any of them.
 	Unmanaged []string
 }
@@ -298,7 +286,7 @@ func (s Sweep) Choose(valid []coder.Row, isManaged func(coder.Row) bool) Choice 
 		// The user had no token left when its keys became owed, and has been taken up again since.
 		return Choice{Revoke: createdBefore(others, firstToken), InUse: true}
 	}
-	choice := Choice{InUse: true, Spared: len(others)}
+	choice := Choice{InUse: true, AwaitsTokens: true, Spared: len(others)}
 	if !slices.ContainsFunc(tokens, isManaged) {
 		choice.Unmanaged = coder.IDsOf(tokens)
 	}

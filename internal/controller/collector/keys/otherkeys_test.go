@@ -172,28 +172,3 @@ func TestRevokeAtIsNotConfirmedBeforeTheSweep(t *testing.T) {
 	w.carryOut(v)
 	expect(t, "revokedThrough after the sweep", w.judge().Record.RevokedThrough, w.Spec.RevokeAt)
 }
-
-// The resource switches from its own config to a grant of another user, at the same address.
-func TestOtherKeysThatAGrantGivesNoRightToAreAnnounced(t *testing.T) {
-	for name, tc := range map[string]struct {
-		end         edit
-		isAnnounced bool
-	}{
-		"RevokeAt":          {revokeNow, true},
-		"Deleted":           {standing(Deleted), true},
-		"DeletedWithNoKeys": {all(func(w *world) { w.here.delete(id("s")); w.here.delete(id("w")) }, standing(Deleted)), false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := withOtherKeys(t)
-			askFor("other")(w)
-			w.grantor, w.Grants = "grantor", map[string]coder.Grants{"grantor": grantsOf(w.Spec.User)}
-			var want []Abandoned
-			if tc.isAnnounced {
-				want = []Abandoned{{Address: w.Record.Endpoints[0].Connection.Address(), OtherKeysOf: operator, IsNotGranted: true}}
-			}
-			tc.end(w)
-			w.collect()
-			expect(t, "abandoned", w.abandoned, want)
-		})
-	}
-}

@@ -41,8 +41,6 @@ type Abandoned struct {
 	IDs     []string
 	// OtherKeysOf names a user, instead of IDs, whose other keys stay valid.
 	OtherKeysOf string
-	// IsNotGranted is set if the database is still there, and the resource has no right to that user.
-	IsNotGranted bool
 }
 
 func (j *judge) pending() Pending {

@@ -26,6 +26,7 @@ func (j *judge) followUser() {
 		// That needs no database. An edit of the grant must not revoke the token while that is down.
 		t.User.FollowsGrant = t.User.FollowsGrant || f.Spec.User.FollowsGrant && strings.EqualFold(t.User.Name, f.Spec.User.Name)
 	}
+	j.followUndoneChange()
 	j.followDemotion()
 	if j.ConfigProblem != nil || !account.Matches(f.Spec.User) || j.IsUserEdited() {
 		return
@@ -128,7 +129,7 @@ func WithGrantor(grantors []string, grantor string) []string {
 	return coder.SortedSet(append(slices.Clone(grantors), grantor))
 }
 
-// A Demotion takes from a user the roles that a token's grant does not allow. Someone may have
+// A Demotion takes from a user the roles and organizations that a token's grant does not allow. Someone may have
 // given them in Coder, or a restore may have brought them back.
 //
 // It waits for nobody else who has a token of the user. They report the conflict, and cannot
@@ -185,7 +186,7 @@ func (j *judge) accountBeyondGrant(t *Token, e *endpoint) (account *coder.Accoun
 				allowed = supplied[0]
 			}
 		}
-		// Coder makes whoever creates an organization a member. So only one that the grant has dropped counts.
+		// Even an owner leaves an organization that the grant has dropped.
 		hasLostOrganization := len(row.User.OrganizationsToLeave(t.User, allowed)) > 0 && !grants.AllowAnyUser(namespace)
 		if exists && (hasLostOrganization || !grants.Cover(namespace, row.User)) {
 			return row.User, allowed

@@ -13,7 +13,7 @@ import (
 // An edit of the spec's roles or organizations changes the user only if:
 //
 //   - the database still has what the spec asked for before, so that no change that was
-//     made in Coder is undone, and
+//     made in Coder is undone (but see undonechange.go), and
 //   - every valid token of the user belongs to a resource that asks for the same, and
 //     whose grants allow it. Roles apply to all of a user's tokens at once.
 //
@@ -38,12 +38,18 @@ func (inv *Inventory) UserChange(r record.Record) *UserChange {
 
 func (inv *Inventory) mayTakeOver(r record.Record) bool {
 	a, asked := inv.facts.Configured.User, inv.facts.Spec.User
-	if inv.ConfigProblem != nil || !a.IsProviderUser(asked.Name) || !a.IsSameAccount(asked) || a.Suspended || a.Matches(asked) {
+	if inv.ConfigProblem != nil || !a.IsProviderUser(asked.Name) || !a.IsSameAccount(asked) || a.Suspended {
 		return false
 	}
-	isNewToIt := !inv.AgreedUser.IsSameAccount(asked) || r.LostItsGrant
 	hasToken := slices.ContainsFunc(inv.Tokens, func(t *Token) bool { return t.Row != nil && t.User.IsSameAccount(asked) })
-	return isNewToIt && !hasToken && a.OtherKeys == 0
+	switch {
+	case hasToken, a.OtherKeys > 0:
+		return false
+	case a.Matches(asked):
+		// It may be in an organization that its grant does not list.
+		return inv.Home.exceedsGrant
+	}
+	return !inv.AgreedUser.IsSameAccount(asked) || r.LostItsGrant
 }
 
 // A UserChange asks for the user to be changed in the configured database. It may be

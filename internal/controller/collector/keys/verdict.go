@@ -4,9 +4,11 @@
 //   - owed.go: the whole rule for when a key is revoked, and its part on the resource's own tokens
 //   - overlap.go: when a replaced token's overlap runs, and what holds the token
 //   - otherkeys.go: the part of the rule on a user's other keys
+//   - earlierusers.go: whose other keys may be ended through a ClusterProviderConfig
 //   - series.go: how the rule applies to the tokens of a TokenExchange
 //   - roles.go: which user a token has, and the roles that a grant takes away
 //   - userchange.go: when a user gets the roles that a spec asks for
+//   - undonechange.go: how a restore that has undone such a change is told from a person's edit
 //   - home.go: where the resource's next token is minted, even while a move waits
 //   - adopt.go: how a token passes from one record to another
 //   - nextrecord.go: what the revocation record keeps, and what the ledger does after it
@@ -79,6 +81,7 @@ func Judge(f Facts) (Verdict, *Inventory) {
 	j := &judge{Inventory: takeInventory(f), next: f.Record}
 	j.noteStanding()
 	j.followUser()
+	j.noteUserVersions()
 	j.findHome()
 	j.followScopes()
 	j.findOwedTokens()

@@ -1,0 +1,85 @@
+package simulation
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
+)
+
+// These are rare histories of a user under a grant.
+
+// withSharedUser runs a test after a withdrawal, while an OperatorToken with a login of its own still has the user.
+func withSharedUser(t *testing.T, test func(s *simulation, db *server)) {
+	t.Helper()
+	withLoneToken(t, func(s *simulation) {
+		s.must(s.api.Create(s.t.Context(), newLoneToken(loneNames[1], sharedConfigRef, operator)))
+		s.createSharedConfig()
+		s.runCalmly(time.Minute)
+		db := s.planeServer()
+		s.addOtherKey(db, operator.Name, workspaceKey, "user_workspace_session_token", 24*time.Hour)
+		update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = nil })
+		s.runCalmly(tokenLifetime)
+		if left := s.validKeysOf(operator.Name, db); len(where(left, func(k *key) bool { return !isToken(k) })) != 1 {
+			s.fail("the workspace's key is gone, want it to stay while the user is in use")
+		}
+		test(s, db)
+	})
+}
+
+func TestAnOffboardingFinishesWhenTheUsersLastTokenEnds(t *testing.T) {
+	withSharedUser(t, func(s *simulation, db *server) {
+		s.deleteToken(named[*v1alpha1.OperatorToken](s.api, namespace, "lone"))
+		s.runCalmly(settling)
+		if left, roles := s.validKeysOf(operator.Name, db), db.identityOf(operator.Name).roles; len(left) > 0 || roles != "" {
+			s.fail("the user has %d keys and the roles [%s], want none of either", len(left), roles)
+		}
+	})
+}
+
+func TestAnOffboardingThatHasWaitedTakesNoRolesBetweenTwoTokens(t *testing.T) {
+	withSharedUser(t, func(s *simulation, db *server) {
+		s.policy = fullQuota
+		s.runCalmly(2 * tokenLifetime)
+		s.policy = policy{}
+		s.runCalmly(10 * time.Minute)
+		if r := s.resources[named[*v1alpha1.OperatorToken](s.api, namespace, "lone").UID]; !r.isReadyAndHealthy() || db.identityOf(operator.Name).roles != "owner" {
+			s.fail("the OperatorToken has %+v, want it healthy as an owner", r.Status)
+		}
+	})
+}
+
+func TestAGrantedUserLeavesAnOrganizationThatItsGrantLacks(t *testing.T) {
+	for name, tc := range map[string]struct {
+		before func(*simulation, *server)
+		// isStuck is set if the user must stay, and get no token.
+		isStuck bool
+	}{
+		"WithAToken":          {func(*simulation, *server) {}, false},
+		"WithoutAToken":       {func(s *simulation, db *server) { delete(db.rows, s.loneToken().Status.AtProvider.ID) }, false},
+		"WithoutThePrivilege": {func(_ *simulation, db *server) { db.cannotEditUsers = true }, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withGrantedToken(t, func(s *simulation) {
+				db := s.servers[hosts[0]]
+				tc.before(s, db)
+				account := db.users[ciUser.Name]
+				account.Organizations = []coder.Membership{{Name: organizations[1]}}
+				db.users[ciUser.Name] = account
+				s.noteRolesBeyondGrants()
+				s.runCalmly(5 * time.Minute)
+
+				healthy := s.loneToken().GetCondition(v1alpha1.TypeHealthy)
+				isMember, saysSo := len(db.users[ciUser.Name].Organizations) > 0, strings.Contains(healthy.Message, "organizations")
+				if isMember != tc.isStuck || saysSo != tc.isStuck || s.publishedTokenIsValid() == tc.isStuck {
+					s.fail("the user is a member: %t; its token is valid: %t; Healthy is %+v", isMember, s.publishedTokenIsValid(), healthy)
+				}
+				if minted := len(s.keysWhere(isToken)); minted > 2 {
+					s.fail("%d tokens were minted, want at most one more", minted)
+				}
+			})
+		})
+	}
+}

@@ -98,6 +98,9 @@ func (a *Account) LimitedTo(allowed User) User {
 // WithoutRoles describes the account as a plain member of the organizations that it is in.
 func (a *Account) WithoutRoles() User { return a.withRolesOf(User{}) }
 
+// HasRoles reports whether the account has a role, site-wide or in an organization, that no migration may have given.
+func (a *Account) HasRoles() bool { return !a.WithoutRoles().Equal(a.User) }
+
 func (a *Account) withRolesOf(allowed User) User {
 	limited := User{Name: a.Name, Regular: a.Regular, Roles: a.siteLevel().within(a.SiteRoles(), allowed.SiteRoles())}
 	for _, m := range a.Organizations {

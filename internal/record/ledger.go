@@ -68,16 +68,6 @@ func NameOfResource(uid string) string { return "resource." + uid }
 // NameOfSeries returns the name of the entry for one series of a TokenExchange.
 func NameOfSeries(uid, series string) string { return NameOfResource(uid) + "." + series }
 
-// NameOfGrantedUser returns the name of the entry for a user that is yet to be offboarded.
-func NameOfGrantedUser(u GrantedUser, deploymentID string) string {
-	return nameOf("user", u.Grantor, u.Name, deploymentID)
-}
-
-// NameOfOffboarding returns the name of the entry for a user that has been offboarded.
-func NameOfOffboarding(u GrantedUser, deploymentID string) string {
-	return nameOf("offboarded", u.Grantor, u.Name, deploymentID)
-}
-
 // NamesFor returns the names of the entries that may be about a row.
 func NamesFor(row coder.Row) []string {
 	names := []string{NameOfKey(row.ID), NameOfResource(row.Owner())}
@@ -111,13 +101,13 @@ func MemoryOfSeries(r Resource, series TokenEntry) Memory {
 
 // MemoryOfGrantedUser says that the namespace has had a user, which a withdrawal is to offboard.
 func MemoryOfGrantedUser(u GrantedUser, deploymentID string, now time.Time) Memory {
-	return Memory{Name: NameOfGrantedUser(u, deploymentID), Config: u.Grantor, User: u.Name, DeploymentID: deploymentID, Until: now.Add(openEnded)}
+	return Memory{Name: nameOf("user", u.Grantor, u.Name, deploymentID), Config: u.Grantor, User: u.Name, DeploymentID: deploymentID, Until: now.Add(openEnded)}
 }
 
 // MemoryOfOffboarding says that a user has been offboarded, which a restore must not undo.
 func MemoryOfOffboarding(u GrantedUser, deploymentID string, now time.Time) Memory {
 	m := MemoryOfGrantedUser(u, deploymentID, now)
-	m.Name, m.OffboardedAt = NameOfOffboarding(u, deploymentID), now.UTC()
+	m.Name, m.OffboardedAt = nameOf("offboarded", u.Grantor, u.Name, deploymentID), now.UTC()
 	return m
 }
 

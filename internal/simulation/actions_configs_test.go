@@ -30,7 +30,7 @@ var configActions = []userAction{
 		s.breakPromises(func(p *promise) bool { return p.takesRoles })
 		return true
 	}},
-	{"set a config's url to the Coder of its database", 1, editConfig(func(s *simulation, c configSpec) {
+	{"set a config's url to the Coder of its database", 2, editConfig(func(s *simulation, c configSpec) {
 		for _, config := range s.configs() {
 			if db, _ := s.leadsTo(config); config.GetUID() == c.config.GetUID() {
 				c.URL = v1alpha1.URL(coderURL(db.host))

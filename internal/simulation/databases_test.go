@@ -69,7 +69,7 @@ const (
 
 var hosts = []string{"a.db.test", "b.db.test", "c.db.test", copyHost}
 
-// organizations are those of every Coder. No spec and no grant lists the second.
+// organizations are those of every Coder. In the random histories, no spec and no grant lists the second.
 var organizations = []string{coder.DefaultOrganization, "research"}
 
 func (w *world) addServers() {

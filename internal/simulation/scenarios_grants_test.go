@@ -39,16 +39,31 @@ func TestAnOffboardingFinishesWhenTheUsersLastTokenEnds(t *testing.T) {
 	})
 }
 
-func TestAnOffboardingThatHasWaitedTakesNoRolesBetweenTwoTokens(t *testing.T) {
-	withSharedUser(t, func(s *simulation, db *server) {
-		s.policy = fullQuota
-		s.runCalmly(2 * tokenLifetime)
-		s.policy = policy{}
-		s.runCalmly(10 * time.Minute)
-		if r := s.resources[named[*v1alpha1.OperatorToken](s.api, namespace, "lone").UID]; !r.isReadyAndHealthy() || db.identityOf(operator.Name).roles != "owner" {
-			s.fail("the OperatorToken has %+v, want it healthy as an owner", r.Status)
-		}
-	})
+func TestAResourceGetsBackTheRolesThatAnotherTeamsOffboardingHasTaken(t *testing.T) {
+	lone := func(s *simulation) *v1alpha1.OperatorToken {
+		return named[*v1alpha1.OperatorToken](s.api, namespace, "lone")
+	}
+	for name, stopRenewal := range map[string]func(*simulation, bool){
+		"AfterAPause": func(s *simulation, isStopped bool) {
+			update(s, lone(s), func(t *v1alpha1.OperatorToken) { setPaused(t, isStopped) })
+		},
+		"AfterAFullQuota": func(s *simulation, isStopped bool) { s.policy = map[bool]policy{true: fullQuota}[isStopped] },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withSharedUser(t, func(s *simulation, db *server) {
+				stopRenewal(s, true)
+				s.runCalmly(2 * tokenLifetime)
+				stopRenewal(s, false)
+				s.runCalmly(10 * time.Minute)
+				if r := s.resources[lone(s).UID]; !r.isReadyAndHealthy() || db.identityOf(operator.Name).roles != "owner" {
+					s.fail("the OperatorToken has %+v, want it healthy as an owner", r.Status)
+				}
+				if changes := strings.Count(strings.Join(s.log, "\n"), "event UserChanged"); changes != 2 {
+					s.fail("the user was changed %d times, want it to lose its roles once and get them back once", changes)
+				}
+			})
+		})
+	}
 }
 
 func TestAGrantedUserLeavesAnOrganizationThatItsGrantLacks(t *testing.T) {

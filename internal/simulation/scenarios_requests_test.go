@@ -101,3 +101,22 @@ func TestARequestToAnEarlierAddressHoldsUpNoDeletion(t *testing.T) {
 		}
 	})
 }
+
+// Both configs have moved to a copy, and the other one is the first to see the key there.
+func TestARequestThatAnotherConfigHasCarriedOutIsConfirmed(t *testing.T) {
+	withWaitingRequest(t, func(s *simulation, db *server, session *key) {
+		promoted := s.servers[copyHost]
+		s.restore(promoted, db.content)
+		other := &v1alpha1.ProviderConfig{}
+		other.Namespace, other.Name, other.Spec.Database = namespace, "other", s.ownConfig().Spec.Database
+		other.Spec.Database.Host = copyHost
+		s.must(s.api.Create(s.t.Context(), other))
+		s.runCalmly(time.Minute)
+
+		s.writeDatabaseSecret(ownDatabase, copyHost)
+		s.runCalmly(time.Minute)
+		if confirmed := s.ownConfig().Status.RevokedKeys; promoted.hasValid(session.id) || !slices.Equal(confirmed, []string{session.id}) {
+			s.fail("the session is valid: %t, and revokedKeys is %v; want it revoked and confirmed", promoted.hasValid(session.id), confirmed)
+		}
+	})
+}

@@ -60,6 +60,24 @@ func TestAChangeOfRolesThatARestoreUndoesIsMadeAgain(t *testing.T) {
 	}
 }
 
+func TestAnOrganizationThatARestoreBringsBackIsLeftAgain(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		askFor := func(memberships ...v1alpha1.Membership) {
+			update(s, s.loneToken(), func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User.Organizations = memberships })
+			s.runCalmly(time.Minute)
+		}
+		db := s.planeServer()
+		askFor(v1alpha1.Membership{Name: organizations[1]})
+		db.dump = db.clone()
+		askFor()
+
+		s.restore(db, db.dump)
+		if s.runCalmly(time.Minute); len(db.users[operator.Name].Organizations) > 0 {
+			s.fail("the user is in %v, want no organization", db.users[operator.Name].Organizations)
+		}
+	})
+}
+
 func TestAPersonsChangeBackToEarlierRolesStays(t *testing.T) {
 	for name, restartsFirst := range map[string]bool{"AfterARestart": true, "BeforeARestart": false} {
 		t.Run(name, func(t *testing.T) {
@@ -83,4 +101,27 @@ func TestAPersonsChangeBackToEarlierRolesStays(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The spec's scopes may be meant only for its weaker user.
+func TestNoTokenIsMintedForTheRolesThatARestoreHasBroughtBack(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.runCalmly(time.Minute)
+		db := s.planeServer()
+		db.dump = db.clone()
+		s.askForRoles("auditor")
+
+		s.restore(db, db.dump)
+		db.cannotEditUsers = true
+		s.runCalmly(tokenLifetime)
+		if minted := len(s.keysWhere(isToken)); minted != 1 {
+			s.fail("%d tokens were minted, want only the first", minted)
+		}
+
+		db.cannotEditUsers = false
+		s.runCalmly(10 * time.Minute)
+		if r := s.resources[s.loneToken().UID]; !r.isReadyAndHealthy() || db.identityOf(operator.Name).roles != "auditor" {
+			s.fail("the OperatorToken has %+v, want it healthy as an auditor", r.Status)
+		}
+	})
 }

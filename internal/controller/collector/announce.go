@@ -211,7 +211,7 @@ func describeAbandoned(r record.Resource, abandoned keys.Abandoned) string {
 	tokens := keys.NameTokens(abandoned.IDs, r.IsExchange())
 	switch {
 	case abandoned.OtherKeysOf != "":
-		return fmt.Sprintf("the other keys of user %s at %s were not revoked, since that address no longer leads to its database",
+		return fmt.Sprintf("the other keys of user %s at %s were not revoked, since the resource can no longer reach them; if they are still there, list them in a config's revokeKeys",
 			abandoned.OtherKeysOf, cmp.Or(abandoned.Address, "its last address"))
 	case abandoned.Address == "":
 		return fmt.Sprintf("there is no revocation record and no way to the database, so %s may stay valid until it expires", tokens)

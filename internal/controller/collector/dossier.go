@@ -112,6 +112,9 @@ func (c *Collector) Read(ctx context.Context, d Dossier, how Reading) (Dossier, 
 	if d, err = c.readOtherOwners(ctx, d); err != nil {
 		return d, err
 	}
+	if d.Facts.IsUserOffboarded, err = c.hasOffboarded(ctx, d.Facts.Configured.View); err != nil {
+		return d, err
+	}
 	return c.readStillNamed(ctx, d)
 }
 

@@ -85,7 +85,7 @@ func (c *Collector) forgetUsersInUseAgain(ctx context.Context, s Survey, granted
 // knows: a session that had logged out, or one that was made with a token in the moment that it was back.
 func (c *Collector) keepOffboarded(ctx context.Context, s Survey, m record.Memory) error {
 	account, validKeys := s.View.AccountCreatedAs(m.User), s.validKeysOf(m.User)
-	hasRoles := account != nil && !account.WithoutRoles().Equal(account.User)
+	hasRoles := account != nil && account.HasRoles()
 	isFromBefore := func(key coder.Row) bool { return s.predates(key, m) }
 	mayBeRestored := m.CheckedCopy != s.View.CopyID() || slices.ContainsFunc(validKeys, isFromBefore)
 	switch {
@@ -123,6 +123,16 @@ func (c *Collector) offboard(ctx context.Context, s Survey, m record.Memory) err
 		return err
 	}
 	return c.Records.Forget(ctx, m)
+}
+
+// hasOffboarded reports whether an offboarding explains that a view's user has no roles. A view
+// can show that before the cache has the entry for it, so an offboarding that is waiting counts too.
+func (c *Collector) hasOffboarded(ctx context.Context, v coder.View) (bool, error) {
+	if v.User == nil || v.User.HasRoles() {
+		return false, nil
+	}
+	memories, err := c.Records.RecallOfUser(ctx, v.DeploymentID, v.User.CreatedAs)
+	return slices.ContainsFunc(memories, func(m record.Memory) bool { return m.AwaitsTokens || m.IsOfOffboarding() }), err
 }
 
 func cannotOffboard(m record.Memory, why *problem.Problem) *problem.Problem {

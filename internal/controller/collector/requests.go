@@ -24,8 +24,9 @@ import (
 type Requests struct {
 	// IDs are those in revokeKeys, and those that any config of the namespace has listed in vain.
 	IDs []string
-	// own has the ledger's entries for this config, by ID.
-	own map[string]record.Memory
+	// own has the ledger's entries for this config, by ID. ofOthers has those that other configs wait for.
+	own      map[string]record.Memory
+	ofOthers []record.Memory
 }
 
 // RequestsOf returns what a config is to revoke.
@@ -35,6 +36,8 @@ func (c *Collector) RequestsOf(ctx context.Context, config *providerconfig.Confi
 	for _, m := range memories {
 		if m.Config == config.Object.GetName() {
 			requests.own[m.KeyID] = m
+		} else if !m.Done {
+			requests.ofOthers = append(requests.ofOthers, m)
 		}
 		if !m.Done {
 			requests.IDs = append(requests.IDs, m.KeyID)
@@ -70,7 +73,7 @@ func (c *Collector) rememberRequested(ctx context.Context, s Survey, owed []Coun
 // settleRequests notes that the database has none of the requested keys any more. An ID that is
 // still listed must not look pending when the database is next down.
 func (c *Collector) settleRequests(ctx context.Context, s Survey) error {
-	var next, unlisted []record.Memory
+	next, settled := s.settleRequestsOfOthers()
 	listed := s.Config.RevokeKeys()
 	for _, id := range listed {
 		if !s.Requests.own[id].Done && !s.waitsForAnotherAddress(id) {
@@ -81,7 +84,7 @@ func (c *Collector) settleRequests(ctx context.Context, s Survey) error {
 		if slices.Contains(listed, id) {
 			continue
 		}
-		unlisted = append(unlisted, s.Requests.own[id])
+		settled = append(settled, s.Requests.own[id])
 		if s.waitsForAnotherAddress(id) {
 			c.Announce.abandonedRequest(refTo(s.Config), id)
 			next = append(next, record.MemoryOfRequest("", id, false, time.Now()))
@@ -92,10 +95,26 @@ func (c *Collector) settleRequests(ctx context.Context, s Survey) error {
 		return err
 	}
 	var errs []error
-	for _, m := range unlisted {
+	for _, m := range settled {
 		errs = append(errs, c.Records.Forget(ctx, m))
 	}
 	return errors.Join(errs...)
+}
+
+// settleRequestsOfOthers returns the entries to rewrite and to remove, for the keys that this config has revoked for others.
+func (s Survey) settleRequestsOfOthers() (next, settled []record.Memory) {
+	for _, m := range s.Requests.ofOthers {
+		switch {
+		case s.View.Row(m.KeyID) == nil, s.isForeignKey(m.KeyID):
+		case m.Config == "":
+			settled = append(settled, m)
+		case m.AskedAt != "":
+			// That config may have a copy of this database, and must still ask it. But it need not go back to an earlier one.
+			m.AskedAt = ""
+			next = append(next, m)
+		}
+	}
+	return next, settled
 }
 
 // waitsForAnotherAddress reports whether the config has been pointed away from the database that was to

@@ -144,13 +144,13 @@ func (c *Collector) sweepUser(ctx context.Context, of subject, deploymentID stri
 
 // takeRoles takes every role from a user that has been offboarded. It returns the account as it is afterwards.
 func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID string, s keys.Sweep, account *coder.Account) (*coder.Account, error) {
-	change := coder.UserChange{From: account.User, To: account.WithoutRoles(), Motive: motiveFor(of.ref, record.CauseOffboarded)}
-	if change.To.Equal(change.From) {
+	if !account.HasRoles() {
 		return account, nil
 	}
 	if areInUse, err := c.areRolesInUse(ctx, deploymentID, s, account); err != nil || areInUse {
 		return account, err
 	}
+	change := coder.UserChange{From: account.User, To: account.WithoutRoles(), Motive: motiveFor(of.ref, record.CauseOffboarded)}
 	changed, err := c.Database.ChangeUser(ctx, s.Connection, deploymentID, change, func(validKeys []coder.Row) *problem.Problem {
 		if len(validKeys) > 0 {
 			return problem.New(problem.UserShared, "user %q has a key again", account.Name)
@@ -171,17 +171,15 @@ func (c *Collector) takeRoles(ctx context.Context, of subject, deploymentID stri
 
 // areRolesInUse reports whether a resource with no token just now needs the very roles that an offboarded user has.
 //
-// A TokenExchange has no token between two jobs. An OperatorToken counts only when the offboarding comes late. If that
-// has waited, the OperatorToken may be between two tokens. If it is repeated, the OperatorToken may have taken the user
-// over since, and the roles would flap for as long as it cannot mint.
+// A TokenExchange has no token between two jobs. An OperatorToken counts only when the offboarding is repeated. It may
+// have taken the user over since the first time, and the roles would flap for as long as it cannot mint.
 func (c *Collector) areRolesInUse(ctx context.Context, deploymentID string, s keys.Sweep, account *coder.Account) (bool, error) {
-	user := record.GrantedUser{Grantor: s.Grantor, Name: s.User}
-	memories, err := c.Records.Recall(ctx, record.NameOfGrantedUser(user, deploymentID), record.NameOfOffboarding(user, deploymentID))
+	memories, err := c.Records.RecallOfUser(ctx, deploymentID, s.User)
 	if err != nil {
 		return false, err
 	}
-	isLate := slices.ContainsFunc(memories, func(m record.Memory) bool { return m.AwaitsTokens || m.IsOfOffboarding() })
-	needsRoles := func(a asker) bool { return (a.IsExchange() || isLate) && account.Matches(a.user) }
+	isRepeat := slices.ContainsFunc(memories, record.Memory.IsOfOffboarding)
+	needsRoles := func(a asker) bool { return (a.IsExchange() || isRepeat) && account.Matches(a.user) }
 	_, found, err := c.findAsker(ctx, s.Connection, deploymentID, account.Name, needsRoles)
 	return found, err
 }

@@ -40,7 +40,7 @@ const (
 // LedgerIndex is the name of the cache's index of pages. LedgerIndexValues computes it.
 const LedgerIndex = "ledgerEntry"
 
-// LedgerIndexValues lets the cache find a page by the name of each entry, by each config in it, and by its namespace if it has requests.
+// LedgerIndexValues lets the cache find a page by the name of each entry, by each config and user in it, and by its namespace if it has requests.
 func LedgerIndexValues(o client.Object) []string {
 	page, ok := o.(*corev1.ConfigMap)
 	if !ok {
@@ -51,15 +51,19 @@ func LedgerIndexValues(o client.Object) []string {
 		values = append(values, name)
 		if isOfKeys := strings.HasPrefix(name, record.NameOfKey("")) || strings.HasPrefix(name, record.NameOfResource("")); !isOfKeys {
 			m := entryOf(page, name)
-			if values = append(values, configValue(m.Config)); m.KeyID != "" {
-				values = append(values, requestsValue(m.Resource.Namespace))
+			about := userValue(m.User)
+			if m.KeyID != "" {
+				about = requestsValue(m.Resource.Namespace)
 			}
+			values = append(values, configValue(m.Config), about)
 		}
 	}
 	return values
 }
 
 func configValue(name string) string { return "config/" + name }
+
+func userValue(name string) string { return "user/" + name }
 
 func requestsValue(namespace string) string { return "requests/" + namespace }
 
@@ -122,6 +126,11 @@ func (s Store) Recall(ctx context.Context, names ...string) ([]record.Memory, er
 // RecallOfConfig returns the cached entries that name a config, from every namespace's ledger.
 func (s Store) RecallOfConfig(ctx context.Context, config string) ([]record.Memory, error) {
 	return s.recallWhere(ctx, configValue(config), func(m record.Memory) bool { return m.Config == config })
+}
+
+// RecallOfUser returns the cached entries about a user, by the name that it was created under, from every namespace's ledger.
+func (s Store) RecallOfUser(ctx context.Context, deploymentID, user string) ([]record.Memory, error) {
+	return s.recallWhere(ctx, userValue(user), func(m record.Memory) bool { return m.User == user && m.DeploymentID == deploymentID })
 }
 
 // RecallRequests returns the cached entries for the revokeKeys of all the configs that a namespace has had.

@@ -25,28 +25,41 @@ func (j *judge) mayActFor(user, grantor string) bool {
 func (j *judge) noteEarlierUsers() {
 	for _, e := range j.endpoints {
 		for _, t := range j.Tokens {
-			user, row := strings.ToLower(t.User.Name), t.rows[e]
-			isShown := row != nil && row.Owner() != "" && row.IsOfOurUser() && row.User.CreatedAs == user && j.facts.Record.Owns(*row)
-			if !slices.Contains(t.Grantors, e.Grantor) && !j.mayActFor(user, e.Grantor) && (isShown || j.couldActFor(user, e)) {
-				j.next.EarlierUsers = append(slices.Clone(j.next.EarlierUsers), record.GrantedUser{Grantor: e.Grantor, Name: user})
+			if j.lacksRightTo(t, e) && (j.showsAsMinted(e, t) || j.hadRightTo(t, e)) {
+				earlier := record.GrantedUser{Grantor: e.Grantor, Name: strings.ToLower(t.User.Name)}
+				j.next.EarlierUsers = append(slices.Clone(j.next.EarlierUsers), earlier)
 			}
 		}
 	}
 }
 
-// couldActFor reports whether the record's connection to the same server gave the right to a user's keys.
-func (j *judge) couldActFor(user string, e *endpoint) bool {
-	return slices.ContainsFunc(j.facts.Record.Endpoints, func(recorded record.Endpoint) bool {
-		return recorded.Connection.PoolName() == e.Connection.PoolName() && j.mayActFor(user, recorded.Grantor)
+// lacksRightTo reports whether a token is from another config than an endpoint, which gives no right to its user so far.
+func (j *judge) lacksRightTo(t *Token, e *endpoint) bool {
+	return !slices.Contains(t.Grantors, e.Grantor) && !j.mayActFor(strings.ToLower(t.User.Name), e.Grantor)
+}
+
+// showsAsMinted reports whether an endpoint confirms that the resource has minted a token for its user.
+// An adopted token proves less, since a copy of anyone's token can be adopted from one's own server.
+func (j *judge) showsAsMinted(e *endpoint, t *Token) bool {
+	row := t.rows[e]
+	return row != nil && row.Owner() == j.facts.Record.UID && row.IsOfOurUser() && strings.EqualFold(row.User.CreatedAs, t.User.Name)
+}
+
+// hadRightTo reports whether the record has a token at the same server, through a connection that gave the right to its user.
+func (j *judge) hadRightTo(t *Token, e *endpoint) bool {
+	entry := j.facts.Record.Token(t.ID)
+	return entry != nil && slices.Contains(entry.Addresses, e.address) && slices.ContainsFunc(j.facts.Record.Endpoints, func(recorded record.Endpoint) bool {
+		return recorded.Connection.PoolName() == e.Connection.PoolName() && j.mayActFor(strings.ToLower(t.User.Name), recorded.Grantor)
 	})
 }
 
-// mayBeAnotherServer reports whether an endpoint has taken the place of a namespace's own, whose
-// address that namespace could have made lead anywhere.
-func (j *judge) mayBeAnotherServer(e *endpoint) bool {
-	return slices.ContainsFunc(j.facts.Record.Endpoints, func(recorded record.Endpoint) bool {
+// hasLostRightTo reports whether an endpoint gives no right to a user, and has taken the place of a
+// namespace's own whose address may have led to another server.
+func (j *judge) hasLostRightTo(user string, e *endpoint) bool {
+	mayBeAnotherServer := slices.ContainsFunc(j.facts.Record.Endpoints, func(recorded record.Endpoint) bool {
 		return recorded.Grantor == "" && recorded.Address() == e.address && recorded.Connection.PoolName() != e.Connection.PoolName()
 	})
+	return mayBeAnotherServer && !j.mayActFor(user, e.Grantor) && !j.facts.Grants[e.Grantor].AllowName(j.facts.Record.Namespace, user)
 }
 
 // earlierUsersToKeep returns those of a record's earlier users that it still has a token or a cutoff of.

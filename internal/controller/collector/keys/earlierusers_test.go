@@ -68,14 +68,44 @@ func TestANamespacesOwnServerGivesNoRightToAUser(t *testing.T) {
 	}
 }
 
-// A name such as db.coder is first looked up in the namespace of its Secret.
-func TestKeysThatAreOwedAtANamespacesOwnServerAreNotOwedAtItsNamesake(t *testing.T) {
+// The namespace has had a login to the real database, "here". Its own server, "there", says that token b is the victim's.
+func TestALoginThatWasTakenAwayGivesNoRightToALaterUser(t *testing.T) {
 	w := withOtherKeys(t)
-	all(hereIsDown, revokeNow, judged)(w)
-	w.Record.Endpoints[0].Connection.SearchNamespace = testResource.Namespace
+	w.here.add("victim", sessionRow("v", epoch))
+	all(moveToACopy, hereIsDown, askFor("victim"))(w)
+	w.mint("b")
 
-	w.here.delete(id("a"))
-	all(hereIsUp, switchToGrant, collected)(w)
-	expect(t, "the keys left", w.here.letters(), "o s w")
-	expect(t, "abandoned", w.abandoned, []Abandoned{{Address: address("here"), OtherKeysOf: operator}})
+	w.host = "here"
+	all(hereIsUp, switchToGrant, judged, revokeNow, collected)(w)
+	expect(t, "the keys left", w.here.letters(), "o v")
+}
+
+func TestAnAdoptedTokenGivesNoRightToItsUserInAnotherDatabase(t *testing.T) {
+	w := withOtherKeys(t)
+	all(recreated, judged, moveToACopy, switchToGrant, judged, revokeNow, collected)(w)
+	expect(t, "the keys left in the copy", w.there.letters(), "o s w")
+	expect(t, "abandoned", w.abandoned[0], Abandoned{Address: address("there"), OtherKeysOf: operator})
+}
+
+// A name such as db.coder is first looked up in the namespace of its Secret.
+func TestKeysThatAreOwedAtANamespacesOwnServerAreOwedAtItsNamesakeOnlyUnderAGrant(t *testing.T) {
+	for name, tc := range map[string]struct {
+		switchConfig edit
+		valid        string
+		abandoned    []Abandoned
+	}{
+		"OfAnotherUser": {switchToGrant, "o s w", []Abandoned{{Address: address("here"), OtherKeysOf: operator}}},
+		"OfTheSameUser": {granted, "o", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := withOtherKeys(t)
+			all(hereIsDown, revokeNow, judged)(w)
+			w.Record.Endpoints[0].Connection.SearchNamespace = testResource.Namespace
+
+			w.here.delete(id("a"))
+			all(hereIsUp, tc.switchConfig, collected)(w)
+			expect(t, "the keys left", w.here.letters(), tc.valid)
+			expect(t, "abandoned", w.abandoned, tc.abandoned)
+		})
+	}
 }

@@ -43,6 +43,8 @@ type Facts struct {
 	// StillNamed has those of the record's granted users that the namespace has lost, and
 	// that some grant for the same Coder deployment still names.
 	StillNamed []string
+	// IsUserOffboarded is set if the user in the spec has no roles, and the ledger says that an offboarding has taken them.
+	IsUserOffboarded bool
 
 	// OtherRecords belong to other resources, and list a token that this one has or might adopt.
 	OtherRecords []OtherRecord

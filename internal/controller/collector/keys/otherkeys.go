@@ -146,8 +146,13 @@ func (j *judge) cutOff(c record.Cutoff, user string, at []*endpoint) {
 	c.User = strings.ToLower(user)
 	c.Insists = j.next.SawOtherKeys || j.facts.Spec.OtherKeys == record.RevokeOtherKeys
 	for _, e := range at {
+		isUnproven := func(t *Token) bool {
+			return strings.EqualFold(t.User.Name, user) && t.mayBeAt(e) && j.lacksRightTo(t, e)
+		}
 		if j.mayActFor(c.User, e.Grantor) {
 			c.Addresses = append(c.Addresses, e.address)
+		} else if slices.ContainsFunc(j.Tokens, isUnproven) {
+			j.abandoned = append(j.abandoned, Abandoned{Address: e.address, OtherKeysOf: c.User})
 		}
 	}
 	j.next.Cutoffs = slices.DeleteFunc(slices.Clone(j.next.Cutoffs), func(earlier record.Cutoff) bool {
@@ -172,7 +177,7 @@ func (j *judge) isDoneAt(address string, c record.Cutoff) bool {
 	}
 	hasValidToken := slices.ContainsFunc(j.Tokens, func(t *Token) bool { return t.mayBeAt(e) && j.mayBeValid(t) })
 	switch {
-	case j.mayBeAnotherServer(e) && !j.mayActFor(c.User, e.Grantor):
+	case j.hasLostRightTo(c.User, e):
 		j.abandoned = append(j.abandoned, Abandoned{Address: address, OtherKeysOf: c.User})
 		return true
 	case !e.hasFailed(), hasValidToken:

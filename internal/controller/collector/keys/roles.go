@@ -26,7 +26,6 @@ func (j *judge) followUser() {
 		// That needs no database. An edit of the grant must not revoke the token while that is down.
 		t.User.FollowsGrant = t.User.FollowsGrant || f.Spec.User.FollowsGrant && strings.EqualFold(t.User.Name, f.Spec.User.Name)
 	}
-	j.followUndoneChange()
 	j.followDemotion()
 	if j.ConfigProblem != nil || !account.Matches(f.Spec.User) || j.IsUserEdited() {
 		return

@@ -19,17 +19,20 @@ import (
 //
 // Until then the resource renews as the unchanged user, and is not healthy.
 //
-// A resource that is new to a user, or has lost its grant since, takes the user as its spec
-// says, provided that the user has no valid key and no other resource asks for it differently.
+// A resource that is new to a user, or has lost its grant since, takes the user as its spec says, provided
+// that the user has no valid key and no other resource asks for it differently. So does one whose user has
+// lost its roles to another team's offboarding.
 //
 // A suspension is never undone.
 
 // UserChange returns the change that the spec asks for, or nil. r is the record as the verdict has it.
 func (inv *Inventory) UserChange(r record.Record) *UserChange {
 	asked := inv.facts.Spec.User
-	switch {
+	switch restored := inv.restoredUser(); {
 	case inv.IsUserEdited():
 		return &UserChange{UserChange: coder.UserChange{From: inv.AgreedUser, To: asked}, Namespace: r.Namespace}
+	case restored != nil:
+		return &UserChange{UserChange: coder.UserChange{From: *restored, To: asked}, Namespace: r.Namespace}
 	case inv.mayTakeOver(r):
 		return &UserChange{UserChange: coder.UserChange{From: inv.facts.Configured.User.User, To: asked}, IsTakeover: true, Namespace: r.Namespace}
 	}
@@ -49,7 +52,7 @@ func (inv *Inventory) mayTakeOver(r record.Record) bool {
 		// It may be in an organization that its grant does not list.
 		return inv.Home.exceedsGrant
 	}
-	return !inv.AgreedUser.IsSameAccount(asked) || r.LostItsGrant
+	return !inv.AgreedUser.IsSameAccount(asked) || r.LostItsGrant || inv.facts.IsUserOffboarded
 }
 
 // A UserChange asks for the user to be changed in the configured database. It may be

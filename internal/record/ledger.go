@@ -141,6 +141,9 @@ func (m Memory) IsAboutKeys() bool { return m.Config == "" || m.IsOfOffboarding(
 // IsOfOffboarding reports whether the entry is from MemoryOfOffboarding.
 func (m Memory) IsOfOffboarding() bool { return !m.OffboardedAt.IsZero() }
 
+// HasLostGrant reports whether the entry's user has been offboarded, or waits only for its tokens to end.
+func (m Memory) HasLostGrant() bool { return m.AwaitsTokens || m.IsOfOffboarding() }
+
 // IsAbout reports whether the entry says what became of a row.
 func (m Memory) IsAbout(row coder.Row) bool {
 	isOfKey := m.Name == NameOfKey(row.ID) && len(m.Hash) == hashLength && strings.HasPrefix(row.Hash, m.Hash)

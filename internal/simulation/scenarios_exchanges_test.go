@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/exchange/permit"
 	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
@@ -304,6 +305,25 @@ func TestRolesDoNotFlapWhenAUserIsTakenOverWhileRecordsAreFrozen(t *testing.T) {
 		s.runCalmly(5 * time.Minute)
 		if changes := strings.Count(strings.Join(s.log, "\n"), "event UserChanged"); changes > 2 {
 			s.fail("the user was changed %d times, want it to lose its roles once and get them back at most once", changes)
+		}
+	})
+}
+
+// The config no longer leads to the database of the permit, so the record cannot be made again.
+func TestAPermitDoesNotOutlastARecordThatIsLostDuringAMove(t *testing.T) {
+	withExchange(t, func(s *simulation) {
+		s.servers[hosts[1]].down = true
+		s.writeDatabaseSecret(ownDatabase, hosts[1])
+		s.runCalmly(time.Minute)
+		s.tradeCalmly()
+
+		identity := collector.IdentityOfExchange(s.exchange(), s.servers[hosts[0]].deploymentID)
+		saved := named[*corev1.Secret](s.api, providerNamespace, recordstore.SecretName(identity.UID))
+		update(s, saved, func(secret *corev1.Secret) { secret.Finalizers = nil })
+		s.must(s.api.Delete(s.t.Context(), saved))
+		s.runCalmly(time.Minute)
+		if _, err := (&simulatedService{simulation: s}).Read(s.t.Context(), client.ObjectKeyFromObject(s.exchange())); !errors.Is(err, permit.ErrNone) {
+			s.fail("reading the permit gives the error %v, want that there is none", err)
 		}
 	})
 }

@@ -61,7 +61,7 @@ func TestARequestThatIsGivenUpIsAnnouncedAndRemembered(t *testing.T) {
 		s.writeDatabaseSecret(ownDatabase, hosts[1])
 		update(s, s.ownConfig(), func(c *v1alpha1.ProviderConfig) { c.Spec.RevokeKeys = nil })
 		s.runCalmly(time.Minute)
-		if warnings := strings.Count(strings.Join(s.log, "\n"), "event Abandoned"); warnings != 1 || s.pendingInMetrics() > 0 {
+		if warnings := strings.Count(strings.Join(s.log, "\n"), "event NeverConfirmed"); warnings != 1 || s.pendingInMetrics() > 0 {
 			s.fail("there are %d warnings and %v pending keys, want one warning and nothing pending", warnings, s.pendingInMetrics())
 		}
 
@@ -96,8 +96,8 @@ func TestARequestToAnEarlierAddressHoldsUpNoDeletion(t *testing.T) {
 		s.runCalmly(time.Minute)
 		s.writeDatabaseSecret(sharedDatabases[0], hosts[1])
 		s.must(s.api.Delete(s.t.Context(), sharedConfig(s.api)))
-		if s.runCalmly(time.Minute); sharedConfig(s.api) != nil || !s.warnedOf["Abandoned"] {
-			s.fail("the config is gone: %t, with a warning: %t; want both", sharedConfig(s.api) == nil, s.warnedOf["Abandoned"])
+		if s.runCalmly(time.Minute); sharedConfig(s.api) != nil || !s.warnedOf["NeverConfirmed"] {
+			s.fail("the config is gone: %t, with a warning: %t; want both", sharedConfig(s.api) == nil, s.warnedOf["NeverConfirmed"])
 		}
 	})
 }

@@ -203,8 +203,10 @@ func (a Announcer) abandoned(r record.Resource, all []keys.Abandoned) {
 	}
 }
 
-func (a Announcer) abandonedRequest(config *corev1.ObjectReference, ids string) {
-	a.warnOnce(config, "Abandoned", fmt.Sprintf("key %s was in revokeKeys, and may be valid in the database that the config pointed to then; it is revoked if a config comes to see it", ids))
+// unconfirmedRequest does not say Abandoned, since the key may have been gone before it was listed.
+func (a Announcer) unconfirmedRequest(config *corev1.ObjectReference, ids string) {
+	a.warnOnce(config, "NeverConfirmed", fmt.Sprintf(
+		"key %s was in revokeKeys, and the database that the config pointed to then has not confirmed that it is gone; it is revoked if a config comes to see it", ids))
 }
 
 func describeAbandoned(r record.Resource, abandoned keys.Abandoned) string {

@@ -17,7 +17,9 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
+	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
+	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
 
 // A resource can need its user to stay as it is although it has no token just now. This file finds such resources.
@@ -45,16 +47,12 @@ func reportedUser(u *v1alpha1.ObservedUser) coder.User {
 
 // findAsker returns a resource that matches, and could get a token for a user in a database.
 func (c *Collector) findAsker(ctx context.Context, conn coder.Connection, deploymentID, user string, matches func(asker) bool) (_ asker, found bool, _ error) {
-	tokens, tokensErr := c.tokensThatMayAskFor(ctx, user)
-	exchanges, exchangesErr := c.grantedExchanges(ctx)
-	if err := errors.Join(tokensErr, exchangesErr); err != nil {
+	askers, err := c.askersFor(ctx, user)
+	if err != nil {
 		return asker{}, false, err
 	}
-	askers := slices.Concat(tokens, exchanges)
-	// The cache lists in any order, and a message must stay the same.
-	slices.SortFunc(askers, func(a, b asker) int { return strings.Compare(objectUID(a.Resource), objectUID(b.Resource)) })
 	for _, a := range askers {
-		if !strings.EqualFold(a.user.Name, user) || !matches(a) {
+		if !matches(a) {
 			continue
 		}
 		if works, err := c.canLogIn(ctx, a, conn, deploymentID); works || err != nil {
@@ -62,6 +60,33 @@ func (c *Collector) findAsker(ctx context.Context, conn coder.Connection, deploy
 		}
 	}
 	return asker{}, false, nil
+}
+
+// AskersForUsersOn returns the resources of one kind that ask for a user which a page of the ledger has as offboarded.
+// They may now take that user over.
+func (c *Collector) AskersForUsersOn(ctx context.Context, page client.Object, kind string) []reconcile.Request {
+	var requests []reconcile.Request
+	for _, user := range recordstore.OffboardedUsersOn(page) {
+		askers, err := c.askersFor(ctx, user)
+		if err != nil {
+			c.Log.Info("Cannot find the resources that the ledger concerns", "error", err)
+		}
+		for _, a := range askers {
+			if recordstore.KindOf(a.Resource) == kind {
+				requests = append(requests, reconcile.RequestFor(a.Namespace, a.Name))
+			}
+		}
+	}
+	return requests
+}
+
+func (c *Collector) askersFor(ctx context.Context, user string) ([]asker, error) {
+	tokens, tokensErr := c.tokensThatMayAskFor(ctx, user)
+	exchanges, exchangesErr := c.grantedExchanges(ctx)
+	askers := slices.DeleteFunc(slices.Concat(tokens, exchanges), func(a asker) bool { return !strings.EqualFold(a.user.Name, user) })
+	// The cache lists in any order, and a message must stay the same.
+	slices.SortFunc(askers, func(a, b asker) int { return strings.Compare(objectUID(a.Resource), objectUID(b.Resource)) })
+	return askers, errors.Join(tokensErr, exchangesErr)
 }
 
 // canLogIn reports whether an asker's own config works at the address of conn. The error is for a failure that says nothing about that config.

@@ -132,7 +132,7 @@ func (c *Collector) hasOffboarded(ctx context.Context, v coder.View) (bool, erro
 		return false, nil
 	}
 	memories, err := c.Records.RecallOfUser(ctx, v.DeploymentID, v.User.CreatedAs)
-	return slices.ContainsFunc(memories, func(m record.Memory) bool { return m.AwaitsTokens || m.IsOfOffboarding() }), err
+	return slices.ContainsFunc(memories, record.Memory.HasLostGrant), err
 }
 
 func cannotOffboard(m record.Memory, why *problem.Problem) *problem.Problem {
@@ -142,7 +142,7 @@ func cannotOffboard(m record.Memory, why *problem.Problem) *problem.Problem {
 // usersToOffboard returns the withdrawn users that wait for nothing but the config's database.
 func (c *Collector) usersToOffboard(ctx context.Context, config *providerconfig.Config, deploymentID string) ([]record.Memory, error) {
 	withdrawn, _, err := c.formerUsersOf(ctx, config, deploymentID)
-	return slices.DeleteFunc(withdrawn, func(m record.Memory) bool { return m.AwaitsTokens || m.IsOfOffboarding() }), err
+	return slices.DeleteFunc(withdrawn, record.Memory.HasLostGrant), err
 }
 
 // formerUsersOf returns the ledger's entries for the users that a config has had. withdrawn are those that it has offboarded,

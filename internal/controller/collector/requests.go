@@ -86,7 +86,7 @@ func (c *Collector) settleRequests(ctx context.Context, s Survey) error {
 		}
 		settled = append(settled, s.Requests.own[id])
 		if s.waitsForAnotherAddress(id) {
-			c.Announce.abandonedRequest(refTo(s.Config), id)
+			c.Announce.unconfirmedRequest(refTo(s.Config), id)
 			next = append(next, record.MemoryOfRequest("", id, false, time.Now()))
 		}
 	}
@@ -131,7 +131,7 @@ func (c *Collector) strandedRequests(s Survey) ([]string, *problem.Problem) {
 		return nil, nil
 	}
 	if meta.WasDeleted(s.Config.Object) {
-		c.Announce.abandonedRequest(refTo(s.Config), someOf(stranded))
+		c.Announce.unconfirmedRequest(refTo(s.Config), someOf(stranded))
 		return nil, nil
 	}
 	return stranded, problem.New(problem.RevocationPending,

@@ -45,7 +45,7 @@ func (s snapshot) decide() decision {
 	if d.blocked = s.whyNoRight(d.tokens); d.blocked != nil {
 		d.withdrawPermit = s.Permit != nil && s.Permit.DeletionTimestamp == nil
 	} else if d.blocked = s.whyDatabaseFails(d.tokens); d.blocked != nil {
-		d.withdrawPermit = s.allowsMoreThan(d.permit)
+		d.withdrawPermit = s.allowsMoreThan(d.permit) || s.hasLostRecordOfPermit() && !d.blocked.Has(problem.Connecting)
 	} else {
 		d.writePermit = d.permit.Series == "" || !s.hasPermit(d.permit)
 	}
@@ -119,6 +119,12 @@ func (s snapshot) allowsMoreThan(p permit.Permit) bool {
 	stored, unusable := permit.FromSecret(s.Permit)
 	hasOtherTerms := !strings.HasPrefix(stored.Series, s.Facts.Spec.Terms)
 	return unusable == nil && (hasOtherTerms || stored.Duration > p.Duration || stored.Reusable && !p.Reusable || stored.IssuedFrom.Before(p.IssuedFrom))
+}
+
+// hasLostRecordOfPermit reports whether the service issues tokens that nothing could revoke.
+func (s snapshot) hasLostRecordOfPermit() bool {
+	stored, unusable := permit.FromSecret(s.Permit)
+	return unusable == nil && stored.Owner == s.Facts.Record.UID && s.Saved == nil
 }
 
 // whyNoRight says why the service must not have the database's credentials for this TokenExchange, if so.

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
 )
 
@@ -49,7 +50,7 @@ func LedgerIndexValues(o client.Object) []string {
 	var values []string
 	for name := range page.Data {
 		values = append(values, name)
-		if isOfKeys := strings.HasPrefix(name, record.NameOfKey("")) || strings.HasPrefix(name, record.NameOfResource("")); !isOfKeys {
+		if isAboutUserOrRequest(name) {
 			m := entryOf(page, name)
 			about := userValue(m.User)
 			if m.KeyID != "" {
@@ -95,6 +96,25 @@ func KeysOn(page client.Object) []string {
 		}
 	}
 	return ids
+}
+
+// OffboardedUsersOn returns the users that a page has as offboarded, or as waiting for that.
+func OffboardedUsersOn(o client.Object) []string {
+	var users []string
+	page := o.(*corev1.ConfigMap) //nolint:forcetypeassert // Pages are ConfigMaps.
+	for name := range page.Data {
+		if isAboutUserOrRequest(name) {
+			if m := entryOf(page, name); m.HasLostGrant() {
+				users = append(users, m.User)
+			}
+		}
+	}
+	return coder.SortedSet(users)
+}
+
+// isAboutUserOrRequest goes by an entry's name, so that the many entries for keys need not be read.
+func isAboutUserOrRequest(name string) bool {
+	return !strings.HasPrefix(name, record.NameOfKey("")) && !strings.HasPrefix(name, record.NameOfResource(""))
 }
 
 // entryOf reads an entry. One that is missing or damaged has expired, and is about nothing.

@@ -144,3 +144,13 @@ func TestAnOrganizationThatAGrantDropsIsLeftAtOnce(t *testing.T) {
 	expect(t, "the keys", w.here.letters(), "a")
 	expect(t, "the organizations", len(w.here.account(operator).Organizations), 0)
 }
+
+// The grant calls the organization "default", and the database has its name.
+func TestATokenOfALostRecordKeepsTheGrantOfItsUser(t *testing.T) {
+	w := newWorld(t, "a")
+	member, next := coder.User{Name: operator, Organizations: []coder.Membership{{Name: coder.DefaultOrganization}}}, coder.User{Name: "next"}
+	w.here.account(operator).Organizations = []coder.Membership{{Name: "coder", Default: true}}
+	w.Spec.User, w.grantor, w.Grants = next, "grantor", map[string]coder.Grants{"grantor": grantsOf(member, next)}
+	all(loseRecord, collected)(w)
+	expect(t, "the keys", w.here.letters(), "a")
+}

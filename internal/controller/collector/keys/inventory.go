@@ -158,6 +158,12 @@ func (inv *Inventory) addToken(e *endpoint, row *coder.Row) *Token {
 		// A grant names the user as it was created, whatever it has been renamed to.
 		user = account.User
 		user.Name = cmp.Or(account.CreatedAs, account.Name)
+		// A grant may describe the same user in other words, or without an organization that it has joined.
+		for _, g := range inv.facts.Grants[e.Grantor].For(inv.facts.Record.Namespace) {
+			if g.User != nil && account.Matches(*g.User) {
+				user = *g.User
+			}
+		}
 	}
 	t := &Token{rows: map[*endpoint]*coder.Row{}, TokenEntry: record.TokenEntry{
 		ID: row.ID, Hash: row.Hash, User: user,

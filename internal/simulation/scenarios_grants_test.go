@@ -98,3 +98,17 @@ func TestAGrantedUserLeavesAnOrganizationThatItsGrantLacks(t *testing.T) {
 		})
 	}
 }
+
+func TestATokenWhoseRolesCannotBeTakenIsRevokedWhileRecordsAreFrozen(t *testing.T) {
+	withGrantedToken(t, func(s *simulation) {
+		db := s.servers[hosts[0]]
+		s.policy, db.cannotEditUsers = refusing("records are frozen", providerNamespace, "Secret", "update"), true
+		// Each reconcile now fails to save the record, before it gets to the user.
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.OtherKeys = v1alpha1.OtherKeysKeep })(s)
+		s.giveRolesInCoder(db, ciUser.Name, "owner")
+		s.noteRolesBeyondGrants()
+		if s.runCalmly(5 * time.Minute); s.publishedTokenIsValid() {
+			s.fail("the token is valid as an owner's, want it revoked")
+		}
+	})
+}

@@ -119,7 +119,12 @@ func (inv *Inventory) activeEndpoint() *endpoint {
 // isCurrent reports whether Coder may be running at an endpoint. Besides the active one, that
 // is an address which the config has gone back to, and which does not answer yet.
 func (inv *Inventory) isCurrent(e *endpoint) bool {
-	return e == inv.activeEndpoint() || e.address == inv.facts.Configured.Address() && !e.unavailable.Has(problem.DeploymentMismatch)
+	return e == inv.activeEndpoint() || inv.mayBeConfigured(e)
+}
+
+// mayBeConfigured reports whether the config points to an endpoint, and has not found another Coder deployment there.
+func (inv *Inventory) mayBeConfigured(e *endpoint) bool {
+	return e.address == inv.facts.Configured.Address() && !e.unavailable.Has(problem.DeploymentMismatch)
 }
 
 // ActiveProblem says why the active endpoint cannot be used. It is nil if it can, or if there is none.

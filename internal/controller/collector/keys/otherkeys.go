@@ -182,7 +182,7 @@ func (j *judge) isDoneAt(address string, c record.Cutoff) bool {
 		return true
 	case !e.hasFailed(), hasValidToken:
 		return false
-	case c.Cause == record.CauseRevokeAt && j.isCurrent(e) && j.facts.Spec.resourceExists() && !j.facts.Spec.Retire:
+	case c.Cause == record.CauseRevokeAt && j.facts.Spec.resourceExists() && (j.mayBeConfigured(e) || j.isCurrent(e) && !j.facts.Spec.Retire):
 		// Coder may be running there, and a leaked token may have made keys that no poll has seen.
 		return false
 	case c.Insists && e.unavailable.Has(problem.DeploymentMismatch):

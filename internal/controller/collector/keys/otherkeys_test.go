@@ -172,3 +172,15 @@ func TestRevokeAtIsNotConfirmedBeforeTheSweep(t *testing.T) {
 	w.carryOut(v)
 	expect(t, "revokedThrough after the sweep", w.judge().Record.RevokedThrough, w.Spec.RevokeAt)
 }
+
+// The ControlPlane has moved away and back, and the session is newer than the last poll.
+func TestARetiringResourceConfirmsNoRevokeAtWhileItsConfigsDatabaseIsDown(t *testing.T) {
+	w := newWorld(t, "a")
+	w.Spec.Retire = true
+	all(hereIsDown, laterSession, revokeNow, judged, after(lifetime))(w)
+	expect(t, "revokedThrough after the token's expiry", w.judge().Record.RevokedThrough, time.Time{})
+
+	all(hereIsUp, collected)(w)
+	expect(t, "the keys left", w.here.letters(), "")
+	expect(t, "revokedThrough", w.Record.RevokedThrough, w.Spec.RevokeAt)
+}

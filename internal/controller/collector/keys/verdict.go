@@ -100,6 +100,8 @@ func Judge(f Facts) (Verdict, *Inventory) {
 	j.planRevocations(&v)
 	v.WithdrawPermit = j.mustWithdrawPermit()
 	v.Demotions = j.demotions()
+	// A demotion that is refused makes its tokens owed, and only this reconcile knows that.
+	v.ConfirmCopies = v.ConfirmCopies || len(v.Demotions) > 0 && !f.CopiesConfirmed && !f.Standing.HasEnded()
 	v.Sweeps = j.sweeps()
 	j.planClosing(&v)
 	v.Pending = j.pending()

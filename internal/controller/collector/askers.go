@@ -17,9 +17,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
-	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/record"
-	"github.com/crossplane-contrib/provider-coder/internal/record/recordstore"
 )
 
 // A resource can need its user to stay as it is although it has no token just now. This file finds such resources.
@@ -60,24 +58,6 @@ func (c *Collector) findAsker(ctx context.Context, conn coder.Connection, deploy
 		}
 	}
 	return asker{}, false, nil
-}
-
-// AskersForUsersOn returns the resources of one kind that ask for a user which a page of the ledger has as offboarded.
-// They may now take that user over.
-func (c *Collector) AskersForUsersOn(ctx context.Context, page client.Object, kind string) []reconcile.Request {
-	var requests []reconcile.Request
-	for _, user := range recordstore.OffboardedUsersOn(page) {
-		askers, err := c.askersFor(ctx, user)
-		if err != nil {
-			c.Log.Info("Cannot find the resources that the ledger concerns", "error", err)
-		}
-		for _, a := range askers {
-			if recordstore.KindOf(a.Resource) == kind {
-				requests = append(requests, reconcile.RequestFor(a.Namespace, a.Name))
-			}
-		}
-	}
-	return requests
 }
 
 func (c *Collector) askersFor(ctx context.Context, user string) ([]asker, error) {

@@ -3,10 +3,13 @@ package collector
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile"
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
@@ -45,4 +48,27 @@ func (k ledgerKeeper) Reconcile(ctx context.Context, req reconcile.Request) (rec
 			recordstore.NamespaceOfPage(page)))
 	}
 	return reconcile.Result{RequeueAfter: time.Until(tidied.LastNeeded)}, nil
+}
+
+// WatchOffboardings wakes the resources of one kind whose user the ledger newly has as offboarded. They may now take it over.
+// An offboarding that is tried again rewrites its entry, and that must wake nobody.
+func (c *Collector) WatchOffboardings(kind string) reconcile.Watch {
+	hasOtherUsers := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return !slices.Equal(recordstore.OffboardedUsersOn(e.ObjectOld), recordstore.OffboardedUsersOn(e.ObjectNew))
+	}}
+	requestsFor := func(ctx context.Context, page client.Object) (requests []reconcile.Request) {
+		for _, user := range recordstore.OffboardedUsersOn(page) {
+			askers, err := c.askersFor(ctx, user)
+			if err != nil {
+				c.Log.Info("Cannot find the resources that the ledger concerns", "error", err)
+			}
+			for _, a := range askers {
+				if recordstore.KindOf(a.Resource) == kind {
+					requests = append(requests, reconcile.RequestFor(a.Namespace, a.Name))
+				}
+			}
+		}
+		return requests
+	}
+	return reconcile.Watch{Kind: &corev1.ConfigMap{}, Requests: requestsFor, Predicates: []predicate.Predicate{hasOtherUsers}}
 }

@@ -38,7 +38,7 @@ func Controller(c *collector.Collector, deployments reconcile.Tracker) reconcile
 		Watches: []reconcile.Watch{
 			reconcile.WatchItself(&v1alpha1.TokenExchange{}),
 			{Kind: &corev1.Secret{}, Requests: r.forSecret},
-			{Kind: &corev1.ConfigMap{}, Requests: r.forLedger},
+			c.WatchOffboardings(v1alpha1.TokenExchangeKind),
 			{Kind: &v1alpha1.ProviderConfig{}, Requests: r.forConfig, Predicates: providerconfig.UnlessOnlyKeysChanged},
 			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: r.forConfig, Predicates: providerconfig.UnlessOnlyKeysChanged},
 		},
@@ -73,10 +73,6 @@ func (r *reconciler) forSecret(_ context.Context, s client.Object) []reconcile.R
 		return nil
 	}
 	return []reconcile.Request{{NamespacedName: name}}
-}
-
-func (r *reconciler) forLedger(ctx context.Context, page client.Object) []reconcile.Request {
-	return r.AskersForUsersOn(ctx, page, v1alpha1.TokenExchangeKind)
 }
 
 // forConfig also returns those that name another config by now, but still have tokens under this one.

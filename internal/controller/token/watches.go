@@ -67,7 +67,7 @@ func (w watches) recordedOwners(ctx context.Context, s client.Object) []string {
 }
 
 func (w watches) forLedger(ctx context.Context, page client.Object) []reconcile.Request {
-	requests := w.AskersForUsersOn(ctx, page, v1alpha1.OperatorTokenKind)
+	var requests []reconcile.Request
 	for _, r := range w.RecordsWithKeysOn(ctx, page) {
 		requests = append(requests, reconcile.RequestFor(r.Namespace, r.Name))
 	}

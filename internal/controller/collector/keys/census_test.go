@@ -93,3 +93,10 @@ func TestOneOwnerHasTheAuthority(t *testing.T) {
 		expect(t, name+": is outranked", tc.loser.Outranks(tc.winner, id("a")), false)
 	}
 }
+
+func TestOnlyATokenThatARecordHasDroppedAllowsOtherRoles(t *testing.T) {
+	w := newWorld(t, "a")
+	k := Knowledge{Owner: &Owner{Record: w.Record, Exists: true}}
+	expect(t, "an earlier token", k.AllowsRolesOf(tokenRow("b", testUID, epoch.Add(-time.Hour)), auditor), true)
+	expect(t, "a token that the cache does not have yet", k.AllowsRolesOf(tokenRow("b", testUID, w.Now), auditor), false)
+}

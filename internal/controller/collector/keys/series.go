@@ -128,6 +128,8 @@ func (inv *Inventory) WithNewSeries(r record.Record, id string) record.Record {
 		ID: id, IsSeries: true, Delivered: true, User: inv.Home.MintFor, IssuedAt: inv.facts.Now, CreatedAt: inv.facts.Now,
 		Addresses: []string{inv.Home.Address()}, Grantors: WithGrantor(nil, inv.Home.Grantor),
 	}
+	// The record may have a revokeAt whose second is not over yet. The permit refuses identity tokens until it is.
+	series.CreatedAt = Later(series.CreatedAt, EndOfSecond(r.RevokeAt))
 	for _, t := range r.Tokens {
 		series.IssuedAt = Later(series.IssuedAt, t.IssuedAt.Add(time.Microsecond))
 	}

@@ -112,3 +112,25 @@ func TestATokenWhoseRolesCannotBeTakenIsRevokedWhileRecordsAreFrozen(t *testing.
 		}
 	})
 }
+
+func TestADeletionAfterAWithdrawalWaitsForTheAddressThatItsConfigHasGoneBackTo(t *testing.T) {
+	withGrantedToken(t, func(s *simulation) {
+		db := s.servers[hosts[0]]
+		s.restore(s.servers[copyHost], db.content)
+		s.writeDatabaseSecret(sharedDatabases[0], copyHost)
+		s.runCalmly(time.Minute)
+
+		db.down = true
+		s.writeDatabaseSecret(sharedDatabases[0], db.host)
+		update(s, sharedConfig(s.api), func(config *v1alpha1.ClusterProviderConfig) { config.Spec.Grants = nil })
+		s.deleteToken(s.loneToken())
+		if s.runCalmly(time.Minute); len(all[*v1alpha1.OperatorToken](s.api)) == 0 {
+			s.fail("the OperatorToken is gone, want it to wait")
+		}
+
+		db.down = false
+		if s.runCalmly(settling); len(all[*v1alpha1.OperatorToken](s.api))+len(s.validKeysOf(ciUser.Name, db)) > 0 {
+			s.fail("the OperatorToken or its token is left, want neither")
+		}
+	})
+}

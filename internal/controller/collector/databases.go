@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/problem"
@@ -67,6 +68,11 @@ func (c *Collector) readDatabases(ctx context.Context, d Dossier, grantors provi
 	formerGrantors, err := c.endpointsOf(ctx, grantors, f.Configured.Grantor)
 	if err != nil {
 		return d, err
+	}
+	for _, e := range formerGrantors {
+		if f.Spec.ConfigKind == v1alpha1.ClusterProviderConfigKind && f.Spec.ConfigName == e.Grantor {
+			f.UngrantedAddress = e.Address()
+		}
 	}
 
 	f.Recorded = v.viewCopies(ctx, formerGrantors, append([]record.Endpoint{f.Configured.Endpoint}, f.Record.Endpoints...))

@@ -124,7 +124,8 @@ func (inv *Inventory) isCurrent(e *endpoint) bool {
 
 // mayBeConfigured reports whether the config points to an endpoint, and has not found another Coder deployment there.
 func (inv *Inventory) mayBeConfigured(e *endpoint) bool {
-	return e.address == inv.facts.Configured.Address() && !e.unavailable.Has(problem.DeploymentMismatch)
+	isPointedTo := e.address == inv.facts.Configured.Address() || e.address == inv.facts.UngrantedAddress
+	return isPointedTo && !e.unavailable.Has(problem.DeploymentMismatch)
 }
 
 // ActiveProblem says why the active endpoint cannot be used. It is nil if it can, or if there is none.

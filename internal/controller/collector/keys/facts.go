@@ -28,6 +28,8 @@ type Facts struct {
 
 	// Configured is the database that the resource's config points to now.
 	Configured EndpointView
+	// UngrantedAddress is where that config points if it no longer grants the resource. Configured then has no connection.
+	UngrantedAddress string
 	// Recorded has a view for each endpoint in the record, in the same order. Before those come
 	// the copies to which a config that the resource no longer uses has moved on.
 	Recorded []EndpointView

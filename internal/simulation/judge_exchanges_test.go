@@ -254,7 +254,11 @@ func (s *simulation) judgeExchanges() {
 	s.judgeReadyExchange()
 	for _, e := range s.exchanges {
 		if e.UID == s.exchangeUID() && isLive(e.TokenExchange) {
-			e.isDisturbed, e.isForgotten, e.granted = false, e.isForgotten && !s.isUnhindered(), nil
+			e.isDisturbed, e.isForgotten = false, e.isForgotten && !s.isUnhindered()
+			// A config that comes back without a grant has withdrawn it, as for an OperatorToken.
+			if sharedConfig(s.api) != nil {
+				e.granted = nil
+			}
 		}
 	}
 	s.noteExchangeGrants()

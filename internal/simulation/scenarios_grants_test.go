@@ -134,3 +134,21 @@ func TestADeletionAfterAWithdrawalWaitsForTheAddressThatItsConfigHasGoneBackTo(t
 		}
 	})
 }
+
+func TestATokenThatEndedOverItsRolesIsReplacedOnceTheyCanBeTaken(t *testing.T) {
+	withGrantedToken(t, func(s *simulation) {
+		db := s.servers[hosts[0]]
+		db.cannotEditUsers = true
+		s.giveRolesInCoder(db, ciUser.Name, "owner")
+		s.noteRolesBeyondGrants()
+		s.runCalmly(time.Minute)
+		if healthy := s.loneToken().GetCondition(v1alpha1.TypeHealthy); s.publishedTokenIsValid() || healthy.Reason != v1alpha1.ReasonMissingPrivilege {
+			s.fail("Healthy is %+v, want the token revoked for want of the privilege", healthy)
+		}
+
+		db.cannotEditUsers = false
+		if s.runCalmly(10 * time.Minute); !s.publishedTokenIsValid() || db.identityOf(ciUser.Name).roles != "auditor" {
+			s.fail("the OperatorToken has %+v, want a token as an auditor", s.loneToken().Status)
+		}
+	})
+}

@@ -106,7 +106,7 @@ func (j *judge) whyOwed(t *Token) record.Cause {
 		return ""
 	case t.IsCoveredBy(j.next.RevokeAt):
 		return record.CauseRevokeAt
-	case IsGrantWithdrawn(j.facts.Record.Namespace, t.TokenEntry, j.facts.Grants), j.exceedsGrantForGood(t):
+	case IsGrantWithdrawn(j.facts.Record.Namespace, t.TokenEntry, j.facts.Grants), j.exceedsGrantForGood(t), slices.Contains(j.facts.RevokedForGrant, t.ID):
 		return record.CauseGrantWithdrawn
 	case j.facts.Standing == Deleted:
 		return record.CauseDeleted

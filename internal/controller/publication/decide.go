@@ -42,7 +42,7 @@ type decision struct {
 
 func decide(f facts) decision {
 	from := chooseSource(f)
-	token, hasToken := tokenToPublish(from, f.secrets)
+	token, hasToken := tokenToPublish(f, from)
 	d := decision{content: publish.Content{DeploymentID: token.DeploymentID, URL: token.URL, Template: f.publication.Spec.SecretTemplate}}
 
 	published := f.secrets.Describe(d.content)
@@ -80,12 +80,17 @@ func decide(f facts) decision {
 // readers stay with the earlier OperatorToken, renewals included, until the new one
 // is ready. So a switch is one write, from a working token to a working token.
 func chooseSource(f facts) sourceToken {
-	// The Secret's URL may be another Coder's, so the new token must bring its own.
-	wantedIsReady := f.wanted.current != nil && f.wanted.current.URL != nil && f.wanted.condition(xpv2.TypeReady) == nil
+	wantedIsReady := f.canPublishFrom(f.wanted) && f.wanted.condition(xpv2.TypeReady) == nil
 	if wantedIsReady || f.followed.resource == nil {
 		return f.wanted
 	}
 	return f.followed
+}
+
+// canPublishFrom reports whether a source has a token that may go into the Secret. The Secret's
+// URL may be another Coder's, so a token from a new source must bring its own.
+func (f facts) canPublishFrom(s sourceToken) bool {
+	return s.current != nil && (s.current.URL != nil || s.name == f.followed.name || len(f.secrets.Published()) == 0)
 }
 
 // splitCurrent picks an OperatorToken's current token from those that have their Secrets.
@@ -113,11 +118,11 @@ func isReplaced(t secrets.TokenSecret, at v1alpha1.OperatorTokenObservation) boo
 
 // tokenToPublish returns the source's current token. If there is none just now, the
 // Secret keeps the token that it has, even a dead one, so that pods can still start.
-func tokenToPublish(from sourceToken, owned publish.Owned) (secrets.TokenSecret, bool) {
-	if from.current != nil {
+func tokenToPublish(f facts, from sourceToken) (secrets.TokenSecret, bool) {
+	if f.canPublishFrom(from) {
 		return *from.current, true
 	}
-	for _, published := range owned.Published() {
+	for _, published := range f.secrets.Published() {
 		if key, ok := secrets.Key(published); ok {
 			return secrets.TokenSecret{Key: key, DeploymentID: string(published.Data[v1alpha1.KeyDeploymentID])}, true
 		}

@@ -130,6 +130,46 @@ func TestTheURLSwitchesWithTheToken(t *testing.T) {
 	wantURL(*b.current.URL)
 }
 
+// A token has no URL if it was minted while its config led elsewhere, and no earlier token's Secret was left.
+func TestATokenWithNoURLGetsOnlyThatOfItsOwnPredecessor(t *testing.T) {
+	const url = "https://a.example.org"
+	withNoURL := func(name, deploymentID string) sourceToken {
+		s := readySource(name)
+		s.current.URL, s.current.DeploymentID = nil, deploymentID
+		return s
+	}
+	renewed, recreated := withNoURL("a", "of-a"), withNoURL("a", "of-b")
+
+	for name, tc := range map[string]struct {
+		// The Secret starts with a's token, and its URL.
+		wanted, followed sourceToken
+		isPublished      bool
+		url              string
+	}{
+		"Renewed":                     {renewed, renewed, true, url},
+		"CreatedAgainForAnotherCoder": {recreated, recreated, true, ""},
+		"AfterADeletion":              {withNoURL("b", "of-b"), sourceToken{name: "a"}, false, url},
+		"OfACopyAfterADeletion":       {withNoURL("b", "of-a"), sourceToken{name: "a"}, false, url},
+		"WithNoWordOfThePredecessor":  {withNoURL("b", "of-a"), sourceToken{}, false, url},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := readySource("a")
+			a.current.URL = new(url)
+			api := fake.NewClientBuilder().Build()
+			f := newFacts(a)
+			settle(t, &f, api)
+
+			f.wanted, f.followed = tc.wanted, tc.followed
+			settle(t, &f, api)
+			data := f.secrets.Get("published").Data
+			isPublished := string(data[v1alpha1.KeyTokenID]) == tc.wanted.current.Key.ID()
+			if got := string(data[v1alpha1.KeyURL]); isPublished != tc.isPublished || got != tc.url {
+				t.Errorf("published is %t, with the URL %q; want %t and %q", isPublished, got, tc.isPublished, tc.url)
+			}
+		})
+	}
+}
+
 func TestOnlyANewComposedPublicationKeepsQuietAboutItsWait(t *testing.T) {
 	for name, tc := range map[string]struct {
 		plane string

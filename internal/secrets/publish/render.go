@@ -30,7 +30,7 @@ import (
 // Content is what a published Secret has besides the token.
 type Content struct {
 	DeploymentID string
-	// URL is nil if it is not known. The Secrets then keep the URL that they have.
+	// URL is nil if it is not known. The Secrets then keep the URL that they have for the same Coder deployment.
 	URL      *string
 	Template v1alpha1.SecretTemplate
 }
@@ -120,7 +120,7 @@ func (o Owned) values(content Content, key coder.Key) values {
 	v := values{key: key, deploymentID: content.DeploymentID}
 	if content.URL != nil {
 		v.url = *content.URL
-	} else if published := o.Published(); len(published) > 0 {
+	} else if published := o.Published(); len(published) > 0 && string(published[0].Data[v1alpha1.KeyDeploymentID]) == content.DeploymentID {
 		v.url = string(ownData(published[0])[v1alpha1.KeyURL])
 	}
 	return v

@@ -70,8 +70,8 @@ type Record struct {
 	EarlierUsers []GrantedUser
 	// Ceded has the IDs of tokens that the resource minted, and that a successor has adopted.
 	Ceded []string
-	// LastExpiry is the latest expiry of any token that the resource has had.
-	LastExpiry time.Time
+	// LastMint is the latest creation of any token that the resource has had, and LastExpiry the latest expiry.
+	LastMint, LastExpiry time.Time
 	// SawOtherKeys is set if the resource's user had other keys when it was last seen.
 	SawOtherKeys bool
 	// LostItsGrant is set from a withdrawal until the resource has a token again.

@@ -3,6 +3,7 @@ package collector
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -95,11 +96,9 @@ func (c *Collector) revokeTokens(ctx context.Context, d Dossier, r keys.Revocati
 		return about(r.Record.Resource), r.CauseOf(row)
 	})
 	d.Facts.RevokedAt = append(slices.Clone(d.Facts.RevokedAt), r.Connection.Address())
-	for id, cause := range r.Causes {
-		if cause == record.CauseGrantWithdrawn {
-			d.Facts.RevokedForGrant = append(slices.Clone(d.Facts.RevokedForGrant), id)
-		}
-	}
+	causes := maps.Clone(r.Causes)
+	maps.Copy(causes, d.Facts.RevokedFor)
+	d.Facts.RevokedFor = causes
 	// A row that the view had, and that the revocation did not find, is gone too.
 	return c.WithView(d, r.Connection, func(v coder.View) coder.View { return v.WithoutRows(r.Pick(coder.Listing{Rows: v.Rows})) }), nil
 }

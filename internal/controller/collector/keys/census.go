@@ -108,8 +108,8 @@ func (k Knowledge) AllowsRolesOf(row coder.Row, user coder.User) bool {
 	if state == Owed && !isWithdrawn {
 		return true
 	}
-	// A cached record also lacks a token that has just been minted. That one outlives all that the record has had.
-	isDropped := entry == nil && k.Owner.Record.SecretUID != "" && row.Series() == "" && !row.ExpiresAt.After(k.Owner.Record.LastExpiry)
+	// A cached record also lacks a token that has just been minted. That one is later than all that the record has had.
+	isDropped := entry == nil && k.Owner.Record.SecretUID != "" && row.Series() == "" && !row.CreatedAt.After(k.Owner.Record.LastMint)
 	return isDropped || entry != nil && entry.User.Equal(user)
 }
 

@@ -99,4 +99,8 @@ func TestOnlyATokenThatARecordHasDroppedAllowsOtherRoles(t *testing.T) {
 	k := Knowledge{Owner: &Owner{Record: w.Record, Exists: true}}
 	expect(t, "an earlier token", k.AllowsRolesOf(tokenRow("b", testUID, epoch.Add(-time.Hour)), auditor), true)
 	expect(t, "a token that the cache does not have yet", k.AllowsRolesOf(tokenRow("b", testUID, w.Now), auditor), false)
+
+	shorter := tokenRow("b", testUID, w.Now)
+	shorter.ExpiresAt = w.Record.LastExpiry.Add(-time.Minute)
+	expect(t, "one that also has a shorter duration", k.AllowsRolesOf(shorter, auditor), false)
 }

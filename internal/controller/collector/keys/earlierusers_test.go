@@ -87,6 +87,22 @@ func TestAnAdoptedTokenGivesNoRightToItsUserInAnotherDatabase(t *testing.T) {
 	expect(t, "abandoned", w.abandoned[0], Abandoned{Address: address("there"), OtherKeysOf: operator})
 }
 
+func TestADeletionGivesUpOnlyOnOtherKeysThatMayExist(t *testing.T) {
+	for name, tc := range map[string]struct {
+		keys  edit
+		warns bool
+	}{
+		"WithKeys":   {func(*world) {}, true},
+		"WithNoKeys": {func(w *world) { w.there.delete(id("s"), id("w")) }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := withOtherKeys(t)
+			all(recreated, judged, moveToACopy, tc.keys, switchToGrant, judged, standing(Deleted), collected)(w)
+			expect(t, "warns", len(w.abandoned) > 0, tc.warns)
+		})
+	}
+}
+
 // A name such as db.coder is first looked up in the namespace of its Secret.
 func TestKeysThatAreOwedAtANamespacesOwnServerAreOwedAtItsNamesakeOnlyUnderAGrant(t *testing.T) {
 	for name, tc := range map[string]struct {

@@ -81,8 +81,8 @@ type Facts struct {
 	LeftToGrantors []record.GrantedUser
 	// CannotDemote has the IDs of accounts whose roles the database role may not change.
 	CannotDemote []string
-	// RevokedForGrant has the IDs of the tokens that a grant has ended. Without its row, a token would look revoked in Coder.
-	RevokedForGrant []string
+	// RevokedFor has the cause of each token that has been revoked, by its ID. Without its row, a token would look revoked in Coder.
+	RevokedFor map[string]record.Cause
 }
 
 // A Standing is what has become of the resource that a record is for.

@@ -53,6 +53,12 @@ func (j *judge) isGoneFrom(address string, t *Token) bool {
 	return !j.mayBeInFlight(t) || t.Owed != "" && slices.Contains(j.facts.RevokedAt, address)
 }
 
+// WithTimesOf returns a record that still knows when a token was created and expires, after it has dropped the token.
+func WithTimesOf(r record.Record, t record.TokenEntry) record.Record {
+	r.LastMint, r.LastExpiry = Later(r.LastMint, t.CreatedAt), Later(r.LastExpiry, t.ExpiresAt)
+	return r
+}
+
 // nextRecord returns what the record should say now.
 func (j *judge) nextRecord() record.Record {
 	r := j.next
@@ -68,7 +74,7 @@ func (j *judge) nextRecord() record.Record {
 		if t.isOpen {
 			entry.ExpiresAt = time.Time{}
 		}
-		r.LastExpiry = Later(r.LastExpiry, entry.ExpiresAt)
+		r = WithTimesOf(r, entry)
 		if j.mustRemember(t) {
 			r.Tokens = append(r.Tokens, entry)
 		}

@@ -151,7 +151,7 @@ func (j *judge) cutOff(c record.Cutoff, user string, at []*endpoint) {
 		}
 		if j.mayActFor(c.User, e.Grantor) {
 			c.Addresses = append(c.Addresses, e.address)
-		} else if slices.ContainsFunc(j.Tokens, isUnproven) {
+		} else if slices.ContainsFunc(j.Tokens, isUnproven) && mayHaveOtherKeys(c, e) {
 			j.abandoned = append(j.abandoned, Abandoned{Address: e.address, OtherKeysOf: c.User})
 		}
 	}
@@ -164,6 +164,12 @@ func (j *judge) cutOff(c record.Cutoff, user string, at []*endpoint) {
 	})
 	c.Addresses = coder.SortedSet(c.Addresses)
 	j.next.Cutoffs = append(j.next.Cutoffs, c)
+}
+
+// mayHaveOtherKeys reports whether an endpoint may have keys that a cutoff is about. A leaked token may have made some that no poll has seen.
+func mayHaveOtherKeys(c record.Cutoff, e *endpoint) bool {
+	account := e.AccountCreatedAs(c.User)
+	return c.Cause == record.CauseRevokeAt || e.unavailable != nil || account != nil && account.OtherKeys > 0
 }
 
 // isDoneAt reports whether nothing is left to do about a cutoff at an address.

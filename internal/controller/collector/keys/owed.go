@@ -104,9 +104,11 @@ func (j *judge) whyOwed(t *Token) record.Cause {
 	case j.facts.Standing == Restored:
 		// The token may be in use by the cluster that the record came from.
 		return ""
+	case j.facts.RevokedFor[t.ID] != "":
+		return j.facts.RevokedFor[t.ID]
 	case t.IsCoveredBy(j.next.RevokeAt):
 		return record.CauseRevokeAt
-	case IsGrantWithdrawn(j.facts.Record.Namespace, t.TokenEntry, j.facts.Grants), j.exceedsGrantForGood(t), slices.Contains(j.facts.RevokedForGrant, t.ID):
+	case IsGrantWithdrawn(j.facts.Record.Namespace, t.TokenEntry, j.facts.Grants), j.exceedsGrantForGood(t):
 		return record.CauseGrantWithdrawn
 	case j.facts.Standing == Deleted:
 		return record.CauseDeleted

@@ -49,8 +49,7 @@ func (mint *Mint) Steps(key coder.Key) MintSteps {
 	t.Hash = key.Hash()
 	r := mint.record
 	r.Tokens = append(slices.Clone(r.Tokens), t)
-	r = r.WithGrantedUserOf(t)
-	r.LastExpiry = keys.Later(r.LastExpiry, t.ExpiresAt)
+	r = keys.WithTimesOf(r.WithGrantedUserOf(t), t)
 	return MintSteps{
 		Record: r,
 		Row:    coder.NewRow{Access: mint.access, Owner: r.UID, ID: t.ID, Hash: t.Hash, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt},

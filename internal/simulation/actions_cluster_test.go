@@ -154,7 +154,7 @@ func (s *simulation) deleteRecord(record *corev1.Secret) {
 }
 
 func (s *simulation) noteLostRecord(r *resource) {
-	r.settledGeneration = 0
+	r.settledGeneration, r.agreement = 0, nil
 	s.breakPromises(func(p *promise) bool { return r.users[p.user] || p.by == r })
 	for _, k := range s.keysWhere(func(k *key) bool { return k.isOf(r) }) {
 		k.forget()

@@ -82,6 +82,7 @@ func editAccount(edit func(*simulation, *coder.Account)) func(*simulation) bool 
 			edit(s, &account)
 			s.note("  %+v", account)
 			db.users[createdAs] = account
+			s.noteChangeOf(createdAs, "")
 			s.breakPromises(func(p *promise) bool { return p.takesRoles && p.user == account.CreatedAs })
 		}
 		return exists

@@ -295,6 +295,7 @@ func (s *simulation) ChangeUser(_ context.Context, conn coder.Connection, deploy
 		s.judgeUserChange(db, change.To)
 		s.judgeMotive("the change of user "+name, change.Motive)
 		db.setUser(name, change.To)
+		s.noteChangeOf(name, change.Motive.Resource)
 		s.noteRolesBeyondGrants()
 		s.writes++
 		changed = db.account(name)

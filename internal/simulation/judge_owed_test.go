@@ -33,6 +33,7 @@ func (s *simulation) judgeKeys() {
 			}
 		}
 	}
+	s.judgeEditsOfRoles()
 	s.judgeRequests()
 	s.judgeExchanges()
 	s.judgeRenewals()
@@ -145,6 +146,7 @@ func (s *simulation) noteWhatHasSettled() {
 			continue
 		}
 		db := s.serverOf(r)
+		r.noteAgreement(db)
 		k.recordedAt[db.host], k.isGranted = db.password, k.isGranted || r.usesGrant()
 		if r.usesGrant() || !k.mayBeGranted {
 			k.mayBeFor, k.followsGrant = map[identity]bool{db.identityOf(k.user): true}, r.followsGrant()

@@ -29,6 +29,12 @@ type promise struct {
 	revokeAt time.Time
 	// takesRoles is set if the reason is a withdrawal.
 	takesRoles bool
+	// isHeldUp is set if another resource had a token of that user then. The config finishes such an offboarding.
+	isHeldUp bool
+	// isLeftToConfig is set once the resource has had the time and the means to leave it to the config.
+	isLeftToConfig bool
+	// mayHaveRolesAgain is set if a resource has minted for the user since.
+	mayHaveRolesAgain bool
 }
 
 func (m *model) breakPromises(match func(*promise) bool) {
@@ -91,15 +97,40 @@ func (s *simulation) promiseOffboarding(next *v1alpha1.ClusterProviderConfig) {
 		s.promiseFor(token, "its user is offboarded", func(p *promise, valid []*key) bool {
 			p.keys, p.takesRoles = where(valid, func(k *key) bool { return !isToken(k) }), true
 			isEnded := func(k *key) bool { return !isToken(k) || losesGrant(k) && k.recordedAt[p.db.host] == p.login }
-			return p.by.usesGrant() && s.serverOf(p.by) == p.db && len(where(valid, isEnded)) == len(valid)
+			p.isHeldUp = len(where(valid, isEnded)) < len(valid)
+			return p.by.usesGrant() && s.serverOf(p.by) == p.db
 		})
+	}
+}
+
+// noteMintFor notes that a user is in use again, or still.
+func (s *simulation) noteMintFor(user string) {
+	s.breakPromises(func(p *promise) bool { return p.user == user && p.revokeAt.IsZero() && !p.isHeldUp })
+	for _, p := range s.promises {
+		p.mayHaveRolesAgain = p.mayHaveRolesAgain || p.user == user
 	}
 }
 
 // isDue reports whether the reason for a promise has lasted, and the provider can keep it.
 func (s *simulation) isDue(p *promise) bool {
 	isAskedFor := p.revokeAt.IsZero() || p.by.end == "" && timeOf(p.by.Spec.ForProvider.RevokeAt).Equal(p.revokeAt)
-	return isAskedFor && p.db.takesWrites() && p.db.accepts(p.login) && s.canRemember()
+	if p.isHeldUp {
+		return p.isLeftToConfig && s.canFinishOffboarding(p)
+	}
+	return isAskedFor && s.resourceCanAct(p)
+}
+
+func (s *simulation) resourceCanAct(p *promise) bool {
+	return p.db.takesWrites() && p.db.accepts(p.login) && s.canRemember()
+}
+
+// canFinishOffboarding reports whether the config has had the time to see that the user's last token has ended.
+func (s *simulation) canFinishOffboarding(p *promise) bool {
+	isRecent := func(k *key) bool {
+		return isToken(k) && k.user == p.user && (time.Since(p.db.rows[k.id].ExpiresAt) < untilNextCensus || k.isJustRevoked())
+	}
+	config := s.configNamed(sharedConfigRef)
+	return config != nil && s.reachedBy(*config) == p.db && p.db.takesWrites() && s.canRemember() && len(s.keysWhere(isRecent)) == 0
 }
 
 // hasLapsed reports whether the provider may have given up on the promise's server.
@@ -107,7 +138,7 @@ func (s *simulation) hasLapsed(p *promise) bool {
 	isStillInUse := !p.revokeAt.IsZero() && p.by.end == "" && s.serverOf(p.by) == p.db
 	// A resource that has lost its user may not end that user's keys any more.
 	hasLostUser := !p.revokeAt.IsZero() && p.token.excuse == grantWithdrawn
-	return !p.token.expiresAt.After(time.Now()) && !isStillInUse || hasLostUser
+	return !p.token.expiresAt.After(time.Now()) && !isStillInUse && !p.isLeftToConfig || hasLostUser
 }
 
 // noteEndOf notes that a token has left a server. A revokeAt promises nothing about the user of a token
@@ -124,13 +155,14 @@ func (s *simulation) noteEndOf(k *key) {
 func (s *simulation) judgePromises() {
 	s.breakPromises(s.hasLapsed)
 	for _, p := range s.promises {
+		p.isLeftToConfig = p.isLeftToConfig || p.isHeldUp && s.resourceCanAct(p)
 		if !s.isDue(p) {
 			continue
 		}
 		for _, k := range where(p.keys, func(k *key) bool { return p.db.hasValid(k.id) }) {
 			s.fail("the %s %s of user %s is valid at %s, although %s", k.kind, k.id, k.user, p.db.host, p.why)
 		}
-		canTakeRoles := !p.db.cannotEditUsers && p.db.users[p.user].Name == p.user
+		canTakeRoles := !p.db.cannotEditUsers && p.db.users[p.user].Name == p.user && !p.mayHaveRolesAgain
 		if roles := p.db.identityOf(p.user).roles; p.takesRoles && canTakeRoles && roles != "" {
 			s.fail("user %s has the roles [%s] at %s, although it is offboarded", p.user, roles, p.db.host)
 		}

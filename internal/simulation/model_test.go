@@ -134,9 +134,10 @@ func newKey(row coder.Row, kind keyKind, user string) *key {
 
 func (k *key) excuseBy(reason string) { k.excuse = cmp.Or(k.excuse, reason) }
 
+const untilNextCensus = 3 * time.Minute
+
 // isJustRevoked reports whether the config of a copy of the database may not know of the revocation yet.
-// It learns of it at its next census.
-func (k *key) isJustRevoked() bool { return time.Since(k.lastRevoked) < 3*time.Minute }
+func (k *key) isJustRevoked() bool { return time.Since(k.lastRevoked) < untilNextCensus }
 
 func (k *key) isOf(r *resource) bool { return slices.Contains(k.claimants, r) }
 
@@ -203,6 +204,8 @@ type resource struct {
 	hasWrittenRoles, hasLeftRolesToGrant bool
 	// identities has the users that it has written out, or has had by default.
 	identities map[identity]bool
+	// agreement is nil unless the provider is sure to know what the resource's user has been.
+	agreement *agreement
 }
 
 type end string
@@ -289,6 +292,9 @@ func (s *simulation) noteResource(t *v1alpha1.OperatorToken) {
 		return
 	}
 
+	if t.Spec.ProviderConfigRef != r.Spec.ProviderConfigRef || t.Spec.ForProvider.User.Name != r.Spec.ForProvider.User.Name {
+		r.agreement = nil
+	}
 	r.OperatorToken = t
 	settings := t.Spec.ForProvider
 	r.otherKeys[settings.OtherKeys] = true
@@ -360,7 +366,7 @@ func (s *simulation) noteMint(db *server, row coder.Row, user coder.User, isGran
 	r.users[k.user], r.settledGeneration = true, 0
 	s.keys[k.id] = k
 	s.noteGrants()
-	s.breakPromises(func(p *promise) bool { return p.user == k.user && p.revokeAt.IsZero() })
+	s.noteMintFor(k.user)
 }
 
 const revokedBefore = "it has been revoked before"

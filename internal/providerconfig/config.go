@@ -113,23 +113,29 @@ func (c *Config) Backoff() backoff.Policy {
 	return b
 }
 
-// CheckVerified returns a problem unless the Coder at verifyURL is known to run on this Coder
-// deployment. Without verifyURL, it does only while the Coder at url is known not to. The config's
-// controller does the asking, so its status counts only if it is about the same connection.
+// CheckVerified returns a problem unless the Coder at verifyURL is known to run on this Coder deployment.
+// Without verifyURL, it does while the Coder at url is known not to, or is yet to be asked about a move.
+// The config's controller does the asking, so its status counts only if it is about the same connection.
 func (c *Config) CheckVerified(fingerprint, deploymentID string) *problem.Problem {
 	ready := c.Status.GetCondition(xpv2.TypeReady)
 	isCurrent := c.Status.ObservedConnection == fingerprint && c.Status.DeploymentID == deploymentID && ready.ObservedGeneration == c.Object.GetGeneration()
+	publishedFor := c.Status.PublishedURL.DeploymentID
+	isMoving := c.Spec.URL != "" && publishedFor != "" && publishedFor != deploymentID
 	switch {
-	case c.Spec.VerifyURL == "" && (!isCurrent || ready.Reason != problem.CoderMismatch):
+	case c.Spec.VerifyURL == "" && !isMoving && (!isCurrent || ready.Reason != problem.CoderMismatch):
 		return nil
 	case !isCurrent:
-		return problem.New(problem.Connecting, "waiting for the config to ask the Coder at verifyURL")
+		return problem.New(problem.Connecting, "waiting for the config to ask its Coder which database it runs on")
 	}
 	return conditions.ToProblem(ready)
 }
 
-// HasNewURL reports whether url has changed, and is not yet known to go with the database. It may
-// be that of the next Coder, and have been edited first.
-func (c *Config) HasNewURL() bool {
-	return c.Status.URL != "" && c.Spec.URL != "" && c.Status.URL != string(c.Spec.URL)
+// URLOf returns the URL that goes with the tokens of a Coder deployment, and false if the config does not know it. c may be nil.
+//
+// Safety: url and the database can be edited apart, so the spec's url may be another Coder's.
+func (c *Config) URLOf(deploymentID string) (string, bool) {
+	if c == nil || deploymentID == "" || c.Status.PublishedURL.DeploymentID != deploymentID {
+		return "", false
+	}
+	return c.Status.PublishedURL.URL, true
 }

@@ -38,6 +38,10 @@ var coderActions = []userAction{
 	{"restart PostgreSQL", 2, withServer(func(_ *simulation, db *server) { db.startedAt = time.Now() })},
 	{"dump a database", 2, withServer(func(_ *simulation, db *server) { db.dump = db.clone() })},
 	{"restore a dump", 2, withServer(func(s *simulation, db *server) {
+		if db.beforeChange.rows != nil && s.mostly() {
+			s.note("  from before the last change of a user")
+			db.dump = db.beforeChange
+		}
 		s.restore(db, db.dump)
 		// The provider has had no time to see this.
 		s.judgeReplay()

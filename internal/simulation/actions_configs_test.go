@@ -37,6 +37,10 @@ var configActions = []userAction{
 			}
 		}
 	})},
+	{"set a config's url to any Coder", 2, editConfig(func(s *simulation, c configSpec) {
+		c.URL = v1alpha1.URL(coderURL(pickOne(s, hosts)))
+		s.note("  %s", c.URL)
+	})},
 	{"change a database's login", 1, (*simulation).changeLogin},
 	{"set every connection option, or none", 1, editConfig((*simulation).toggleOptions)},
 	{"retire an address", 1, editConfig(func(s *simulation, c configSpec) {

@@ -194,6 +194,7 @@ func (s *simulation) tradeThrough(service *simulatedService) bool {
 	if refusal == nil {
 		s.note("  got token %s", token.Key)
 		s.noteHandOut(s.keys[token.Key.ID()])
+		s.judgeURL("the answer to a job", s.keys[token.Key.ID()], token.CoderURL)
 		s.lastSpent = &job
 		return true
 	}

@@ -30,6 +30,8 @@ type server struct {
 	startedAt time.Time
 
 	down, readOnly bool
+	// isCoderDown is set while the Coder on this server does not answer, and wasCoderDown from the first time on.
+	isCoderDown, wasCoderDown bool
 	// restoring is set while the rows are being loaded again.
 	restoring bool
 	// hasRowSecurity is set while a policy would hide keys from the provider's database role.
@@ -41,6 +43,8 @@ type server struct {
 	// dump is an earlier content, and restores counts how often one has been put in place.
 	dump     content
 	restores int
+	// beforeChange is the content before the provider last changed a user, or empty.
+	beforeChange content
 	// usersCreated goes into each user's ID.
 	usersCreated int
 }
@@ -294,6 +298,7 @@ func (s *simulation) ChangeUser(_ context.Context, conn coder.Connection, deploy
 		}
 		s.judgeUserChange(db, change.To)
 		s.judgeMotive("the change of user "+name, change.Motive)
+		db.beforeChange = db.clone()
 		db.setUser(name, change.To)
 		s.noteChangeOf(name, change.Motive.Resource)
 		s.noteRolesBeyondGrants()
@@ -360,7 +365,10 @@ func (w *world) serverBehind(url string) *server {
 func (s *simulation) askCoder(_ context.Context, q config.Question) *problem.Problem {
 	// The answer takes time, so that it does not race with the reconcile that asked.
 	time.Sleep(time.Millisecond / 2)
-	if s.serverBehind(string(q.URL)).deploymentID != q.DeploymentID {
+	switch db := s.serverBehind(string(q.URL)); {
+	case db.isCoderDown:
+		return problem.New(problem.CoderUnreachable, "the Coder at the URL does not answer")
+	case db.deploymentID != q.DeploymentID:
 		return problem.New(problem.CoderMismatch, "the Coder at the URL runs on another Coder deployment")
 	}
 	return nil

@@ -77,6 +77,7 @@ func runHistory(t *testing.T, seed uint64) (log []string, covered coverage) {
 		s.crossplane.paused = true
 		s.runCalmly(tokenLifetime)
 		s.judgePublishedTokenWorks()
+		s.releaseOffboardings()
 
 		s.asUser(func() {
 			s.addForeignFinalizer()

@@ -18,7 +18,7 @@ import (
 // This part of the judge is for the readers. Whatever is published works at the URL beside it, is
 // renewed while its own grant and database allow, and has no power that nobody wrote down.
 
-// noteURLs notes which url the user has put beside which database.
+// noteURLs notes which url the user has put beside which database, and whether the provider must take the user's word for it.
 func (s *simulation) noteURLs(changed client.Object) {
 	if s.isReconciling || kindOf(changed) != "Secret" && !strings.HasSuffix(kindOf(changed), "ProviderConfig") {
 		return
@@ -26,8 +26,22 @@ func (s *simulation) noteURLs(changed client.Object) {
 	for _, c := range s.configs() {
 		if c.url != "" && named[*corev1.Secret](s.api, c.secret.Namespace, c.secret.Name) != nil {
 			db, _ := s.leadsTo(c)
-			s.pairedURLs[[2]string{c.url, db.deploymentID}] = true
+			pair := [2]string{c.url, db.deploymentID}
+			s.pairedURLs[pair] = true
+			s.trustedURLs[pair] = s.trustedURLs[pair] || c.status.PublishedURL.DeploymentID == ""
 		}
+	}
+}
+
+// judgeURL fails if a token is handed out with the URL of another Coder, and the provider could have known.
+func (s *simulation) judgeURL(where string, k *key, url string) {
+	pair := [2]string{url, k.deploymentID}
+	switch db := s.serverBehind(url); {
+	case url == "", db.deploymentID == k.deploymentID, s.trustedURLs[pair]:
+	case !s.pairedURLs[pair]:
+		s.fail("%s has a token of %s beside the URL %s, which no config has paired", where, k.deploymentID, url)
+	case !db.wasCoderDown:
+		s.fail("%s has a token of %s beside the URL %s, whose Coder says that it runs on another", where, k.deploymentID, url)
 	}
 }
 
@@ -50,9 +64,7 @@ func (s *simulation) judgeSecret(secret *corev1.Secret) {
 	if k == nil || !isThere {
 		return
 	}
-	if url != "" && !s.pairedURLs[[2]string{url, k.deploymentID}] {
-		s.fail("Secret %s has a token of %s beside the URL %s, which no config has paired", secret.Name, k.deploymentID, url)
-	}
+	s.judgeURL("Secret "+secret.Name, k, url)
 	if before != nil && s.keys[string(before.Data[v1alpha1.KeyTokenID])] != nil {
 		s.judgeNextToken(secret.Name, s.keys[string(before.Data[v1alpha1.KeyTokenID])], k, url == string(before.Data[v1alpha1.KeyURL]), url)
 	}

@@ -15,7 +15,7 @@ type agreement struct {
 	versions map[identity]bool
 }
 
-// noteAgreement is called for a healthy resource. Under a grant, judgeRolesOf has the rule.
+// noteAgreement is called for a resource that is healthy, or has just minted. Under a grant, judgeRolesOf has the rule.
 func (r *resource) noteAgreement(db *server) {
 	if r.usesGrant() || db.identityOf(r.writtenUser().name) != r.writtenUser() {
 		return

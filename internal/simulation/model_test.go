@@ -35,6 +35,8 @@ type model struct {
 	secrets map[types.UID]*corev1.Secret
 	// pairedURLs has each url with each Coder deployment that its config has led to at the same time.
 	pairedURLs map[[2]string]bool
+	// trustedURLs are those of them that a config has had before it was first ready.
+	trustedURLs map[[2]string]bool
 	// pod is what the team's pod has read, or nil.
 	pod *corev1.Secret
 	// warnedOf has the reasons of the warnings so far.
@@ -55,7 +57,7 @@ func newModel() model {
 	return model{
 		keys: map[string]*key{}, resources: map[types.UID]*resource{},
 		offboardedUntil: map[string]time.Time{}, warnedOf: map[string]bool{}, guardedConfigs: map[types.UID]bool{},
-		secrets: map[types.UID]*corev1.Secret{}, pairedURLs: map[[2]string]bool{}, requests: map[requestID]*request{},
+		secrets: map[types.UID]*corev1.Secret{}, pairedURLs: map[[2]string]bool{}, trustedURLs: map[[2]string]bool{}, requests: map[requestID]*request{},
 		exchanges: map[types.UID]*exchangeHistory{}, usersOfExchanges: map[string]bool{}, endedByExchanges: map[string]bool{},
 	}
 }
@@ -367,6 +369,9 @@ func (s *simulation) noteMint(db *server, row coder.Row, user coder.User, isGran
 	s.keys[k.id] = k
 	s.noteGrants()
 	s.noteMintFor(k.user)
+	if !isGranted && k.mintedFor == r.writtenUser() {
+		r.noteAgreement(db)
+	}
 }
 
 const revokedBefore = "it has been revoked before"

@@ -91,6 +91,7 @@ var obstacleActions = []userAction{
 	}},
 	{"add another controller's finalizer", 1, (*simulation).addForeignFinalizer},
 	{"take a database down", 2, withServer(func(_ *simulation, db *server) { db.down = true })},
+	{"stop a Coder", 1, withServer(func(_ *simulation, db *server) { db.isCoderDown, db.wasCoderDown = true, true })},
 	{"begin to restore a database", 1, withServer(func(_ *simulation, db *server) { db.restoring = true })},
 	{"set a database read-only", 1, withServer(func(_ *simulation, db *server) { db.readOnly = true })},
 	{"turn row-level security on", 1, withServer(func(_ *simulation, db *server) { db.hasRowSecurity = true })},
@@ -110,6 +111,7 @@ func (s *simulation) bringDatabasesUp() {
 			s.breakPromises(func(p *promise) bool { return p.takesRoles })
 		}
 		db.down, db.restoring, db.readOnly, db.hasRowSecurity, db.cannotEditUsers = false, false, false, false, false
+		db.isCoderDown = false
 	}
 }
 

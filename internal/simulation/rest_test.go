@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -96,6 +97,21 @@ func (s *simulation) isAskedForByOthers(user string) bool {
 		}
 	}
 	return s.usersOfExchanges[user]
+}
+
+// releaseOffboardings deletes the resources whose tokens may hold up an offboarding, while the configs are still there.
+func (s *simulation) releaseOffboardings() {
+	if !slices.ContainsFunc(s.promises, func(p *promise) bool { return p.isHeldUp }) {
+		return
+	}
+	s.note("deleting the OperatorTokens")
+	s.asUser(func() {
+		s.deletePlane()
+		for _, t := range all[*v1alpha1.OperatorToken](s.api) {
+			s.deleteToken(t)
+		}
+	})
+	s.letObstaclesLast()
 }
 
 // deleteEverything deletes the configs together with the resources, as deleting a directory of manifests does.

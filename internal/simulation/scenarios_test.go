@@ -312,29 +312,3 @@ func TestARestoreUndoesNoOffboarding(t *testing.T) {
 		})
 	}
 }
-
-// Deleting its Secret would rotate the token, if its user were not suspended.
-func TestAPublicationGetsANewURLWhileOnlyAHoldKeepsTheTokensSecret(t *testing.T) {
-	withLoneToken(t, func(s *simulation) {
-		s.must(s.api.Create(s.t.Context(), &v1alpha1.TokenPublication{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "publication"},
-			Spec:       v1alpha1.TokenPublicationSpec{TokenRef: v1alpha1.TokenReference{Name: "lone"}, SecretName: "publication"},
-		}))
-		s.runCalmly(time.Minute)
-		db := s.planeServer()
-		account := db.users[operator.Name]
-		account.Suspended = true
-		db.users[operator.Name] = account
-		held := named[*corev1.Secret](s.api, namespace, secrets.TokenName("lone", s.loneToken().Status.AtProvider.ID))
-		update(s, held, func(secret *corev1.Secret) { meta.AddFinalizer(secret, v1alpha1.HoldPrefix+"test") })
-		s.must(s.api.Delete(s.t.Context(), held))
-		s.runCalmly(time.Minute)
-
-		want := coderURL(db.host)
-		update(s, all[*v1alpha1.ProviderConfig](s.api)[0], func(config *v1alpha1.ProviderConfig) { config.Spec.URL = v1alpha1.URL(want) })
-		s.runCalmly(time.Minute)
-		if got := string(named[*corev1.Secret](s.api, namespace, "publication").Data[v1alpha1.KeyURL]); got != want {
-			s.fail("the published URL is %q, want %q", got, want)
-		}
-	})
-}

@@ -643,9 +643,9 @@ spec:
                 type: object
               url:
                 description: The URL at which clients reach Coder. It is published
-                  beside the token. When it changes, the provider asks the Coder there
-                  which database it runs on. Without verifyURL, it also asks during
-                  a move to another database.
+                  beside the token. When it changes, and during a move to another
+                  database, the provider asks the Coder there which database it runs
+                  on.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:

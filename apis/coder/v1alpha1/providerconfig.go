@@ -121,9 +121,8 @@ type Addresses []string
 
 // ServerURLs are the addresses of the Coder server.
 type ServerURLs struct {
-	// The URL at which clients reach Coder. It is published beside the token. When it changes, the
-	// provider asks the Coder there which database it runs on. Without verifyURL, it also asks
-	// during a move to another database.
+	// The URL at which clients reach Coder. It is published beside the token. When it changes, and
+	// during a move to another database, the provider asks the Coder there which database it runs on.
 	// +optional
 	URL URL `json:"url,omitempty"`
 
@@ -167,9 +166,9 @@ type ProviderConfigStatus struct {
 	// A fingerprint of the database connection that this status describes. It changes when
 	// the Secret does, and cannot be used to guess the password.
 	ObservedConnection string `json:"observedConnection,omitempty"`
-	// The URL that is published with this database's tokens. It follows spec.url, unless the Coder
-	// at a new URL runs on another database.
-	URL string `json:"url,omitempty"`
+	// The URL that is published with the tokens. It follows spec.url, unless the Coder there runs on another database.
+	// +optional
+	PublishedURL PublishedURL `json:"publishedURL,omitzero"`
 
 	// How many valid keys the provider's users have in the database, by state.
 	KeyCounts *KeyCounts `json:"keyCounts,omitempty"`
@@ -184,6 +183,17 @@ type ProviderConfigStatus struct {
 
 	// Why the provider writes no entries in Coder's audit log. Absent if it writes them.
 	NoAuditEntries string `json:"noAuditEntries,omitempty"`
+}
+
+// A PublishedURL is the URL that goes with the tokens of one Coder deployment.
+type PublishedURL struct {
+	// The URL. Absent if there is none.
+	URL string `json:"url,omitempty"`
+	// The ID of the Coder deployment whose tokens it goes with.
+	DeploymentID string `json:"deploymentID,omitempty"`
+	// The URL before this one, for as long as no Coder has answered at this one. It is
+	// published again if the first answer is from another Coder deployment.
+	Earlier string `json:"earlier,omitempty"`
 }
 
 // ProviderConfigList is a list of ProviderConfigs.

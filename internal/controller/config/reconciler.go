@@ -120,7 +120,7 @@ func (r *reconciler) observe(ctx context.Context, waker wake.Waker, config *prov
 	}
 	notReady := cmp.Or(view.Problem, view.CheckPrivileges(), problem.From(err))
 	status := v1alpha1.ProviderConfigStatus{
-		DeploymentID: view.DeploymentID, SchemaVersion: view.SchemaVersion, ObservedConnection: fingerprint, URL: config.Status.URL,
+		DeploymentID: view.DeploymentID, SchemaVersion: view.SchemaVersion, ObservedConnection: fingerprint, PublishedURL: config.Status.PublishedURL,
 		KeyCounts: found.counts, Keys: found.list.Keys, UnlistedKeys: found.list.Unlisted, RevokedKeys: found.list.Revoked,
 		NoAuditEntries: config.Status.NoAuditEntries,
 	}
@@ -128,16 +128,14 @@ func (r *reconciler) observe(ctx context.Context, waker wake.Waker, config *prov
 		status.NoAuditEntries = view.NoAuditEntries
 	}
 	if notReady == nil {
-		var answered bool
 		about := Question{DeploymentID: view.DeploymentID, fingerprint: fingerprint, authorities: authorities}
-		if notReady, answered, err = r.askCoders(ctx, waker, config, about); !answered {
+		answers, hasAnswers, err := r.askCoders(ctx, waker, config, about)
+		if !hasAnswers {
 			return observation{}, false, err
 		}
+		notReady, status.PublishedURL = answers.objection(), answers.urlToPublish(config, view.DeploymentID)
 	} else {
 		r.stopAsking(waker)
-	}
-	if notReady == nil {
-		status.URL = string(config.Spec.URL)
 	}
 	return observation{status: status, notReady: notReady, unhealthy: problem.Join(found.problem, r.checkGrants(ctx, waker, survey, fingerprint))}, true, nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Nothing tells the provider that Coder has restarted, so it asks verifyURL
-// periodically, and more often while the answer is wrong.
+// periodically, and more often while the answer keeps the config from being ready.
 const (
 	verifyInterval = 10 * time.Second
 	verifyRetry    = 2 * time.Second
@@ -31,8 +31,8 @@ type verifier struct {
 type Question struct {
 	URL          v1alpha1.URL
 	DeploymentID string
-	// IsAboutAMove is set if URL is the config's url, and not its verifyURL.
-	IsAboutAMove bool
+	// IsOfURL is set if URL is the config's url, and not its verifyURL.
+	IsOfURL bool
 
 	fingerprint string
 	// authorities may sign the server's certificate. They are in PEM form, or "" for the public ones.
@@ -64,7 +64,7 @@ func (v *verifier) lastAnswer(ctx context.Context, waker wake.Waker, q Question,
 	defer v.mu.Unlock()
 
 	interval := verifyInterval
-	if c.problem != nil {
+	if c.problem.Has(problem.CoderMismatch) || c.problem != nil && !q.IsOfURL {
 		interval = max(verifyRetry, baseDelay)
 	}
 	switch wait := time.Until(c.answeredAt.Add(interval)); {

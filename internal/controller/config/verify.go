@@ -44,17 +44,13 @@ func cannotAsk(cause, advice string) *problem.Problem {
 }
 
 // AskCoder returns a problem unless the Coder at the question's URL reports its deployment ID.
-// A move is held only by a Coder that reports another.
 func AskCoder(ctx context.Context, q Question) *problem.Problem {
 	answer := ask(ctx, q)
-	if !q.IsAboutAMove {
-		return answer
-	}
-	if answer.Has(problem.CoderMismatch) {
+	if q.IsOfURL && answer.Has(problem.CoderMismatch) {
 		return problem.New(problem.CoderMismatch,
 			"the Coder at url does not run on Coder deployment %s yet, so the move waits; restart it on this database, or set url to the Coder that uses it", q.DeploymentID)
 	}
-	return nil
+	return answer
 }
 
 func ask(ctx context.Context, q Question) *problem.Problem {
@@ -62,11 +58,9 @@ func ask(ctx context.Context, q Question) *problem.Problem {
 	if err != nil || req.URL.User != nil {
 		return cannotAsk("it is not a valid URL, or contains a user name or password", "correct verifyURL")
 	}
-	var authorities *x509.CertPool
-	if q.authorities != "" {
-		if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM([]byte(q.authorities)) {
-			return cannotAsk("its authorities cannot be read", "verifyCASecretRef must name a Secret with certificates in PEM form")
-		}
+	authorities, canRead := q.trusted()
+	if !canRead {
+		return cannotAsk("its authorities cannot be read", "verifyCASecretRef must name a Secret with certificates in PEM form")
 	}
 	resp, err := newVerifyClient(authorities).Do(req)
 	if err != nil {
@@ -89,6 +83,19 @@ func ask(ctx context.Context, q Question) *problem.Problem {
 		return problem.New(problem.CoderMismatch, "the Coder at verifyURL does not run on Coder deployment %s; restart it on this database, or point the Secret at the database that it uses", q.DeploymentID)
 	}
 	return nil
+}
+
+// trusted returns the authorities that may sign the server's certificate, or nil for the public ones.
+// Those always count at url, which is often public while verifyURL is not.
+func (q Question) trusted() (_ *x509.CertPool, canRead bool) {
+	if q.authorities == "" {
+		return nil, true
+	}
+	pool := x509.NewCertPool()
+	if public, err := x509.SystemCertPool(); q.IsOfURL && err == nil {
+		pool = public
+	}
+	return pool, pool.AppendCertsFromPEM([]byte(q.authorities))
 }
 
 func explainNoAnswer(err error) *problem.Problem {

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"log"
@@ -85,6 +87,22 @@ func TestARedirectSaysWhereItLeads(t *testing.T) {
 		server.Close()
 		if got == nil || !strings.Contains(got.Message, want) || strings.Contains(got.Message, private) {
 			t.Errorf("%s: got %v, want %q in it", location, got, want)
+		}
+	}
+}
+
+func TestThePublicAuthoritiesCountAtURLBesideAPrivateOne(t *testing.T) {
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	defer server.Close()
+	public, err := x509.SystemCertPool()
+	if err != nil {
+		t.Fatal(err)
+	}
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	for isOfURL, want := range map[bool]*x509.CertPool{true: public, false: x509.NewCertPool()} {
+		want.AddCert(server.Certificate())
+		if got, canRead := (Question{IsOfURL: isOfURL, authorities: string(authority)}).trusted(); !canRead || !got.Equal(want) {
+			t.Errorf("IsOfURL is %t: got other authorities than wanted", isOfURL)
 		}
 	}
 }

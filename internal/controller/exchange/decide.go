@@ -88,8 +88,8 @@ func (s snapshot) wantedPermit(d decision) permit.Permit {
 	if stored.DeploymentID == p.DeploymentID {
 		p.URL = stored.URL
 	}
-	if s.Config != nil && s.Config.Status.DeploymentID == p.DeploymentID {
-		p.URL = s.Config.Status.URL
+	if url, isKnown := s.Config.URLOf(p.DeploymentID); isKnown {
+		p.URL = url
 	}
 	return p
 }

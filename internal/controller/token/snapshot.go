@@ -13,6 +13,7 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/token/plan"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
@@ -102,20 +103,22 @@ func (s snapshot) content(deploymentID string) publish.Content {
 }
 
 // url returns the URL that goes with the resource's tokens, or nil if that is not known.
-//
-// The config's url may be another Coder's while the config does not lead to the tokens' own. Readers
-// would then send their token there. So the tokens' Secrets remember the last URL that was right.
+// The tokens' Secrets remember it, for when the config has gone on to another Coder.
 func (s snapshot) url() *string {
 	f := s.Facts
 	leadsHere := s.Config != nil && f.Configured.WhyUnavailable(cmp.Or(f.Record.DeploymentID, f.Spec.DeploymentID)) == nil
-	if leadsHere && f.Unverified == nil && !s.Config.HasNewURL() {
-		return new(string(s.Config.Spec.URL))
+	if url, isKnown := s.Config.URLOf(f.Configured.DeploymentID); leadsHere && isKnown {
+		return &url
 	}
 	var newest secrets.TokenSecret
 	for _, stored := range s.secrets.All() {
 		if t, ok := secrets.ReadTokenSecret(stored); ok && t.URL != nil && !t.IssuedAt.Before(newest.IssuedAt) {
 			newest = t
 		}
+	}
+	// A first token does not wait for the status of a new config.
+	if newest.URL == nil && leadsHere && s.Config.Status.PublishedURL.DeploymentID == "" && !f.Unverified.Has(problem.CoderMismatch) {
+		return new(string(s.Config.Spec.URL))
 	}
 	return newest.URL
 }

@@ -234,9 +234,9 @@ spec:
                 x-kubernetes-list-type: atomic
               url:
                 description: The URL at which clients reach Coder. It is published
-                  beside the token. When it changes, the provider asks the Coder there
-                  which database it runs on. Without verifyURL, it also asks during
-                  a move to another database.
+                  beside the token. When it changes, and during a move to another
+                  database, the provider asks the Coder there which database it runs
+                  on.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -470,6 +470,23 @@ spec:
                   wait for that.
                 format: int64
                 type: integer
+              publishedURL:
+                description: The URL that is published with the tokens. It follows
+                  spec.url, unless the Coder there runs on another database.
+                properties:
+                  deploymentID:
+                    description: The ID of the Coder deployment whose tokens it goes
+                      with.
+                    type: string
+                  earlier:
+                    description: The URL before this one, for as long as no Coder
+                      has answered at this one. It is published again if the first
+                      answer is from another Coder deployment.
+                    type: string
+                  url:
+                    description: The URL. Absent if there is none.
+                    type: string
+                type: object
               revokedKeys:
                 description: The IDs in revokeKeys that are confirmed not to be valid
                   in the database.
@@ -486,11 +503,6 @@ spec:
                 description: How many more keys there are that no resource shows.
                 format: int64
                 type: integer
-              url:
-                description: The URL that is published with this database's tokens.
-                  It follows spec.url, unless the Coder at a new URL runs on another
-                  database.
-                type: string
             type: object
         required:
         - spec

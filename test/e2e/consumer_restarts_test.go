@@ -103,7 +103,16 @@ func (s *subject) awaitMark(set *appsv1.StatefulSet, token string) {
 
 // Its controller waits for an unready pod for ever, as that of Argo Rollouts does.
 func TestAStatefulSetWhoseTokenIsDeadIsRestarted(t *testing.T) {
-	w := parallelWorld(t)
+	t.Parallel()
+	for name, strategy := range map[string]appsv1.StatefulSetUpdateStrategy{
+		"ByDefault":       {},
+		"WithOnlyItsType": {Type: appsv1.RollingUpdateStatefulSetStrategyType},
+	} {
+		t.Run(name, func(t *testing.T) { restartUnreadyStatefulSet(parallelWorld(t), strategy) })
+	}
+}
+
+func restartUnreadyStatefulSet(w *harness.World, strategy appsv1.StatefulSetUpdateStrategy) {
 	db := w.A()
 	s := newLone(w, db, db.URL, withOverlap("1h"))
 	old := s.await("")
@@ -113,7 +122,7 @@ func TestAStatefulSetWhoseTokenIsDeadIsRestarted(t *testing.T) {
 
 	// Nothing opens this gate, so the next pod is never ready.
 	harness.Change(w, set, func() {
-		set.Spec.Replicas = new(int32(1))
+		set.Spec.Replicas, set.Spec.UpdateStrategy = new(int32(1)), strategy
 		set.Spec.Template.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.org/logged-in"}}
 	})
 	var stuck corev1.Pod

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,7 +64,7 @@ func (r *reconciler) followWorkload(ctx context.Context, h holds, restarts backo
 	}
 
 	tokenID := secretcache.TokenID(current)
-	waitingFor, err := r.rollOut(ctx, h, w, markFor(h.consumer, published, tokenID), restarts)
+	waitingFor, err := r.rollOut(ctx, h, w, markFor(h.consumer, published, current), restarts)
 	if err != nil {
 		return unchanged, explainForbidden(err)
 	}
@@ -83,8 +84,10 @@ const justTold = "its restart is about to begin"
 // rollOut starts the rollout for a mark if need be. It says what the rollout is
 // waiting for, or returns "" if it is complete.
 func (r *reconciler) rollOut(ctx context.Context, h holds, w rollable, m mark, restarts backoff.RepairLimiter) (string, error) {
-	if name := client.ObjectKeyFromObject(h.consumer); !w.hasMark(m) {
-		if wait := r.sightings.untilKubeletsHave(name, m); wait > 0 {
+	name := client.ObjectKeyFromObject(h.consumer)
+	kubeletsHaveAt := r.sightings.kubeletsHaveAt(name, m)
+	if !w.hasMark(m) {
+		if wait := time.Until(kubeletsHaveAt); wait > 0 {
 			r.wakes.For(name).After(wait)
 			return justTold, nil
 		}
@@ -97,9 +100,13 @@ func (r *reconciler) rollOut(ctx context.Context, h holds, w rollable, m mark, r
 		return "", err
 	}
 	left, err := w.unfinished(ctx, r.API, m)
-	if err == nil && olderPodsHaveDeadTokens(h.consumer, held, m.tokenID) {
-		// They may be unready only because their token is dead, and will then never get ready.
-		err = deletePods(ctx, r.API, left.stalled)
+	if err == nil && olderPodsCannotLogIn(h.consumer, held, m) {
+		// They may be unready only for that reason, and will then never get ready. But a StatefulSet
+		// may create a pod again from its old template, and that one has read the Secret afresh.
+		isNew := func(pod *corev1.Pod) bool {
+			return !pod.CreationTimestamp.Time.Before(kubeletsHaveAt.Truncate(time.Second))
+		}
+		err = deletePods(ctx, r.API, slices.DeleteFunc(left.stalled, isNew))
 	}
 	return left.waitingFor, err
 }

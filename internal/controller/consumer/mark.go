@@ -9,18 +9,21 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
 )
 
 // A mark is what a consumer writes on a workload to roll it to the content of its Secret.
 type mark struct {
 	annotation string
 	tokenID    string
+	// deploymentID is that of the token. It is not written.
+	deploymentID string
 	// revision is empty unless the Secret's keys have changed since it got the token.
 	revision string
 }
 
-func markFor(c *v1alpha1.TokenConsumer, published *corev1.Secret, tokenID string) mark {
-	m := mark{annotation: v1alpha1.RolloutPrefix + holderName(c), tokenID: tokenID}
+func markFor(c *v1alpha1.TokenConsumer, published, token *corev1.Secret) mark {
+	m := mark{annotation: v1alpha1.RolloutPrefix + holderName(c), tokenID: secretcache.TokenID(token), deploymentID: string(token.Data[v1alpha1.KeyDeploymentID])}
 	if published.Annotations[v1alpha1.AnnotationRevised] == "true" {
 		m.revision = published.Annotations[v1alpha1.AnnotationContent]
 	}
@@ -36,7 +39,7 @@ func (m mark) isMetBy(written string) bool {
 	return written == m.value() || m.revision == "" && strings.HasPrefix(written, m.tokenID+".")
 }
 
-// sightings has the mark that each consumer last wanted to write, and since when. The zero value is ready for use.
+// sightings has the mark that each consumer last wanted its workload to have, and since when. The zero value is ready for use.
 type sightings struct {
 	// byConsumer has a sighting for each types.NamespacedName.
 	byConsumer sync.Map
@@ -47,16 +50,16 @@ type sighting struct {
 	since time.Time
 }
 
-// untilKubeletsHave returns how long a restart for a mark has to wait. A kubelet keeps one copy
-// of a Secret for all its pods, so a pod that starts at once could get the old token, and pass for a new one.
-func (s *sightings) untilKubeletsHave(consumer types.NamespacedName, m mark) time.Duration {
+// kubeletsHaveAt returns the time from which a new pod is sure to get what a mark stands for. A kubelet keeps one
+// copy of a Secret for all its pods, so a pod that starts at once could get the old token, and pass for a new one.
+func (s *sightings) kubeletsHaveAt(consumer types.NamespacedName, m mark) time.Time {
 	stored, _ := s.byConsumer.Load(consumer)
 	last, _ := stored.(sighting)
 	if last.mark != m {
 		last = sighting{mark: m, since: time.Now()}
 		s.byConsumer.Store(consumer, last)
 	}
-	return time.Until(last.since.Add(readLag))
+	return last.since.Add(readLag)
 }
 
 func (s *sightings) forget(consumer types.NamespacedName) { s.byConsumer.Delete(consumer) }

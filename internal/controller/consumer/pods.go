@@ -92,8 +92,11 @@ func (w *workload) olderPods(ctx context.Context, api client.Reader, isOlder fun
 // summaryOf keeps only what the rules look at, since a workload may have thousands of pods.
 func summaryOf(pod *corev1.Pod) *corev1.Pod {
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, OwnerReferences: pod.OwnerReferences, DeletionTimestamp: pod.DeletionTimestamp},
-		Status:     corev1.PodStatus{Conditions: pod.Status.Conditions},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, OwnerReferences: pod.OwnerReferences,
+			CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
+		},
+		Status: corev1.PodStatus{Conditions: pod.Status.Conditions},
 	}
 }
 

@@ -95,12 +95,15 @@ func hasFinishedRollout(c *v1alpha1.TokenConsumer, tokenID string, holds int) bo
 	return c.Status.AppliedTokenID == tokenID && holds <= 1 && !isRollingOut
 }
 
-// olderPodsHaveDeadTokens reports whether the consumer has held an earlier token, and none is left that
-// an older pod could be working with. A held token's Secret is deleted only when the token ends in spite of its holds.
-func olderPodsHaveDeadTokens(c *v1alpha1.TokenConsumer, held []corev1.Secret, currentID string) bool {
-	earlier := slices.DeleteFunc(slices.Clone(held), func(s corev1.Secret) bool { return s.Labels[v1alpha1.LabelTokenID] == currentID })
-	hadEarlier := len(earlier) > 0 || c.Status.AppliedTokenID != "" && c.Status.AppliedTokenID != currentID
-	return hadEarlier && !slices.ContainsFunc(earlier, func(s corev1.Secret) bool { return !meta.WasDeleted(&s) })
+// olderPodsCannotLogIn reports whether the consumer's pods have had an earlier token or URL, and no earlier token is left that
+// works with the current Coder. A held token's Secret is deleted only when the token ends in spite of its holds.
+func olderPodsCannotLogIn(c *v1alpha1.TokenConsumer, held []corev1.Secret, m mark) bool {
+	earlier := slices.DeleteFunc(slices.Clone(held), func(s corev1.Secret) bool { return s.Labels[v1alpha1.LabelTokenID] == m.tokenID })
+	hadOtherContent := len(earlier) > 0 || c.Status.AppliedTokenID != "" && (c.Status.AppliedTokenID != m.tokenID || m.revision != "")
+	mayWork := func(s corev1.Secret) bool {
+		return !meta.WasDeleted(&s) && string(s.Data[v1alpha1.KeyDeploymentID]) == m.deploymentID
+	}
+	return hadOtherContent && !slices.ContainsFunc(earlier, mayWork)
 }
 
 // isUnready reports whether a pod says that it serves nobody, and is not on its way out yet.

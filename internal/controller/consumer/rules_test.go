@@ -215,3 +215,34 @@ func TestWhichPodsBelongToAWorkload(t *testing.T) {
 		})
 	}
 }
+
+func TestWhenOlderPodsCannotLogIn(t *testing.T) {
+	held := func(id, deploymentID string, isRevoked bool) corev1.Secret {
+		s := corev1.Secret{Data: map[string][]byte{v1alpha1.KeyDeploymentID: []byte(deploymentID)}}
+		s.Labels = map[string]string{v1alpha1.LabelTokenID: id}
+		if isRevoked {
+			s.DeletionTimestamp = new(metav1.Now())
+		}
+		return s
+	}
+	for name, tc := range map[string]struct {
+		applied, revision string
+		earlier           []corev1.Secret
+		want              bool
+	}{
+		"ANewConsumer":                 {"", "", nil, false},
+		"ANewConsumerOfARevisedSecret": {"", "abc", nil, false},
+		"ARotation":                    {"old", "", []corev1.Secret{held("old", "ours", false)}, false},
+		"ARevokedToken":                {"old", "", []corev1.Secret{held("old", "ours", true)}, true},
+		"ATokenThatIsGone":             {"old", "", nil, true},
+		"AMoveToAnotherCoder":          {"old", "", []corev1.Secret{held("old", "theirs", false)}, true},
+		"ANewURL":                      {"new", "abc", nil, true},
+		"ANewURLDuringARotation":       {"old", "abc", []corev1.Secret{held("old", "ours", false)}, false},
+	} {
+		c := &v1alpha1.TokenConsumer{Status: v1alpha1.TokenConsumerStatus{AppliedTokenID: tc.applied}}
+		m := mark{tokenID: "new", deploymentID: "ours", revision: tc.revision}
+		if got := olderPodsCannotLogIn(c, append(tc.earlier, held("new", "ours", false)), m); got != tc.want {
+			t.Errorf("%s: got %t, want %t", name, got, tc.want)
+		}
+	}
+}

@@ -88,7 +88,9 @@ func getWorkload(ctx context.Context, api client.Reader, namespace string, ref v
 
 // updatesEveryPod is false for a StatefulSet whose owner decides when some pods are replaced.
 func updatesEveryPod(s appsv1.StatefulSetUpdateStrategy) bool {
-	return s.RollingUpdate != nil && ptr.Deref(s.RollingUpdate.Partition, 0) == 0
+	// Kubernetes leaves RollingUpdate nil if the manifest has only the type.
+	hasPartition := s.RollingUpdate != nil && ptr.Deref(s.RollingUpdate.Partition, 0) > 0
+	return s.Type != appsv1.OnDeleteStatefulSetStrategyType && !hasPartition
 }
 
 func (w *workload) hasReplicaSets() bool { return w.kind == "Deployment" || w.kind == rolloutKind }

@@ -106,7 +106,7 @@ func (in *input) awaitsHandover() bool {
 			return true
 		}
 		ready := in.consumers[key].Status.GetCondition(xpv2.TypeReady)
-		return conditions.ToProblem(ready).Unless(problem.RollingOut, problem.Contested, problem.WorkloadNotFound) != nil
+		return conditions.ToProblem(ready).Unless(problem.RollingOut, problem.Contested) != nil
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	controlplane "github.com/crossplane-contrib/provider-coder/apis/controlplane/v1alpha1"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 )
 
@@ -138,6 +139,19 @@ func TestWhatCrossplaneHasForgottenIsDesiredOnceMore(t *testing.T) {
 	c.unreferenced[tokenKeyPrefix+"a"] = true
 	delete(c.token("a").Annotations, secrets.AnnotationComposedKey)
 	wantKeys(t, "without Crossplane's annotation", c, configKey, tokenKeyPrefix+"a")
+}
+
+func TestAConsumerStaysUntilItsSuccessorHoldsSomething(t *testing.T) {
+	c, old, next := newCluster(t), workloads[0], v1alpha1.WorkloadReference{Kind: "Rollout", Name: "my-app"}
+	c.addConsumer(old)
+	c.addConsumer(next)
+	c.xr.Spec.OperatorAccess.Consumers = []v1alpha1.WorkloadReference{next}
+	successor := stored[*v1alpha1.TokenConsumer](c, consumerKey(next))
+
+	successor.Status.SetConditions(ready(successor, problem.WorkloadNotFound))
+	wantKeys(t, "without its workload", c, configKey, tokenKeyPrefix+"a", publicationKey, consumerKey(old), consumerKey(next))
+	successor.Status.SetConditions(ready(successor, problem.RollingOut))
+	wantKeys(t, "with its workload", c, configKey, tokenKeyPrefix+"a", publicationKey, consumerKey(next))
 }
 
 func TestACopyOfAResourceIsLeftAlone(t *testing.T) {

@@ -43,8 +43,10 @@ type health struct {
 
 // judge returns the problems of a ControlPlane and its parts, the worst first.
 func judge(cp *controlplane.ControlPlane, made parts, now time.Time) health {
-	ofToken := made.problemsOfToken()
-	ofParts := worstOf(slices.Concat(ofToken, made.problemsOfOthers()))
+	ofSecret := made.problemsOfSecret()
+	ofToken := slices.Concat(made.problemsOfToken(), ofSecret)
+	// Readers depend on the Secret, so no problem of another part may hide one of its own.
+	ofParts := problem.Join(worstOf(slices.Concat(ofToken, made.problemsOfOthers())), worstOf(ofSecret))
 	if worst := worstOf(ofToken); worst != nil && !worst.IsMinor() {
 		// That explains the ControlPlane's own status, which is stale while Crossplane is not running it.
 		return health{problem: ofParts}
@@ -101,7 +103,7 @@ func judgeProgress(cp *controlplane.ControlPlane, made parts, now time.Time) hea
 	return health{problem: stalled}
 }
 
-// problemsOfToken returns the problem, or nil, of each part that mints or publishes.
+// problemsOfToken returns the problem, or nil, of each part that mints.
 func (made parts) problemsOfToken() []*problem.Problem {
 	var found []*problem.Problem
 	for _, t := range made.tokens {
@@ -112,6 +114,12 @@ func (made parts) problemsOfToken() []*problem.Problem {
 		}
 		found = append(found, cmp.Or(p, blockedRetirement(t)).Of(v1alpha1.OperatorTokenKind, t.Name))
 	}
+	return found
+}
+
+// problemsOfSecret does the same for each part that publishes.
+func (made parts) problemsOfSecret() []*problem.Problem {
+	var found []*problem.Problem
 	for _, pub := range made.publications {
 		p := publication.StoredProblem(pub)
 		if meta.IsPaused(pub) {

@@ -111,6 +111,7 @@ func TestHealth(t *testing.T) {
 		"AnOwedKeyBesideAStall":            {edits: []edit{owesAKey, stalled}, want: problem.RevocationPending},
 		"AnOwedKeyWhileDisabled":           {edits: []edit{owesAKey, access(problem.Disabled, time.Hour)}, want: problem.RevocationPending},
 		"AMinorProblemBesideItsSecret":     {edits: []edit{token(v1alpha1.TypeHealthy, problem.RenewsTooOften, 0), published(problem.KubernetesRefused)}, want: problem.KubernetesRefused},
+		"AnEditThatWaitsBesideItsSecret":   {edits: []edit{token(v1alpha1.TypeHealthy, problem.NotGranted, 0), published(problem.KubernetesRefused)}, want: problem.NotGranted, saying: "also, TokenPublication"},
 		"AMinorProblemBesideAnotherPart":   {edits: []edit{token(v1alpha1.TypeHealthy, problem.RenewsTooOften, 0), consumed(problem.WorkloadNotFound)}, want: problem.WorkloadNotFound},
 		"AMinorProblemBesideAStall":        {edits: []edit{published(problem.InvalidTemplate), stalled}, want: problem.Stalled, saying: "also, TokenPublication"},
 		"AnOldMoveAfterAnotherProblem":     {edits: []edit{mismatch, token(xpv2.TypeReady, problem.DeploymentMismatch, StalledAfter)}, want: problem.Stalled},

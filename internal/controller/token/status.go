@@ -1,7 +1,6 @@
 package token
 
 import (
-	"cmp"
 
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -38,7 +37,7 @@ func (r reporter) report(d decision, failure *problem.Problem) *problem.Problem 
 	}
 	unhealthy := problem.Join(d.plan.Pending.Problem(failure), report.Unhealthy)
 	r.setCondition(xpv2.TypeReady, notReady)
-	r.setHealthy(cmp.Or(unhealthy, r.repairs.Check()), failure)
+	r.setHealthy(problem.Join(unhealthy, r.repairs.Check()), failure)
 	r.resource.Status.AtProvider = observation(d, r.resource.Status.AtProvider)
 	measure(r.metrics, r.resource, report)
 	for _, t := range report.Retiring {

@@ -47,9 +47,14 @@ func (j *judge) overlapStart() time.Time {
 
 // overlapEnd returns when a token's overlap ends, or zero if it has not begun.
 func (j *judge) overlapEnd(t *Token) time.Time {
+	overlap := j.Overlap()
+	if t.ExpiresAt.Sub(t.CreatedAt) > j.Home.MaxDuration {
+		// A grant's limit is for new tokens, and must not cut the overlap of one from before it.
+		overlap = j.facts.Spec.Overlap
+	}
 	for _, start := range []time.Time{t.ReplacedAt, j.next.RetiredAt} {
 		if !start.IsZero() {
-			return start.Add(j.Overlap())
+			return start.Add(overlap)
 		}
 	}
 	return time.Time{}

@@ -76,7 +76,8 @@ func (s *simulation) judgeNextToken(secret string, from, to *key, keepsURL bool,
 		s.fail("Secret %s went back from token %s to token %s", secret, from.id, to.id)
 	}
 	isInUse := from.owner != nil && from.owner.end == "" && isLive(from.owner) && from.excuse == ""
-	if isInUse && keepsURL && url != "" && to.deploymentID != from.deploymentID && s.serverBehind(url).deploymentID == from.deploymentID {
+	isStillServed := url != "" && s.serverBehind(url).deploymentID == from.deploymentID && !s.serverBehind(url).wasCoderDown
+	if isInUse && keepsURL && isStillServed && to.deploymentID != from.deploymentID {
 		s.fail("Secret %s moved to %s, although the Coder at %s still runs on %s", secret, to.deploymentID, url, from.deploymentID)
 	}
 }

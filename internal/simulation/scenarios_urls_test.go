@@ -63,6 +63,29 @@ func TestANewURLIsTakenBackIfItsFirstAnswerIsAnotherCoders(t *testing.T) {
 	})
 }
 
+func TestAnotherCodersURLIsNotPublishedWhileThatCoderRestarts(t *testing.T) {
+	withURLOfA(t, func(s *simulation, a, b *server) {
+		s.setURL(coderURL(b.host))
+		s.expectURL(coderURL(a.host), v1alpha1.ReasonCoderMismatch)
+		b.isCoderDown = true
+		s.expectURL(coderURL(a.host), v1alpha1.ReasonCoderMismatch)
+	})
+}
+
+func TestAURLThatIsSilentAfterAMoveIsReportedWhenAnotherCoderAnswers(t *testing.T) {
+	withURLOfA(t, func(s *simulation, a, b *server) {
+		s.writeDatabaseSecret(ownDatabase, b.host)
+		s.setURL(coderURL(b.host))
+		s.expectURL(coderURL(a.host), xpv2.ReasonAvailable)
+		b.isCoderDown, b.wasCoderDown = true, true
+		s.writeDatabaseSecret(ownDatabase, a.host)
+		s.expectURL(coderURL(b.host), xpv2.ReasonAvailable)
+
+		b.isCoderDown = false
+		s.expectURL(coderURL(b.host), v1alpha1.ReasonCoderMismatch)
+	})
+}
+
 func TestANewURLIsNotAskedAgainOnceItHasAnswered(t *testing.T) {
 	withURLOfA(t, func(s *simulation, _, _ *server) {
 		next := s.servers[copyHost]
@@ -91,6 +114,8 @@ func TestTheURLOfAConfigThatIsCreatedAgainIsAskedFirst(t *testing.T) {
 		s.runCalmly(time.Minute)
 		s.createOwnConfig()
 		s.setURL(coderURL(b.host))
+		update(s, s.ownConfig(), func(config *v1alpha1.ProviderConfig) { config.Spec.VerifyURL = v1alpha1.URL(coderURL(a.host)) })
+		s.runCalmly(tokenLifetime)
 		s.expectURL(coderURL(a.host), v1alpha1.ReasonCoderMismatch)
 	})
 }

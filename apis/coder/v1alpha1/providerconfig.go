@@ -166,7 +166,7 @@ type ProviderConfigStatus struct {
 	// A fingerprint of the database connection that this status describes. It changes when
 	// the Secret does, and cannot be used to guess the password.
 	ObservedConnection string `json:"observedConnection,omitempty"`
-	// The URL that is published with the tokens. It follows spec.url, unless the Coder there runs on another database.
+	// The URL that is published with the tokens. It follows spec.url whenever the config is ready.
 	// +optional
 	PublishedURL PublishedURL `json:"publishedURL,omitzero"`
 
@@ -191,8 +191,9 @@ type PublishedURL struct {
 	URL string `json:"url,omitempty"`
 	// The ID of the Coder deployment whose tokens it goes with.
 	DeploymentID string `json:"deploymentID,omitempty"`
-	// The URL before this one, for as long as no Coder has answered at this one. It is
-	// published again if the first answer is from another Coder deployment.
+	// True if the provider has asked at the URL, and no Coder has confirmed the deployment yet.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// The URL before an unconfirmed one. It is published again if another Coder deployment answers first.
 	Earlier string `json:"earlier,omitempty"`
 }
 

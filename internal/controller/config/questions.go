@@ -31,6 +31,7 @@ func (r *reconciler) askCoders(ctx context.Context, waker wake.Waker, config *pr
 	ofVerifyURL.URL = config.Spec.VerifyURL
 	if asksURL {
 		ofURL.URL, ofURL.IsOfURL = config.Spec.URL, true
+		ofURL.keepsMismatch = config.Status.PublishedURL.DeploymentID == about.DeploymentID
 	}
 	first, hasFirst := r.atVerifyURL.lastAnswer(ctx, waker, ofVerifyURL, config.Backoff().First)
 	second, hasSecond := r.atURL.lastAnswer(ctx, waker, ofURL, config.Backoff().First)
@@ -42,17 +43,15 @@ func (r *reconciler) stopAsking(waker wake.Waker) {
 	r.atURL.forget(waker)
 }
 
-// mustAskURL reports whether there is a reason to doubt that url goes with the database. A new config gives none.
+// mustAskURL reports whether there is a reason to doubt that url goes with the database. A new config gives none by itself.
 func (r *reconciler) mustAskURL(ctx context.Context, config *providerconfig.Config, deploymentID string) (bool, error) {
 	published := config.Status.PublishedURL
 	isNew := published.DeploymentID == ""
 	isSettled := published == v1alpha1.PublishedURL{URL: string(config.Spec.URL), DeploymentID: deploymentID}
-	// The check of verifyURL holds a move by itself, and the reason may be its own.
-	holdsMoves := config.Spec.VerifyURL == ""
 	switch {
 	case config.Spec.URL == "":
 		return false, nil
-	case !isNew && !isSettled, holdsMoves && config.Status.GetCondition(xpv2.TypeReady).Reason == problem.CoderMismatch:
+	case !isNew && !isSettled, config.Status.GetCondition(xpv2.TypeReady).Reason == problem.CoderMismatch:
 		return true, nil
 	}
 
@@ -61,13 +60,22 @@ func (r *reconciler) mustAskURL(ctx context.Context, config *providerconfig.Conf
 		return false, fmt.Errorf("cannot list the config's OperatorTokens: %w", err)
 	}
 	return slices.ContainsFunc(tokens, func(t v1alpha1.OperatorToken) bool {
-		at := t.Status.AtProvider
-		isInUse := cmp.Or(at.ID, meta.GetExternalName(&t)) != "" && !meta.WasDeleted(&t) && t.Annotations[v1alpha1.AnnotationRetire] != "true"
-		isYetToMove := cmp.Or(t.Spec.ForProvider.DeploymentID, at.DeploymentID, deploymentID) != deploymentID
-		// The config has been created again, perhaps with another url.
-		isOlder := at.CreatedAt.Before(new(config.Object.GetCreationTimestamp()))
-		return isInUse && (holdsMoves && isYetToMove || isNew && isOlder)
+		return isInUse(&t) && (isOfAnother(&t, deploymentID) || isNew && mayPredate(&t, config))
 	}), nil
+}
+
+func isInUse(t *v1alpha1.OperatorToken) bool {
+	return cmp.Or(t.Status.AtProvider.ID, meta.GetExternalName(t)) != "" && !meta.WasDeleted(t) && t.Annotations[v1alpha1.AnnotationRetire] != "true"
+}
+
+func isOfAnother(t *v1alpha1.OperatorToken, deploymentID string) bool {
+	return cmp.Or(t.Spec.ForProvider.DeploymentID, t.Status.AtProvider.DeploymentID, deploymentID) != deploymentID
+}
+
+// mayPredate reports whether a config may have been created again, or restored, since a token was minted.
+func mayPredate(t *v1alpha1.OperatorToken, config *providerconfig.Config) bool {
+	createdAt := t.Status.AtProvider.CreatedAt
+	return createdAt == nil || createdAt.Time.Before(config.Object.GetCreationTimestamp().Time)
 }
 
 // objection returns what speaks against the database. The provider may be unable to reach url, so no answer there does not.
@@ -78,18 +86,18 @@ func (a answers) objection() *problem.Problem {
 // urlToPublish returns the URL that goes with the config's tokens from now on.
 func (a answers) urlToPublish(config *providerconfig.Config, deploymentID string) v1alpha1.PublishedURL {
 	last, next := config.Status.PublishedURL, v1alpha1.PublishedURL{URL: string(config.Spec.URL), DeploymentID: deploymentID}
-	var earlier string
-	if last.DeploymentID == deploymentID {
-		earlier = cmp.Or(last.Earlier, last.URL)
-	}
-	hasChanged := earlier != "" && earlier != next.URL
+	isPublished := last.URL == next.URL && last.DeploymentID == deploymentID
+	isSilent := a.atURL.Has(problem.CoderUnreachable)
 	switch {
-	case hasChanged && last.URL == next.URL && a.atURL.Has(problem.CoderMismatch):
-		next.URL = earlier
-	case a.objection() != nil:
+	case isPublished && last.Earlier != "" && a.atURL.Has(problem.CoderMismatch):
+		// It was published with no answer, and has turned out to be another Coder's.
+		next.URL = last.Earlier
+	case a.objection() != nil, isPublished && isSilent:
 		return last
-	case hasChanged && a.atURL.Has(problem.CoderUnreachable):
-		next.Earlier = earlier
+	case isSilent && last.DeploymentID == deploymentID:
+		next.Unconfirmed, next.Earlier = true, cmp.Or(last.Earlier, last.URL)
+	case isSilent:
+		next.Unconfirmed = true
 	}
 	return next
 }

@@ -691,17 +691,20 @@ spec:
                 type: integer
               publishedURL:
                 description: The URL that is published with the tokens. It follows
-                  spec.url, unless the Coder there runs on another database.
+                  spec.url whenever the config is ready.
                 properties:
                   deploymentID:
                     description: The ID of the Coder deployment whose tokens it goes
                       with.
                     type: string
                   earlier:
-                    description: The URL before this one, for as long as no Coder
-                      has answered at this one. It is published again if the first
-                      answer is from another Coder deployment.
+                    description: The URL before an unconfirmed one. It is published
+                      again if another Coder deployment answers first.
                     type: string
+                  unconfirmed:
+                    description: True if the provider has asked at the URL, and no
+                      Coder has confirmed the deployment yet.
+                    type: boolean
                   url:
                     description: The URL. Absent if there is none.
                     type: string

@@ -98,7 +98,8 @@ func (v *View) Row(id string) *Row {
 }
 
 // WithRow returns the view after a token has been minted, which leaves the user's other keys as they were.
-func (v View) WithRow(r Row) View {
+// userInSpec is the name that the view was asked about. While an edit is put aside, the token is another user's.
+func (v View) WithRow(r Row, userInSpec string) View {
 	if v.User != nil && r.User != nil && v.User.ID == r.User.ID {
 		account := *r.User
 		account.OtherKeys, account.OldestOtherKey = v.User.OtherKeys, v.User.OldestOtherKey
@@ -106,7 +107,9 @@ func (v View) WithRow(r Row) View {
 	}
 	v.Rows = append(slices.Clone(v.Rows), r)
 	SortRows(v.Rows)
-	v.User = r.User
+	if r.User != nil && strings.EqualFold(r.User.Name, userInSpec) {
+		v.User = r.User
+	}
 	return v
 }
 

@@ -129,6 +129,7 @@ var settingsActions = []userAction{
 	{"change the scopes", 1, editSpec(func(s *simulation, spec tokenSpec) {
 		spec.Scopes, spec.AllowList = []string{pickOne(s, []string{"coder:all", "user:read"})}, pickOne(s, [][]string{nil, {"template:*"}})
 	})},
+	{"misspell a scope", 1, editSpec(func(_ *simulation, spec tokenSpec) { spec.Scopes = []string{misspeltScope} })},
 	{"change the timings", 1, editSpec(func(s *simulation, spec tokenSpec) {
 		spec.Duration = v1alpha1.NewDuration(pickOne(s, []time.Duration{tokenLifetime, 2 * tokenLifetime}))
 		spec.RenewBefore = pickOne(s, []v1alpha1.Duration{"", v1alpha1.NewDuration(tokenLifetime / 2)})

@@ -182,6 +182,8 @@ func (s *simulation) List(_ context.Context, conn coder.Connection, q coder.Quer
 func (s *simulation) Check(_ context.Context, conn coder.Connection, deploymentID string, a coder.Access) ([]string, error) {
 	db, err := s.reach(conn, deploymentID)
 	switch {
+	case err == nil && slices.Contains(a.Scopes, misspeltScope):
+		return nil, problem.New(problem.UnknownScope, "there is no scope %s", misspeltScope)
 	case err != nil, !slices.Contains(a.Scopes, db.removedScope):
 		return nil, err
 	case !slices.Contains(a.Proven, db.removedScope):
@@ -190,7 +192,10 @@ func (s *simulation) Check(_ context.Context, conn coder.Connection, deploymentI
 	return []string{db.removedScope}, nil
 }
 
-const misspeltRole = "auditer"
+const (
+	misspeltRole  = "auditer"
+	misspeltScope = "template:raed"
+)
 
 func (s *simulation) CheckUsers(_ context.Context, conn coder.Connection, deploymentID string, users []coder.User) ([]*problem.Problem, error) {
 	problems := make([]*problem.Problem, len(users))

@@ -96,6 +96,7 @@ func (s *simulation) wordsOfCauses() []string {
 		"is immutable":            true,
 		"belongs to someone else": slices.ContainsFunc(all[*corev1.Secret](s.api), func(secret *corev1.Secret) bool { return secret.Data[foreignKey] != nil }),
 		"user ":                   asked.Roles == nil || !s.planeServer().canMintFor(asked),
+		"there is no scope":       slices.Contains(access.Token.Scopes, misspeltScope),
 		"paused":                  !isAttended,
 		"no live token":           !isAttended,
 		// A webhook that passed the dry run is remembered until the next try.

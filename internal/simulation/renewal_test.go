@@ -46,8 +46,15 @@ func TestRenewalGoesOnWhileSomethingElseWaits(t *testing.T) {
 		obstacle func(*simulation)
 		reason   string
 	}{
-		"RolesAreNotGranted":    {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User.Roles = []string{"owner"} }), "NotGranted"},
-		"TheUserIsNotGranted":   {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User = v1alpha1.User{Name: "other"} }), "NotGranted"},
+		"RolesAreNotGranted":  {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User.Roles = []string{"owner"} }), "NotGranted"},
+		"TheUserIsNotGranted": {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User = v1alpha1.User{Name: "other"} }), "NotGranted"},
+		"AScopeIsMisspelt":    {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.Scopes = []string{misspeltScope} }), "UnknownScope"},
+		"TheUserIsAPerson": {func(s *simulation) {
+			update(s, sharedConfig(s.api), func(c *v1alpha1.ClusterProviderConfig) {
+				c.Spec.Grants = append(c.Spec.Grants, v1alpha1.Grant{Namespaces: []string{namespace}, AnyUser: new(true)})
+			})
+			editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User.Name = "alice" })(s)
+		}, "UserConflict"},
 		"TheNewConfigIsMissing": {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ProviderConfigRef = ownConfigRef }), "ProviderConfigNotFound"},
 		"ASecretsNameIsTaken": {editToken(func(spec *v1alpha1.OperatorTokenSpec) {
 			spec.WriteConnectionSecretToRef = &v1alpha1.SecretReference{Name: "app"}
@@ -137,6 +144,33 @@ func TestScopesWaitWithAnEditThatIsNotGranted(t *testing.T) {
 		s.runCalmly(2 * tokenLifetime)
 		if got := s.loneToken().Status.AtProvider; !s.publishedTokenIsValid() || !slices.Equal(s.servers[hosts[0]].rows[got.ID].Scopes, narrow) {
 			s.fail("the row is %+v, want a valid one with the scopes %v", s.servers[hosts[0]].rows[got.ID], narrow)
+		}
+	})
+}
+
+// The edit may have been meant to narrow the token that leaked.
+func TestARevokedTokenIsNotReplacedByOneFromBeforeAMisspeltEdit(t *testing.T) {
+	withGrantedToken(t, func(s *simulation) {
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) {
+			spec.ForProvider.Scopes, spec.ForProvider.RevokeAt = []string{misspeltScope}, v1alpha1.NewTime(time.Now())
+		})(s)
+		if s.runCalmly(time.Minute); len(s.validKeysOf(ciUser.Name, s.servers[hosts[0]])) > 0 {
+			s.fail("the user has a valid token, want none")
+		}
+	})
+}
+
+func TestANewMaxDurationCutsNoOverlapThatHasBegun(t *testing.T) {
+	withGrantedToken(t, func(s *simulation) {
+		old := s.loneToken().Status.AtProvider.ID
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) {
+			spec.ForProvider.Overlap, spec.ForProvider.RotateAt = "9m", v1alpha1.NewTime(time.Now())
+		})(s)
+		s.runCalmly(5 * time.Minute)
+		update(s, sharedConfig(s.api), func(c *v1alpha1.ClusterProviderConfig) { c.Spec.Grants[0].MaxDuration = "6m" })
+		s.runCalmly(time.Minute)
+		if at := s.loneToken().Status.AtProvider; !s.servers[hosts[0]].hasValid(old) || at.Overlap != "2m" {
+			s.fail("the status is %+v, want token %s still valid, and an overlap of 2m for new tokens", at, old)
 		}
 	})
 }

@@ -65,6 +65,9 @@ func (s *simulation) repairPlane() {
 	update(s, s.plane(), func(cp *controlplane.ControlPlane) {
 		access := &cp.Spec.OperatorAccess
 		cp.Spec.ServerURLs, access.Disabled, access.ManagementPolicies, access.Consumers = v1alpha1.ServerURLs{}, false, allPolicies, nil
+		if slices.Contains(access.Token.Scopes, misspeltScope) {
+			access.Token.Scopes = tokenSettings().Scopes
+		}
 		if db, user := s.planeServer(), access.Token.User; user.Roles == nil || !db.canMintFor(user) || s.isAskedForByOthers(user.Name) {
 			access.Token.User = v1alpha1.User{Name: "successor", Roles: []string{}}
 		}

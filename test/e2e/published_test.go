@@ -3,11 +3,17 @@ package e2e
 import (
 	"errors"
 	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,7 +50,7 @@ func TestAMoveWaitsForTheCoderAtURLAndRenewsMeanwhile(t *testing.T) {
 	s, inA := newPlaneWithURL(w, a)
 
 	w.PointAt(b.URL)
-	w.Must(harness.Contains("the message", w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch), "the move waits"))
+	w.Must(harness.Contains("the message", w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch), "move waits"))
 	s.change(func(t *settings) { t.RotateAt = harness.Now() })
 	w.Eventually("the token is replaced in the old database", func() error {
 		next := w.Published(s.secretName())
@@ -82,6 +88,54 @@ func TestAURLThatIsEditedFirstWaitsForItsDatabase(t *testing.T) {
 
 	w.PointAt(b.URL)
 	w.Must(s.publishesTogether(w.AwaitPlane(s.plane, b, ""), b.CoderURL))
+}
+
+func TestANewURLIsTakenBackWhenAnotherCoderStartsBehindIt(t *testing.T) {
+	w := parallelWorld(t)
+	a := w.A()
+	s, token := newPlaneWithURL(w, a)
+	coderB, err := url.Parse(w.B().CoderURL)
+	w.Must(err)
+	var hasStarted atomic.Bool
+	ingress := httptest.NewServer(http.HandlerFunc(func(answer http.ResponseWriter, req *http.Request) {
+		if !hasStarted.Load() {
+			answer.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		httputil.NewSingleHostReverseProxy(coderB).ServeHTTP(answer, req)
+	}))
+	t.Cleanup(ingress.Close)
+
+	s.setURL(ingress.URL)
+	w.Eventually("the new URL is published", func() error { return s.publishesTogether(token, ingress.URL) })
+	hasStarted.Store(true)
+	w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch)
+	w.Eventually("the earlier URL is back", func() error { return s.publishesTogether(token, a.CoderURL) })
+}
+
+func TestATokenRenewsAsItWasAfterAnEditThatCoderCannotMeet(t *testing.T) {
+	w := parallelWorld(t)
+	db := w.A()
+	s := newLone(w, db, db.URL, withOverlap(shortOverlap))
+	token := s.await("")
+	before := s.resource().Spec.ForProvider.TokenSettings
+	for reason, edit := range map[xpv2.ConditionReason]func(*settings){
+		v1alpha1.ReasonUnknownScope: func(t *settings) { t.Scopes = []string{"template:raed"} },
+		v1alpha1.ReasonUnknownRole:  func(t *settings) { t.User.Name, t.User.Roles = t.User.Name+"-2", []string{"auditer"} },
+	} {
+		s.change(func(t *settings) {
+			*t = before
+			edit(t)
+		})
+		w.AwaitReason(s.resource(), v1alpha1.TypeHealthy, reason)
+		s.change(func(t *settings) { t.RotateAt = harness.Now() })
+		old := token
+		w.Eventually("the token is replaced", func() error {
+			token = w.Published(s.secretName())
+			return errors.Join(harness.OtherToken(token, old), db.Accepts(token))
+		})
+		w.AwaitReason(s.resource(), v1alpha1.TypeHealthy, reason)
+	}
 }
 
 func TestAPlaneRenewsUnderItsOwnConfigUntilTheNextIsGranted(t *testing.T) {

@@ -146,7 +146,7 @@ func (e executor) mint(ctx context.Context, s snapshot, p plan.Plan) (snapshot, 
 		s.failedMint = e.failedMints.add(s, err, false)
 		return s, err
 	}
-	s.Dossier = e.collector.WithView(s.Dossier, conn, func(v coder.View) coder.View { return v.WithRow(minted.Row) })
+	s.Dossier = e.collector.WithView(s.Dossier, conn, func(v coder.View) coder.View { return v.WithRow(minted.Row, s.Facts.Spec.User.Name) })
 	e.collector.Announce.Minted(steps.Record.Resource, minted, p.Mint.Cause)
 
 	if s, err = e.writeTokenSecret(ctx, s, steps.Secret); err != nil {

@@ -114,7 +114,7 @@ func TestSlowPollDoesNotUndoAMint(t *testing.T) {
 		v := r.get("a", req)
 		r.change(func() { r.delays = map[string]time.Duration{"": 2 * time.Second} })
 		r.pass(Interval + time.Second)
-		r.Update(r.waker("a"), req.Connection, v.WithRow(rowOf("a", "1")))
+		r.Update(r.waker("a"), req.Connection, v.WithRow(rowOf("a", "1"), req.User))
 		r.pass(2 * time.Second)
 		expect(r, "rows", idsIn(r.get("a", req)), []string{"1"})
 	})

@@ -71,9 +71,24 @@ func (j *judge) findHome() {
 		j.Home = Home{EndpointView: active.EndpointView, Unusable: active.unavailable, MintFor: j.AgreedUser, MayBeLeft: !hasNoCopy}
 		j.Home.User = active.AccountCreatedAs(j.AgreedUser.Name)
 	}
-	grants := j.grantsOf(j.Home.Grantor).For(f.Record.Namespace)
-	j.Home.MaxDuration = grants.MaxDuration(f.Record.Namespace, j.Home.MintFor)
-	j.Home.exceedsGrant = j.Home.User != nil && grants.Name(j.Home.User.CreatedAs) && !grants.Cover(f.Record.Namespace, j.Home.User)
+	j.Home = j.withGrants(j.Home)
+}
+
+// withGrants returns a home with what the grants say of its user.
+func (inv *Inventory) withGrants(h Home) Home {
+	namespace := inv.facts.Record.Namespace
+	grants := inv.grantsOf(h.Grantor).For(namespace)
+	h.MaxDuration = grants.MaxDuration(namespace, h.MintFor)
+	h.exceedsGrant = h.User != nil && grants.Name(h.User.CreatedAs) && !grants.Cover(namespace, h.User)
+	return h
+}
+
+// HomeToRenew returns Home for a token like one that has a row, whatever the spec says now. It returns false without a right to that.
+func (inv *Inventory) HomeToRenew(t *Token) (Home, bool) {
+	h := inv.Home
+	h.MintFor, h.User = t.User, t.Row.User
+	h.Scopes, h.AllowList, h.Proven = t.Row.Scopes, t.Row.AllowList, nil
+	return inv.withGrants(h), h.User != nil && inv.mayMintFor(t.User, h.EndpointView)
 }
 
 // followScopes notes the scopes and the allow list of the next token. An edit that waits does so

@@ -100,6 +100,8 @@ func Decide(f Facts) Plan {
 	restore := restoreWait{tokens: tokens, externalName: spec.ExternalName, deadline: spec.CreatedAt.Add(RestoreWait), now: f.Now}
 
 	minter := minter{tokens: tokens, spec: spec, now: f.Now, home: tokens.Home, record: verdict.Record, published: f.Published, attempts: f.Attempts, restore: restore}
+	minter, refusal := minter.withoutRefusedEdit()
+	f.RefusedEdit = problem.Join(f.RefusedEdit, refusal)
 	publisher := publisher{tokens: tokens, spec: spec, now: f.Now, published: f.Published, restore: restore}
 
 	p := Plan{Verdict: verdict, ExternalName: spec.ExternalName, Home: tokens.Home.Connection}

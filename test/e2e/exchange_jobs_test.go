@@ -129,7 +129,8 @@ func TestAnExchangedTokenShowsInTheAuditLogAndThePlugin(t *testing.T) {
 	}
 	w.Must(errors.Join(errs...))
 
-	awaitPlugin(w, "whois "+harness.ID(one), exitDone, "tokenexchange/ci", "a job has traded", "template-admin")
+	// Another test's ClusterProviderConfig may list the key first, and be gone a moment later.
+	awaitPlugin(w, "whois "+harness.ID(one), exitDone, "tokenexchange/ci", "a job has traded", "template-admin", "ProviderConfig "+w.Namespace+"/")
 	awaitPlugin(w, "status tokenexchange/ci", exitDone, "TokenExchange/ci: ready", "2 live tokens of user "+w.User(), p.audience())
 	inNamespace(w, "revoke", harness.ID(one), "--yes").expect(exitDone)
 	w.Must(errors.Join(db.Refuses(one), db.Accepts(rest)))

@@ -140,6 +140,9 @@ var settingsActions = []userAction{
 		s.note("  %+v", spec.User)
 	})},
 	{"choose another user", 1, editSpec(chooseUser)},
+	{"choose a person's name and other scopes, in one edit", 1, editSpec(func(_ *simulation, spec tokenSpec) {
+		spec.User, spec.Scopes = v1alpha1.User{Name: "alice", Roles: []string{}}, []string{"user:create"}
+	})},
 	{"leave out the user, or all but its name", 3, editSpec(func(s *simulation, spec tokenSpec) {
 		spec.User = v1alpha1.User{Name: spec.User.Name}
 		if !spec.usesGrant || s.mostly() {

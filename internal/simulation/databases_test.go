@@ -227,6 +227,7 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 		} else {
 			s.judgeMint(db, row)
 			s.judgeUserOfMint(s.resources[types.UID(m.Owner)], m.User, conn.User == grantorsLogin)
+			s.judgeScopesOfMint(db, s.resources[types.UID(m.Owner)], row)
 			s.noteMint(db, row, m.User, conn.User == grantorsLogin)
 		}
 		db.rows[row.ID] = row
@@ -306,6 +307,9 @@ func (s *simulation) ChangeUser(_ context.Context, conn coder.Connection, deploy
 		db.beforeChange = db.clone()
 		db.setUser(name, change.To)
 		s.noteChangeOf(name, change.Motive.Resource)
+		if change.Motive.Cause == "SpecChanged" {
+			s.noteTakeoverOf(name)
+		}
 		s.noteRolesBeyondGrants()
 		s.writes++
 		changed = db.account(name)

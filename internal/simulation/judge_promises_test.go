@@ -33,7 +33,7 @@ type promise struct {
 	isHeldUp bool
 	// isLeftToConfig is set once the resource has had the time and the means to leave it to the config.
 	isLeftToConfig bool
-	// mayHaveRolesAgain is set if a resource has minted for the user since.
+	// mayHaveRolesAgain is set if another resource has minted for the user since, or has taken it over.
 	mayHaveRolesAgain bool
 }
 
@@ -106,6 +106,10 @@ func (s *simulation) promiseOffboarding(next *v1alpha1.ClusterProviderConfig) {
 // noteMintFor notes that a user is in use again, or still.
 func (s *simulation) noteMintFor(user string) {
 	s.breakPromises(func(p *promise) bool { return p.user == user && p.revokeAt.IsZero() && !p.isHeldUp })
+	s.noteTakeoverOf(user)
+}
+
+func (s *simulation) noteTakeoverOf(user string) {
 	for _, p := range s.promises {
 		p.mayHaveRolesAgain = p.mayHaveRolesAgain || p.user == user
 	}

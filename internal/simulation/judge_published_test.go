@@ -99,6 +99,29 @@ func (s *simulation) judgeUserOfMint(r *resource, user coder.User, isGranted boo
 	}
 }
 
+// An access is a user's name with what a token of that user may do.
+type access struct{ user, scopes, allowList string }
+
+func accessOf(user string, scopes, allowList []string) access {
+	if len(allowList) == 0 {
+		allowList = []string{"*:*"}
+	}
+	return access{user, strings.Join(scopes, " "), strings.Join(allowList, " ")}
+}
+
+// judgeScopesOfMint fails if a token gets scopes that no spec has had together with its user.
+func (s *simulation) judgeScopesOfMint(db *server, r *resource, row coder.Row) {
+	if db.removedScope != "" {
+		return
+	}
+	for _, other := range s.resources {
+		if other.Name == r.Name && (other.accesses[accessOf(row.User.CreatedAs, row.Scopes, row.AllowList)] || other.accesses[accessOf("", row.Scopes, row.AllowList)]) {
+			return
+		}
+	}
+	s.fail("OperatorToken %s got a token of %s with %v and %v, which nobody has asked for together", r.Name, row.User.CreatedAs, row.Scopes, row.AllowList)
+}
+
 // judgeRenewals fails if a token is about to expire, although its own grant and database would allow the next one.
 func (s *simulation) judgeRenewals() {
 	isDue := func(k *key) bool {

@@ -95,7 +95,7 @@ func (s *simulation) wordsOfCauses() []string {
 		"at the URL":              s.plane().Spec.URL != "" || s.usesGrant && shared != nil && shared.Spec.URL != "",
 		"is immutable":            true,
 		"belongs to someone else": slices.ContainsFunc(all[*corev1.Secret](s.api), func(secret *corev1.Secret) bool { return secret.Data[foreignKey] != nil }),
-		"user ":                   asked.Roles == nil || !s.planeServer().canMintFor(asked),
+		"user ":                   asked.Roles == nil || !s.planeServer().canMintFor(asked) || s.usesGrant && !s.planeServer().hasNoMoreThan(asked),
 		"there is no scope":       slices.Contains(access.Token.Scopes, misspeltScope),
 		"paused":                  !isAttended,
 		"no live token":           !isAttended,

@@ -206,6 +206,8 @@ type resource struct {
 	hasWrittenRoles, hasLeftRolesToGrant bool
 	// identities has the users that it has written out, or has had by default.
 	identities map[identity]bool
+	// accesses has each user's name, or "" for the grant's, with the scopes and the allow list that went with it.
+	accesses map[access]bool
 	// agreement is nil unless the provider is sure to know what the resource's user has been.
 	agreement *agreement
 }
@@ -285,7 +287,7 @@ func (s *simulation) noteResource(t *v1alpha1.OperatorToken) {
 		r = &resource{
 			OperatorToken: t, cluster: s, finishedAt: never, shortestOverlap: overlap,
 			users: map[string]bool{}, grantedUsers: map[string]bool{}, revokeAts: map[time.Time]bool{}, otherKeys: map[v1alpha1.OtherKeysPolicy]bool{},
-			identities: map[identity]bool{},
+			identities: map[identity]bool{}, accesses: map[access]bool{},
 		}
 		s.resources[t.UID] = r
 		s.noteSuccessor(r)
@@ -301,8 +303,9 @@ func (s *simulation) noteResource(t *v1alpha1.OperatorToken) {
 	settings := t.Spec.ForProvider
 	r.otherKeys[settings.OtherKeys] = true
 	if r.followsGrant() {
-		r.hasLeftRolesToGrant = true
+		r.hasLeftRolesToGrant, r.accesses[accessOf(settings.User.Name, settings.Scopes, settings.AllowList)] = true, true
 	} else {
+		r.accesses[accessOf(r.writtenUser().name, settings.Scopes, settings.AllowList)] = true
 		r.hasWrittenRoles, r.identities[r.writtenUser()], r.users[r.writtenUser().name] = true, true, true
 	}
 	if settings.RevokeAt != "" {

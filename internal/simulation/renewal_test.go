@@ -36,6 +36,15 @@ func editToken(edit func(*v1alpha1.OperatorTokenSpec)) func(*simulation) {
 	}
 }
 
+func editUserUnderAnyGrant(edit func(*v1alpha1.User)) func(*simulation) {
+	return func(s *simulation) {
+		update(s, sharedConfig(s.api), func(c *v1alpha1.ClusterProviderConfig) {
+			c.Spec.Grants = append(c.Spec.Grants, v1alpha1.Grant{Namespaces: []string{namespace}, AnyUser: new(true)})
+		})
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) { edit(&spec.ForProvider.User) })(s)
+	}
+}
+
 func (s *simulation) publishedTokenIsValid() bool {
 	secret := named[*corev1.Secret](s.api, namespace, "app")
 	return secret != nil && s.servers[hosts[0]].hasValid(secret.Labels[v1alpha1.LabelTokenID])
@@ -46,15 +55,11 @@ func TestRenewalGoesOnWhileSomethingElseWaits(t *testing.T) {
 		obstacle func(*simulation)
 		reason   string
 	}{
-		"RolesAreNotGranted":  {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User.Roles = []string{"owner"} }), "NotGranted"},
-		"TheUserIsNotGranted": {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User = v1alpha1.User{Name: "other"} }), "NotGranted"},
-		"AScopeIsMisspelt":    {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.Scopes = []string{misspeltScope} }), "UnknownScope"},
-		"TheUserIsAPerson": {func(s *simulation) {
-			update(s, sharedConfig(s.api), func(c *v1alpha1.ClusterProviderConfig) {
-				c.Spec.Grants = append(c.Spec.Grants, v1alpha1.Grant{Namespaces: []string{namespace}, AnyUser: new(true)})
-			})
-			editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User.Name = "alice" })(s)
-		}, "UserConflict"},
+		"RolesAreNotGranted":    {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User.Roles = []string{"owner"} }), "NotGranted"},
+		"TheUserIsNotGranted":   {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.User = v1alpha1.User{Name: "other"} }), "NotGranted"},
+		"AScopeIsMisspelt":      {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.Scopes = []string{misspeltScope} }), "UnknownScope"},
+		"TheUserIsAPerson":      {editUserUnderAnyGrant(func(user *v1alpha1.User) { user.Name = "alice" }), "UserConflict"},
+		"TheUsersTypeIsEdited":  {editUserUnderAnyGrant(func(user *v1alpha1.User) { user.Type = v1alpha1.UserTypeRegular }), "UserConflict"},
 		"TheNewConfigIsMissing": {editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ProviderConfigRef = ownConfigRef }), "ProviderConfigNotFound"},
 		"ASecretsNameIsTaken": {editToken(func(spec *v1alpha1.OperatorTokenSpec) {
 			spec.WriteConnectionSecretToRef = &v1alpha1.SecretReference{Name: "app"}
@@ -156,6 +161,24 @@ func TestARevokedTokenIsNotReplacedByOneFromBeforeAMisspeltEdit(t *testing.T) {
 		})(s)
 		if s.runCalmly(time.Minute); len(s.validKeysOf(ciUser.Name, s.servers[hosts[0]])) > 0 {
 			s.fail("the user has a valid token, want none")
+		}
+	})
+}
+
+func TestTheScopesOfARefusedEditNeverReachTheEarlierUser(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		for _, edit := range []func(*v1alpha1.OperatorTokenSpec){
+			func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.Scopes = []string{"user:read"} },
+			func(spec *v1alpha1.OperatorTokenSpec) {
+				spec.ForProvider.User.Name, spec.ForProvider.Scopes = "alice", []string{"user:create"}
+			},
+			func(spec *v1alpha1.OperatorTokenSpec) { spec.ProviderConfigRef.Name = "misspelt" },
+		} {
+			editToken(edit)(s)
+			s.runCalmly(tokenLifetime)
+			if row := s.planeServer().rows[s.loneToken().Status.AtProvider.ID]; !slices.Equal(row.Scopes, []string{"user:read"}) {
+				s.fail("the row is %+v, want one with the scope user:read", row)
+			}
 		}
 	})
 }

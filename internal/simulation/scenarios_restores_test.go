@@ -60,6 +60,21 @@ func TestAChangeOfRolesThatARestoreUndoesIsMadeAgain(t *testing.T) {
 	}
 }
 
+func TestRolesThatAUserWasCreatedWithInACopyAreGivenInTheOriginalToo(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.runCalmly(time.Minute)
+		db := s.planeServer()
+		s.writeDatabaseSecret(ownDatabase, copyHost)
+		s.askForRoles("auditor")
+
+		s.writeDatabaseSecret(ownDatabase, db.host)
+		s.runCalmly(time.Minute)
+		if r := s.resources[s.loneToken().UID]; !r.isReadyAndHealthy() || db.identityOf(operator.Name).roles != "auditor" {
+			s.fail("the OperatorToken has %+v, want it healthy as an auditor", r.Status)
+		}
+	})
+}
+
 func TestAnOrganizationThatARestoreBringsBackIsLeftAgain(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {
 		askFor := func(memberships ...v1alpha1.Membership) {

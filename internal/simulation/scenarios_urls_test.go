@@ -69,6 +69,11 @@ func TestAnotherCodersURLIsNotPublishedWhileThatCoderRestarts(t *testing.T) {
 		s.expectURL(coderURL(a.host), v1alpha1.ReasonCoderMismatch)
 		b.isCoderDown = true
 		s.expectURL(coderURL(a.host), v1alpha1.ReasonCoderMismatch)
+		s.stopProvidersFor(time.Minute)
+		s.expectURL(coderURL(a.host), v1alpha1.ReasonCoderMismatch)
+
+		s.setURL(coderURL(a.host))
+		s.expectURL(coderURL(a.host), xpv2.ReasonAvailable)
 	})
 }
 

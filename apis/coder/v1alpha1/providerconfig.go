@@ -195,6 +195,8 @@ type PublishedURL struct {
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// The URL before an unconfirmed one. It is published again if another Coder deployment answers first.
 	Earlier string `json:"earlier,omitempty"`
+	// A URL at which another Coder deployment has answered. It is not published until this one answers there.
+	Refused string `json:"refused,omitempty"`
 }
 
 // ProviderConfigList is a list of ProviderConfigs.

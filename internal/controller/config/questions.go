@@ -31,10 +31,14 @@ func (r *reconciler) askCoders(ctx context.Context, waker wake.Waker, config *pr
 	ofVerifyURL.URL = config.Spec.VerifyURL
 	if asksURL {
 		ofURL.URL, ofURL.IsOfURL = config.Spec.URL, true
-		ofURL.keepsMismatch = config.Status.PublishedURL.DeploymentID == about.DeploymentID
 	}
 	first, hasFirst := r.atVerifyURL.lastAnswer(ctx, waker, ofVerifyURL, config.Backoff().First)
 	second, hasSecond := r.atURL.lastAnswer(ctx, waker, ofURL, config.Backoff().First)
+	published := config.Status.PublishedURL
+	if second.Has(problem.CoderUnreachable) && published.Refused == string(ofURL.URL) && published.DeploymentID == about.DeploymentID {
+		// The wrong Coder does not become the right one by missing an answer.
+		second = mismatchAtURL(about.DeploymentID)
+	}
 	return answers{atVerifyURL: first, atURL: second}, hasFirst && hasSecond, nil
 }
 
@@ -47,9 +51,10 @@ func (r *reconciler) stopAsking(waker wake.Waker) {
 func (r *reconciler) mustAskURL(ctx context.Context, config *providerconfig.Config, deploymentID string) (bool, error) {
 	published := config.Status.PublishedURL
 	isNew := published.DeploymentID == ""
-	isSettled := published == v1alpha1.PublishedURL{URL: string(config.Spec.URL), DeploymentID: deploymentID}
+	url := string(config.Spec.URL)
+	isSettled := published.URL == url && published.DeploymentID == deploymentID && !published.Unconfirmed && published.Refused != url
 	switch {
-	case config.Spec.URL == "":
+	case url == "":
 		return false, nil
 	case !isNew && !isSettled, config.Status.GetCondition(xpv2.TypeReady).Reason == problem.CoderMismatch:
 		return true, nil
@@ -86,18 +91,22 @@ func (a answers) objection() *problem.Problem {
 // urlToPublish returns the URL that goes with the config's tokens from now on.
 func (a answers) urlToPublish(config *providerconfig.Config, deploymentID string) v1alpha1.PublishedURL {
 	last, next := config.Status.PublishedURL, v1alpha1.PublishedURL{URL: string(config.Spec.URL), DeploymentID: deploymentID}
-	isPublished := last.URL == next.URL && last.DeploymentID == deploymentID
-	isSilent := a.atURL.Has(problem.CoderUnreachable)
+	isMove := last.DeploymentID != deploymentID
+	isPublished := !isMove && last.URL == next.URL
+	isSilent, isRefused := a.atURL.Has(problem.CoderUnreachable), !isMove && a.atURL.Has(problem.CoderMismatch)
 	switch {
-	case isPublished && last.Earlier != "" && a.atURL.Has(problem.CoderMismatch):
+	case isRefused && isPublished && last.Earlier != "":
 		// It was published with no answer, and has turned out to be another Coder's.
-		next.URL = last.Earlier
-	case a.objection() != nil, isPublished && isSilent:
+		next.URL, next.Refused = last.Earlier, next.URL
+	case isRefused:
+		last.Refused = next.URL
 		return last
-	case isSilent && last.DeploymentID == deploymentID:
-		next.Unconfirmed, next.Earlier = true, cmp.Or(last.Earlier, last.URL)
-	case isSilent:
+	case a.objection() != nil, isSilent && isPublished:
+		return last
+	case isSilent && isMove:
 		next.Unconfirmed = true
+	case isSilent:
+		next.Unconfirmed, next.Earlier = true, cmp.Or(last.Earlier, last.URL)
 	}
 	return next
 }

@@ -34,10 +34,6 @@ type Question struct {
 	// IsOfURL is set if URL is the config's url, and not its verifyURL.
 	IsOfURL bool
 
-	// keepsMismatch is set unless a move waits for the Coder to restart. A Coder that has been
-	// the wrong one does not otherwise become the right one by missing an answer.
-	keepsMismatch bool
-
 	fingerprint string
 	// authorities may sign the server's certificate. They are in PEM form, or "" for the public ones.
 	authorities string
@@ -106,9 +102,7 @@ func (v *verifier) ask(ctx context.Context, waker wake.Waker, c *check) {
 	defer v.mu.Unlock()
 	c.cancel()
 	c.cancel = nil
-	if !c.keepsMismatch || !c.problem.Has(problem.CoderMismatch) || !answer.Has(problem.CoderUnreachable) {
-		c.problem = answer
-	}
+	c.problem = answer
 	c.answeredAt = time.Now()
 	waker.Now()
 }

@@ -47,10 +47,14 @@ func cannotAsk(cause, advice string) *problem.Problem {
 func AskCoder(ctx context.Context, q Question) *problem.Problem {
 	answer := ask(ctx, q)
 	if q.IsOfURL && answer.Has(problem.CoderMismatch) {
-		return problem.New(problem.CoderMismatch,
-			"the Coder at url does not run on Coder deployment %s yet, so the Secrets keep their URL, and any move waits; restart it on this database, or set url to the Coder that uses it", q.DeploymentID)
+		return mismatchAtURL(q.DeploymentID)
 	}
 	return answer
+}
+
+func mismatchAtURL(deploymentID string) *problem.Problem {
+	return problem.New(problem.CoderMismatch,
+		"the Coder at url does not run on Coder deployment %s yet, so the Secrets keep their URL, and any move waits; restart it on this database, or set url to the Coder that uses it", deploymentID)
 }
 
 func ask(ctx context.Context, q Question) *problem.Problem {

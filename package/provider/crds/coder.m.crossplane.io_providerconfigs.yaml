@@ -482,6 +482,10 @@ spec:
                     description: The URL before an unconfirmed one. It is published
                       again if another Coder deployment answers first.
                     type: string
+                  refused:
+                    description: A URL at which another Coder deployment has answered.
+                      It is not published until this one answers there.
+                    type: string
                   unconfirmed:
                     description: True if the provider has asked at the URL, and no
                       Coder has confirmed the deployment yet.

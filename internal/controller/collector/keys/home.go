@@ -95,11 +95,15 @@ func (inv *Inventory) HomeToRenew(t *Token) (Home, bool) {
 // as a whole, since its wider scopes may be meant only for its weaker user.
 func (j *judge) followScopes() {
 	f := j.facts
-	editWaits := f.RefusedEdit != nil || !j.Home.MintFor.Equal(f.Spec.User)
-	if f.Spec.resourceExists() && (!editWaits || len(f.Record.Scopes) == 0) {
-		j.next.Scopes, j.next.AllowList = f.Spec.Scopes, f.Spec.AllowList
+	isFirst, editWaits := len(f.Record.Scopes) == 0, f.RefusedEdit != nil || !j.Home.MintFor.Equal(f.Spec.User)
+	j.Home.Scopes, j.Home.AllowList = f.Record.Scopes, f.Record.AllowList
+	if f.Spec.resourceExists() && (isFirst || !editWaits) {
+		j.Home.Scopes, j.Home.AllowList = f.Spec.Scopes, f.Spec.AllowList
 	}
-	j.Home.Scopes, j.Home.AllowList = j.next.Scopes, j.next.AllowList
+	// The record's scopes go with the record's user. Those of a new user are noted with its first mint.
+	if isFirst || j.AgreedUser.IsSameAccount(j.Home.MintFor) {
+		j.next.Scopes, j.next.AllowList = j.Home.Scopes, j.Home.AllowList
+	}
 }
 
 // Overlap returns the spec's, fitted to the life that a grant allows.

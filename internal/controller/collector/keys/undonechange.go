@@ -42,7 +42,12 @@ func (j *judge) noteUserVersions() {
 	var versions []coder.User
 	if j.hasKeptItsUser() {
 		versions = append(slices.DeleteFunc(slices.Clone(f.Record.UserVersions), f.Record.User.Equal), f.Record.User)
-		versions = slices.DeleteFunc(versions, j.AgreedUser.Equal)
+		latest := j.AgreedUser
+		if j.showsItsUser() && f.Configured.User == nil {
+			// This copy lacks the user, and the next mint creates it as the spec says.
+			latest = f.Spec.User
+		}
+		versions = slices.DeleteFunc(versions, latest.Equal)
 	}
 	j.next.UserVersions = versions[max(0, len(versions)-maxUserVersions):]
 

@@ -194,7 +194,7 @@ func (m minter) plan(p *Plan) {
 
 	cause := m.whyMint()
 	next := m.record
-	next.User = access.User
+	next.User, next.Scopes, next.AllowList = access.User, access.Scopes, access.AllowList
 	next.RateLimitResetsAt = m.rateLimitAfterMint(cause)
 	p.Mint = &Mint{Cause: cause, access: access.Without(m.attempts.AccessCheck.Removed), record: next, token: m.newToken()}
 }

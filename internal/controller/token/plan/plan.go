@@ -96,7 +96,7 @@ func (p Plan) NeedsDatabase() bool {
 func Decide(f Facts) Plan {
 	verdict, tokens := keys.Judge(f.Facts)
 	spec := f.Spec
-	spec.MaxDuration, spec.Overlap = tokens.Home.MaxDuration, tokens.Overlap()
+	spec.MaxDuration = tokens.Home.MaxDuration
 	restore := restoreWait{tokens: tokens, externalName: spec.ExternalName, deadline: spec.CreatedAt.Add(RestoreWait), now: f.Now}
 
 	minter := minter{tokens: tokens, spec: spec, now: f.Now, home: tokens.Home, record: verdict.Record, published: f.Published, attempts: f.Attempts, restore: restore}

@@ -3,16 +3,18 @@ package plan
 import "github.com/crossplane-contrib/provider-coder/internal/problem"
 
 // An edit may ask for what Coder cannot give, such as a misspelt scope or a person's name. Like an
-// edit that is not granted, it is put aside as a whole, and the token goes on renewing as it was.
+// edit that is not granted, it is put aside, and the token goes on renewing as it was. Only the
+// database can refuse such an edit, so this comes later than collector.putEditAside.
 
 // withoutRefusedEdit returns a minter that renews in that way, with the refusal. Otherwise it returns m and nil.
 func (m minter) withoutRefusedEdit() (minter, *problem.Problem) {
 	t, refusal := m.tokens.NewestDelivered, m.whyAccessIsRefused()
-	if refusal == nil || t == nil || t.Owed != "" || t.Row == nil || m.hasAccessOfSpec(t.Row) {
+	if refusal == nil || t == nil || t.Owed != "" || t.Row == nil {
 		return m, nil
 	}
+	isEdited := !m.hasAccessOfSpec(t.Row) || !t.User.IsSameAccount(m.home.MintFor)
 	home, isAllowed := m.tokens.HomeToRenew(t)
-	if !isAllowed {
+	if !isEdited || !isAllowed {
 		return m, nil
 	}
 	// The token's own row shows that the database knows all of this.

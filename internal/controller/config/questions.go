@@ -15,11 +15,6 @@ import (
 	"github.com/crossplane-contrib/provider-coder/internal/reconcile/wake"
 )
 
-// answers are those of a config's Coders. Each is nil for yes, and if the Coder was not asked.
-type answers struct {
-	atVerifyURL, atURL *problem.Problem
-}
-
 // askCoders completes a question for verifyURL, and for url if that is due. It returns false while an answer is still to come.
 func (r *reconciler) askCoders(ctx context.Context, waker wake.Waker, config *providerconfig.Config, about Question) (answers, bool, error) {
 	asksURL, err := r.mustAskURL(ctx, config, about.DeploymentID)
@@ -81,32 +76,4 @@ func isOfAnother(t *v1alpha1.OperatorToken, deploymentID string) bool {
 func mayPredate(t *v1alpha1.OperatorToken, config *providerconfig.Config) bool {
 	createdAt := t.Status.AtProvider.CreatedAt
 	return createdAt == nil || createdAt.Time.Before(config.Object.GetCreationTimestamp().Time)
-}
-
-// objection returns what speaks against the database. The provider may be unable to reach url, so no answer there does not.
-func (a answers) objection() *problem.Problem {
-	return cmp.Or(a.atVerifyURL, a.atURL.Unless(problem.CoderUnreachable))
-}
-
-// urlToPublish returns the URL that goes with the config's tokens from now on.
-func (a answers) urlToPublish(config *providerconfig.Config, deploymentID string) v1alpha1.PublishedURL {
-	last, next := config.Status.PublishedURL, v1alpha1.PublishedURL{URL: string(config.Spec.URL), DeploymentID: deploymentID}
-	isMove := last.DeploymentID != deploymentID
-	isPublished := !isMove && last.URL == next.URL
-	isSilent, isRefused := a.atURL.Has(problem.CoderUnreachable), !isMove && a.atURL.Has(problem.CoderMismatch)
-	switch {
-	case isRefused && isPublished && last.Earlier != "":
-		// It was published with no answer, and has turned out to be another Coder's.
-		next.URL, next.Refused = last.Earlier, next.URL
-	case isRefused:
-		last.Refused = next.URL
-		return last
-	case a.objection() != nil, isSilent && isPublished:
-		return last
-	case isSilent && isMove:
-		next.Unconfirmed = true
-	case isSilent:
-		next.Unconfirmed, next.Earlier = true, cmp.Or(last.Earlier, last.URL)
-	}
-	return next
 }

@@ -2,6 +2,7 @@
 // Secrets. It does no I/O and has no clock: Decide turns Facts into a Plan.
 //
 //   - mint.go: when a token is minted, and what blocks a mint
+//   - refusededit.go: how a token renews after an edit that Coder cannot meet
 //   - publish.go: which Secrets are written and deleted
 //   - report.go, measures.go: what status and the metrics say
 //   - lastuse.go: when a replaced token counts as still in use

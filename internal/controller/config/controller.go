@@ -4,6 +4,7 @@
 //   - reconciler.go: reading the database, and the status
 //   - questions.go: when Coder is asked which database it runs on
 //   - verifier.go, verify.go: how it is asked
+//   - answers.go: what its answers mean for readiness, and for the published URL
 //   - grants.go: finding the grants that can never work
 //   - census.go: when the collector goes through the keys
 //   - keys.go: how they are shown

@@ -166,21 +166,29 @@ func TestARevokedTokenIsNotReplacedByOneFromBeforeAMisspeltEdit(t *testing.T) {
 }
 
 func TestTheScopesOfARefusedEditNeverReachTheEarlierUser(t *testing.T) {
-	withLoneToken(t, func(s *simulation) {
-		for _, edit := range []func(*v1alpha1.OperatorTokenSpec){
-			func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.Scopes = []string{"user:read"} },
-			func(spec *v1alpha1.OperatorTokenSpec) {
-				spec.ForProvider.User.Name, spec.ForProvider.Scopes = "alice", []string{"user:create"}
-			},
-			func(spec *v1alpha1.OperatorTokenSpec) { spec.ProviderConfigRef.Name = "misspelt" },
-		} {
-			editToken(edit)(s)
-			s.runCalmly(tokenLifetime)
-			if row := s.planeServer().rows[s.loneToken().Status.AtProvider.ID]; !slices.Equal(row.Scopes, []string{"user:read"}) {
-				s.fail("the row is %+v, want one with the scope user:read", row)
-			}
-		}
-	})
+	for name, meanwhile := range map[string]func(*simulation){
+		"WithItsRecord":     func(*simulation) {},
+		"WithItsRecordLost": func(s *simulation) { s.asUser(func() { s.deleteRecord(s.recordOf(s.loneToken())) }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withLoneToken(t, func(s *simulation) {
+				for _, step := range []func(*simulation){
+					editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.Scopes = []string{"user:read"} }),
+					editToken(func(spec *v1alpha1.OperatorTokenSpec) {
+						spec.ForProvider.User.Name, spec.ForProvider.Scopes = "alice", []string{"user:create"}
+					}),
+					meanwhile,
+					editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ProviderConfigRef.Name = "misspelt" }),
+				} {
+					step(s)
+					s.runCalmly(time.Minute)
+					if row := s.planeServer().rows[s.loneToken().Status.AtProvider.ID]; !slices.Equal(row.Scopes, []string{"user:read"}) {
+						s.fail("the row is %+v, want one with the scope user:read", row)
+					}
+				}
+			})
+		})
+	}
 }
 
 func TestANewMaxDurationCutsNoOverlapThatHasBegun(t *testing.T) {

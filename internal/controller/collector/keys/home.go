@@ -95,13 +95,18 @@ func (inv *Inventory) HomeToRenew(t *Token) (Home, bool) {
 // as a whole, since its wider scopes may be meant only for its weaker user.
 func (j *judge) followScopes() {
 	f := j.facts
-	isFirst, editWaits := len(f.Record.Scopes) == 0, f.RefusedEdit != nil || !j.Home.MintFor.Equal(f.Spec.User)
-	j.Home.Scopes, j.Home.AllowList = f.Record.Scopes, f.Record.AllowList
-	if f.Spec.resourceExists() && (isFirst || !editWaits) {
+	if t := j.NewestDelivered; len(f.Record.Scopes) == 0 && t != nil && t.Row != nil {
+		// The record was lost, or is of an earlier release.
+		j.next.Scopes, j.next.AllowList = t.Row.Scopes, t.Row.AllowList
+	}
+	j.Home.Scopes, j.Home.AllowList = j.next.Scopes, j.next.AllowList
+
+	editWaits := f.RefusedEdit != nil || !j.Home.MintFor.Equal(f.Spec.User)
+	if f.Spec.resourceExists() && (!editWaits || len(j.next.Scopes) == 0) {
 		j.Home.Scopes, j.Home.AllowList = f.Spec.Scopes, f.Spec.AllowList
 	}
 	// The record's scopes go with the record's user. Those of a new user are noted with its first mint.
-	if isFirst || j.AgreedUser.IsSameAccount(j.Home.MintFor) {
+	if !editWaits && j.AgreedUser.IsSameAccount(f.Spec.User) {
 		j.next.Scopes, j.next.AllowList = j.Home.Scopes, j.Home.AllowList
 	}
 }

@@ -125,6 +125,24 @@ func TestTheURLOfAConfigThatIsCreatedAgainIsAskedFirst(t *testing.T) {
 	})
 }
 
+func TestARestoredResourceThatMintsInAnotherCoderLeavesItsOldURLBehind(t *testing.T) {
+	withURLOfA(t, func(s *simulation, _, b *server) {
+		saved := s.takeBackup()
+		s.loseCluster(false)
+		s.restoreBackup(saved)
+		s.must(s.api.Delete(s.t.Context(), s.ownConfig()))
+		s.runCalmly(10 * time.Minute)
+
+		s.writeDatabaseSecret(ownDatabase, b.host)
+		s.createOwnConfig()
+		// The token mints although its config is not ready, and so has no URL in its status.
+		b.isCoderDown = true
+		update(s, s.ownConfig(), func(config *v1alpha1.ProviderConfig) { config.Spec.VerifyURL = v1alpha1.URL(coderURL(b.host)) })
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.DeploymentID = b.deploymentID })(s)
+		s.expectURL("", v1alpha1.ReasonCoderUnreachable)
+	})
+}
+
 func TestAFirstTokenWaitsForTheURLOfAConfigThatHasJustMoved(t *testing.T) {
 	withURLOfA(t, func(s *simulation, _, b *server) {
 		s.deleteToken(s.loneToken())

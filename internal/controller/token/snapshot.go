@@ -93,26 +93,28 @@ func (s snapshot) describeTokenSecret(stored *corev1.Secret, token secrets.Token
 }
 
 func (s snapshot) renderTokenSecret(t keys.TokenSecret) *corev1.Secret {
-	token := secrets.TokenSecret{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt, URL: s.url()}
+	token := secrets.TokenSecret{Key: t.Key, DeploymentID: t.DeploymentID, IssuedAt: t.IssuedAt, URL: s.url(t.DeploymentID)}
 	return s.secrets.Owner.RenderToken(token, s.resource.Spec.SecretTemplate)
 }
 
 // content returns what the published Secret has besides the token.
 func (s snapshot) content(deploymentID string) publish.Content {
-	return publish.Content{DeploymentID: deploymentID, URL: s.url(), Template: s.resource.Spec.SecretTemplate}
+	return publish.Content{DeploymentID: deploymentID, URL: s.url(deploymentID), Template: s.resource.Spec.SecretTemplate}
 }
 
-// url returns the URL that goes with the resource's tokens, or nil if that is not known.
-// The tokens' Secrets remember it, for when the config has gone on to another Coder.
-func (s snapshot) url() *string {
+// url returns the URL that goes with the tokens of a Coder deployment, or nil if that is not known. deploymentID is
+// empty before the first mint. The tokens' Secrets remember the URL, for when the config has gone on to another Coder.
+func (s snapshot) url(deploymentID string) *string {
 	f := s.Facts
-	leadsHere := s.Config != nil && f.Configured.WhyUnavailable(cmp.Or(f.Record.DeploymentID, f.Spec.DeploymentID)) == nil
+	leadsHere := s.Config != nil && f.Configured.WhyUnavailable(cmp.Or(deploymentID, f.Spec.DeploymentID)) == nil
 	if url, isKnown := s.Config.URLOf(f.Configured.DeploymentID); leadsHere && isKnown {
 		return &url
 	}
 	var newest secrets.TokenSecret
 	for _, stored := range s.secrets.All() {
-		if t, ok := secrets.ReadTokenSecret(stored); ok && t.URL != nil && !t.IssuedAt.Before(newest.IssuedAt) {
+		t, ok := secrets.ReadTokenSecret(stored)
+		// A restored resource may have the Secret of a token of another Coder.
+		if ok && t.URL != nil && cmp.Or(deploymentID, t.DeploymentID) == t.DeploymentID && !t.IssuedAt.Before(newest.IssuedAt) {
 			newest = t
 		}
 	}

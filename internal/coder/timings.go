@@ -17,6 +17,8 @@ type Timings struct {
 	Overlap              time.Duration
 	// MaxDuration is a grant's limit on the life of new tokens, or zero.
 	MaxDuration time.Duration
+	// UpgradedAt is as in the resource's revocation record.
+	UpgradedAt time.Time
 
 	// RotateAt and RevokeAt are the starts of the seconds that they name, or zero.
 	RotateAt time.Time
@@ -31,17 +33,17 @@ func (t Timings) ForNewTokens() Timings {
 	if t.MaxDuration == 0 || t.MaxDuration >= t.Duration {
 		return t
 	}
-	t.RenewBefore, t.Duration = t.renewBeforeFor(t.MaxDuration), t.MaxDuration
+	t.RenewBefore, t.Duration = t.renewBeforeFor(t.MaxDuration, t.MaxDuration), t.MaxDuration
 	// A token that is renewed has no more than RenewBefore left.
 	t.Overlap = min(t.Overlap, t.RenewBefore)
 	return t
 }
 
-// renewBeforeFor fits RenewBefore into a shorter life. It stays as it is up to a third of that
-// life, so that readers keep their margin. A larger share stays the same share.
-func (t Timings) renewBeforeFor(lifetime time.Duration) time.Duration {
+// renewBeforeFor fits RenewBefore into a shorter life. It stays as it is up to a third of what is
+// left of that life, so that readers keep their margin. A larger share stays the same share.
+func (t Timings) renewBeforeFor(lifetime, left time.Duration) time.Duration {
 	sameShare := time.Duration(float64(t.RenewBefore) * (float64(lifetime) / float64(t.Duration)))
-	return max(sameShare, min(t.RenewBefore, lifetime/3)).Round(time.Millisecond)
+	return max(sameShare, min(t.RenewBefore, left/3)).Round(time.Millisecond)
 }
 
 // RenewalTime returns when a token is to be replaced. The timings may have
@@ -55,7 +57,10 @@ func (t Timings) RenewalTime(id string, createdAt, expiresAt time.Time) time.Tim
 		// whole lifetime. Take a third of the token's own lifetime instead.
 		renewBefore = lifetime / 3
 	} else if t.MaxDuration != 0 {
-		renewBefore = t.renewBeforeFor(lifetime)
+		// A token from before the upgrade had only the same share as its margin. A wider one
+		// must come out of the time that it had left, or the upgrade would replace it.
+		leftAtUpgrade := createdAt.Add(lifetime).Sub(t.UpgradedAt) - spread(id, lifetime)
+		renewBefore = t.renewBeforeFor(lifetime, min(lifetime, leftAtUpgrade))
 	}
 	age := lifetime - renewBefore
 	if age <= 0 {

@@ -55,3 +55,21 @@ func TestAGrantsLimitLeavesReadersAMargin(t *testing.T) {
 		}
 	}
 }
+
+func TestTheUpgradeMakesNoTokenDue(t *testing.T) {
+	const day = 24 * time.Hour
+	created := time.Date(2027, 1, 31, 9, 0, 0, 0, time.UTC)
+	for _, life := range []time.Duration{30 * time.Second, time.Hour, 30 * day} {
+		timings := Timings{Duration: 365 * day, RenewBefore: 30 * day, MaxDuration: life}
+		// A release kept renewBefore at the same share of the life.
+		released := Timings{Duration: life, RenewBefore: (life / 365 * 30).Round(time.Millisecond)}
+		for percent := range 100 {
+			id, expiry := strconv.Itoa(percent), created.Add(life)
+			timings.UpgradedAt = created.Add(life / 100 * time.Duration(percent))
+			before, after := released.RenewalTime(id, created, expiry), timings.RenewalTime(id, created, expiry)
+			if before.After(timings.UpgradedAt) && !after.After(timings.UpgradedAt) || after.After(before) {
+				t.Errorf("a token of %s is renewed at %s, want a time after the upgrade at %s, and not after %s", life, after, timings.UpgradedAt, before)
+			}
+		}
+	}
+}

@@ -33,6 +33,7 @@ type format3 struct {
 	Ceded        []string       `json:"ceded,omitempty"`
 	LastMint     time.Time      `json:"lastMint,omitzero"`
 	LastExpiry   time.Time      `json:"lastExpiry,omitzero"`
+	UpgradedAt   time.Time      `json:"upgradedAt,omitzero"`
 	SawOtherKeys bool           `json:"sawOtherKeys,omitempty"`
 	LostItsGrant bool           `json:"lostItsGrant,omitempty"`
 	FollowsGrant bool           `json:"followsGrant,omitempty"`
@@ -86,7 +87,7 @@ func toFormat3(r Record) format3 {
 		ExchangeUID: r.ExchangeUID, Scopes: r.Scopes, AllowList: r.AllowList, Proven: r.Proven,
 		SecretUID: r.SecretUID, Settings: toSettings3(r.Settings), End: string(r.End), EndedAt: r.EndedAt,
 		Cutoffs: convert(r.Cutoffs, toCutoff3), GrantedUsers: convert(r.GrantedUsers, toGrantedUser3), EarlierUsers: convert(r.EarlierUsers, toGrantedUser3),
-		Ceded: r.Ceded, LastMint: r.LastMint, LastExpiry: r.LastExpiry,
+		Ceded: r.Ceded, LastMint: r.LastMint, LastExpiry: r.LastExpiry, UpgradedAt: r.UpgradedAt,
 		SawOtherKeys: r.SawOtherKeys, LostItsGrant: r.LostItsGrant, FollowsGrant: r.User.FollowsGrant,
 	}
 	stored.Version = 3
@@ -104,7 +105,7 @@ func fromFormat3(stored format3) Record {
 	r.End, r.EndedAt = End(stored.End), stored.EndedAt
 	r.Cutoffs = convert(stored.Cutoffs, fromCutoff3)
 	r.GrantedUsers, r.EarlierUsers = convert(stored.GrantedUsers, fromGrantedUser3), convert(stored.EarlierUsers, fromGrantedUser3)
-	r.Ceded, r.LastMint, r.LastExpiry = stored.Ceded, stored.LastMint, stored.LastExpiry
+	r.Ceded, r.LastMint, r.LastExpiry, r.UpgradedAt = stored.Ceded, stored.LastMint, stored.LastExpiry, stored.UpgradedAt
 	r.SawOtherKeys, r.LostItsGrant, r.User.FollowsGrant = stored.SawOtherKeys, stored.LostItsGrant, stored.FollowsGrant
 	return r
 }

@@ -71,7 +71,11 @@ type Record struct {
 	// Ceded has the IDs of tokens that the resource minted, and that a successor has adopted.
 	Ceded []string
 	// LastMint is the latest creation of any token that the resource has had, and LastExpiry the latest expiry.
+	// Both are zero in a record of format 1 or 2.
 	LastMint, LastExpiry time.Time
+	// UpgradedAt is when a record of format 1 or 2 was migrated, and is zero in any other. Under
+	// a grant's limit, the tokens from before then were minted with other timings than later ones.
+	UpgradedAt time.Time
 	// SawOtherKeys is set if the resource's user had other keys when it was last seen.
 	SawOtherKeys bool
 	// LostItsGrant is set from a withdrawal until the resource has a token again.
@@ -216,6 +220,9 @@ func (r Record) Token(id string) *TokenEntry {
 
 // EntryOf returns the entry that is about a row, or nil.
 func (r Record) EntryOf(row coder.Row) *TokenEntry { return r.Token(cmp.Or(row.Series(), row.ID)) }
+
+// AwaitsMigration reports whether the record has been read from format 1 or 2, and has tokens.
+func (r Record) AwaitsMigration() bool { return len(r.Tokens) > 0 && r.LastMint.IsZero() }
 
 // MayBeValid reports whether some address may have the token, and it has not expired.
 func (t TokenEntry) MayBeValid(now time.Time) bool {

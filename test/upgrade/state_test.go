@@ -62,8 +62,13 @@ func (s *situation) useTokens() error {
 func (s *situation) readSecrets() error {
 	var errs []error
 	for _, name := range s.published {
-		token, err := s.ReadToken(name)
+		secret := &corev1.Secret{ObjectMeta: s.Meta(name)}
+		err := harness.Refresh(s.World, secret)
+		token := string(secret.Data[v1alpha1.KeyToken])
 		errs = append(errs, err, harness.Expect(s.inUse[token] != nil, "Secret %s has the token %q, want one from before the upgrade", name, harness.ID(token)))
+		for key, want := range s.keys {
+			errs = append(errs, harness.Equal("the key "+key+" of Secret "+name, string(secret.Data[key]), want))
+		}
 	}
 	return errors.Join(errs...)
 }

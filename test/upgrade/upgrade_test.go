@@ -21,6 +21,8 @@ type situation struct {
 	inUse map[string]*harness.Database
 	// published are the names of the Secrets that workloads read.
 	published []string
+	// keys are those that each of these Secrets must have, apart from its token.
+	keys map[string]string
 	// plane is nil if the situation has no ControlPlane.
 	plane *controlplane.ControlPlane
 	// finish ends the situation under the new version, and rotates and revokes.
@@ -47,7 +49,8 @@ func upgradeInOrder(t *testing.T, order []string) {
 	if cluster.InstalledVersion() != harness.ReleaseVersion {
 		cluster.Install(harness.ReleaseVersion)
 	}
-	u := beginUpgrade(t, cluster)
+	// The first release has neither maxDuration nor secretTemplate.data.
+	u := beginUpgrade(t, cluster, tokenLateInAShortenedLife(t), controlPlaneWithURLAndTemplate(t))
 	for _, kind := range order[:len(order)-1] {
 		cluster.InstallOnly(kind, harness.BuildVersion)
 		u.checkUnchanged("the " + kind)
@@ -84,15 +87,16 @@ type upgrade struct {
 	stopUsing  map[*situation]func() (calls int)
 }
 
-// beginUpgrade sets up every situation under the installed release, and starts to use its tokens.
-func beginUpgrade(t *testing.T, cluster *harness.World) *upgrade {
+// beginUpgrade sets up the situations that every release can have under the installed one. It
+// starts to use their tokens, and those of any further situations.
+func beginUpgrade(t *testing.T, cluster *harness.World, further ...*situation) *upgrade {
 	t.Helper()
 	u := &upgrade{
 		cluster: cluster,
-		situations: []*situation{
+		situations: append(further,
 			heldTokenInItsOverlap(t), controlPlaneInMidMove(t), tokenUnderAGrant(t), defaultsThatWereStored(t),
 			deletionThatWaits(t), sessionFromBeforeARevokeAt(t),
-		},
+		),
 		before:    map[*situation]state{},
 		stopUsing: map[*situation]func() int{},
 	}

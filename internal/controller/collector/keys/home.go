@@ -111,13 +111,6 @@ func (j *judge) followScopes() {
 	}
 }
 
-// Overlap returns the spec's, fitted to the life that a grant allows.
-func (inv *Inventory) Overlap() time.Duration {
-	timings := inv.facts.Spec.Timings
-	timings.MaxDuration = inv.Home.MaxDuration
-	return timings.ForNewTokens().Overlap
-}
-
 // awaitsMoveFrom reports whether the config has been pointed away from an endpoint that the resource
 // still has the right to. That the config or its Secret is gone takes that right away. e may be nil.
 func (j *judge) awaitsMoveFrom(e *endpoint) bool {

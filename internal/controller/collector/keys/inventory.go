@@ -30,6 +30,8 @@ type Inventory struct {
 	// abandoned has the keys that are given up on.
 	abandoned []Abandoned
 
+	// UpgradedAt is the record's, or now for one that is being migrated.
+	UpgradedAt time.Time
 	// AgreedUser is what the spec last asked for while the database agreed, or the zero User.
 	AgreedUser coder.User
 	// Home is where the next token would be minted, and for whom.
@@ -81,7 +83,10 @@ type Token struct {
 }
 
 func takeInventory(f Facts) *Inventory {
-	inv := &Inventory{facts: f}
+	inv := &Inventory{facts: f, UpgradedAt: f.Record.UpgradedAt}
+	if f.Record.AwaitsMigration() {
+		inv.UpgradedAt = f.Now
+	}
 	inv.findEndpoints()
 	for _, entry := range f.Record.Tokens {
 		if inv.isCeded(entry) {

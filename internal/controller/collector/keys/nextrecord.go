@@ -62,7 +62,7 @@ func WithTimesOf(r record.Record, t record.TokenEntry) record.Record {
 // nextRecord returns what the record should say now.
 func (j *judge) nextRecord() record.Record {
 	r := j.next
-	r.DeploymentID, r.User = j.DeploymentID, j.userToRecord()
+	r.DeploymentID, r.User, r.UpgradedAt = j.DeploymentID, j.userToRecord(), j.UpgradedAt
 	r.RevokedThrough = j.revokedThrough()
 	r.LostItsGrant = r.LostItsGrant && j.Current == nil
 	r.Tokens, r.Endpoints = nil, nil

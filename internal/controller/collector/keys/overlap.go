@@ -47,17 +47,22 @@ func (j *judge) overlapStart() time.Time {
 
 // overlapEnd returns when a token's overlap ends, or zero if it has not begun.
 func (j *judge) overlapEnd(t *Token) time.Time {
-	overlap := j.Overlap()
-	if t.ExpiresAt.Sub(t.CreatedAt) > j.Home.MaxDuration {
-		// A grant's limit is for new tokens, and must not cut the overlap of one from before it.
-		overlap = j.facts.Spec.Overlap
-	}
 	for _, start := range []time.Time{t.ReplacedAt, j.next.RetiredAt} {
 		if !start.IsZero() {
-			return start.Add(overlap)
+			return start.Add(j.OverlapOf(t))
 		}
 	}
 	return time.Time{}
+}
+
+// OverlapOf returns the spec's overlap, fitted to the life that a grant allows. That limit is for
+// new tokens, and must not cut the overlap of one from before the limit, or from before the upgrade.
+func (inv *Inventory) OverlapOf(t *Token) time.Duration {
+	timings := inv.facts.Spec.Timings
+	if t.ExpiresAt.Sub(t.CreatedAt) <= inv.Home.MaxDuration && !t.CreatedAt.Before(inv.UpgradedAt) {
+		timings.MaxDuration = inv.Home.MaxDuration
+	}
+	return timings.ForNewTokens().Overlap
 }
 
 // isPublishedByOthers reports whether another resource's published Secret still has

@@ -168,7 +168,7 @@ func (j *judge) endOfVanishing() time.Time {
 	if j.facts.Standing != Vanished {
 		return time.Time{}
 	}
-	return j.next.EndedAt.Add(j.Overlap())
+	return j.next.EndedAt.Add(j.facts.Spec.Overlap)
 }
 
 // findDueTokens finds the tokens to revoke now. One that nobody can have any more becomes owed.

@@ -134,7 +134,7 @@ func (inv *Inventory) WithNewSeries(r record.Record, id string) record.Record {
 		series.IssuedAt = Later(series.IssuedAt, t.IssuedAt.Add(time.Microsecond))
 	}
 	r.Tokens = append(slices.Clone(r.Tokens), series)
-	return r.WithGrantedUserOf(series)
+	return WithTimesOf(r.WithGrantedUserOf(series), series)
 }
 
 // grantsFor returns those of a config's grants that count for a token or a series.

@@ -76,6 +76,7 @@ func newWorld(letters ...string) *world {
 			ID: id(letter), Hash: key(letter).Hash(), User: operator.User,
 			IssuedAt: at, CreatedAt: at, ExpiresAt: at.Add(lifetime), Addresses: []string{w.Configured.Address()},
 		})
+		w.Record = keys.WithTimesOf(w.Record, w.Record.Tokens[i])
 		w.Record.DeploymentID = testDeployment
 		w.Record.Endpoints = []record.Endpoint{w.Configured.Endpoint}
 		w.RecordUID = testRecordUID

@@ -31,7 +31,7 @@ func (r reporter) periodStillInUse(t *keys.Token) period {
 	if r.tokens.StateOf(t) != keys.Wanted || t.OverlapEnd.IsZero() || len(t.HeldBy) > 0 {
 		return period{}
 	}
-	start := t.OverlapEnd.Add(-r.tokens.Overlap())
+	start := t.OverlapEnd.Add(-r.tokens.OverlapOf(t))
 	length := endOf(t).Sub(start)
 	if !t.LastUsedAt().After(start.Add(min(switchTime, length/10))) {
 		return period{}

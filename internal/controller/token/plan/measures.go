@@ -68,7 +68,7 @@ func (r reporter) dueButForHolds(t *keys.Token) time.Time {
 	if len(successors) == 0 {
 		return time.Time{}
 	}
-	return successors[0].CreatedAt.Add(r.tokens.Overlap())
+	return successors[0].CreatedAt.Add(r.tokens.OverlapOf(t))
 }
 
 // countUnrevokableWithoutRecord counts the unwanted tokens that are known only from their

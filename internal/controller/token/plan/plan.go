@@ -97,7 +97,7 @@ func (p Plan) NeedsDatabase() bool {
 func Decide(f Facts) Plan {
 	verdict, tokens := keys.Judge(f.Facts)
 	spec := f.Spec
-	spec.MaxDuration = tokens.Home.MaxDuration
+	spec.MaxDuration, spec.UpgradedAt = tokens.Home.MaxDuration, tokens.UpgradedAt
 	restore := restoreWait{tokens: tokens, externalName: spec.ExternalName, deadline: spec.CreatedAt.Add(RestoreWait), now: f.Now}
 
 	minter := minter{tokens: tokens, spec: spec, now: f.Now, home: tokens.Home, record: verdict.Record, published: f.Published, attempts: f.Attempts, restore: restore}

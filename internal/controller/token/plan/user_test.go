@@ -3,7 +3,6 @@ package plan
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
@@ -99,24 +98,6 @@ func TestWhichTokensStandInTheWayOfAChange(t *testing.T) {
 		if p := change.Approve(tc.claim); (p != nil) != tc.blocks || p != nil && strings.Contains(p.Message, theirs.Name) {
 			t.Errorf("%s: got %v, want a problem: %t, and no name from another namespace", name, p, tc.blocks)
 		}
-	}
-}
-
-func TestAGrantLimitsOnlyNewTokens(t *testing.T) {
-	w := newWorld("a")
-	w.Spec.RenewBefore, w.Spec.RenewBeforeIsDefault = lifetime/2, false
-	renewal := w.decide().Report.Current.RenewsAt
-	w.Configured.Grantor = "grantor"
-	w.grantedBy(coder.Grants{{Namespaces: []string{"*"}, MaxDuration: time.Hour}, {Namespaces: []string{"team"}, MaxDuration: 2 * time.Hour}})
-	if p := w.decide(); hasWork(p) || !p.Report.Current.RenewsAt.Equal(renewal) {
-		t.Errorf("the existing token: %+v, and it renews at %s", outcomeOf(p), p.Report.Current.RenewsAt)
-	}
-
-	w.Now = renewal
-	p := w.decide()
-	row := p.Mint.Steps(key("b")).Row
-	if life := row.ExpiresAt.Sub(row.CreatedAt); life != 2*time.Hour || p.Report.Timings.RenewBefore != time.Hour {
-		t.Errorf("the next token lives for %s, and is renewed %s before its end", life, p.Report.Timings.RenewBefore)
 	}
 }
 

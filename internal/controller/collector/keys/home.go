@@ -102,8 +102,14 @@ func (j *judge) followScopes() {
 	j.Home.Scopes, j.Home.AllowList = j.next.Scopes, j.next.AllowList
 
 	editWaits := f.RefusedEdit != nil || !j.Home.MintFor.Equal(f.Spec.User)
-	if f.Spec.resourceExists() && (!editWaits || len(j.next.Scopes) == 0) {
+	switch {
+	case !f.Spec.resourceExists():
+	case !editWaits:
 		j.Home.Scopes, j.Home.AllowList = f.Spec.Scopes, f.Spec.AllowList
+	case len(j.next.Scopes) == 0:
+		// Nothing is left that says what a token could do before the edit, so none is minted until the edit is through.
+		j.Home.Unusable = cmp.Or(j.Home.Unusable, f.RefusedEdit, j.ConfigProblem,
+			problem.New(problem.UserConflict, "user %q does not have the roles in the spec yet", j.Home.MintFor.Name))
 	}
 	// The record's scopes go with the record's user. Those of a new user are noted with its first mint.
 	if !editWaits && j.AgreedUser.IsSameAccount(f.Spec.User) {

@@ -76,6 +76,28 @@ func TestARefusedEditRenewsAsTheUnchangedUser(t *testing.T) {
 	}
 }
 
+// The record of an earlier release has no scopes, and with the token gone nothing else has them.
+func TestAnEditThatWaitsLendsItsScopesToNoEarlierUser(t *testing.T) {
+	for reason, edit := range map[problem.Reason]func(*world, *problem.Problem){
+		problem.NotGranted: func(w *world, refusal *problem.Problem) { w.RefusedEdit = refusal },
+		problem.UserShared: func(w *world, refusal *problem.Problem) { w.Spec.User, w.RefusedUserChange = auditor, refusal },
+	} {
+		w := newWorld("a")
+		w.Record.User = operator.User
+		w.deleteRow("a")
+		edit(w, problem.New(reason, "no"))
+		if p := w.decide(); p.Mint != nil || !p.Report.Unhealthy.Has(reason) {
+			t.Errorf("%s: the mint is %+v, and the problem %v", reason, p.Mint, p.Report.Unhealthy)
+		}
+
+		w.RefusedEdit, w.RefusedUserChange = nil, nil
+		w.giveRoles(w.Spec.User)
+		if p := w.decide(); p.Mint == nil {
+			t.Errorf("%s: nothing is minted once the edit is through: %v", reason, p.Report.Unhealthy)
+		}
+	}
+}
+
 func TestWhichTokensStandInTheWayOfAChange(t *testing.T) {
 	change := keys.UserChange{UserChange: coder.UserChange{From: operator.User, To: auditor}, Namespace: "team"}
 	theirs := &record.Record{Resource: record.Resource{Namespace: "other", Name: "private"}, Tokens: []record.TokenEntry{{ID: "id", Grantors: []string{"grantor"}}}}

@@ -31,12 +31,14 @@ func asReleased(s *corev1.Secret) *corev1.Secret {
 	return s
 }
 
+// withTheirs adds a key, as somebody else would.
+func withTheirs(s *corev1.Secret) *corev1.Secret {
+	s.Data["theirs"] = []byte("x")
+	return s
+}
+
 func TestOnlyTheProvidersOwnKeysAreRemoved(t *testing.T) {
 	key := coder.GenerateKey()
-	withTheirs := func(s *corev1.Secret) *corev1.Secret {
-		s.Data["theirs"] = []byte("x")
-		return s
-	}
 	wiped := withTheirs(republish(nil, key, ""))
 	wiped.Annotations = nil
 	for name, tc := range map[string]struct {
@@ -68,6 +70,7 @@ func TestASecretIsRevisedOnlyWhenTheProvidersKeysChangeUnderOneToken(t *testing.
 		"New":                    {first(), false},
 		"Repaired":               {republish(edited, key, url, "extra"), false},
 		"Upgraded":               {republish(asReleased(first()), key, url, "extra"), false},
+		"UpgradedWithTheirKey":   {republish(withTheirs(asReleased(first())), key, url, "extra"), false},
 		"NewURL":                 {republish(first(), key, otherURL, "extra"), true},
 		"NewURLWithTheUpgrade":   {republish(asReleased(first()), key, otherURL, "extra"), true},
 		"KeyRemoved":             {republish(first(), key, url), true},

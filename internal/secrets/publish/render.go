@@ -80,8 +80,14 @@ func markContent(rendered, stored *corev1.Secret) {
 	if stored == nil || stored.Labels[v1alpha1.LabelTokenID] != rendered.Labels[v1alpha1.LabelTokenID] {
 		return
 	}
-	// Without the annotation, the keys themselves are the best evidence.
-	before := cmp.Or(stored.Annotations[v1alpha1.AnnotationContent], digestOf(ownData(stored)))
+	// Without the annotation, the keys themselves are the best evidence. One that is neither standard
+	// nor rendered may be somebody else's, and says nothing.
+	evidence := ownData(stored)
+	maps.DeleteFunc(evidence, func(key string, _ []byte) bool {
+		_, isRendered := rendered.Data[key]
+		return !isRendered && !slices.Contains(standardKeys, key)
+	})
+	before := cmp.Or(stored.Annotations[v1alpha1.AnnotationContent], digestOf(evidence))
 	if before != content || stored.Annotations[v1alpha1.AnnotationRevised] == "true" {
 		rendered.Annotations[v1alpha1.AnnotationRevised] = "true"
 	}

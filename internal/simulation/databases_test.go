@@ -30,8 +30,8 @@ type server struct {
 	startedAt time.Time
 
 	down, readOnly bool
-	// isCoderDown is set while the Coder on this server does not answer, and wasCoderDown from the first time on.
-	isCoderDown, wasCoderDown bool
+	// isCoderDown is set while the Coder on this server does not answer.
+	isCoderDown bool
 	// restoring is set while the rows are being loaded again.
 	restoring bool
 	// hasRowSecurity is set while a policy would hide keys from the provider's database role.

@@ -31,6 +31,14 @@ func (s *simulation) noteURLs(changed client.Object) {
 			s.trustedURLs[pair] = s.trustedURLs[pair] || c.status.PublishedURL.DeploymentID == ""
 		}
 	}
+	s.noteSilentURLs()
+}
+
+// noteSilentURLs notes the pairs that the provider may have asked about in vain.
+func (s *simulation) noteSilentURLs() {
+	for pair := range s.pairedURLs {
+		s.silentURLs[pair] = s.silentURLs[pair] || s.serverBehind(pair[0]).isCoderDown
+	}
 }
 
 // judgeURL fails if a token is handed out with the URL of another Coder, and the provider could have known.
@@ -40,7 +48,7 @@ func (s *simulation) judgeURL(where string, k *key, url string) {
 	case url == "", db.deploymentID == k.deploymentID, s.trustedURLs[pair]:
 	case !s.pairedURLs[pair]:
 		s.fail("%s has a token of %s beside the URL %s, which no config has paired", where, k.deploymentID, url)
-	case !db.wasCoderDown:
+	case !s.silentURLs[pair]:
 		s.fail("%s has a token of %s beside the URL %s, whose Coder says that it runs on another", where, k.deploymentID, url)
 	}
 }
@@ -76,7 +84,7 @@ func (s *simulation) judgeNextToken(secret string, from, to *key, keepsURL bool,
 		s.fail("Secret %s went back from token %s to token %s", secret, from.id, to.id)
 	}
 	isInUse := from.owner != nil && from.owner.end == "" && isLive(from.owner) && from.excuse == ""
-	isStillServed := url != "" && s.serverBehind(url).deploymentID == from.deploymentID && !s.serverBehind(url).wasCoderDown
+	isStillServed := url != "" && s.serverBehind(url).deploymentID == from.deploymentID && !s.silentURLs[[2]string{url, to.deploymentID}]
 	if isInUse && keepsURL && isStillServed && to.deploymentID != from.deploymentID {
 		s.fail("Secret %s moved to %s, although the Coder at %s still runs on %s", secret, to.deploymentID, url, from.deploymentID)
 	}

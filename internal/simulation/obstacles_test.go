@@ -58,6 +58,7 @@ var (
 	refuseResourceUpdates = refusing("resources are frozen", namespace, v1alpha1.OperatorTokenKind, "update", "patch")
 	// A webhook with side effects may pass a dry run, and refuse the real request.
 	refuseAfterDryRun = refusing("the vault is sealed", namespace, "Secret", "create")
+	changeAKey        = mutating("change a key of published Secrets", func(secret *corev1.Secret) { secret.Data[v1alpha1.KeyCoderSessionToken] = []byte("x") })
 )
 
 func (s *simulation) policies() []policy {
@@ -75,7 +76,7 @@ func (s *simulation) policies() []policy {
 		refusing("the ledger is frozen", providerNamespace, "ConfigMap", "create", "patch", "delete"),
 		refusing("permits are frozen", exchangeNamespace, "Secret", "create", "update", "delete"),
 		mutating("make published Secrets immutable", func(secret *corev1.Secret) { secret.Immutable = new(true) }),
-		mutating("change a key of published Secrets", func(secret *corev1.Secret) { secret.Data[v1alpha1.KeyCoderSessionToken] = []byte("x") }),
+		changeAKey,
 	}
 }
 
@@ -91,7 +92,7 @@ var obstacleActions = []userAction{
 	}},
 	{"add another controller's finalizer", 1, (*simulation).addForeignFinalizer},
 	{"take a database down", 2, withServer(func(_ *simulation, db *server) { db.down = true })},
-	{"stop a Coder", 1, withServer(func(_ *simulation, db *server) { db.isCoderDown, db.wasCoderDown = true, true })},
+	{"stop a Coder", 1, withServer((*simulation).stopCoder)},
 	{"begin to restore a database", 1, withServer(func(_ *simulation, db *server) { db.restoring = true })},
 	{"set a database read-only", 1, withServer(func(_ *simulation, db *server) { db.readOnly = true })},
 	{"turn row-level security on", 1, withServer(func(_ *simulation, db *server) { db.hasRowSecurity = true })},
@@ -103,6 +104,11 @@ var obstacleActions = []userAction{
 		s.bringDatabasesUp()
 		return true
 	}},
+}
+
+func (s *simulation) stopCoder(db *server) {
+	db.isCoderDown = true
+	s.noteSilentURLs()
 }
 
 func (s *simulation) bringDatabasesUp() {

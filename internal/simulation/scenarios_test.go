@@ -312,3 +312,17 @@ func TestARestoreUndoesNoOffboarding(t *testing.T) {
 		})
 	}
 }
+
+func TestAContestedSecretIsReportedBesideAnotherProblem(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		s.runCalmly(time.Minute)
+		s.policy = changeAKey
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) {
+			spec.ForProvider.Scopes, spec.ForProvider.RotateAt = []string{misspeltScope}, v1alpha1.NewTime(time.Now())
+		})(s)
+		s.runCalmly(5 * time.Minute)
+		if message := s.loneToken().GetCondition(v1alpha1.TypeHealthy).Message; !strings.Contains(message, misspeltScope) || !strings.Contains(message, changeAKey.words) {
+			s.fail("Healthy says %q, want both problems", message)
+		}
+	})
+}

@@ -53,7 +53,7 @@ func TestAMoveThatIsHalfUndoneKeepsTheTokensURL(t *testing.T) {
 
 func TestANewURLIsTakenBackIfItsFirstAnswerIsAnotherCoders(t *testing.T) {
 	withURLOfA(t, func(s *simulation, a, b *server) {
-		b.isCoderDown, b.wasCoderDown = true, true
+		s.stopCoder(b)
 		s.setURL(coderURL(b.host))
 		s.expectURL(coderURL(b.host), xpv2.ReasonAvailable)
 		s.stopProvidersFor(time.Minute)
@@ -82,7 +82,7 @@ func TestAURLThatIsSilentAfterAMoveIsReportedWhenAnotherCoderAnswers(t *testing.
 		s.writeDatabaseSecret(ownDatabase, b.host)
 		s.setURL(coderURL(b.host))
 		s.expectURL(coderURL(a.host), xpv2.ReasonAvailable)
-		b.isCoderDown, b.wasCoderDown = true, true
+		s.stopCoder(b)
 		s.writeDatabaseSecret(ownDatabase, a.host)
 		s.expectURL(coderURL(b.host), xpv2.ReasonAvailable)
 

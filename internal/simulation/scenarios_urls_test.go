@@ -8,6 +8,7 @@ import (
 	xpv2 "github.com/crossplane/crossplane/apis/v2/core/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
@@ -182,4 +183,36 @@ func TestAPublicationGetsANewURLWhileOnlyAHoldKeepsTheTokensSecret(t *testing.T)
 			s.fail("the published URL is %q, want %q", got, want)
 		}
 	})
+}
+
+// A release noted no URL on a token's Secret, and a paused OperatorToken writes none.
+func TestAPublicationGetsATokenThatIsPausedSinceBeforeTheUpgrade(t *testing.T) {
+	for name, firstSource := range map[string]string{"New": "lone", "Switched": "other"} {
+		t.Run(name, func(t *testing.T) {
+			withURLOfA(t, func(s *simulation, a, _ *server) {
+				paused := s.loneToken()
+				update(s, paused, func(token *v1alpha1.OperatorToken) {
+					meta.AddAnnotations(token, map[string]string{meta.AnnotationKeyReconciliationPaused: "true"})
+				})
+				s.must(s.api.Create(s.t.Context(), newLoneToken(types.NamespacedName{Namespace: namespace, Name: "other"}, ownConfigRef, operator)))
+				s.runCalmly(time.Minute)
+				stored := named[*corev1.Secret](s.api, namespace, secrets.TokenName(paused.Name, paused.Status.AtProvider.ID))
+				update(s, stored, func(secret *corev1.Secret) { meta.RemoveAnnotations(secret, v1alpha1.AnnotationURL) })
+				s.runCalmly(time.Minute)
+
+				s.must(s.api.Create(s.t.Context(), &v1alpha1.TokenPublication{
+					ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "publication"},
+					Spec:       v1alpha1.TokenPublicationSpec{TokenRef: v1alpha1.TokenReference{Name: v1alpha1.ObjectName(firstSource)}, SecretName: "publication"},
+				}))
+				s.runCalmly(time.Minute)
+				update(s, all[*v1alpha1.TokenPublication](s.api)[0], func(p *v1alpha1.TokenPublication) { p.Spec.TokenRef.Name = v1alpha1.ObjectName(paused.Name) })
+				s.runCalmly(time.Minute)
+
+				data := named[*corev1.Secret](s.api, namespace, "publication").Data
+				if id, url := string(data[v1alpha1.KeyTokenID]), string(data[v1alpha1.KeyURL]); id != paused.Status.AtProvider.ID || url != coderURL(a.host) {
+					s.fail("token %s is published with the URL %q, want %s and %q", id, url, paused.Status.AtProvider.ID, coderURL(a.host))
+				}
+			})
+		})
+	}
 }

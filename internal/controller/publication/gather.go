@@ -3,6 +3,7 @@ package publication
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
+	"github.com/crossplane-contrib/provider-coder/internal/problem"
+	"github.com/crossplane-contrib/provider-coder/internal/providerconfig"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/publish"
 	"github.com/crossplane-contrib/provider-coder/internal/secrets/secretcache"
@@ -76,7 +79,7 @@ func (g gatherer) gather(ctx context.Context, name types.NamespacedName) (facts,
 		}
 	}
 	f.now = time.Now().UTC()
-	return f, nil
+	return f, errors.Join(g.addMissingURL(ctx, f, f.wanted), g.addMissingURL(ctx, f, f.followed))
 }
 
 func (g gatherer) reader() client.Reader { return cmp.Or(g.fresh, g.cache) }
@@ -134,6 +137,23 @@ func (g gatherer) readSource(ctx context.Context, own publish.Owned, name string
 	}
 	s.current, s.others = splitCurrent(resource, tokens)
 	return s, err
+}
+
+// addMissingURL gives a source's token the URL that its config has for the token's Coder deployment, unless the published
+// Secret has one to keep. A token's own Secret has none if its OperatorToken has been paused since before an upgrade.
+func (g gatherer) addMissingURL(ctx context.Context, f facts, s sourceToken) error {
+	isPublished := s.name == f.followed.name && len(f.secrets.Published()) > 0
+	if s.current == nil || s.current.URL != nil || isPublished {
+		return nil
+	}
+	config, err := providerconfig.Get(ctx, g.cache, s.resource.Namespace, s.resource.Spec.ProviderConfigRef)
+	if err != nil && problem.From(err) == nil {
+		return err
+	}
+	if url, isKnown := config.URLOf(s.current.DeploymentID); isKnown {
+		s.current.URL = &url
+	}
+	return nil
 }
 
 // secretsOfLatestTokens returns the names of the Secrets that the current token may be in. The cache

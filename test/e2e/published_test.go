@@ -50,7 +50,7 @@ func TestAMoveWaitsForTheCoderAtURLAndRenewsMeanwhile(t *testing.T) {
 	s, inA := newPlaneWithURL(w, a)
 
 	w.PointAt(b.URL)
-	w.Must(harness.Contains("the message", w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch), "move waits"))
+	w.Must(harness.Contains("the message", w.AwaitPlaneReason(s.plane, v1alpha1.ReasonCoderMismatch), "any move waits"))
 	s.change(func(t *settings) { t.RotateAt = harness.Now() })
 	w.Eventually("the token is replaced in the old database", func() error {
 		next := w.Published(s.secretName())

@@ -10,12 +10,9 @@ import (
 
 // answers are those of a config's Coders. Each is nil for yes, and if the Coder was not asked.
 type answers struct {
-	atVerifyURL, atURL *problem.Problem
-}
-
-// objection returns what speaks against the database. The provider may be unable to reach url, so no answer there does not.
-func (a answers) objection() *problem.Problem {
-	return cmp.Or(a.atVerifyURL, a.atURL.Unless(problem.CoderUnreachable))
+	atURL *problem.Problem
+	// objection is the first of them that speaks against the database.
+	objection *problem.Problem
 }
 
 // urlToPublish returns the URL that goes with the config's tokens from now on.
@@ -31,7 +28,7 @@ func (a answers) urlToPublish(config *providerconfig.Config, deploymentID string
 	case isRefused:
 		last.Refused = next.URL
 		return last
-	case a.objection() != nil, isSilent && isPublished:
+	case a.objection != nil, isSilent && isPublished:
 		return last
 	case isSilent && isMove:
 		next.Unconfirmed = true

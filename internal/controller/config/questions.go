@@ -34,7 +34,7 @@ func (r *reconciler) askCoders(ctx context.Context, waker wake.Waker, config *pr
 		// The wrong Coder does not become the right one by missing an answer.
 		second = mismatchAtURL(about.DeploymentID)
 	}
-	return answers{atVerifyURL: first, atURL: second}, hasFirst && hasSecond, nil
+	return answers{atURL: second, objection: cmp.Or(ofVerifyURL.objectionIn(first), ofURL.objectionIn(second))}, hasFirst && hasSecond, nil
 }
 
 func (r *reconciler) stopAsking(waker wake.Waker) {

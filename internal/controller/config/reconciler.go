@@ -133,7 +133,7 @@ func (r *reconciler) observe(ctx context.Context, waker wake.Waker, config *prov
 		if !hasAnswers {
 			return observation{}, false, err
 		}
-		notReady, status.PublishedURL = answers.objection(), answers.urlToPublish(config, view.DeploymentID)
+		notReady, status.PublishedURL = answers.objection, answers.urlToPublish(config, view.DeploymentID)
 	} else {
 		r.stopAsking(waker)
 	}

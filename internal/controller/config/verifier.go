@@ -39,6 +39,14 @@ type Question struct {
 	authorities string
 }
 
+// objectionIn returns an answer if it speaks against the database. The provider may be unable to reach url, so no answer there does not.
+func (q Question) objectionIn(answer *problem.Problem) *problem.Problem {
+	if q.IsOfURL {
+		return answer.Unless(problem.CoderUnreachable)
+	}
+	return answer
+}
+
 // Verify answers a Question with a problem, or with nil for yes. AskCoder is one.
 type Verify func(ctx context.Context, q Question) *problem.Problem
 
@@ -64,7 +72,7 @@ func (v *verifier) lastAnswer(ctx context.Context, waker wake.Waker, q Question,
 	defer v.mu.Unlock()
 
 	interval := verifyInterval
-	if c.problem.Has(problem.CoderMismatch) || c.problem != nil && !q.IsOfURL {
+	if q.objectionIn(c.problem) != nil {
 		interval = max(verifyRetry, baseDelay)
 	}
 	switch wait := time.Until(c.answeredAt.Add(interval)); {

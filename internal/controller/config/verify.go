@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -96,8 +97,9 @@ func (q Question) trusted() (_ *x509.CertPool, canRead bool) {
 		return nil, true
 	}
 	pool := x509.NewCertPool()
-	if public, err := x509.SystemCertPool(); q.IsOfURL && err == nil {
-		pool = public
+	if q.IsOfURL {
+		public, _ := x509.SystemCertPool() // It is nil on an error, and only the Secret's authorities count then.
+		pool = cmp.Or(public, pool)
 	}
 	return pool, pool.AppendCertsFromPEM([]byte(q.authorities))
 }

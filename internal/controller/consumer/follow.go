@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	kerrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -101,12 +100,8 @@ func (r *reconciler) rollOut(ctx context.Context, h holds, w rollable, m mark, r
 	}
 	left, err := w.unfinished(ctx, r.API, m)
 	if err == nil && olderPodsCannotLogIn(h.consumer, held, m) {
-		// They may be unready only for that reason, and will then never get ready. But a StatefulSet
-		// may create a pod again from its old template, and that one has read the Secret afresh.
-		isNew := func(pod *corev1.Pod) bool {
-			return !pod.CreationTimestamp.Time.Before(kubeletsHaveAt.Truncate(time.Second))
-		}
-		err = deletePods(ctx, r.API, slices.DeleteFunc(left.stalled, isNew))
+		// They may be unready only for that reason, and will then never get ready.
+		err = deletePods(ctx, r.API, podsThatMayLack(left.stalled, kubeletsHaveAt))
 	}
 	return left.waitingFor, err
 }

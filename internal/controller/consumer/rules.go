@@ -95,8 +95,8 @@ func hasFinishedRollout(c *v1alpha1.TokenConsumer, tokenID string, holds int) bo
 	return c.Status.AppliedTokenID == tokenID && holds <= 1 && !isRollingOut
 }
 
-// olderPodsCannotLogIn reports whether the consumer's pods have had an earlier token or URL, and no earlier token is left that
-// works with the current Coder. A held token's Secret is deleted only when the token ends in spite of its holds.
+// olderPodsCannotLogIn reports whether the consumer's pods have had an earlier token, or another value of any published key, and no
+// earlier token is left that works with the current Coder. A held token's Secret is deleted only when the token ends in spite of its holds.
 func olderPodsCannotLogIn(c *v1alpha1.TokenConsumer, held []corev1.Secret, m mark) bool {
 	earlier := slices.DeleteFunc(slices.Clone(held), func(s corev1.Secret) bool { return s.Labels[v1alpha1.LabelTokenID] == m.tokenID })
 	hadOtherContent := len(earlier) > 0 || c.Status.AppliedTokenID != "" && (c.Status.AppliedTokenID != m.tokenID || m.revision != "")
@@ -104,6 +104,15 @@ func olderPodsCannotLogIn(c *v1alpha1.TokenConsumer, held []corev1.Secret, m mar
 		return !meta.WasDeleted(&s) && string(s.Data[v1alpha1.KeyDeploymentID]) == m.deploymentID
 	}
 	return hadOtherContent && !slices.ContainsFunc(earlier, mayWork)
+}
+
+// podsThatMayLack returns the pods that may lack what every kubelet has had since some time. A StatefulSet
+// may create a pod again from its old template, and that one has read the Secret afresh.
+func podsThatMayLack(pods []*corev1.Pod, kubeletsHaveAt time.Time) []*corev1.Pod {
+	// A pod's time of creation has whole seconds only.
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
+		return !pod.CreationTimestamp.Time.Before(kubeletsHaveAt.Truncate(time.Second))
+	})
 }
 
 // isUnready reports whether a pod says that it serves nobody, and is not on its way out yet.

@@ -246,3 +246,14 @@ func TestWhenOlderPodsCannotLogIn(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodThatIsCreatedAgainIsNotDeletedAgain(t *testing.T) {
+	second := time.Unix(1000, 0)
+	kubeletsHaveAt := second.Add(time.Second / 2)
+	for createdAt, want := range map[time.Time]int{second.Add(-time.Second): 1, second: 0, second.Add(time.Minute): 0} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(createdAt)}}
+		if got := podsThatMayLack([]*corev1.Pod{pod}, kubeletsHaveAt); len(got) != want {
+			t.Errorf("of a pod from %s, %d are deleted, want %d", createdAt, len(got), want)
+		}
+	}
+}

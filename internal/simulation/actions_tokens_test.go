@@ -139,6 +139,9 @@ var settingsActions = []userAction{
 		spec.User.Name, spec.User.Roles = cmp.Or(spec.User.Name, v1alpha1.DefaultUser), pickOne(s, roleSets)
 		s.note("  %+v", spec.User)
 	})},
+	{"give up the roles for other scopes, in one edit", 1, editSpec(func(_ *simulation, spec tokenSpec) {
+		spec.User.Name, spec.User.Roles, spec.Scopes = cmp.Or(spec.User.Name, v1alpha1.DefaultUser), []string{}, []string{"user:update"}
+	})},
 	{"choose another user", 1, editSpec(chooseUser)},
 	{"choose a person's name and other scopes, in one edit", 1, editSpec(func(_ *simulation, spec tokenSpec) {
 		spec.User, spec.Scopes = v1alpha1.User{Name: "alice", Roles: []string{}}, []string{"user:create"}

@@ -227,7 +227,7 @@ func (s *simulation) Mint(_ context.Context, conn coder.Connection, deploymentID
 		} else {
 			s.judgeMint(db, row)
 			s.judgeUserOfMint(s.resources[types.UID(m.Owner)], m.User, conn.User == grantorsLogin)
-			s.judgeScopesOfMint(db, s.resources[types.UID(m.Owner)], row)
+			s.judgeScopesOfMint(db, s.resources[types.UID(m.Owner)], m.User, row)
 			s.noteMint(db, row, m.User, conn.User == grantorsLogin)
 		}
 		db.rows[row.ID] = row

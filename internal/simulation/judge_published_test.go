@@ -107,27 +107,38 @@ func (s *simulation) judgeUserOfMint(r *resource, user coder.User, isGranted boo
 	}
 }
 
-// An access is a user's name with what a token of that user may do.
-type access struct{ user, scopes, allowList string }
+// An access is a user with what a token of that user may do.
+type access struct {
+	// user has no roles if they are left to the grant, and no name if that is too.
+	user              identity
+	followsGrant      bool
+	scopes, allowList string
+}
 
-func accessOf(user string, scopes, allowList []string) access {
+func accessOf(user identity, scopes, allowList []string) access {
 	if len(allowList) == 0 {
 		allowList = []string{"*:*"}
 	}
-	return access{user, strings.Join(scopes, " "), strings.Join(allowList, " ")}
+	return access{user: user, scopes: strings.Join(scopes, " "), allowList: strings.Join(allowList, " ")}
 }
 
-// judgeScopesOfMint fails if a token gets scopes that no spec has had together with its user.
-func (s *simulation) judgeScopesOfMint(db *server, r *resource, row coder.Row) {
+func (a access) isWithin(asked access) bool {
+	isUser := asked.user.name == a.user.name || asked.followsGrant && asked.user.name == ""
+	return isUser && (asked.followsGrant || a.user.hasNoMoreRolesThan(asked.user)) && a.scopes == asked.scopes && a.allowList == asked.allowList
+}
+
+// judgeScopesOfMint fails if a token gets scopes that no spec has had together with its user and that user's roles.
+func (s *simulation) judgeScopesOfMint(db *server, r *resource, user coder.User, row coder.Row) {
 	if db.removedScope != "" {
 		return
 	}
+	minted := accessOf(identityInCoder(user), row.Scopes, row.AllowList)
 	for _, other := range s.resources {
-		if other.Name == r.Name && (other.accesses[accessOf(row.User.CreatedAs, row.Scopes, row.AllowList)] || other.accesses[accessOf("", row.Scopes, row.AllowList)]) {
+		if other.Name == r.Name && slices.ContainsFunc(slices.Collect(maps.Keys(other.accesses)), minted.isWithin) {
 			return
 		}
 	}
-	s.fail("OperatorToken %s got a token of %s with %v and %v, which nobody has asked for together", r.Name, row.User.CreatedAs, row.Scopes, row.AllowList)
+	s.fail("OperatorToken %s got a token of %+v with %v and %v, which nobody has asked for together", r.Name, minted.user, row.Scopes, row.AllowList)
 }
 
 // judgeRenewals fails if a token is about to expire, although its own grant and database would allow the next one.

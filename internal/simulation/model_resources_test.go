@@ -45,7 +45,7 @@ type resource struct {
 	hasWrittenRoles, hasLeftRolesToGrant bool
 	// identities has the users that it has written out, or has had by default.
 	identities map[identity]bool
-	// accesses has each user's name, or "" for the grant's, with the scopes and the allow list that went with it.
+	// accesses has each user with the scopes and the allow list that went with it.
 	accesses map[access]bool
 	// agreement is nil unless the provider is sure to know what the resource's user has been.
 	agreement *agreement
@@ -105,9 +105,11 @@ func (s *simulation) noteResource(t *v1alpha1.OperatorToken) {
 	settings := t.Spec.ForProvider
 	r.otherKeys[settings.OtherKeys] = true
 	if r.followsGrant() {
-		r.hasLeftRolesToGrant, r.accesses[accessOf(settings.User.Name, settings.Scopes, settings.AllowList)] = true, true
+		asked := accessOf(identity{name: settings.User.Name}, settings.Scopes, settings.AllowList)
+		asked.followsGrant = true
+		r.hasLeftRolesToGrant, r.accesses[asked] = true, true
 	} else {
-		r.accesses[accessOf(r.writtenUser().name, settings.Scopes, settings.AllowList)] = true
+		r.accesses[accessOf(r.writtenUser(), settings.Scopes, settings.AllowList)] = true
 		r.hasWrittenRoles, r.identities[r.writtenUser()], r.users[r.writtenUser().name] = true, true, true
 	}
 	if settings.RevokeAt != "" {

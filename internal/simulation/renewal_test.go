@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/crossplane-contrib/provider-coder/apis/coder/v1alpha1"
 )
@@ -189,6 +190,28 @@ func TestTheScopesOfARefusedEditNeverReachTheEarlierUser(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Another resource needs the user's roles, so the edit waits. An outage hides that it does.
+func TestTheScopesOfAnEditOfRolesWaitThroughAnOutage(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		narrow, db := []string{"user:read"}, s.planeServer()
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.Scopes = narrow })(s)
+		s.must(s.api.Create(s.t.Context(), newLoneToken(types.NamespacedName{Namespace: namespace, Name: "other"}, ownConfigRef, operator)))
+		s.runCalmly(time.Minute)
+		editToken(func(spec *v1alpha1.OperatorTokenSpec) {
+			spec.ForProvider.User.Roles, spec.ForProvider.Scopes = []string{}, []string{"coder:all"}
+		})(s)
+		for _, db.down = range []bool{false, true, false} {
+			s.runCalmly(2 * time.Minute)
+		}
+		s.runCalmly(tokenLifetime)
+
+		token := s.loneToken()
+		if id := token.Status.AtProvider.ID; !db.hasValid(id) || !slices.Equal(db.rows[id].Scopes, narrow) || token.GetCondition(v1alpha1.TypeHealthy).Reason != v1alpha1.ReasonUserShared {
+			s.fail("the row is %+v and Healthy %+v, want a valid row with the scopes %v, and UserShared", db.rows[id], token.GetCondition(v1alpha1.TypeHealthy), narrow)
+		}
+	})
 }
 
 func TestANewMaxDurationCutsNoOverlapThatHasBegun(t *testing.T) {

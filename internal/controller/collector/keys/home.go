@@ -95,9 +95,11 @@ func (inv *Inventory) HomeToRenew(t *Token) (Home, bool) {
 // as a whole, since its wider scopes may be meant only for its weaker user.
 func (j *judge) followScopes() {
 	f := j.facts
-	if t := j.NewestDelivered; len(f.Record.Scopes) == 0 && t != nil && t.Row != nil {
+	if t := j.NewestDelivered; len(f.Record.Scopes) == 0 && t != nil {
 		// The record was lost, or is of an earlier release.
-		j.next.Scopes, j.next.AllowList = t.Row.Scopes, t.Row.AllowList
+		if row := j.LatestRowOf(t); row != nil {
+			j.next.Scopes, j.next.AllowList = row.Scopes, row.AllowList
+		}
 	}
 	j.Home.Scopes, j.Home.AllowList = j.next.Scopes, j.next.AllowList
 
@@ -111,8 +113,9 @@ func (j *judge) followScopes() {
 		j.Home.Unusable = cmp.Or(j.Home.Unusable, f.RefusedEdit, j.ConfigProblem,
 			problem.New(problem.UserConflict, "user %q does not have the roles in the spec yet", j.Home.MintFor.Name))
 	}
-	// The record's scopes go with the record's user. Those of a new user are noted with its first mint.
-	if !editWaits && j.AgreedUser.IsSameAccount(f.Spec.User) {
+	// The record's scopes go with the record's user and its roles, even while an outage hides that an
+	// edit of those waits. The scopes of a new user are noted with its first mint.
+	if !editWaits && j.AgreedUser.Equal(f.Spec.User) {
 		j.next.Scopes, j.next.AllowList = j.Home.Scopes, j.Home.AllowList
 	}
 }

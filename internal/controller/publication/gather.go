@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -142,15 +144,16 @@ func (g gatherer) readSource(ctx context.Context, own publish.Owned, name string
 // addMissingURL gives a source's token the URL that its config has for the token's Coder deployment, unless the published
 // Secret has one to keep. A token's own Secret has none if its OperatorToken has been paused since before an upgrade.
 func (g gatherer) addMissingURL(ctx context.Context, f facts, s sourceToken) error {
-	isPublished := s.name == f.followed.name && len(f.secrets.Published()) > 0
-	if s.current == nil || s.current.URL != nil || isPublished {
+	hasURL := func(published *corev1.Secret) bool { return len(published.Data[v1alpha1.KeyURL]) > 0 }
+	keepsURL := s.name == f.followed.name && slices.ContainsFunc(f.secrets.Published(), hasURL)
+	if s.current == nil || s.current.URL != nil || keepsURL {
 		return nil
 	}
 	config, err := providerconfig.Get(ctx, g.cache, s.resource.Namespace, s.resource.Spec.ProviderConfigRef)
 	if err != nil && problem.From(err) == nil {
 		return err
 	}
-	if url, isKnown := config.URLOf(s.current.DeploymentID); isKnown {
+	if url, isKnown := config.URLOf(s.current.DeploymentID); isKnown && config.Admits(s.resource.Namespace, providerconfig.AskedBy(s.resource)) {
 		s.current.URL = &url
 	}
 	return nil

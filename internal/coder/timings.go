@@ -57,8 +57,8 @@ func (t Timings) RenewalTime(id string, createdAt, expiresAt time.Time) time.Tim
 		// whole lifetime. Take a third of the token's own lifetime instead.
 		renewBefore = lifetime / 3
 	} else if t.MaxDuration != 0 {
-		// A token from before the upgrade had only the same share as its margin. A wider one
-		// must come out of the time that it had left, or the upgrade would replace it.
+		// A token from before the upgrade had RenewBefore scaled to its shorter life. A wider
+		// margin must come out of the time that it had left, or the upgrade would replace it.
 		leftAtUpgrade := createdAt.Add(lifetime).Sub(t.UpgradedAt) - spread(id, lifetime)
 		renewBefore = t.renewBeforeFor(lifetime, min(lifetime, leftAtUpgrade))
 	}

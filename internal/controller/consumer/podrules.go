@@ -66,7 +66,8 @@ func (t otherToken) replacedAt() time.Time {
 	if retiring == nil || retiring.RevokeAfter == nil {
 		return time.Time{}
 	}
-	// Without an overlap in status, the time is too late and the token is held for longer.
+	// If status has no overlap, or a grant's limit has shortened it since the token was minted, the
+	// time is too late and the token is held for longer.
 	overlap, _ := v1alpha1.Duration(t.owner.Status.AtProvider.Overlap).Parse()
 	// Status goes by the database's clock, and pods by the API server's. The token's Secret has
 	// its creation by both. A database that is ahead only makes the hold last longer.

@@ -106,7 +106,7 @@ func olderPodsCannotLogIn(c *v1alpha1.TokenConsumer, held []corev1.Secret, m mar
 	return hadOtherContent && !slices.ContainsFunc(earlier, mayWork)
 }
 
-// podsThatMayLack returns the pods that may lack what every kubelet has had since some time. A StatefulSet
+// podsThatMayLack returns the pods that were created before every kubelet had the new Secret. A StatefulSet
 // may create a pod again from its old template, and that one has read the Secret afresh.
 func podsThatMayLack(pods []*corev1.Pod, kubeletsHaveAt time.Time) []*corev1.Pod {
 	// A pod's time of creation has whole seconds only.

@@ -192,6 +192,31 @@ func TestTheScopesOfARefusedEditNeverReachTheEarlierUser(t *testing.T) {
 	}
 }
 
+// The first edit names a user that exists, and the second is put aside in favour of the first.
+func TestTwoRefusedEditsGiveNoUserTheScopesOfAnother(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		for _, edit := range []func(*v1alpha1.OperatorTokenSpec){
+			func(spec *v1alpha1.OperatorTokenSpec) { spec.ForProvider.Scopes = []string{"user:read"} },
+			func(spec *v1alpha1.OperatorTokenSpec) {
+				spec.ForProvider.User, spec.ForProvider.Scopes = ciUser, []string{"user:create"}
+			},
+			func(spec *v1alpha1.OperatorTokenSpec) {
+				spec.ForProvider.User, spec.ForProvider.Scopes = operator, []string{misspeltScope}
+			},
+			func(spec *v1alpha1.OperatorTokenSpec) { spec.ProviderConfigRef.Name = "misspelt" },
+		} {
+			editToken(edit)(s)
+			s.runCalmly(time.Minute)
+		}
+		s.runCalmly(2 * tokenLifetime)
+
+		db, id := s.planeServer(), s.loneToken().Status.AtProvider.ID
+		if row := db.rows[id]; !db.hasValid(id) || row.User.CreatedAs != ciUser.Name || !slices.Equal(row.Scopes, []string{"user:create"}) {
+			s.fail("the row is %+v, want a valid one of %s with the scope user:create", row, ciUser.Name)
+		}
+	})
+}
+
 // Another resource needs the user's roles, so the edit waits. An outage hides that it does.
 func TestTheScopesOfAnEditOfRolesWaitThroughAnOutage(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {

@@ -44,8 +44,8 @@ func (c *Collector) readGranting(ctx context.Context, f *keys.Facts) (*providerc
 	return c.putEditAside(ctx, f, refusal)
 }
 
-// putEditAside gives the spec the config and the user that it had before an edit, and returns that
-// config. It returns the refusal of the edit if those are not granted either.
+// putEditAside gives the spec the config, the user and the scopes that it had before an edit, and returns
+// that config. It returns the refusal of the edit if those are not granted either.
 func (c *Collector) putEditAside(ctx context.Context, f *keys.Facts, refusal *problem.Problem) (*providerconfig.Config, error) {
 	r := f.Record
 	// A record of an earlier release does not name its config.
@@ -62,6 +62,7 @@ func (c *Collector) putEditAside(ctx context.Context, f *keys.Facts, refusal *pr
 		return nil, refusal
 	}
 	f.Spec.ConfigKind, f.Spec.ConfigName, f.Spec.User, f.RefusedEdit = kind, name, user, refusal
+	f.Spec.Scopes, f.Spec.AllowList = r.Scopes, r.AllowList
 	return earlier, nil
 }
 

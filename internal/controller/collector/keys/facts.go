@@ -17,7 +17,7 @@ type Facts struct {
 	Standing Standing
 	Spec     Spec
 	// RefusedEdit says why the resource does not get the user or the config that it now asks
-	// for, if so. Spec then has those that it had before.
+	// for, if so. Spec then has those that it had before, and the record's scopes.
 	RefusedEdit *problem.Problem
 
 	// Record is the resource's revocation record. If RecordUID is empty, the record is not

@@ -95,7 +95,7 @@ func (inv *Inventory) HomeToRenew(t *Token) (Home, bool) {
 // as a whole, since its wider scopes may be meant only for its weaker user.
 func (j *judge) followScopes() {
 	f := j.facts
-	if t := j.NewestDelivered; len(f.Record.Scopes) == 0 && t != nil {
+	if t := j.NewestDelivered; len(f.Record.Scopes) == 0 && t != nil && t.User.IsSameAccount(j.AgreedUser) {
 		// The record was lost, or is of an earlier release.
 		if row := j.LatestRowOf(t); row != nil {
 			j.next.Scopes, j.next.AllowList = row.Scopes, row.AllowList
@@ -103,7 +103,8 @@ func (j *judge) followScopes() {
 	}
 	j.Home.Scopes, j.Home.AllowList = j.next.Scopes, j.next.AllowList
 
-	editWaits := f.RefusedEdit != nil || !j.Home.MintFor.Equal(f.Spec.User)
+	// A spec lacks scopes only if its edit has been put aside for a record that has none.
+	editWaits := len(f.Spec.Scopes) == 0 || !j.Home.MintFor.Equal(f.Spec.User)
 	switch {
 	case !f.Spec.resourceExists():
 	case !editWaits:
@@ -115,7 +116,7 @@ func (j *judge) followScopes() {
 	}
 	// The record's scopes go with the record's user and its roles, even while an outage hides that an
 	// edit of those waits. The scopes of a new user are noted with its first mint.
-	if !editWaits && j.AgreedUser.Equal(f.Spec.User) {
+	if !editWaits && j.userToRecord().Equal(f.Spec.User) {
 		j.next.Scopes, j.next.AllowList = j.Home.Scopes, j.Home.AllowList
 	}
 }

@@ -79,7 +79,7 @@ func TestARefusedEditRenewsAsTheUnchangedUser(t *testing.T) {
 // The record of an earlier release has no scopes, and with the token gone nothing else has them.
 func TestAnEditThatWaitsLendsItsScopesToNoEarlierUser(t *testing.T) {
 	for reason, edit := range map[problem.Reason]func(*world, *problem.Problem){
-		problem.NotGranted: func(w *world, refusal *problem.Problem) { w.RefusedEdit = refusal },
+		problem.NotGranted: func(w *world, refusal *problem.Problem) { w.Spec.Scopes, w.RefusedEdit = nil, refusal },
 		problem.UserShared: func(w *world, refusal *problem.Problem) { w.Spec.User, w.RefusedUserChange = auditor, refusal },
 	} {
 		w := newWorld("a")
@@ -90,7 +90,7 @@ func TestAnEditThatWaitsLendsItsScopesToNoEarlierUser(t *testing.T) {
 			t.Errorf("%s: the mint is %+v, and the problem %v", reason, p.Mint, p.Report.Unhealthy)
 		}
 
-		w.RefusedEdit, w.RefusedUserChange = nil, nil
+		w.Spec.Scopes, w.RefusedEdit, w.RefusedUserChange = []string{"coder:all"}, nil, nil
 		w.giveRoles(w.Spec.User)
 		if p := w.decide(); p.Mint == nil {
 			t.Errorf("%s: nothing is minted once the edit is through: %v", reason, p.Report.Unhealthy)

@@ -104,7 +104,9 @@ func splitCurrent(t *v1alpha1.OperatorToken, tokens []secrets.TokenSecret) (curr
 	tokens = slices.Clone(tokens)
 	slices.SortStableFunc(tokens, func(a, b secrets.TokenSecret) int { return b.IssuedAt.Compare(a.IssuedAt) })
 	id, at := tokens[0].Key.ID(), t.Status.AtProvider
-	if id == at.ID || id == meta.GetExternalName(t) && !isReplaced(tokens[0], at) && !tokens[0].Terminating {
+	// The status of a resource that is being deleted no longer shows which tokens were replaced.
+	mayBeStale := isReplaced(tokens[0], at) || tokens[0].Terminating || meta.WasDeleted(t)
+	if id == at.ID || id == meta.GetExternalName(t) && !mayBeStale {
 		return &tokens[0], tokens[1:]
 	}
 	return nil, tokens

@@ -222,3 +222,13 @@ func TestAnEarlierTokenNeverBecomesCurrentAgain(t *testing.T) {
 		}
 	}
 }
+
+// The status of a resource that is being deleted names no token, and a sync may have set its external name back.
+func TestAnOperatorTokenThatIsBeingDeletedHasNoCurrentToken(t *testing.T) {
+	old := secrets.TokenSecret{Key: coder.GenerateKey(), IssuedAt: now}
+	resource := &v1alpha1.OperatorToken{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: conditions.StatusTime(now)}}
+	meta.SetExternalName(resource, old.Key.ID())
+	if current, _ := splitCurrent(resource, []secrets.TokenSecret{old}); current != nil {
+		t.Errorf("the current token is %s, want none", current.Key.ID())
+	}
+}

@@ -9,7 +9,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 )
 
-const defaultSeeds = 400
+const defaultSeeds = 420
 
 var (
 	onlySeed  = flag.Uint64("seed", 0, "replay only the history with this seed")

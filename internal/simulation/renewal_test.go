@@ -217,6 +217,30 @@ func TestTwoRefusedEditsGiveNoUserTheScopesOfAnother(t *testing.T) {
 	})
 }
 
+// Roles apply to the current token too, and its scopes may be wider than those that are meant for them.
+func TestMoreRolesWaitForTheScopesOfTheSameEdit(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		db := s.planeServer()
+		for _, step := range []struct {
+			roles, scopes []string
+			wantRoles     string
+		}{
+			{[]string{"owner"}, []string{"coder:all"}, "owner"},
+			{[]string{}, []string{misspeltScope}, ""},
+			{[]string{"owner"}, []string{misspeltScope}, ""},
+			{[]string{"owner"}, []string{"user:read"}, "owner"},
+		} {
+			editToken(func(spec *v1alpha1.OperatorTokenSpec) {
+				spec.ForProvider.User.Roles, spec.ForProvider.Scopes = step.roles, step.scopes
+			})(s)
+			s.runCalmly(tokenLifetime)
+			if got, isValid := db.identityOf(operator.Name).roles, db.hasValid(s.loneToken().Status.AtProvider.ID); got != step.wantRoles || !isValid {
+				s.fail("after %+v, the user has the roles %q and its token is valid: %t", step, got, isValid)
+			}
+		}
+	})
+}
+
 // Another resource needs the user's roles, so the edit waits. An outage hides that it does.
 func TestTheScopesOfAnEditOfRolesWaitThroughAnOutage(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {

@@ -28,7 +28,12 @@ func (c *Collector) ChangeUser(ctx context.Context, d Dossier, r record.Record, 
 	}
 
 	var account *coder.Account
-	if err = c.checkRivals(ctx, r, conn, change); err == nil {
+	if change.IsTakeover {
+		err = c.checkRivals(ctx, r, conn, change)
+	} else {
+		err = c.checkScopes(ctx, d.Facts, r, change)
+	}
+	if err == nil {
 		account, err = c.Database.ChangeUser(ctx, conn, r.DeploymentID, change.UserChange, approve)
 	}
 	if refusal := problem.From(err); refusal != nil {
@@ -41,12 +46,21 @@ func (c *Collector) ChangeUser(ctx context.Context, d Dossier, r record.Record, 
 	return c.WithView(d, conn, func(v coder.View) coder.View { return v.WithUser(account) }), nil, nil
 }
 
+// checkScopes returns a problem if an edit gives roles, and Coder does not know its scopes. The
+// current token would get those roles, and go on renewing with scopes that were not meant for them.
+func (c *Collector) checkScopes(ctx context.Context, f keys.Facts, r record.Record, change keys.UserChange) error {
+	isEdit, givesRoles := change.From.Equal(r.User), !change.To.Within(change.From).Equal(change.To)
+	if !isEdit || !givesRoles {
+		return nil
+	}
+	access := coder.Access{User: change.To, Scopes: f.Spec.Scopes, AllowList: f.Spec.AllowList, Proven: r.Proven}
+	_, err := c.Database.Check(ctx, f.Configured.Connection, r.DeploymentID, access)
+	return err
+}
+
 // checkRivals returns a problem if a takeover would give the user other roles than another resource
 // asks for.
 func (c *Collector) checkRivals(ctx context.Context, own record.Record, conn coder.Connection, change keys.UserChange) error {
-	if !change.IsTakeover {
-		return nil
-	}
 	isRival := func(a asker) bool {
 		return objectUID(a.Resource) != objectUID(own.Resource) && !a.user.Equal(change.To)
 	}

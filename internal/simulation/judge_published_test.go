@@ -102,9 +102,15 @@ func (s *simulation) judgeUserOfMint(r *resource, user coder.User, isGranted boo
 	isWritten := slices.ContainsFunc(slices.Collect(maps.Values(s.resources)), func(other *resource) bool {
 		return other.Name == r.Name && (other.identities[minted] || other.hasLeftRolesToGrant && other.users[minted.name])
 	})
-	if !isWritten && len(s.keysWhere(func(k *key) bool { return k.isOf(r) && k.mintedFor == minted })) == 0 {
+	if !isWritten && !s.hasForgottenRolesOf(r, user) && len(s.keysWhere(func(k *key) bool { return k.isOf(r) && k.mintedFor == minted })) == 0 {
 		s.fail("OperatorToken %s got a token of %+v, which nobody has written down for it", r.Name, minted)
 	}
+}
+
+// hasForgottenRolesOf reports whether a resource has lost the record of a user's token. Only that knew whether
+// the roles were changed in Coder since the mint, so a refused edit renews the token with those that it has now.
+func (s *simulation) hasForgottenRolesOf(r *resource, user coder.User) bool {
+	return len(s.keysWhere(func(k *key) bool { return k.isOf(r) && k.hasLostRecord && k.user == user.Name })) > 0
 }
 
 // An access is a user with what a token of that user may do.
@@ -133,6 +139,9 @@ func (s *simulation) judgeScopesOfMint(db *server, r *resource, user coder.User,
 		return
 	}
 	minted := accessOf(identityInCoder(user), row.Scopes, row.AllowList)
+	if s.hasForgottenRolesOf(r, user) {
+		minted.user.roles = ""
+	}
 	for _, other := range s.resources {
 		if other.Name == r.Name && slices.ContainsFunc(slices.Collect(maps.Keys(other.accesses)), minted.isWithin) {
 			return

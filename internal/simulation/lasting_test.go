@@ -87,12 +87,14 @@ func (s *simulation) wordsOfCauses() []string {
 	asked := access.Token.User
 	_, password := s.leadsTo(s.planeConfig())
 	isAttended := (&resource{OperatorToken: &v1alpha1.OperatorToken{Spec: v1alpha1.OperatorTokenSpec{ManagementPolicies: access.ManagementPolicies}}}).isAttended()
+	hasURL := s.plane().Spec.URL != "" || s.usesGrant && shared != nil && shared.Spec.URL != ""
 	causes := map[string]bool{
 		s.policy.words:            s.policy.words != "",
 		"ClusterProviderConfig":   s.usesGrant && (shared == nil || !isLive(shared) || asked.Roles == nil || !grantsExactly(shared, namespace, identityInSpec(asked))),
 		"Crossplane runs":         s.crossplane.paused,
 		"refuses the login":       !s.planeServer().accepts(password) || !s.isUnhindered(),
-		"at the URL":              s.plane().Spec.URL != "" || s.usesGrant && shared != nil && shared.Spec.URL != "",
+		"at the URL":              hasURL,
+		"the Coder at url":        hasURL,
 		"is immutable":            true,
 		"belongs to someone else": slices.ContainsFunc(all[*corev1.Secret](s.api), func(secret *corev1.Secret) bool { return secret.Data[foreignKey] != nil }),
 		"user ":                   asked.Roles == nil || !s.planeServer().canMintFor(asked) || s.usesGrant && !s.planeServer().hasNoMoreThan(asked),

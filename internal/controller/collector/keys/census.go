@@ -104,8 +104,10 @@ func (k Knowledge) AllowsRolesOf(row coder.Row, user coder.User) bool {
 	}
 	entry := k.Owner.Record.EntryOf(row)
 	// A team that has lost its grant must gain nothing, not even for a moment.
-	isWithdrawn := entry != nil && IsGrantWithdrawn(k.Owner.Record.Namespace, *entry, k.Owner.Grants)
-	if state == Owed && !isWithdrawn {
+	if entry != nil && IsGrantWithdrawn(k.Owner.Record.Namespace, *entry, k.Owner.Grants) {
+		return false
+	}
+	if state == Owed {
 		return true
 	}
 	// A cached record also lacks a token that has just been minted. That one is later than all that the record has had.

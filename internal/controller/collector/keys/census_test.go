@@ -104,3 +104,13 @@ func TestOnlyATokenThatARecordHasDroppedAllowsOtherRoles(t *testing.T) {
 	shorter.ExpiresAt = w.Record.LastExpiry.Add(-time.Minute)
 	expect(t, "one that also has a shorter duration", k.AllowsRolesOf(shorter, auditor), false)
 }
+
+// Someone has lowered the user in Coder, and another team's token would give it its roles back.
+func TestATokenWhoseGrantIsWithdrawnAllowsNotEvenItsOwnRoles(t *testing.T) {
+	row := tokenRow("a", testUID, epoch)
+	owner := &Owner{Exists: true, Record: record.Record{Resource: testResource, Tokens: []record.TokenEntry{{ID: row.ID, User: auditor, Grantors: list("grantor")}}}}
+	owner.Grants = map[string]coder.Grants{"grantor": {{Namespaces: []string{testResource.Namespace}, User: &auditor}}}
+	expect(t, "with its grant", Knowledge{Owner: owner}.AllowsRolesOf(row, auditor), true)
+	owner.Grants["grantor"] = nil
+	expect(t, "without it", Knowledge{Owner: owner}.AllowsRolesOf(row, auditor), false)
+}

@@ -50,6 +50,12 @@ func (k ledgerKeeper) Reconcile(ctx context.Context, req reconcile.Request) (rec
 	return reconcile.Result{RequeueAfter: time.Until(tidied.LastNeeded)}, nil
 }
 
+// UnlessOnlyOffboardingsChanged filters the changes of a page for the owners of the keys on it. An owner that cannot
+// save its record offboards its user again in each reconcile, and would wake itself with the entry for that.
+var UnlessOnlyOffboardingsChanged = []predicate.Predicate{predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	return recordstore.DifferBeyondOffboardings(e.ObjectOld, e.ObjectNew)
+}}}
+
 // WatchOffboardings wakes the resources of one kind whose user the ledger newly has as offboarded. They may now take it over.
 // An offboarding that is tried again rewrites its entry, and that must wake nobody.
 func (c *Collector) WatchOffboardings(kind string) reconcile.Watch {

@@ -48,7 +48,7 @@ func (c *Collector) orphanController() reconcile.Definition {
 		Wakes: o.wakes,
 		Watches: []reconcile.Watch{
 			{Kind: &corev1.Secret{}, Requests: o.forRecord},
-			{Kind: &corev1.ConfigMap{}, Requests: o.forLedger},
+			{Kind: &corev1.ConfigMap{}, Requests: o.forLedger, Predicates: UnlessOnlyOffboardingsChanged},
 			{Kind: &v1alpha1.OperatorToken{}, Requests: o.forToken, Predicates: []predicate.Predicate{onlyTheEnd}},
 			{Kind: &v1alpha1.TokenExchange{}, Requests: o.forExchange},
 			{Kind: &v1alpha1.ProviderConfig{}, Requests: o.forConfig, Predicates: providerconfig.UnlessOnlyKeysChanged},

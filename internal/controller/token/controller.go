@@ -52,7 +52,7 @@ func Controller(c *collector.Collector, options ...managed.ReconcilerOption) rec
 		Watches: []reconcile.Watch{
 			reconcile.WatchItself(&v1alpha1.OperatorToken{}),
 			{Kind: &corev1.Secret{}, Requests: w.forSecret},
-			{Kind: &corev1.ConfigMap{}, Requests: w.forLedger},
+			{Kind: &corev1.ConfigMap{}, Requests: w.forLedger, Predicates: collector.UnlessOnlyOffboardingsChanged},
 			w.WatchOffboardings(v1alpha1.OperatorTokenKind),
 			{Kind: &v1alpha1.ProviderConfig{}, Requests: w.forProviderConfig, Predicates: providerconfig.UnlessOnlyKeysChanged},
 			{Kind: &v1alpha1.ClusterProviderConfig{}, Requests: w.forClusterProviderConfig, Predicates: providerconfig.UnlessOnlyKeysChanged},

@@ -112,6 +112,17 @@ func OffboardedUsersOn(o client.Object) []string {
 	return coder.SortedSet(users)
 }
 
+// DifferBeyondOffboardings reports whether two versions of a page differ in anything but their entries for offboarded users.
+func DifferBeyondOffboardings(before, after client.Object) bool {
+	rest := func(o client.Object) map[string]string {
+		page := o.(*corev1.ConfigMap) //nolint:forcetypeassert // Pages are ConfigMaps.
+		entries := maps.Clone(page.Data)
+		maps.DeleteFunc(entries, func(name, _ string) bool { return isAboutUserOrRequest(name) && entryOf(page, name).HasLostGrant() })
+		return entries
+	}
+	return !maps.Equal(rest(before), rest(after))
+}
+
 // isAboutUserOrRequest goes by an entry's name, so that the many entries for keys need not be read.
 func isAboutUserOrRequest(name string) bool {
 	return !strings.HasPrefix(name, record.NameOfKey("")) && !strings.HasPrefix(name, record.NameOfResource(""))

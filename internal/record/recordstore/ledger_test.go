@@ -2,6 +2,7 @@ package recordstore
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -258,5 +259,30 @@ func TestADamagedEntryIsAboutNothingAndKeepsNoPage(t *testing.T) {
 		_, err := l.Tidy(t.Context(), page, now.Add(time.Hour))
 		l.must(err)
 		expect(t, with+"the pages once its neighbor has expired", len(l.pages()), 0)
+	}
+}
+
+func TestARepeatedOffboardingIsNoNewsForTheKeysOnItsPage(t *testing.T) {
+	page := func(memories ...record.Memory) *corev1.ConfigMap {
+		p := &corev1.ConfigMap{Data: map[string]string{}}
+		for _, m := range memories {
+			value, err := json.Marshal(m)
+			if err != nil {
+				t.Fatal(err)
+			}
+			p.Data[m.Name] = string(value)
+		}
+		return p
+	}
+	at := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	offboarding := func(at time.Time) record.Memory {
+		return record.MemoryOfOffboarding(record.GrantedUser{Grantor: "shared", Name: "ci"}, "deployment", at)
+	}
+	key := record.MemoryOfKey("Kl9mNo2pQr", "hash", at, false)
+	if DifferBeyondOffboardings(page(key, offboarding(at)), page(key, offboarding(at.Add(time.Second)))) {
+		t.Error("a repeated offboarding counts as a change, want it left out")
+	}
+	if !DifferBeyondOffboardings(page(offboarding(at)), page(key, offboarding(at))) {
+		t.Error("a new key is left out, want it to count as a change")
 	}
 }

@@ -88,6 +88,8 @@ func (s *simulation) createSharedConfig() {
 	config := &v1alpha1.ClusterProviderConfig{ObjectMeta: metav1.ObjectMeta{Name: sharedConfigName}}
 	useSecret(config, sharedDatabases[0])
 	config.Spec.Grants = s.grantsAskedFor()
+	// Those grants may name a user that was to be offboarded.
+	s.breakPromises(func(p *promise) bool { return p.takesRoles })
 	s.must(s.api.Create(s.t.Context(), config))
 }
 

@@ -133,6 +133,10 @@ func (s *simulation) noteMint(db *server, row coder.Row, user coder.User, isGran
 	// A first record is complete only after its second write.
 	r.users[k.user], r.settledGeneration = true, 0
 	s.keys[k.id] = k
+	for _, lost := range s.keysWhere(func(k *key) bool { return k.isOf(r) && k.hasLostRecord && len(k.recordedAt) == 0 && !db.hasValid(k.id) }) {
+		// The config has moved on before the record was made again.
+		lost.excuseBy("only the lost record knew that it was in use")
+	}
 	s.noteGrants()
 	s.noteMintFor(k.user)
 	if !isGranted && k.mintedFor == r.writtenUser() {

@@ -73,8 +73,8 @@ type Record struct {
 	// LastMint is the latest creation of any token that the resource has had, and LastExpiry the latest expiry.
 	// Both are zero in a record of format 1 or 2.
 	LastMint, LastExpiry time.Time
-	// UpgradedAt is when a record of format 1 or 2 was migrated, and is zero in any other. Under
-	// a grant's limit, the tokens from before then were minted with other timings than later ones.
+	// UpgradedAt is when a record of format 1 or 2 was migrated with tokens, and is otherwise zero.
+	// Under a grant's limit, the tokens from before then were minted with other timings than later ones.
 	UpgradedAt time.Time
 	// SawOtherKeys is set if the resource's user had other keys when it was last seen.
 	SawOtherKeys bool
@@ -221,8 +221,11 @@ func (r Record) Token(id string) *TokenEntry {
 // EntryOf returns the entry that is about a row, or nil.
 func (r Record) EntryOf(row coder.Row) *TokenEntry { return r.Token(cmp.Or(row.Series(), row.ID)) }
 
-// AwaitsMigration reports whether the record has been read from format 1 or 2, and has tokens.
-func (r Record) AwaitsMigration() bool { return len(r.Tokens) > 0 && r.LastMint.IsZero() }
+// AwaitsMigration reports whether the record has been read from format 1 or 2, and has tokens or a user.
+func (r Record) AwaitsMigration() bool {
+	hasOnlyAUser := r.User.Name != "" && r.Settings == Settings{}
+	return r.LastMint.IsZero() && (len(r.Tokens) > 0 || hasOnlyAUser)
+}
 
 // MayBeValid reports whether some address may have the token, and it has not expired.
 func (t TokenEntry) MayBeValid(now time.Time) bool {

@@ -84,7 +84,7 @@ type Token struct {
 
 func takeInventory(f Facts) *Inventory {
 	inv := &Inventory{facts: f, UpgradedAt: f.Record.UpgradedAt}
-	if f.Record.AwaitsMigration() {
+	if f.Record.AwaitsMigration() && len(f.Record.Tokens) > 0 {
 		inv.UpgradedAt = f.Now
 	}
 	inv.findEndpoints()

@@ -56,8 +56,10 @@ func (j *judge) cutOffForRevokeAt() {
 		j.cutOffUsersOfTokens(cutoff, record.CauseRevokeAt)
 	}
 	hasCutoff := slices.ContainsFunc(j.next.Cutoffs, func(c record.Cutoff) bool { return c.Cause == record.CauseRevokeAt })
+	// Format 2 has no cutoffs. It has an unconfirmed revokeAt for as long as other keys are waited for.
+	wasWaitedFor := f.Record.AwaitsMigration() && !isConfirmed && f.Spec.OtherKeys == record.RevokeOtherKeys
 	switch {
-	case isNew:
+	case isNew, wasWaitedFor:
 		j.cutOffUsersOfOwedTokens(cutoff)
 		j.cutOffAgreedUser(cutoff, j.endpoints)
 	case f.Spec.OtherKeys == record.RevokeOtherKeys && !hasCutoff:

@@ -104,11 +104,34 @@ func (j *judge) noteGrantors() {
 			// The config grants that user, so it grants this token too.
 			t.Grantors = WithGrantor(t.Grantors, f.Configured.Grantor)
 		}
-		// A record of an earlier release may have a token whose grant was withdrawn long ago.
-		// That must not offboard its user now.
-		if t.Owed == "" && !IsGrantWithdrawn(f.Record.Namespace, t.TokenEntry, f.Grants) {
-			j.next = j.next.WithGrantedUserOf(t.TokenEntry)
+		if t.Owed == "" {
+			j.noteGrantedUserOf(t.TokenEntry)
 		}
+	}
+	if f.Record.AwaitsMigration() {
+		j.migrateGrantedUsers()
+	}
+}
+
+// migrateGrantedUsers finds those of a record of format 1 or 2, which does not list them. Its
+// tokens may all be revoked or gone, while their users still have other keys.
+func (j *judge) migrateGrantedUsers() {
+	r := j.facts.Record
+	for _, t := range r.Tokens {
+		j.noteGrantedUserOf(t)
+	}
+	for _, e := range r.Endpoints {
+		if r.WasLastUnder(e.Grantor) {
+			j.noteGrantedUserOf(record.TokenEntry{User: r.User, Grantors: WithGrantor(nil, e.Grantor)})
+		}
+	}
+}
+
+// noteGrantedUserOf notes a token's user while it is granted. A record of an earlier release may
+// have a token whose grant was withdrawn long ago, and that must not offboard its user now.
+func (j *judge) noteGrantedUserOf(t record.TokenEntry) {
+	if !IsGrantWithdrawn(j.facts.Record.Namespace, t, j.facts.Grants) {
+		j.next = j.next.WithGrantedUserOf(t)
 	}
 }
 

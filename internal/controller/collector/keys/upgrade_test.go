@@ -34,6 +34,14 @@ func storedAs(format int, grantor string) edit {
 	}
 }
 
+// withASession has the tokens a and b, and an older session s of their user.
+func withASession(t *testing.T) *world {
+	t.Helper()
+	w := newWorld(t, "a b")
+	w.here.add(operator, sessionRow("s", epoch.Add(-time.Hour)))
+	return w
+}
+
 func TestAnUpgradeTakesNoKeyThatIsInUse(t *testing.T) {
 	for _, format := range []int{1, 2} {
 		stored := storedAs(format, "")
@@ -54,13 +62,78 @@ func TestAnUpgradeTakesNoKeyThatIsInUse(t *testing.T) {
 			"ANewRevokeAt": {all(stored, collected, revokeNow), ""},
 		} {
 			t.Run(fmt.Sprintf("Format%d/%s", format, name), func(t *testing.T) {
-				w := newWorld(t, "a b")
-				w.here.add(operator, sessionRow("s", epoch.Add(-time.Hour)), tokenRow("u", "elsewhere", epoch.Add(-time.Hour)))
+				w := withASession(t)
+				w.here.add(operator, tokenRow("u", "elsewhere", epoch.Add(-time.Hour)))
 				tc.edit(w)
 				v := w.collect()
 				expect(t, "the keys left", w.here.letters(), tc.valid)
 				expect(t, "revokedThrough", v.Record.RevokedThrough, v.Record.RevokeAt)
 			})
 		}
+	}
+}
+
+// storedWithoutAToken leaves a record of format 2 whose token has expired, as the last release
+// kept it while it waited for other keys.
+func storedWithoutAToken(grantor string) edit {
+	const stored = `{
+		"version": 2, "namespace": "team", "name": "token", "uid": "uid", "deploymentID": "deployment",
+		"user": {"name": "operator"}, "places": [{"connection": {"hosts": [{"name": "here"}]}, "grantor": %q}]}`
+	return func(w *world) {
+		var err error
+		if w.Record, err = record.Decode(fmt.Appendf(nil, stored, grantor)); err != nil {
+			w.t.Fatalf("the record %v", err)
+		}
+		if w.grantor = grantor; grantor != "" {
+			w.Grants = map[string]coder.Grants{grantor: grantsOf(plainUser)}
+		}
+		w.here.delete(id("a"), id("b"))
+		w.TokenSecrets, w.Published.Existing = nil, nil
+	}
+}
+
+func TestAnUpgradeGoesOnWaitingForOtherKeys(t *testing.T) {
+	unconfirmedRevokeAt := func(w *world) { w.Spec.RevokeAt, w.Record.RevokeAt = epoch, epoch }
+	for name, request := range map[string]edit{
+		"ARevokeAt":                unconfirmedRevokeAt,
+		"ARevokeAtInAnEarlierCopy": all(unconfirmedRevokeAt, moveToACopy),
+		"ADeletion":                standing(Deleted),
+		"ADeletionAfterAMove":      all(moveToAnotherCoder, standing(Deleted)),
+		"ADeletionAfterTheUpgrade": all(judged, standing(Deleted)),
+		"ARevokeAtAfterTheUpgrade": all(judged, revokeNow),
+	} {
+		for kind, grantor := range map[string]string{"OwnConfig": "", "UnderAGrant": "grantor"} {
+			t.Run(name+"/"+kind, func(t *testing.T) {
+				w := withASession(t)
+				all(storedWithoutAToken(grantor), revoke, hereIsDown, request)(w)
+				v := w.collect()
+				expect(t, "pending while the database is down", v.Pending.Count, 1)
+				expect(t, "revokedThrough while it is down", v.Record.RevokedThrough, time.Time{})
+
+				hereIsUp(w)
+				v = w.collect()
+				expect(t, "the keys left", w.here.letters(), "")
+				expect(t, "revokedThrough", v.Record.RevokedThrough, v.Record.RevokeAt)
+			})
+		}
+	}
+}
+
+func TestOnlyAWithdrawalAfterTheUpgradeOffboardsAUserWithNoValidToken(t *testing.T) {
+	withARevokedToken := all(storedAs(1, "grantor"), func(w *world) {
+		w.grantor, w.Grants = "grantor", map[string]coder.Grants{"grantor": grantsOf(plainUser)}
+		w.Record.Tokens[0].Owed = record.CauseLost
+	})
+	for name, tc := range map[string]keysCase{
+		"NoToken/Before":       {all(storedWithoutAToken("grantor"), withdraw), "s"},
+		"NoToken/After":        {all(storedWithoutAToken("grantor"), collected, withdraw), ""},
+		"ARevokedToken/Before": {all(withARevokedToken, withdraw), "s"},
+		"ARevokedToken/After":  {all(withARevokedToken, collected, withdraw), ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := withASession(t)
+			all(tc.edit, collected)(w)
+			expect(t, "the keys left", w.here.letters(), tc.valid)
+		})
 	}
 }

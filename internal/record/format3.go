@@ -71,6 +71,7 @@ type cutoff3 struct {
 	User             string    `json:"user"`
 	Time             time.Time `json:"time"`
 	SparesWorkspaces bool      `json:"sparesWorkspaces,omitempty"`
+	SparesUnmanaged  bool      `json:"sparesUnmanaged,omitempty"`
 	Addresses        []string  `json:"at,omitempty"`
 	Insists          bool      `json:"insists,omitempty"`
 }
@@ -145,11 +146,17 @@ func fromSettings3(s settings3) Settings {
 }
 
 func toCutoff3(c Cutoff) cutoff3 {
-	return cutoff3{Cause: string(c.Cause), User: c.User, Time: c.Time, SparesWorkspaces: c.SparesWorkspaces, Addresses: c.Addresses, Insists: c.Insists}
+	return cutoff3{
+		Cause: string(c.Cause), User: c.User, Time: c.Time, Addresses: c.Addresses, Insists: c.Insists,
+		SparesWorkspaces: c.SparesWorkspaces, SparesUnmanaged: c.SparesUnmanaged,
+	}
 }
 
 func fromCutoff3(c cutoff3) Cutoff {
-	return Cutoff{Cause: Cause(c.Cause), User: c.User, Time: c.Time, SparesWorkspaces: c.SparesWorkspaces, Addresses: c.Addresses, Insists: c.Insists}
+	return Cutoff{
+		Cause: Cause(c.Cause), User: c.User, Time: c.Time, Addresses: c.Addresses, Insists: c.Insists,
+		SparesWorkspaces: c.SparesWorkspaces, SparesUnmanaged: c.SparesUnmanaged,
+	}
 }
 
 func toGrantedUser3(u GrantedUser) grantedUser3 { return grantedUser3(u) }

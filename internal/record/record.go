@@ -187,6 +187,8 @@ type Cutoff struct {
 	Time time.Time
 	// SparesWorkspaces is set if the keys of running workspaces stay.
 	SparesWorkspaces bool
+	// SparesUnmanaged is set for a revokeAt that an earlier release had begun to apply. That left unmanaged tokens alone.
+	SparesUnmanaged bool
 
 	// Addresses are the endpoints that have not confirmed that the keys are gone.
 	Addresses []string
@@ -223,8 +225,8 @@ func (r Record) EntryOf(row coder.Row) *TokenEntry { return r.Token(cmp.Or(row.S
 
 // AwaitsMigration reports whether the record has been read from format 1 or 2, and has tokens or a user.
 func (r Record) AwaitsMigration() bool {
-	hasOnlyAUser := r.User.Name != "" && r.Settings == Settings{}
-	return r.LastMint.IsZero() && (len(r.Tokens) > 0 || hasOnlyAUser)
+	// Format 3 has a LastMint beside its tokens, and Settings beside its user.
+	return r.LastMint.IsZero() && (len(r.Tokens) > 0 || r.User.Name != "" && r.Settings == Settings{})
 }
 
 // MayBeValid reports whether some address may have the token, and it has not expired.

@@ -56,16 +56,22 @@ func (j *judge) cutOffForRevokeAt() {
 		j.cutOffUsersOfTokens(cutoff, record.CauseRevokeAt)
 	}
 	hasCutoff := slices.ContainsFunc(j.next.Cutoffs, func(c record.Cutoff) bool { return c.Cause == record.CauseRevokeAt })
-	// Format 2 has no cutoffs. It has an unconfirmed revokeAt for as long as other keys are waited for.
-	wasWaitedFor := f.Record.AwaitsMigration() && !isConfirmed && f.Spec.OtherKeys == record.RevokeOtherKeys
 	switch {
-	case isNew, wasWaitedFor:
+	case isNew:
 		j.cutOffUsersOfOwedTokens(cutoff)
+		j.cutOffAgreedUser(cutoff, j.endpoints)
+	case j.takesOverRevoke() && !isConfirmed && !hasCutoff:
+		cutoff.SparesUnmanaged = true
 		j.cutOffAgreedUser(cutoff, j.endpoints)
 	case f.Spec.OtherKeys == record.RevokeOtherKeys && !hasCutoff:
 		// Revoke was set after revokeAt. Only the keys that an endpoint shows are owed then.
 		j.cutOffAgreedUser(cutoff, nil)
 	}
+}
+
+// takesOverRevoke reports whether an earlier release may have been waiting for other keys. Its record has no cutoff to say so.
+func (j *judge) takesOverRevoke() bool {
+	return j.facts.Record.AwaitsMigration() && j.facts.Spec.OtherKeys == record.RevokeOtherKeys
 }
 
 func (j *judge) cutOffForDeletion() {
@@ -153,7 +159,7 @@ func (j *judge) cutOff(c record.Cutoff, user string, at []*endpoint) {
 		}
 		if j.mayActFor(c.User, e.Grantor) {
 			c.Addresses = append(c.Addresses, e.address)
-		} else if slices.ContainsFunc(j.Tokens, isUnproven) && mayHaveOtherKeys(c, e) {
+		} else if (slices.ContainsFunc(j.Tokens, isUnproven) || j.takesOverRevoke()) && mayHaveOtherKeys(c, e) {
 			j.abandoned = append(j.abandoned, Abandoned{Address: e.address, OtherKeysOf: c.User})
 		}
 	}
@@ -231,8 +237,8 @@ func (j *judge) sweeps() []Sweep {
 		hasOwedToken := slices.ContainsFunc(j.Tokens, func(t *Token) bool { return t.Owed != "" && t.mayBeAt(e) })
 		for _, c := range j.next.Cutoffs {
 			if e.unavailable == nil && !hasOwedToken && j.owesOtherKeys(c, e) {
-				isUnconfirmed := slices.Contains(c.Addresses, e.address)
-				sweeps = append(sweeps, Sweep{Cutoff: c, Connection: e.Connection, Grantor: e.Grantor, IncludesUnmanaged: isUnconfirmed && c.Cause == record.CauseRevokeAt})
+				isUnconfirmedRevokeAt := c.Cause == record.CauseRevokeAt && slices.Contains(c.Addresses, e.address)
+				sweeps = append(sweeps, Sweep{Cutoff: c, Connection: e.Connection, Grantor: e.Grantor, IncludesUnmanaged: isUnconfirmedRevokeAt && !c.SparesUnmanaged})
 			}
 		}
 	}

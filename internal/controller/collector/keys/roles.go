@@ -104,8 +104,10 @@ func (j *judge) noteGrantors() {
 			// The config grants that user, so it grants this token too.
 			t.Grantors = WithGrantor(t.Grantors, f.Configured.Grantor)
 		}
-		if t.Owed == "" {
-			j.noteGrantedUserOf(t.TokenEntry)
+		// A record of an earlier release may have a token whose grant was withdrawn long ago.
+		// That must not offboard its user now.
+		if t.Owed == "" && !IsGrantWithdrawn(f.Record.Namespace, t.TokenEntry, f.Grants) {
+			j.next = j.next.WithGrantedUserOf(t.TokenEntry)
 		}
 	}
 	if f.Record.AwaitsMigration() {
@@ -113,25 +115,27 @@ func (j *judge) noteGrantors() {
 	}
 }
 
-// migrateGrantedUsers finds those of a record of format 1 or 2, which does not list them. Its
-// tokens may all be revoked or gone, while their users still have other keys.
+// migrateGrantedUsers finds the granted users of a record of format 1 or 2, which does not list
+// them. Its tokens may all be revoked or gone, while their users still have other keys.
+//
+// Safety: such a record does not show a withdrawal, after which the user may be another team's.
+// So only a grant that still names the user counts, and a config that is gone has none.
 func (j *judge) migrateGrantedUsers() {
 	r := j.facts.Record
-	for _, t := range r.Tokens {
-		j.noteGrantedUserOf(t)
-	}
-	for _, e := range r.Endpoints {
-		if r.WasLastUnder(e.Grantor) {
-			j.noteGrantedUserOf(record.TokenEntry{User: r.User, Grantors: WithGrantor(nil, e.Grantor)})
+	note := func(grantor string, user coder.User) {
+		if j.facts.Grants[grantor].AllowName(r.Namespace, user.Name) {
+			j.next = j.next.WithGrantedUserOf(record.TokenEntry{User: user, Grantors: []string{grantor}})
 		}
 	}
-}
-
-// noteGrantedUserOf notes a token's user while it is granted. A record of an earlier release may
-// have a token whose grant was withdrawn long ago, and that must not offboard its user now.
-func (j *judge) noteGrantedUserOf(t record.TokenEntry) {
-	if !IsGrantWithdrawn(j.facts.Record.Namespace, t, j.facts.Grants) {
-		j.next = j.next.WithGrantedUserOf(t)
+	for _, grantor := range r.Grantors() {
+		if r.WasLastUnder(grantor) {
+			note(grantor, r.User)
+		}
+	}
+	for _, t := range r.Tokens {
+		for _, grantor := range t.Grantors {
+			note(grantor, t.User)
+		}
 	}
 }
 

@@ -92,8 +92,9 @@ func storedWithoutAToken(grantor string) edit {
 	}
 }
 
+func unconfirmedRevokeAt(w *world) { w.Spec.RevokeAt, w.Record.RevokeAt = epoch, epoch }
+
 func TestAnUpgradeGoesOnWaitingForOtherKeys(t *testing.T) {
-	unconfirmedRevokeAt := func(w *world) { w.Spec.RevokeAt, w.Record.RevokeAt = epoch, epoch }
 	for name, request := range map[string]edit{
 		"ARevokeAt":                unconfirmedRevokeAt,
 		"ARevokeAtInAnEarlierCopy": all(unconfirmedRevokeAt, moveToACopy),
@@ -116,6 +117,38 @@ func TestAnUpgradeGoesOnWaitingForOtherKeys(t *testing.T) {
 				expect(t, "revokedThrough", v.Record.RevokedThrough, v.Record.RevokeAt)
 			})
 		}
+	}
+}
+
+// The last release was not asked to end the token of another cluster.
+func TestARevokeAtThatWasWaitedForLeavesUnmanagedTokens(t *testing.T) {
+	w := withASession(t)
+	all(storedWithoutAToken(""), revoke, unconfirmedRevokeAt, unmanagedToken, collected)(w)
+	expect(t, "the keys left", w.here.letters(), "u")
+	all(revokeNow, collected)(w)
+	expect(t, "the keys left by a new revokeAt", w.here.letters(), "")
+}
+
+func TestAnUpgradeGivesARightOnlyToAUserThatAGrantStillNames(t *testing.T) {
+	givenUp := []Abandoned{{Address: address("here"), OtherKeysOf: operator}}
+	grantorIsGone := all(configIsGone, func(w *world) { w.Grants = nil })
+	for name, tc := range map[string]struct {
+		edit      edit
+		valid     string
+		abandoned []Abandoned
+	}{
+		"OtherRolesAreGranted":   {all(regrant(auditor), revoke, unconfirmedRevokeAt), "", nil},
+		"Withdrawn":              {all(withdraw, revoke, unconfirmedRevokeAt), "s", givenUp},
+		"TheConfigIsGone":        {all(grantorIsGone, revoke, unconfirmedRevokeAt), "s", givenUp},
+		"ADeletionWithoutConfig": {all(grantorIsGone, revoke, standing(Deleted)), "s", givenUp},
+		"ALaterRevokeAt":         {all(grantorIsGone, collected, revokeNow), "s", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := withASession(t)
+			all(storedWithoutAToken("grantor"), tc.edit, collected)(w)
+			expect(t, "the keys left", w.here.letters(), tc.valid)
+			expect(t, "abandoned", w.abandoned, tc.abandoned)
+		})
 	}
 }
 

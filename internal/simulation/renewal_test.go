@@ -241,6 +241,35 @@ func TestMoreRolesWaitForTheScopesOfTheSameEdit(t *testing.T) {
 	})
 }
 
+func TestMoreRolesWaitForTheScopesOfEachResourceThatSharesTheUser(t *testing.T) {
+	withLoneToken(t, func(s *simulation) {
+		db, otherName := s.planeServer(), types.NamespacedName{Namespace: namespace, Name: "other"}
+		s.must(s.api.Create(s.t.Context(), newLoneToken(otherName, ownConfigRef, operator)))
+		s.runCalmly(time.Minute)
+		for _, step := range []struct {
+			roles, othersScopes []string
+			wantRoles           string
+			waits               bool
+		}{
+			{[]string{}, []string{"coder:all"}, "", false},
+			{[]string{"owner"}, []string{misspeltScope}, "", true},
+			{[]string{"owner"}, []string{"user:read"}, "owner", false},
+		} {
+			for name, scopes := range map[string][]string{"lone": {"coder:all"}, otherName.Name: step.othersScopes} {
+				update(s, named[*v1alpha1.OperatorToken](s.api, namespace, name), func(t *v1alpha1.OperatorToken) {
+					t.Spec.ForProvider.User.Roles, t.Spec.ForProvider.Scopes = step.roles, scopes
+				})
+			}
+			s.runCalmly(tokenLifetime)
+			lone := named[*v1alpha1.OperatorToken](s.api, namespace, "lone")
+			got, waits := db.identityOf(operator.Name).roles, lone.GetCondition(v1alpha1.TypeHealthy).Reason == v1alpha1.ReasonUserShared
+			if got != step.wantRoles || waits != step.waits || !db.hasValid(lone.Status.AtProvider.ID) {
+				s.fail("after %+v, the user has the roles %q, and the first resource has %+v", step, got, lone.Status)
+			}
+		}
+	})
+}
+
 // Another resource needs the user's roles, so the edit waits. An outage hides that it does.
 func TestTheScopesOfAnEditOfRolesWaitThroughAnOutage(t *testing.T) {
 	withLoneToken(t, func(s *simulation) {

@@ -3,6 +3,7 @@ package collector
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/crossplane-contrib/provider-coder/internal/coder"
 	"github.com/crossplane-contrib/provider-coder/internal/controller/collector/keys"
@@ -54,8 +55,37 @@ func (c *Collector) checkScopes(ctx context.Context, f keys.Facts, r record.Reco
 		return nil
 	}
 	access := coder.Access{User: change.To, Scopes: f.Spec.Scopes, AllowList: f.Spec.AllowList, Proven: r.Proven}
-	_, err := c.Database.Check(ctx, f.Configured.Connection, r.DeploymentID, access)
-	return err
+	if _, err := c.Database.Check(ctx, f.Configured.Connection, r.DeploymentID, access); err != nil {
+		return err
+	}
+	return c.checkScopesOfOthers(ctx, f.Configured.Connection, r, change)
+}
+
+// checkScopesOfOthers does the same for each other OperatorToken that has a valid token of the user.
+// A TokenExchange needs no check, since an edit of its terms ends its tokens.
+func (c *Collector) checkScopesOfOthers(ctx context.Context, conn coder.Connection, own record.Record, change keys.UserChange) error {
+	valid, err := c.Database.List(ctx, conn, coder.Query{KeysOf: change.To.Name})
+	if err != nil {
+		return err
+	}
+	others, err := c.RecordsOfOthers(ctx, own.Resource, coder.IDsOf(valid.Rows))
+	if err != nil {
+		return err
+	}
+	for _, other := range others {
+		t, _, err := ownerObjectOf(ctx, c.Cache, other.Resource)
+		if t != nil && slices.ContainsFunc(valid.Rows, other.Owns) {
+			access := coder.Access{User: change.To, Scopes: t.Spec.ForProvider.Scopes, AllowList: t.Spec.ForProvider.AllowList, Proven: other.Proven}
+			_, err = c.Database.Check(ctx, conn, own.DeploymentID, access)
+		}
+		if problem.From(err).Has(problem.UnknownScope, problem.UnknownResourceType) {
+			return change.RefuseForScopesOf(other.Resource)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkRivals returns a problem if a takeover would give the user other roles than another resource

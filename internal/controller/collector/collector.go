@@ -63,6 +63,7 @@ type Poller interface {
 
 // A DatabaseWriter changes Coder's databases. See package coderdb.
 type DatabaseWriter interface {
+	List(ctx context.Context, conn coder.Connection, q coder.Query) (coder.Listing, error)
 	Check(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access) (removed []string, err error)
 	CheckUsers(ctx context.Context, conn coder.Connection, deploymentID string, users []coder.User) ([]*problem.Problem, error)
 	EnsureUser(ctx context.Context, conn coder.Connection, deploymentID string, a coder.Access, motive coder.Motive) (coder.EnsuredUser, error)

@@ -112,6 +112,11 @@ func (c UserChange) RefuseFor(rival record.Resource) *problem.Problem {
 	return c.refuseTakeover("is asked for differently by " + c.describe(rival))
 }
 
+// RefuseForScopesOf returns the problem of an edit while another resource of the user has scopes that Coder does not know.
+func (c UserChange) RefuseForScopesOf(other record.Resource) *problem.Problem {
+	return problem.New(problem.UserShared, "user %q keeps its roles, since it has a token of %s, whose scopes or allowList Coder does not know; correct those", c.To.Name, c.describe(other))
+}
+
 func (c UserChange) refuseTakeover(why string) *problem.Problem {
 	return problem.New(problem.UserConflict, "user %q keeps its roles, since it %s", c.To.Name, why)
 }

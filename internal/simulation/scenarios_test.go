@@ -56,6 +56,32 @@ func TestADeletionAfterAnInterruptedMintBacksOff(t *testing.T) {
 	})
 }
 
+// The resource has never saved a record, so each reconcile finds that of its predecessor again.
+func TestADeletionFinishesWhileAPredecessorsRecordStays(t *testing.T) {
+	for name, wait := range map[string]time.Duration{"BeforeTheTokensExpiry": 5 * time.Minute, "AfterIt": 2 * tokenLifetime} {
+		t.Run(name, func(t *testing.T) {
+			withLoneToken(t, func(s *simulation) {
+				s.runCalmly(time.Minute)
+				s.policy = refusing("records are frozen", providerNamespace, "Secret", "create", "update", "delete")
+				predecessor := s.loneToken()
+				secret := named[*corev1.Secret](s.api, namespace, secrets.TokenName(predecessor.Name, predecessor.Status.AtProvider.ID))
+				update(s, secret, func(secret *corev1.Secret) { meta.AddFinalizer(secret, foreignFinalizer) })
+				s.orphanDependentsOf(predecessor)
+				s.removeByForce(predecessor)
+				successor := newLoneToken(client.ObjectKeyFromObject(predecessor), ownConfigRef, operator)
+				successor.Spec.ForProvider.OtherKeys = v1alpha1.OtherKeysRevoke
+				s.must(s.api.Create(s.t.Context(), successor))
+				s.runCalmly(wait)
+
+				s.deleteToken(s.loneToken())
+				if s.runCalmly(time.Minute); len(all[*v1alpha1.OperatorToken](s.api)) > 0 {
+					s.fail("the OperatorToken has %+v, want it gone", s.loneToken().Status)
+				}
+			})
+		})
+	}
+}
+
 // The record is the last thing that knows of a token at an earlier address.
 func TestGivingUpOnATokenIsAnnouncedOnceWhateverHappensToTheRecord(t *testing.T) {
 	faults := map[string]func(*simulation){

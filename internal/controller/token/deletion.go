@@ -49,7 +49,7 @@ func (e *external) judgeWithoutRecord(ctx context.Context, s snapshot) (keys.Ver
 	if !v.Close && !v.Pending.IsAtCurrentAddress {
 		return v, nil
 	}
-	wasClosed, err := e.collector.Records.Remembers(ctx, s.resource.Namespace, record.NameOfResource(string(s.resource.UID)))
+	wasClosed, err := e.gatherer.wasClosed(ctx, s.resource)
 	if wasClosed || err != nil {
 		return keys.Verdict{}, err
 	}

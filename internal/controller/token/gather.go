@@ -143,9 +143,20 @@ func (g gatherer) readEarlierRecords(ctx context.Context, s snapshot, _ freshnes
 	if err != nil {
 		return s, err
 	}
+	if len(earlier) > 0 && s.Facts.Standing.HasEnded() {
+		// A predecessor's record can outlast the resource's own. Inheriting it again would start the deletion over.
+		if wasClosed, err := g.wasClosed(ctx, s.resource); wasClosed || err != nil {
+			return s, err
+		}
+	}
 	f := keys.RecoverMissingRecord(s.withSecrets(s.secrets).Now(), earlier)
 	s.Facts.Spec, s.Facts.Record = f.Spec, f.Record
 	return s, nil
+}
+
+// wasClosed reports whether the ledger has taken the place of a resource's record.
+func (g gatherer) wasClosed(ctx context.Context, resource *v1alpha1.OperatorToken) (bool, error) {
+	return g.collector.Records.Remembers(ctx, resource.Namespace, record.NameOfResource(string(resource.UID)))
 }
 
 func (g gatherer) readDatabases(ctx context.Context, s snapshot, f freshness) (snapshot, error) {

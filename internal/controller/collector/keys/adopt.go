@@ -142,7 +142,10 @@ func RecoverMissingRecord(f Facts, earlier []record.Record) Facts {
 func provenTokens(r record.Record, f Facts) []record.TokenEntry {
 	var proven []record.TokenEntry
 	for _, t := range r.Tokens {
-		if slices.ContainsFunc(f.TokenSecrets, func(s TokenSecret) bool { return s.Key.ID() == t.ID && s.Key.Hash() == t.Hash }) {
+		hasValue := slices.ContainsFunc(f.TokenSecrets, func(s TokenSecret) bool { return s.Key.ID() == t.ID && s.Key.Hash() == t.Hash })
+		// An expired token leaves nothing in the ledger, so a deletion would inherit it again in each reconcile.
+		isOver := f.Standing.HasEnded() && !t.ExpiresAt.After(f.Now)
+		if hasValue && !isOver {
 			t.Adopted, t.AdoptedAt = true, f.Now
 			proven = append(proven, t)
 		}

@@ -24,10 +24,12 @@ func (s *simulation) comeToRest() {
 		s.restoreLogins()
 	})
 	s.runCalmly(time.Minute)
-	s.asUser(s.repairPlane)
+	s.repairAndWait()
+	if sharedConfig(s.api) == nil {
+		// Its deletion was waiting for a resource that the repair has ended.
+		s.repairAndWait()
+	}
 
-	// This is the longest back-off of a mint.
-	s.runCalmly(5 * time.Minute)
 	s.asUser(func() {
 		// Its Healthy says to.
 		for _, r := range s.composedResources() {
@@ -45,6 +47,12 @@ func (s *simulation) comeToRest() {
 		}
 	}
 	s.fail("the controllers do not come to rest")
+}
+
+func (s *simulation) repairAndWait() {
+	s.asUser(s.repairPlane)
+	// This is the longest back-off of a mint.
+	s.runCalmly(5 * time.Minute)
 }
 
 // restoreLogins makes every login work that has ever been used.

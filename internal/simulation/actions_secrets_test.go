@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"slices"
+
 	"github.com/crossplane/crossplane-runtime/v2/pkg/meta"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,7 +68,13 @@ var secretActions = []userAction{
 		}
 	})},
 	{"delete a published Secret", 1, withSecret(v1alpha1.RolePublished, deleteSecret)},
-	{"delete a token's Secret", 2, withSecret(v1alpha1.RoleToken, deleteSecret)},
+	{"delete a token's Secret", 2, withSecret(v1alpha1.RoleToken, func(s *simulation, secret *corev1.Secret, k *key) {
+		deleteSecret(s, secret, k)
+		hasRecord := slices.ContainsFunc(k.claimants, func(r *resource) bool { return s.recordOf(r.OperatorToken) != nil })
+		if k.hasLostRecord && !hasRecord {
+			k.excuseBy("only the lost record and the deleted Secret knew that it was in use")
+		}
+	})},
 	{"lose every status", 1, func(s *simulation) bool {
 		for _, o := range all[client.Object](s.api) {
 			s.must(s.api.Status().Update(s.t.Context(), withStatusOf(copyOf(o), emptyLike(o))))

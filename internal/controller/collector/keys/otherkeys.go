@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -118,16 +119,26 @@ func (j *judge) cutOffUsersOfTokens(cutoff record.Cutoff, cause record.Cause) {
 // cutOffUsersOfOwedTokens does the same for the tokens that are owed for another cause, and may have been valid at the cutoff's time.
 func (j *judge) cutOffUsersOfOwedTokens(cutoff record.Cutoff) {
 	for _, t := range j.Tokens {
-		mayHaveBeenValid := t.MayExist() && t.CreatedAt.Before(cutoff.Time) && t.ExpiresAt.After(cutoff.Time)
+		mayHaveBeenValid := (t.MayExist() || j.wasAtSilentAddress(t)) && t.CreatedAt.Before(cutoff.Time) && t.ExpiresAt.After(cutoff.Time)
 		if t.Owed != "" && mayHaveBeenValid && !j.hasLostUser(t.User.Name) {
 			j.cutOff(cutoff, t.User.Name, j.endpoints)
 		}
 	}
 }
 
+// wasAtSilentAddress reports whether the record has a token at an address that does not answer. The
+// token itself loses that address as soon as it expires.
+func (j *judge) wasAtSilentAddress(t *Token) bool {
+	recorded := j.facts.Record.Token(t.ID)
+	return recorded != nil && slices.ContainsFunc(j.endpoints, func(e *endpoint) bool {
+		return e.unavailable != nil && slices.Contains(recorded.Addresses, e.address)
+	})
+}
+
 // cutOffAgreedUser adds a cutoff for the resource's user, although it may have no valid token just now.
 func (j *judge) cutOffAgreedUser(cutoff record.Cutoff, at []*endpoint) {
-	name := j.lastAgreedUser().Name
+	// While a switch to a grant waits, nothing is agreed under it. The record still has the user from before.
+	name := cmp.Or(j.lastAgreedUser().Name, j.facts.Record.User.Name)
 	if name == "" && j.hasOwnTokenSecret() {
 		// The record is lost.
 		name = j.AgreedUser.Name

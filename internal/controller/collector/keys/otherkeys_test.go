@@ -86,7 +86,11 @@ func TestWhichOtherKeysRevokeAtEnds(t *testing.T) {
 		"OfEachUserWithAToken":    {all(switchToOther, revokeNow), ""},
 		"OfAUserWhoseTokenIsOwed": {all(switchToOther, hereIsDown, after(overlap), collected, revokeNow, collected, hereIsUp), ""},
 		// The provider was down from before the revokeAt.
-		"OfAUserWhoseTokenHasExpiredSince": {all(switchToOther, revokeNow, after(lifetime)), ""},
+		"OfAUserWhoseTokenHasExpiredSince":  {all(switchToOther, revokeNow, after(lifetime)), ""},
+		"OfSuchAUserWhileItsDatabaseIsDown": {all(switchToOther, hereIsDown, revokeNow, after(lifetime), collected, hereIsUp), ""},
+		"WithNoTokenWhileASwitchToAGrantWaits": {
+			all(hereIsDown, granted, after(lifetime), collected, revokeNow, collected, hereIsUp), "o",
+		},
 		"NotOfAUserThatIsOnlyNamed": {all(askFor("other"), func(w *world) {
 			w.here.account("other").Roles = list("owner")
 		}, revokeNow), "o"},

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -94,7 +95,9 @@ func (s *simulation) whyNotReplaced(k *key) string {
 	}
 	// The successor of a ControlPlane's token may be in another OperatorToken.
 	successors := s.keysWhere(func(other *key) bool {
-		return other.sharesOwnerWith(k) && other.createdAt.After(k.createdAt)
+		// The clock stands still during a reconcile, which can mint twice.
+		isLater := cmp.Or(other.createdAt.Compare(k.createdAt), other.lastPublished.Compare(k.lastPublished)) > 0
+		return other.sharesOwnerWith(k) && isLater
 	})
 	if len(successors) == 0 && !isComposed {
 		return "it has no successor"

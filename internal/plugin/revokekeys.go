@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type revokeKey struct {
 
 	// asked has the generation of each config that has taken the request.
 	asked map[configName]int64
+	// confirmed says of each config whether it had confirmed when it was last read.
+	confirmed map[configName]bool
 }
 
 func (r *revokeKey) keys() string { return "key " + r.key.ID }
@@ -46,7 +49,7 @@ func (r *revokeKey) describe(w io.Writer) {
 
 // request succeeds if any config takes it. The others then stop listing the key, or keep the wait from ending.
 func (r *revokeKey) request(ctx context.Context) error {
-	r.asked = map[configName]int64{}
+	r.asked, r.confirmed = map[configName]int64{}, map[configName]bool{}
 	var errs []error
 	for _, c := range r.key.configs {
 		errs = append(errs, retry.RetryOnConflict(retry.DefaultBackoff, func() error { return r.ask(ctx, c.name()) }))
@@ -84,14 +87,8 @@ func withKeyID(before v1alpha1.KeyIDs, id string, confirmed []string) (ids v1alp
 }
 
 func (r *revokeKey) check(ctx context.Context) (string, error) {
-	for _, listing := range r.key.configs {
-		c, err := r.cluster.getConfig(ctx, listing.name())
-		if err != nil {
-			return "", err
-		}
-		if waitingFor := r.waitsForConfig(listing, c); waitingFor != "" {
-			return waitingFor, nil
-		}
+	if waitingFor, err := r.checkConfigs(ctx); waitingFor != "" || err != nil {
+		return waitingFor, err
 	}
 	if r.key.token == nil {
 		return "", nil
@@ -104,6 +101,24 @@ func (r *revokeKey) check(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	return fmt.Sprintf("OperatorToken %s to confirm%s", t.Name, because(t.Status.ConditionedStatus)), err
+}
+
+// checkConfigs reads every config each time, since one may be deleted while another is waited for.
+func (r *revokeKey) checkConfigs(ctx context.Context) (string, error) {
+	var ofExisting, ofDeleted string
+	for _, listing := range r.key.configs {
+		name := listing.name()
+		switch c, err := r.cluster.getConfig(ctx, name); {
+		case err == nil:
+			waitingFor := r.waitsForConfig(listing, c)
+			r.confirmed[name], ofExisting = waitingFor == "", cmp.Or(ofExisting, waitingFor)
+		case !kerrors.IsNotFound(err):
+			return "", err
+		case !r.confirmed[name]:
+			ofDeleted = fmt.Sprintf("%s, which was deleted before it confirmed; unless another config points to the same database, create one and run this command again", name)
+		}
+	}
+	return cmp.Or(ofExisting, ofDeleted), nil
 }
 
 // waitsForConfig compares a config as it is now with how it was when it listed the key.

@@ -115,21 +115,27 @@ func TestAnIdentityWorksOnceAtAnyReplica(t *testing.T) {
 	})
 }
 
-func TestAnExchangedTokenShowsInTheAuditLogAndThePlugin(t *testing.T) {
+func TestAnExchangedTokenShowsInTheAuditLog(t *testing.T) {
 	w := parallelWorld(t)
 	db := w.A()
-	p := newPolicy(w, db.URL)
-	one, rest := p.token(), p.token()
+	token := newPolicy(w, db.URL).token()
 
 	owner := w.AwaitToken(w.Token("auditor", func(t *v1alpha1.OperatorToken) { t.Spec.ForProvider.User.Name += "-audit" }), "")
 	_, entries, err := db.Call(http.MethodGet, "/api/v2/audit?limit=50&q="+url.QueryEscape("resource_type:api_key username:"+w.User()), owner, "")
 	errs := []error{err}
-	for _, fact := range []string{harness.ID(one), `"acme/templates"`, `"refs/heads/main"`, `"4242"`, "TokenExchange " + w.Namespace + "/ci", `"Exchanged"`} {
+	for _, fact := range []string{harness.ID(token), `"acme/templates"`, `"refs/heads/main"`, `"4242"`, "TokenExchange " + w.Namespace + "/ci", `"Exchanged"`} {
 		errs = append(errs, harness.Contains("Coder's audit log", entries, fact))
 	}
 	w.Must(errors.Join(errs...))
+}
 
-	// Another test's ClusterProviderConfig may list the key first, and be gone a moment later.
+func TestThePluginFindsAndRevokesExchangedTokens(t *testing.T) {
+	w := parallelWorld(t)
+	// The plugin needs the answer of every config that lists a key. In a shared database, those of other tests come and go.
+	db := w.Database()
+	p := newPolicy(w, db.URL)
+	one, rest := p.token(), p.token()
+
 	awaitPlugin(w, "whois "+harness.ID(one), exitDone, "tokenexchange/ci", "a job has traded", "template-admin", "ProviderConfig "+w.Namespace+"/")
 	awaitPlugin(w, "status tokenexchange/ci", exitDone, "TokenExchange/ci: ready", "2 live tokens of user "+w.User(), p.audience())
 	inNamespace(w, "revoke", harness.ID(one), "--yes").expect(exitDone)
